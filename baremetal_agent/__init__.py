@@ -1,0 +1,1 @@
+"""Reports bare metal nodes to the scheduler."""

@@ -1,0 +1,1 @@
+"""Billet's scheduler, its client, and what its agents share."""

@@ -1,0 +1,46 @@
+"""The choice between native threads and eventlet. No other module knows of eventlet."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def start() -> None:
+    """Apply ``BILLET_CONCURRENCY``. A daemon calls this before it imports anything else."""
+    choice = os.environ.get("BILLET_CONCURRENCY") or "threading"
+    if choice not in ("threading", "eventlet"):
+        _refuse(f"BILLET_CONCURRENCY must be threading or eventlet, not {choice!r}")
+    if choice == "eventlet":
+        try:
+            import eventlet
+        except ImportError:
+            _refuse("BILLET_CONCURRENCY=eventlet needs the eventlet extra to be installed")
+        eventlet.monkey_patch()
+
+    from oslo_service import backend
+
+    backend.init_backend(backend.BackendType(choice))
+
+
+def is_green() -> bool:
+    """Whether threads in this process are eventlet's."""
+    patcher = sys.modules.get("eventlet.patcher")
+    return patcher is not None and bool(patcher.is_monkey_patched("thread"))
+
+
+def run_native(work: Callable[[], T]) -> T:
+    """Run work that blocks outside Python, which would otherwise stall every green thread."""
+    if not is_green():
+        return work()
+    from eventlet import tpool
+
+    result: T = tpool.execute(work)
+    return result
+
+
+def _refuse(message: str) -> None:
+    print(message, file=sys.stderr)
+    raise SystemExit(2)

@@ -1,0 +1,30 @@
+"""What passes between the rules and the ledger. The ledger stores documents and knows no rule."""
+
+from typing import Any, Literal, NamedTuple
+
+Document = dict[str, Any]
+Table = Literal["claims", "departed", "aggregates", "groups", "hosts"]
+
+
+class Change(NamedTuple):
+    """One row written, or deleted when ``value`` is None. An entry has one change a row."""
+
+    table: Table
+    key: str
+    value: Document | None
+
+
+class Entry(NamedTuple):
+    """Changes that commit together. Numbers start at 1 and have no gaps."""
+
+    number: int
+    changes: list[Change]
+
+
+class Row(NamedTuple):
+    """A current row, and the seconds since it was last written, by the database's clock."""
+
+    table: Table
+    key: str
+    value: Document
+    age: float

@@ -1,0 +1,24 @@
+"""Users' text, made safe to show."""
+
+
+def printable(text: object) -> str:
+    """Escape newlines and terminal codes, so that text cannot forge a log line or a table row."""
+    text = str(text)
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def quoted(value: object, most: int = 60) -> str:
+    """Show a value in an error message, cut short if it is long."""
+    if isinstance(value, dict | list | tuple):
+        return "a mapping" if isinstance(value, dict) else "a list"
+    if isinstance(value, int) and value.bit_length() > 128:
+        return "a huge number"
+    text = "null" if value is None else repr(value)
+    return text if len(text) <= most else f"{text[:most]}..."
+
+
+def counted(count: int, noun: str) -> str:
+    """``1 node``, ``3 nodes``."""
+    return f"{count} {noun}{'' if count == 1 else 's'}"

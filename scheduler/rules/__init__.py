@@ -1,0 +1,1 @@
+"""What each method means: functions of the state that return an answer and ledger changes."""

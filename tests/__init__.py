@@ -1,0 +1,1 @@
+"""Billet's tests."""

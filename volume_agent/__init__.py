@@ -1,0 +1,1 @@
+"""Reports storage back ends to the scheduler."""
