@@ -1,0 +1,1 @@
+"""Billet against real OpenStack services, started on loopback."""
