@@ -1,0 +1,116 @@
+"""Billet's programs as separate processes, run from the sample files in etc/.
+
+Options are given as ``{section: {option: value}}``, and land in a file that is read last.
+"""
+
+import contextlib
+import subprocess
+import sys
+from pathlib import Path
+
+import oslo_messaging
+from oslo_config import cfg
+
+from tests.support.processes import PATIENCE, Process, wait_until
+
+ETC = Path(__file__).parents[2] / "etc"
+BIN = Path(sys.executable).parent
+
+
+class Daemon(Process):
+    """One of Billet's daemons. Its ``name`` is also its ``[DEFAULT] host``."""
+
+    def __init__(self, name, command, directory, samples, options, env):
+        self.config_path = Path(directory) / f"{name}.conf"
+        self._options = options
+        self.configure({"DEFAULT": {"host": name}})
+        arguments = _config_arguments([*samples, self.config_path])
+        super().__init__(name, [*command, *arguments], directory, env=env)
+
+    def configure(self, options):
+        """Change options in its file, for its next start or SIGHUP."""
+        self._options = _merged(self._options, options)
+        _write(self.config_path, self._options)
+
+
+class Deployment:
+    """Daemons and clients on one transport URL. Leaving ``with`` ends them all.
+
+    Methods that start a daemon return at once. Schedulers share one SQLite ledger unless
+    ``[database] connection`` or ``state_path`` says otherwise.
+    """
+
+    def __init__(self, directory, url, options=None, concurrency="threading"):
+        self.directory = Path(directory)
+        (self.directory / "state").mkdir(parents=True, exist_ok=True)
+        self.daemons = []
+        self._env = {"BILLET_CONCURRENCY": concurrency}
+        own = {"transport_url": url, "state_path": self.directory / "state", "report_interval": 1}
+        self._options = _merged({"DEFAULT": own}, options)
+        self.config_files = [ETC / "billet.conf", self.directory / "client.conf"]
+        _write(self.config_files[-1], self._options)
+        self._cleanup = contextlib.ExitStack()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        return self._cleanup.__exit__(*error)
+
+    def scheduler(self, name="scheduler", options=None, command=(BIN / "billet-scheduler",)):
+        return self._start(name, command, [], options)
+
+    def volume_agent(self, name="storage", options=None):
+        return self._start(name, [BIN / "billet-volume-agent"], ["volume-agent.conf"], options)
+
+    def baremetal_agent(self, name="metal", options=None):
+        command = [BIN / "billet-baremetal-agent"]
+        return self._start(name, command, ["baremetal-agent.conf"], options)
+
+    def conf(self):
+        """The configuration that a caller would load."""
+        conf = cfg.ConfigOpts()
+        conf(_config_arguments(self.config_files), default_config_dirs=[])
+        return conf
+
+    def bare_client(self, server=None, timeout=30, **target):
+        """A plain oslo.messaging client, of any scheduler or of the one named ``server``."""
+        transport = oslo_messaging.get_rpc_transport(self.conf())
+        self._cleanup.callback(transport.cleanup)
+        target = {"exchange": "billet", "topic": "billet-scheduler", "version": "1.0", **target}
+        return oslo_messaging.get_rpc_client(
+            transport, oslo_messaging.Target(server=server, **target), timeout=timeout
+        )
+
+    def billet(self, *arguments):
+        """Run the ``billet`` command to its end."""
+        command = [BIN / "billet", *_config_arguments(self.config_files), *arguments]
+        return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
+
+    def wait_until(self, condition, what, **options):
+        """Like ``processes.wait_until``, failing at once if a daemon that runs now exits."""
+        running = [daemon for daemon in self.daemons if daemon.running]
+        return wait_until(condition, what, watching=running, **options)
+
+    def _start(self, name, command, samples, options):
+        samples = [ETC / sample for sample in ["billet.conf", *samples]]
+        options = _merged(self._options, options)
+        daemon = Daemon(name, command, self.directory, samples, options, self._env)
+        self.daemons.append(daemon)
+        return self._cleanup.enter_context(daemon)
+
+
+def _merged(base, changes):
+    changes = changes or {}
+    return {name: {**base.get(name, {}), **changes.get(name, {})} for name in {**base, **changes}}
+
+
+def _write(path, options):
+    lines = []
+    for section, values in options.items():
+        lines += [f"[{section}]", *(f"{option} = {value}" for option, value in values.items())]
+    path.write_text("\n".join([*lines, ""]))
+
+
+def _config_arguments(paths):
+    return [f"--config-file={path}" for path in paths]
