@@ -1,0 +1,6 @@
+"""The one place that reads users' files. Every failure is a ``BadInput`` that names the file."""
+
+from scheduler.files.documents import read_document
+from scheduler.files.tables import is_table, normalise_header, read_table
+
+__all__ = ["is_table", "normalise_header", "read_document", "read_table"]

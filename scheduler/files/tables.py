@@ -1,0 +1,124 @@
+"""CSV files, as people and spreadsheets save them."""
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from scheduler.files.source import Path, fault, read_text, suffix
+from scheduler.model.text import counted, quoted
+
+_DELIMITERS = ",;\t|"
+_DECLARED_DELIMITER = re.compile(r'"?sep=([^"\n])"?[,;\t]*\n', re.IGNORECASE)
+_HEADER_WITHIN = 50  # lines that are not blank
+
+
+class _Header(NamedTuple):
+    known: int
+    lines_before: int
+    delimiter: str
+    names: list[str]
+
+
+def is_table(path: Path) -> bool:
+    """Whether a file's name says that it is CSV. Spreadsheets save tab-separated text as .txt."""
+    return suffix(path) in (".csv", ".tsv", ".txt")
+
+
+def normalise_header(header: str) -> str:
+    """``Resource Class`` and ``resource-class`` are both ``resource_class``."""
+    return re.sub(r"[\s_-]+", "_", header.replace("\u200b", "").lower()).strip("_")
+
+
+def read_table(path: Path, known_headers: Collection[str]) -> list[tuple[int, dict[str, str]]]:
+    """Read a CSV file's rows as (line number, {normalised header: cell}).
+
+    The header is the early line with the most ``known_headers``; that also settles the delimiter.
+    Titles above it, blank rows, ``#`` comments and repeats of it are skipped. Every row has every
+    named column, known or not, and cells are stripped.
+    """
+    text = read_text(path)
+    known = {_squashed(name): normalise_header(name) for name in known_headers}
+    header = _find_header(text, known)
+    if header is None:
+        raise fault(path, f"no header line; expected columns from: {', '.join(known.values())}")
+    seen = set()
+    for name in filter(None, header.names):
+        if name in seen:
+            raise fault(path, f"the column {quoted(name)} is given twice", header.lines_before + 1)
+        seen.add(name)
+
+    rows = []
+    for line, cells in _records(path, text, header):
+        if not any(cells) or _is_comment(cells) or _repeats(cells, header, known):
+            continue
+        row = {}
+        for column, (name, cell) in enumerate(
+            itertools.zip_longest(header.names, cells, fillvalue=""), 1
+        ):
+            if name:
+                row[name] = cell
+            elif cell and column > len(header.names):
+                raise fault(
+                    path,
+                    f"{quoted(cell)} is beyond the header's {counted(len(header.names), 'column')};"
+                    f" put quotes around a cell that contains {quoted(header.delimiter)}",
+                    line,
+                )
+        rows.append((line, row))
+    return rows
+
+
+def _squashed(header: str) -> str:
+    return normalise_header(header).replace("_", "")
+
+
+def _names(cells: list[str], known: dict[str, str]) -> list[str]:
+    names = [known.get(_squashed(cell)) or normalise_header(cell) for cell in cells]
+    while names and not names[-1]:
+        names.pop()
+    return names
+
+
+def _find_header(text: str, known: dict[str, str]) -> _Header | None:
+    declared = _DECLARED_DELIMITER.match(text)
+    lines = ((index, line) for index, line in enumerate(io.StringIO(text)) if line.strip())
+    best = None
+    for index, line in itertools.islice(lines, _HEADER_WITHIN):
+        for delimiter in declared[1] if declared else _DELIMITERS:
+            try:
+                names = _names(next(_reader(iter([line]), delimiter, strict=False)), known)
+            except csv.Error:
+                continue
+            count = len(set(known.values()).intersection(names))
+            if count > (best.known if best else 0):
+                best = _Header(count, index, delimiter, names)
+    return best
+
+
+def _reader(lines: Iterator[str], delimiter: str, strict: bool) -> "csv._reader":
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ", strict=strict)
+
+
+def _records(path: Path, text: str, header: _Header) -> Iterator[tuple[int, list[str]]]:
+    skipped = header.lines_before + 1
+    # Strict, or a stray quote would swallow every row after it.
+    reader = _reader(itertools.islice(io.StringIO(text), skipped, None), header.delimiter, True)
+    line = skipped + 1
+    try:
+        for cells in reader:
+            yield line, [cell.strip() for cell in cells]
+            line = skipped + reader.line_num + 1
+    except csv.Error as error:
+        problem = "a quote is never closed" if "end of data" in str(error) else error
+        raise fault(path, f"not valid CSV: {problem}", line) from None
+
+
+def _is_comment(cells: list[str]) -> bool:
+    return cells[0] == "#" or cells[0].startswith("# ")
+
+
+def _repeats(cells: list[str], header: _Header, known: dict[str, str]) -> bool:
+    return _names(cells[:1], known) == header.names[:1] and _names(cells, known) == header.names

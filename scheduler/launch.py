@@ -1,0 +1,164 @@
+"""Runs a daemon: configuration, logging, signals and the exit status."""
+
+import logging
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+from oslo_config import cfg
+from oslo_log import log
+from oslo_service import opts as service_opts
+from oslo_service import service as oslo_service
+
+from scheduler import conf as configuration
+from scheduler import conf_check
+from scheduler.model.errors import BadInput, BilletError
+
+LOG = logging.getLogger(__name__)
+
+# How long a service may take to stop. It takes for ever if it says goodbye to an absent broker.
+STOP_SECONDS = 5
+_POLL_SECONDS = 0.2
+
+
+def run(
+    name: str,
+    argv: Sequence[str],
+    register_opts: Callable[[cfg.ConfigOpts], None],
+    make_service: Callable[[cfg.ConfigOpts], oslo_service.ServiceBase],
+) -> int:
+    """Run a service until it is stopped. Call ``concurrency.start()`` before importing this.
+
+    Returns 2 for bad options or a ``BadInput`` from ``make_service``, and 1 for any other
+    ``BilletError`` from it. Once the service is launched this never returns: the process exits 0
+    on SIGTERM, or 1 with the message of a ``BilletError`` from its ``start()`` or ``wait()``.
+    ``wait()`` must block until the service has stopped. SIGHUP calls ``reset()``.
+    """
+
+    def register(conf: cfg.ConfigOpts) -> None:
+        service_opts.register_service_opts(conf)
+        register_opts(conf)
+
+    try:
+        conf = configuration.load(argv, register)
+        conf_check.check(conf)
+        _set_up_logging(conf)
+        try:
+            service = make_service(conf)
+        except cfg.Error as error:
+            conf_check.check(conf)  # It names the option; the error may quote its value.
+            raise BadInput(str(error)) from None
+        # Libraries and plug-ins register their options as they are loaded.
+        conf_check.check(conf)
+    except BilletError as error:
+        _complain(name, error)
+        return 2 if isinstance(error, BadInput) else 1
+
+    _guard_reloads(conf, argv)
+    supervisor = _Supervisor(name, service)
+    LOG.info("Starting %s as %s", name, conf.host)
+    # Without no_fork, SIGHUP would replace the process, and all that it has in memory.
+    oslo_service.launch(conf, supervisor, restart_method="mutate", no_fork=True).wait()
+    return supervisor.exit()
+
+
+def _set_up_logging(conf: cfg.ConfigOpts) -> None:
+    try:
+        log.setup(conf, "billet")
+    except (OSError, ValueError, TypeError, log.LogConfigError) as error:
+        raise BadInput(f"cannot set up logging (see the log_* options): {error}") from None
+    logging.getLogger("oslo_service.backend._threading.service").addFilter(
+        lambda record: not str(record.msg).startswith("no_fork=True")
+    )
+
+
+def _guard_reloads(conf: cfg.ConfigOpts, argv: Sequence[str]) -> None:
+    """Try the files before SIGHUP applies them: oslo.service exits if they are broken."""
+    mutate = conf.mutate_config_files
+
+    def mutate_if_sound() -> Any:
+        try:
+            conf_check.check_files(conf, argv)
+            return mutate()
+        except (BadInput, cfg.Error, log.LogConfigError) as error:
+            reason = conf_check.safe_message(error)
+        # Not in the handler, where oslo.log would append the error's unmasked text.
+        LOG.error("Keeping the options as they were: %s", reason)
+        return {}
+
+    conf.mutate_config_files = mutate_if_sound  # type: ignore[method-assign]
+
+
+def _complain(name: str, error: Exception) -> None:
+    print(f"{name}: {conf_check.safe_message(error)}", file=sys.stderr, flush=True)
+
+
+class _Supervisor(oslo_service.ServiceBase):  # type: ignore[misc]
+    """Keeps a service's code off the main thread, where signal handlers run and raise."""
+
+    def __init__(self, name: str, service: oslo_service.ServiceBase) -> None:
+        self._name = name
+        self._service = service
+        self._started = self._stopping = self._ended = False
+        self._status = 0
+
+    def start(self) -> None:
+        threading.Thread(target=self._serve, name="service", daemon=True).start()
+
+    def wait(self) -> None:
+        # A flag, not an Event: SIGHUP raises in here, which could leave an Event's lock held.
+        while not self._ended:
+            time.sleep(_POLL_SECONDS)
+
+    def reset(self) -> None:
+        if self._started:
+            _attempt(self._service.reset, "Cannot apply the new options")
+
+    def stop(self) -> None:
+        if self._stopping:
+            return
+        self._stopping = True
+        stopper = threading.Thread(
+            target=_attempt, args=(self._service.stop, "Cannot stop cleanly"), daemon=True
+        )
+        stopper.start()
+        stopper.join(STOP_SECONDS)
+        if stopper.is_alive():
+            LOG.warning("Still stopping after %s seconds; exiting now", STOP_SECONDS)
+        self._ended = True
+
+    def exit(self) -> NoReturn:
+        self.stop()
+        logging.shutdown()
+        # A normal exit would wait for threads that are stuck on the broker or a dead mount.
+        os._exit(self._status)
+
+    def _serve(self) -> None:
+        def serve() -> None:
+            self._service.start()
+            self._started = True
+            self._service.wait()
+
+        error = _attempt(serve, "Exiting")
+        if self._stopping:
+            return
+        if error:
+            self._status = 1
+            _complain(self._name, error)
+        self._ended = True
+
+
+def _attempt(action: Callable[[], None], heading: str) -> Exception | None:
+    """Run an action. Log and return its error, with a traceback only if that is a bug."""
+    try:
+        action()
+    except Exception as error:
+        failure = error
+    else:
+        return None
+    trace = None if isinstance(failure, BilletError) else failure
+    LOG.error("%s: %s", heading, conf_check.safe_message(failure), exc_info=trace)
+    return failure
