@@ -1,0 +1,379 @@
+"""The scheduler's client, for API services and the billet command. See docs/client.md."""
+
+import copy
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Self, TypeVar, cast
+
+from oslo_config import cfg
+from oslo_context import context as oslo_context
+
+from scheduler.model.errors import (
+    BadInput,
+    BilletError,
+    Conflict,
+    InvalidRequest,
+    NotFound,
+    NotReady,
+    NoValidHost,
+    Unavailable,
+)
+from scheduler.rpc import caller, results, transport
+from scheduler.rpc.caller import SchedulerFault, Unreachable, UnsupportedVersion
+
+__all__ = [
+    "BadInput",
+    "BilletError",
+    "Conflict",
+    "InvalidRequest",
+    "NoValidHost",
+    "NotFound",
+    "NotReady",
+    "SchedulerClient",
+    "SchedulerFault",
+    "Unavailable",
+    "Unreachable",
+    "UnsupportedVersion",
+]
+
+Document = Mapping[str, Any]
+Names = Sequence[str]
+Row = TypeVar("Row", bound=Mapping[str, Any])
+
+PAGE_SIZE = 1000
+
+
+class SchedulerClient:
+    """One method for each RPC in docs/rpc.md. Make one for a process; threads may share it.
+
+    :param conf: The service's options, for oslo.messaging's settings and the version cap.
+    :param transport_url: Billet's broker, where it is not ``[DEFAULT] transport_url``.
+    :param version_cap: Overrides ``[upgrade_levels] scheduler``.
+    :param timeout: Seconds to wait for each answer; by default ``rpc_response_timeout``.
+    :param retries: How many times to repeat a call that got no answer.
+    :param patience: Seconds for which to repeat a call that is ``NotReady`` or ``Unavailable``.
+    """
+
+    def __init__(
+        self,
+        conf: cfg.ConfigOpts,
+        transport_url: str | None = None,
+        *,
+        version_cap: str | None = None,
+        timeout: float | None = None,
+        retries: int = 2,
+        patience: float = 30,
+    ) -> None:
+        cap = version_cap or caller.configured_cap(conf)
+        connection = transport.connect(conf, transport_url)
+        self._caller = caller.Caller(connection, cap, timeout, retries, patience)
+        self._context: Any = None
+
+    def with_context(self, context: Any) -> Self:
+        """A view of this client whose calls carry that request context's ids, and no more of it.
+
+        Without one, calls carry the ids of the thread's current oslo.context, if it has one.
+        """
+        view = copy.copy(self)
+        view._context = context
+        return view
+
+    @property
+    def broker(self) -> str:
+        """The broker's addresses, without credentials."""
+        return self._caller.broker
+
+    def can_send(self, method: str) -> bool:
+        """Whether the version cap allows an RPC method."""
+        return self._caller.can_send(method)
+
+    def close(self) -> None:
+        """Close the connections, which views from ``with_context`` share."""
+        self._caller.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    # Placing
+
+    def select_destinations(self, request: Document) -> list[results.Selection]:
+        """Claim a host for every consumer, or raise ``NoValidHost`` and claim none."""
+        return cast(list[results.Selection], self._call("select_destinations", request=request))
+
+    def explain(self, request: Document) -> results.Explanation:
+        """Say whether a request would be placed, and why. Changes nothing."""
+        return cast(results.Explanation, self._call("explain", request=request))
+
+    def explain_host(self, request: Document, host: str) -> results.HostExplanation:
+        """Give every reason for which one host is refused."""
+        return cast(results.HostExplanation, self._call("explain_host", request=request, host=host))
+
+    def get_capacity(self, request: Document, by: str | None = None) -> results.Capacity:
+        """Count the copies of a request that fit, in all and by ``zone`` or a level."""
+        return cast(results.Capacity, self._call("get_capacity", request=request, by=by))
+
+    def get_decisions(self, consumer: str, limit: int = 10) -> list[results.Decision]:
+        """The recorded decisions about a consumer, newest first."""
+        found = self._call("get_decisions", consumer=consumer, limit=limit)
+        return cast(list[results.Decision], found)
+
+    # Claims
+
+    def confirm_claims(self, consumers: Names, hosts: Mapping[str, str] | None = None) -> None:
+        """Make held claims, or moves, final. ``hosts`` says where each must be."""
+        self._call("confirm_claims", consumers=consumers, hosts=hosts)
+
+    def renew_claims(self, consumers: Names, ttl: float | None = None) -> None:
+        """Restart the time after which held claims lapse."""
+        self._call("renew_claims", consumers=consumers, ttl=ttl)
+
+    def release_claims(self, consumers: Names, owner: str | None = None) -> None:
+        """Free claims; with ``owner``, only that owner's. An unknown consumer is no error."""
+        self._call("release_claims", consumers=consumers, owner=owner)
+
+    def move_claim(
+        self,
+        consumer: str,
+        host: str | None = None,
+        from_host: str | None = None,
+        force: bool = False,
+        item: Document | None = None,
+        ttl: float | None = None,
+    ) -> results.Selection:
+        """Claim another host. A lost answer is retried only with ``host`` or ``from_host``."""
+        moved = self._call(
+            "move_claim",
+            # With neither, a repeat would move the consumer a second time.
+            repeatable=host is not None or from_host is not None,
+            consumer=consumer,
+            host=host,
+            from_host=from_host,
+            force=force,
+            item=item,
+            ttl=ttl,
+        )
+        return cast(results.Selection, moved)
+
+    def abort_move(self, consumer: str) -> None:
+        """Give up a move's destination."""
+        self._call("abort_move", consumer=consumer)
+
+    def resize_claim(self, consumer: str, resources: Mapping[str, int]) -> results.Claim:
+        """Change a claim's amounts on its own host."""
+        claim = self._call("resize_claim", consumer=consumer, resources=resources)
+        return cast(results.Claim, claim)
+
+    def adopt_claims(self, claims: Sequence[Document]) -> None:
+        """Record consumers that already exist as confirmed."""
+        self._call("adopt_claims", claims=claims)
+
+    def get_claims(
+        self,
+        limit: int | None = None,
+        marker: str | None = None,
+        consumers: Names | None = None,
+        host: str | None = None,
+        group: str | None = None,
+        state: str | None = None,
+        owner: str | None = None,
+    ) -> list[results.Claim]:
+        """List claims, sorted by consumer."""
+        claims = self._call(
+            "get_claims",
+            limit=limit,
+            marker=marker,
+            consumers=consumers,
+            host=host,
+            group=group,
+            state=state,
+            owner=owner,
+        )
+        return cast(list[results.Claim], claims)
+
+    # Hosts and agents
+
+    def update_service_capabilities(
+        self,
+        service_name: str,
+        host: str,
+        capabilities: Document,
+        timestamp: str | None = None,
+        cluster_name: str | None = None,
+    ) -> None:
+        """Cast one agent's report to every scheduler."""
+        report = _given(
+            service_name=service_name,
+            host=host,
+            capabilities=capabilities,
+            timestamp=timestamp,
+            cluster_name=cluster_name,
+        )
+        self._caller.cast(self._current_context(), "update_service_capabilities", report)
+
+    def get_hosts(
+        self,
+        kind: str | None = None,
+        limit: int | None = None,
+        marker: str | None = None,
+        name: str | None = None,
+    ) -> list[results.Host]:
+        """List hosts. With ``name``, that host alone, with its capabilities."""
+        hosts = self._call("get_hosts", kind=kind, limit=limit, marker=marker, name=name)
+        return cast(list[results.Host], hosts)
+
+    def set_host(self, name: str, enabled: bool, reason: str | None = None) -> results.Host:
+        """Enable or disable a host."""
+        return cast(results.Host, self._call("set_host", name=name, enabled=enabled, reason=reason))
+
+    def delete_host(self, name: str) -> None:
+        """Forget a retired host."""
+        self._call("delete_host", name=name)
+
+    def get_agents(
+        self, limit: int | None = None, marker: str | None = None
+    ) -> list[results.Agent]:
+        """List agents, with what was left out of their reports."""
+        return cast(list[results.Agent], self._call("get_agents", limit=limit, marker=marker))
+
+    def get_status(self) -> results.Status:
+        """One scheduler's view of itself, its peers and the fleet."""
+        return cast(results.Status, self._call("get_status"))
+
+    # Aggregates and groups
+
+    def set_aggregate(
+        self,
+        name: str,
+        hosts: Names,
+        metadata: Mapping[str, str] | None = None,
+        level: str | None = None,
+    ) -> results.Aggregate:
+        """Create or replace an aggregate."""
+        made = self._call("set_aggregate", name=name, hosts=hosts, metadata=metadata, level=level)
+        return cast(results.Aggregate, made)
+
+    def update_aggregate(
+        self,
+        name: str,
+        add_hosts: Names | None = None,
+        remove_hosts: Names | None = None,
+        metadata: Mapping[str, str | None] | None = None,
+        enabled: bool | None = None,
+        reason: str | None = None,
+        level: str | None = None,
+    ) -> results.Aggregate:
+        """Edit an aggregate. None in ``metadata`` unsets a key; an empty ``level`` unsets it."""
+        edited = self._call(
+            "update_aggregate",
+            name=name,
+            add_hosts=add_hosts,
+            remove_hosts=remove_hosts,
+            metadata=metadata,
+            enabled=enabled,
+            reason=reason,
+            level=level,
+        )
+        return cast(results.Aggregate, edited)
+
+    def get_aggregates(
+        self, limit: int | None = None, marker: str | None = None, name: str | None = None
+    ) -> list[results.Aggregate]:
+        """List aggregates. With ``name``, that one alone."""
+        found = self._call("get_aggregates", limit=limit, marker=marker, name=name)
+        return cast(list[results.Aggregate], found)
+
+    def delete_aggregate(self, name: str) -> None:
+        """Delete an aggregate."""
+        self._call("delete_aggregate", name=name)
+
+    def apply_topology(
+        self, aggregates: Sequence[Document], prune: bool = False, dry_run: bool = False
+    ) -> results.TopologyResult:
+        """Set many aggregates in one commit."""
+        applied = self._call("apply_topology", aggregates=aggregates, prune=prune, dry_run=dry_run)
+        return cast(results.TopologyResult, applied)
+
+    def set_group(
+        self,
+        name: str,
+        policy: str,
+        level: str | None = None,
+        max_per_domain: int = 1,
+        projects: Names | None = None,
+    ) -> results.Group:
+        """Create or replace a group. ``projects`` may join it through Nova's or Cinder's hints."""
+        group = self._call(
+            "set_group",
+            name=name,
+            policy=policy,
+            level=level,
+            max_per_domain=max_per_domain,
+            projects=projects,
+        )
+        return cast(results.Group, group)
+
+    def get_groups(
+        self, limit: int | None = None, marker: str | None = None, name: str | None = None
+    ) -> list[results.Group]:
+        """List groups. With ``name``, that one alone."""
+        found = self._call("get_groups", limit=limit, marker=marker, name=name)
+        return cast(list[results.Group], found)
+
+    def delete_group(self, name: str) -> None:
+        """Delete a group that has no members."""
+        self._call("delete_group", name=name)
+
+    def audit(self) -> list[results.Finding]:
+        """Find claims that break a rule, each with a move that would mend it."""
+        return cast(list[results.Finding], self._call("audit"))
+
+    def get_snapshot(self, compressed: bool = False) -> dict[str, Any] | str:
+        """The fleet and ledger as a scenario; compressed, its JSON through zlib and Base64."""
+        return cast(dict[str, Any] | str, self._call("get_snapshot", compressed=compressed))
+
+    # Whole listings, fetched a page at a time
+
+    def iter_claims(self, page_size: int = PAGE_SIZE, **filters: Any) -> Iterator[results.Claim]:
+        """Every claim that matches ``get_claims``'s filters."""
+        return _pages(self.get_claims, "consumer", page_size, **filters)
+
+    def iter_hosts(
+        self, kind: str | None = None, page_size: int = PAGE_SIZE
+    ) -> Iterator[results.Host]:
+        """Every host, or every host of one kind."""
+        return _pages(self.get_hosts, "name", page_size, kind=kind)
+
+    def iter_agents(self, page_size: int = PAGE_SIZE) -> Iterator[results.Agent]:
+        """Every agent."""
+        return _pages(self.get_agents, "name", page_size)
+
+    def iter_aggregates(self, page_size: int = PAGE_SIZE) -> Iterator[results.Aggregate]:
+        """Every aggregate."""
+        return _pages(self.get_aggregates, "name", page_size)
+
+    def iter_groups(self, page_size: int = PAGE_SIZE) -> Iterator[results.Group]:
+        """Every group."""
+        return _pages(self.get_groups, "name", page_size)
+
+    def _call(self, method: str, repeatable: bool = True, **arguments: Any) -> Any:
+        return self._caller.call(self._current_context(), method, _given(**arguments), repeatable)
+
+    def _current_context(self) -> Any:
+        return self._context or oslo_context.get_current() or {}
+
+
+def _given(**arguments: Any) -> dict[str, Any]:
+    """Leave out what is not used, so that a scheduler that predates it still takes the call."""
+    return {name: value for name, value in arguments.items() if value is not None}
+
+
+def _pages(listing: Callable[..., list[Row]], key: str, size: int, **filters: Any) -> Iterator[Row]:
+    marker = None
+    while True:
+        page = listing(limit=size, marker=marker, **filters)
+        yield from page
+        if len(page) < size:
+            return
+        marker = page[-1][key]

@@ -1,0 +1,178 @@
+"""The shapes of the scheduler's answers. A newer scheduler may add fields to any of them."""
+
+from typing import Any, NotRequired, TypedDict
+
+
+class Selection(TypedDict):
+    consumer: str
+    host: str
+    kind: str
+    alternates: list[str]
+
+
+class Ranked(TypedDict):
+    host: str
+    weight: float
+    shares: NotRequired[dict[str, float]]
+
+
+class ItemExplanation(TypedDict):
+    hosts: int
+    passed: int
+    rejected: dict[str, int]
+    ranking: list[Ranked]
+
+
+class Explanation(TypedDict):
+    feasible: bool
+    code: str | None
+    message: str
+    items: list[ItemExplanation]
+
+
+class Reason(TypedDict):
+    filter: str
+    reason: str
+
+
+class Verdict(TypedDict):
+    passes: bool
+    reasons: list[Reason]
+
+
+class HostExplanation(TypedDict):
+    host: str
+    items: list[Verdict]
+
+
+class DomainCapacity(TypedDict):
+    name: str
+    count: int
+    exact: bool
+
+
+class Capacity(TypedDict):
+    count: int
+    exact: bool
+    by: str | None
+    domains: list[DomainCapacity]
+
+
+class Decision(ItemExplanation):
+    consumer: str
+    time: str
+    scheduler: str
+    request_id: str | None
+    method: str
+    request: dict[str, Any]
+    placed: bool
+    code: str | None
+    message: str
+
+
+class Claim(TypedDict):
+    consumer: str
+    host: str
+    kind: str
+    resources: dict[str, int]
+    state: str
+    groups: list[str]
+    owner: str | None
+    moving_to: str | None
+    project_id: str | None
+    expires_in: float | None
+
+
+class Host(TypedDict):
+    name: str
+    node_name: str | None
+    kind: str
+    up: bool
+    status: str
+    enabled: bool
+    disabled_reason: str | None
+    agent: str | None
+    report_age: float | None
+    availability_zone: str | None
+    aggregates: list[str]
+    total: dict[str, float | None]
+    free: dict[str, float | None]
+    claims: int
+    traits: list[str]
+    capabilities: NotRequired[dict[str, Any]]
+
+
+class RejectedHost(TypedDict):
+    host: str
+    reason: str
+
+
+class Agent(TypedDict):
+    name: str
+    service_name: str
+    host: str
+    cluster_name: str | None
+    up: bool
+    report_age: float | None
+    report_interval: float
+    hosts: int
+    rejected: list[RejectedHost]
+
+
+class Status(TypedDict):
+    scheduler: str
+    ready: bool
+    waiting_for: list[str]
+    lag: float | None
+    peers: list[str]
+    ledger: dict[str, Any]
+    hosts: dict[str, dict[str, int]]
+    agents: dict[str, int]
+    claims: dict[str, int]
+
+
+class Aggregate(TypedDict):
+    name: str
+    hosts: list[str]
+    metadata: dict[str, str]
+    level: str | None
+    enabled: bool
+    disabled_reason: str | None
+    unmatched: list[str]
+    warnings: NotRequired[list[str]]
+
+
+class Group(TypedDict):
+    name: str
+    policy: str
+    level: str | None
+    max_per_domain: int
+    members: int
+    projects: NotRequired[list[str] | None]
+
+
+class TopologyChange(TypedDict):
+    name: str
+    action: str
+    added: list[str]
+    removed: list[str]
+    changed: list[str]
+
+
+class UnmatchedMember(TypedDict):
+    aggregate: str
+    host: str
+
+
+class TopologyResult(TypedDict):
+    changes: list[TopologyChange]
+    unmatched: list[UnmatchedMember]
+    warnings: list[str]
+
+
+class Finding(TypedDict):
+    type: str
+    consumer: str | None
+    host: str | None
+    message: str
+    move: dict[str, Any] | None
