@@ -1,0 +1,169 @@
+"""What commands are built from."""
+
+import argparse
+import functools
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+from cliff import command
+
+from scheduler.cli import arguments, main, output
+from scheduler.cli.output import Block, Table
+from scheduler.cli.progress import Progress
+from scheduler.model import errors
+
+if TYPE_CHECKING:
+    from scheduler.client import SchedulerClient
+
+Parser = argparse.ArgumentParser
+Args = argparse.Namespace
+T = TypeVar("T")
+
+FORMATS = ("table", "json", "yaml", "value")
+LISTING_FORMATS = (*FORMATS, "csv")
+
+
+class Command(command.Command):
+    """``take_action`` returns plain values, which JSON and YAML print as they are.
+
+    ``present`` turns them into tables and prose for the other formats. To fail, raise a
+    ``BilletError``; its class sets the exit status.
+    """
+
+    app: main.BilletApp
+    formats: ClassVar[Sequence[str]] = FORMATS  # The first is the default.
+    has_columns: ClassVar[bool] = False  # Whether --column can pick from its first table.
+    doing: ClassVar[str] = "Working"
+    status = 0
+
+    def add_arguments(self, parser: Parser) -> None:
+        """Add this command's own arguments."""
+
+    def present(self, result: Any, args: Args) -> Iterable[Block]:
+        """Lay the result out for a person. By default, a mapping's fields."""
+        return [output.record(result)] if result else []
+
+    def warn(self, message: str) -> None:
+        """Tell the operator something on standard error, after the result."""
+        self._warnings.append(message)
+
+    def get_parser(self, prog_name: str) -> Parser:
+        parser = arguments.Parser(prog_name, self.get_description(), self._epilog)
+        self.add_arguments(parser)
+        common = parser.add_argument_group("common options")
+        self.add_common_arguments(common)
+        # The application has taken these already; they are here for help and completion.
+        main.add_config_options(common)
+        return parser
+
+    def add_common_arguments(self, group: "argparse._ArgumentGroup") -> None:
+        """Add the arguments that a family of commands shares."""
+        group.add_argument(
+            "-f",
+            "--format",
+            choices=self.formats,
+            default=self.formats[0],
+            help="how to print the result (default: %(default)s)",
+        )
+        if self.has_columns:
+            group.add_argument(
+                "-c",
+                "--column",
+                action="append",
+                help="print only this column, in the table, value and csv formats; repeatable",
+            )
+
+    def run(self, parsed_args: Args) -> int:
+        self._warnings: list[str] = []
+        if getattr(parsed_args, "column", None) and parsed_args.format in ("json", "yaml"):
+            raise errors.BadInput(f"--column does not apply to -f {parsed_args.format}")
+        self.progress = Progress(self.app.stderr, self.doing, self.app.options.verbose_level == 1)
+        try:
+            with self.progress:
+                text = self.render(self.take_action(parsed_args), parsed_args)
+            self.app.stdout.write(text)
+            self.app.stdout.flush()
+        finally:
+            for message in self._warnings:
+                self.app.say(message)
+        return self.status
+
+    def render(self, result: Any, args: Args) -> str:
+        """The result in the format asked for."""
+        if args.format == "json":
+            return output.as_json(result)
+        if args.format == "yaml":
+            return output.as_yaml(result)
+        blocks = list(self.present(result, args))
+        tables = [block for block in blocks if isinstance(block, Table)]
+        if getattr(args, "column", None):
+            tables = [tables[0].pick(args.column)]
+            blocks = [*tables]
+        if args.format == "csv":
+            return output.as_csv(tables[0])
+        return output.as_values(tables) if args.format == "value" else output.as_table(blocks)
+
+
+class ClientCommand(Command):
+    """A command that calls the scheduler, through ``self.client``."""
+
+    doing = "Waiting for the scheduler"
+    timeout: ClassVar[float] = 20  # A scheduler on a new ledger is NotReady for 10 seconds.
+
+    def add_common_arguments(self, group: "argparse._ArgumentGroup") -> None:
+        super().add_common_arguments(group)
+        group.add_argument(
+            "--timeout",
+            metavar="SECONDS",
+            type=arguments.seconds,
+            default=self.timeout,
+            help="how long to wait for each answer (default: %(default)s)",
+        )
+
+    def run(self, parsed_args: Args) -> int:
+        self._timeout: float = parsed_args.timeout
+        try:
+            return super().run(parsed_args)
+        finally:
+            if "client" in vars(self):
+                self.client.close()
+
+    @functools.cached_property
+    def client(self) -> "SchedulerClient":
+        """Made on first use, so that bad input is refused without a broker."""
+        from scheduler.client import SchedulerClient
+
+        timeout = self._timeout
+        return SchedulerClient(self.app.conf, timeout=timeout, retries=0, patience=timeout)
+
+    def collect(self, rows: Iterable[T], noun: str) -> list[T]:
+        """Read a paged listing to its end, counting on the terminal."""
+        found = []
+        for row in rows:
+            found.append(row)
+            self.progress.text = f"Read {len(found)} {noun}"
+        return found
+
+
+class Listing(ClientCommand):
+    """A command whose result is rows."""
+
+    formats = LISTING_FORMATS
+    has_columns = True
+
+
+class Deletion(ClientCommand):
+    """Deletes each name given. One that is refused does not stop the others."""
+
+    method: ClassVar[str]
+
+    def add_arguments(self, parser: Parser) -> None:
+        parser.add_argument("names", metavar="NAME", nargs="+")
+
+    def take_action(self, args: Args) -> None:
+        for name in dict.fromkeys(args.names):
+            try:
+                getattr(self.client, self.method)(name)
+            except (errors.NotFound, errors.Conflict) as error:
+                self.warn(str(error))
+                self.status = main.REFUSED

@@ -1,0 +1,220 @@
+"""The billet command: finding a subcommand, its configuration, and the exit status."""
+
+import argparse
+import contextlib
+import difflib
+import functools
+import importlib.metadata
+import io
+import logging
+import os
+import re
+import sys
+import traceback
+import warnings
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TextIO
+
+from cliff import app, commandmanager
+
+from scheduler.model import errors
+from scheduler.model.text import printable, quoted
+
+if TYPE_CHECKING:
+    from oslo_config import cfg
+
+# Name to "module:class" in this package. A module is imported only when its command runs.
+COMMANDS = {
+    "agent list": "hosts:ListAgents",
+    "aggregate add host": "aggregates:AddHost",
+    "aggregate create": "aggregates:Create",
+    "aggregate delete": "aggregates:Delete",
+    "aggregate disable": "aggregates:Disable",
+    "aggregate enable": "aggregates:Enable",
+    "aggregate list": "aggregates:List",
+    "aggregate remove host": "aggregates:RemoveHost",
+    "aggregate set": "aggregates:Set",
+    "aggregate show": "aggregates:Show",
+    "aggregate unset": "aggregates:Unset",
+    "audit": "audit:Audit",
+    "capacity": "placing:Capacity",
+    "claim abort": "claims:Abort",
+    "claim adopt": "adoption:Adopt",
+    "claim confirm": "claims:Confirm",
+    "claim list": "claims:List",
+    "claim move": "claims:Move",
+    "claim release": "claims:Release",
+    "claim renew": "claims:Renew",
+    "claim resize": "claims:Resize",
+    "claim show": "claims:Show",
+    "db export": "db:Export",
+    "db import": "db:Import",
+    "db sync": "db:Sync",
+    "db version": "db:Version",
+    "demo": "demo:Demo",
+    "explain": "placing:Explain",
+    "group create": "groups:Create",
+    "group delete": "groups:Delete",
+    "group list": "groups:List",
+    "group show": "groups:Show",
+    "host delete": "hosts:Delete",
+    "host disable": "hosts:Disable",
+    "host enable": "hosts:Enable",
+    "host list": "hosts:List",
+    "host show": "hosts:Show",
+    "select": "placing:Select",
+    "simulate": "scenarios:Simulate",
+    "snapshot": "scenarios:Snapshot",
+    "status": "status:Status",
+    "topology apply": "topology:Apply",
+    "topology export": "topology:Export",
+    "topology show": "racks:Show",
+    "why": "placing:Why",
+}
+
+REFUSED, BAD_INPUT, UNREACHABLE = 1, 2, 3
+
+
+class BilletApp(app.App):
+    """Runs one command. Results go to standard output, and all else to standard error."""
+
+    NAME = "billet"
+
+    def __init__(self, stdout: TextIO | None = None, stderr: TextIO | None = None) -> None:
+        commands = commandmanager.CommandManager()
+        for name, target in COMMANDS.items():
+            entry = importlib.metadata.EntryPoint(name, f"scheduler.cli.{target}", "billet")
+            commands.commands[name] = entry
+        super().__init__(
+            "Place volumes, bare metal and virtual machines, and see why they went where they did.",
+            importlib.metadata.version("billet-scheduler"),
+            commands,
+            stdout=stdout,
+            stderr=stderr,
+            deferred_help=True,
+        )
+
+    @functools.cached_property
+    def conf(self) -> "cfg.ConfigOpts":
+        """The configuration files, read on first use. A command registers its own options."""
+        from scheduler import conf
+
+        return conf.load(self.options.config or [], lambda _: None)
+
+    def build_option_parser(
+        self, description: str | None, version: str | None, argparse_kwargs: Any = None
+    ) -> argparse.ArgumentParser:
+        # These are picked out of the whole command line, so no prefix may stand for one.
+        parser = super().build_option_parser(
+            description, version, {"prog": self.NAME, "allow_abbrev": False}
+        )
+        add_config_options(parser)
+        return parser
+
+    def configure_logging(self) -> None:
+        """Stay quiet unless asked: a failure is reported once, by ``run_subcommand``."""
+        root, options = logging.getLogger(), self.options
+        if not root.handlers:
+            root.addHandler(logging.NullHandler())
+        wanted: list[logging.Handler] = []
+        if options.debug or options.verbose_level > 1:
+            wanted.append(logging.StreamHandler(self.stderr))
+        if options.log_file:
+            try:
+                wanted.append(logging.FileHandler(options.log_file))
+            except OSError as error:
+                self.parser.error(f"--log-file {quoted(options.log_file)}: {error.strerror}")
+        for handler in wanted:
+            handler.setFormatter(logging.Formatter(self.LOG_FILE_MESSAGE_FORMAT))
+            root.addHandler(handler)
+            root.setLevel("DEBUG" if options.debug or options.verbose_level > 2 else "INFO")
+
+    def initialize_app(self, argv: list[str]) -> None:
+        if not argv and not self.options.deferred_help:
+            self.parser.error("no command given; 'billet --help' lists them")
+
+    def run_subcommand(self, argv: list[str]) -> int:
+        try:
+            self._check_known(argv[1:] if argv[0] == "help" and argv[1:] else argv, argv[0])
+            factory, name, arguments = self.command_manager.find_command(argv)
+            command = factory(self, self.options)
+            return command.run(command.get_parser(f"{self.NAME} {name}").parse_args(arguments))
+        except BrokenPipeError:
+            raise
+        except Exception as error:
+            if self.options.debug:
+                traceback.print_exc(file=self.stderr)
+            return self.report(error)
+
+    def report(self, error: Exception) -> int:
+        """Say what went wrong, and return the exit status for it."""
+        status, message = _judge(error)
+        self.say(re.sub(r"://\S*@", "://", message))
+        if isinstance(error, errors.NoValidHost):
+            from scheduler.cli import explanations
+
+            self.stderr.write(explanations.refusal(error))
+        return status
+
+    def say(self, message: str) -> None:
+        """Write one line for the operator that is no part of the result."""
+        self.stderr.write(f"{self.NAME}: {printable(message)}\n")
+
+    def _check_known(self, words: list[str], first: str) -> None:
+        try:
+            self.command_manager.find_command(words)
+        except ValueError:
+            family = [name for name in COMMANDS if name.split()[0] == words[0]]
+            if family and first == "help":
+                return
+            typed = " ".join(words[:2])
+            near = difflib.get_close_matches(typed, family or COMMANDS, cutoff=0.75) or family
+            advice = f"try {', '.join(near)}" if near else "'billet --help' lists them"
+            raise errors.BadInput(f"{quoted(typed)} is not a command; {advice}") from None
+
+
+def add_config_options(parser: "argparse._ActionsContainer") -> None:
+    """Add oslo.config's two options. They share a list, since their order sets precedence."""
+    for option, metavar, text in [
+        ("--config-file", "PATH", "a configuration file (default: /etc/billet/billet.conf)"),
+        ("--config-dir", "DIR", "a directory of *.conf files"),
+    ]:
+        parser.add_argument(
+            option,
+            metavar=metavar,
+            dest="config",
+            action="append",
+            type=f"{option}={{}}".format,
+            help=f"{text}; repeatable",
+        )
+
+
+def _judge(error: Exception) -> tuple[int, str]:
+    from oslo_config import cfg
+
+    from scheduler.client import Unreachable
+
+    match error:
+        case errors.BadInput() | errors.InvalidRequest() | cfg.Error():
+            return BAD_INPUT, str(error)
+        case Unreachable() | errors.NotReady() | errors.Unavailable():
+            return UNREACHABLE, str(error)
+        case errors.BilletError() | OSError():
+            return REFUSED, str(error)
+    return REFUSED, f"unexpected {type(error).__name__}: {error} (--debug shows where)"
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """The console script."""
+    if not sys.warnoptions:
+        warnings.simplefilter("ignore")  # Libraries' deprecations are not the operator's business.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    status = BilletApp().run(list(sys.argv[1:] if argv is None else argv))
+    try:
+        sys.stdout.flush()
+    except OSError:
+        # The reader has gone, as head does. Python would complain again as it exits.
+        with contextlib.suppress(OSError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return status

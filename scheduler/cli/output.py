@@ -1,0 +1,149 @@
+"""Writing results in each format. Every cell and line passes through here, and is made safe."""
+
+import csv
+import io
+import json
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from scheduler.model.errors import BadInput
+from scheduler.model.text import printable, quoted
+
+# What a spreadsheet would run as a formula. Quotes before it count too, so the guard can be undone.
+_FORMULA = re.compile(r"'*\s*[=+\-@]")
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows under headings. With ``record``, its one row is shown a field to a line."""
+
+    columns: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    record: bool = False
+
+    def pick(self, wanted: Sequence[str]) -> "Table":
+        """Keep the named columns, in the order asked for."""
+        known = [_key(column) for column in self.columns]
+        for name in wanted:
+            if _key(name) not in known:
+                raise BadInput(f"--column: no column {quoted(name)}; there are {', '.join(known)}")
+        places = [known.index(_key(name)) for name in wanted]
+        rows = [[row[place] for place in places] for row in self.rows]
+        return replace(self, columns=[self.columns[place] for place in places], rows=rows)
+
+
+# A string is a line of prose, shown in the table format only.
+Block = Table | str
+
+
+def record(fields: Mapping[str, object]) -> Table:
+    """One thing's fields."""
+    return Table(list(fields), [list(fields.values())], record=True)
+
+
+def cell(value: object) -> str:
+    """Any plain value as one line of text."""
+    match value:
+        case None:
+            return ""
+        case bool():
+            return "yes" if value else "no"
+        case float():
+            return f"{round(value, 3) + 0:.15g}"
+        case list() | tuple():
+            return ", ".join(map(cell, value))
+        case dict():
+            return ", ".join(f"{cell(key)}={cell(item)}" for key, item in value.items())
+    return printable(value)
+
+
+def as_table(blocks: Iterable[Block]) -> str:
+    """Aligned columns and prose, for a person."""
+    lines: list[str] = []
+    for block in blocks:
+        lines += [printable(block)] if isinstance(block, str) else _aligned(block)
+    return "".join(f"{line}\n" for line in lines)
+
+
+def as_values(tables: Iterable[Table]) -> str:
+    """Bare values, for a shell: a row to a line, or a record's field to a line."""
+    return "".join(
+        ("\n" if table.record else " ").join(cell(value) or "-" for value in row) + "\n"
+        for table in tables
+        for row in table.rows
+    )
+
+
+def as_csv(table: Table) -> str:
+    """CSV that a spreadsheet shows as text."""
+    out = io.StringIO()
+    rows = [table.columns, *table.rows]
+    csv.writer(out, lineterminator="\n").writerows(map(_guarded, row) for row in rows)
+    return out.getvalue()
+
+
+def unguarded(text: str) -> str:
+    """Undo what ``as_csv`` did to a cell that looked like a formula."""
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def as_json(result: object) -> str:
+    """JSON in ASCII, so that no control code survives."""
+    return json.dumps(result, indent=2) + "\n"
+
+
+def as_yaml(result: object) -> str:
+    """YAML with no aliases, and with control codes and newlines escaped."""
+    import yaml
+
+    class Dumper(yaml.SafeDumper):
+        def ignore_aliases(self, data: Any) -> bool:
+            return True
+
+    def text(dumper: Dumper, value: str) -> yaml.Node:
+        style = None if value.isprintable() else '"'
+        return dumper.represent_scalar("tag:yaml.org,2002:str", value, style)
+
+    Dumper.add_representer(str, text)
+    return yaml.dump(result, Dumper=Dumper, sort_keys=False, width=2**30)
+
+
+def _guarded(value: object) -> str:
+    text = cell(value)
+    return f"'{text}" if not _is_number(value) and _FORMULA.match(text) else text
+
+
+def _aligned(table: Table) -> list[str]:
+    if table.record:
+        fields = zip(table.columns, table.rows[0], strict=True)
+        rows = [[cell(name), cell(value) or "-"] for name, value in fields]
+        numeric = [False, False]
+    else:
+        rows = [[cell(name).upper() for name in table.columns]]
+        rows += [[cell(value) or "-" for value in row] for row in table.rows]
+        numeric = [any(_is_number(row[n]) for row in table.rows) for n in range(len(rows[0]))]
+    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(_padded, row, widths, numeric)).rstrip() for row in rows]
+
+
+def _padded(text: str, width: int, right: bool) -> str:
+    padding = " " * (width - _width(text))
+    return padding + text if right else text + padding
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    spacing = (c for c in text if not unicodedata.combining(c))
+    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in spacing)
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def _key(column: str) -> str:
+    return re.sub(r"[ -]", "_", column.lower())
