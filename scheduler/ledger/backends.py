@@ -1,0 +1,263 @@
+"""All that differs between SQLite, MariaDB and PostgreSQL."""
+
+import select
+import sqlite3
+from enum import Enum, auto
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import sqlalchemy as sa
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+
+from scheduler import concurrency
+from scheduler.model.errors import BadInput
+from scheduler.model.text import printable
+
+
+class Timeouts(NamedTuple):
+    """Seconds. Each is longer than the last, so that a frozen holder fails nobody else's call."""
+
+    holder: int = 5  # the server ends a transaction whose client is silent for this long
+    lock: int = 8  # to wait for a lock
+    answer: int = 10  # to wait for the server to accept a connection, or to answer
+
+
+class Fault(Enum):
+    """What a driver's error means."""
+
+    BUSY = auto()  # SQLite's lock is taken: ask again
+    RACE = auto()  # a deadlock or a duplicate key; the transaction has no effect
+    LOST = auto()  # the connection is gone
+    SETUP = auto()  # waiting will not help: a wrong password, a damaged file
+    OTHER = auto()
+
+
+class Now(sa.sql.functions.FunctionElement[float]):
+    """Seconds since 1970 by the database's clock."""
+
+    type = sa.Double()
+    inherit_cache = True
+
+
+@compiles(Now)
+def _compile_now(element: Now, compiler: SQLCompiler, **_: Any) -> str:
+    return {
+        "sqlite": "((julianday('now') - 2440587.5) * 86400.0)",
+        "mysql": "(unix_timestamp(now(6)))",
+        "postgresql": "(date_part('epoch', statement_timestamp()))",
+    }[compiler.dialect.name]
+
+
+class Backend:
+    """One database. Its connections are in autocommit mode, and transactions are begun in SQL:
+    a lone query is then one round trip, and the drivers' differing habits play no part."""
+
+    driver: ClassVar[str]
+    begin_read: ClassVar[tuple[str, ...]]  # one consistent view
+    begin_write: ClassVar[tuple[str, ...]]  # each statement sees all that has committed
+    # Waits until nobody else is changing the schema, and selects 1 if so.
+    schema_lock: ClassVar[str] = "SELECT 1"
+
+    def __init__(self, url: sa.URL, timeouts: Timeouts) -> None:
+        self.url = url.set(drivername=self.driver)
+        self.timeouts = timeouts
+        self.session_setup = self._session_setup()
+        self.engine = sa.create_engine(
+            self.url,
+            poolclass=sa.NullPool,
+            pool_reset_on_return=None,
+            isolation_level="AUTOCOMMIT",
+            hide_parameters=True,
+            **self._engine_options(),
+        )
+
+    @property
+    def name(self) -> str:
+        """Where the ledger is, without credentials."""
+        url = self.url
+        place = sa.URL.create(url.get_backend_name(), None, None, url.host, url.port, url.database)
+        return printable(place)
+
+    def explain(self, error: BaseException) -> str:
+        """A driver's error as one line, without credentials."""
+        text = str(error.args[-1] if error.args else "").strip().partition("\n")[0]
+        for secret in (self.url.password, *self.url.normalized_query.get("password", ())):
+            if secret:
+                text = text.replace(secret, "***")
+        return printable(text[:300]) or type(error).__name__
+
+    def roll_back(self, connection: sa.Connection) -> None:
+        connection.exec_driver_sql("ROLLBACK")
+
+    def classify(self, error: BaseException) -> Fault:
+        raise NotImplementedError
+
+    def _session_setup(self) -> list[str]:
+        raise NotImplementedError
+
+    def _engine_options(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+
+class SQLite(Backend):
+    driver = "sqlite+pysqlite"
+    begin_read = ("BEGIN", "PRAGMA schema_version")  # the view is taken at the first read
+    begin_write = ("BEGIN IMMEDIATE",)
+
+    @property
+    def path(self) -> Path | None:
+        """The file, or None for a database in memory."""
+        return Path(self.url.database).absolute() if self.url.database else None
+
+    @property
+    def name(self) -> str:
+        return printable(self.path or "memory")
+
+    def roll_back(self, connection: sa.Connection) -> None:
+        connection.rollback()  # unlike the statement, no error if SQLite has already rolled back
+
+    def classify(self, error: BaseException) -> Fault:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code == sqlite3.SQLITE_BUSY:
+            return Fault.BUSY
+        passing = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_PROTOCOL)
+        return Fault.OTHER if code in passing else Fault.SETUP
+
+    def _session_setup(self) -> list[str]:
+        return ["PRAGMA synchronous = FULL", f"PRAGMA journal_size_limit = {16 * 2**20}"]
+
+    def _engine_options(self) -> dict[str, Any]:
+        # mode=rw never creates a file. SQLite's own wait for a lock is off, because it would stall
+        # every green thread, the holder among them; Link waits instead.
+        target = f"{self.path.as_uri()}?mode=rw" if self.path else ":memory:"
+        return {
+            "creator": lambda: sqlite3.connect(target, timeout=0, check_same_thread=False, uri=True)
+        }
+
+
+class MariaDB(Backend):
+    driver = "mysql+pymysql"
+    begin_read = (
+        "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ",
+        "START TRANSACTION WITH CONSISTENT SNAPSHOT",
+    )
+    begin_write = ("START TRANSACTION",)
+    schema_lock = "SELECT get_lock(md5(concat('billet ', database())), @@lock_wait_timeout)"
+
+    def classify(self, error: BaseException) -> Fault:
+        code = error.args[0] if error.args else None
+        if code in (1020, 1062, 1213):  # row changed, duplicate key, deadlock (Galera's too)
+            return Fault.RACE
+        # No access to a database, user, host or table; no such database or column.
+        if code in (1044, 1045, 1046, 1049, 1054, 1130, 1142, 1698):
+            return Fault.SETUP
+        return Fault.OTHER
+
+    def _session_setup(self) -> list[str]:
+        holder, lock, _ = self.timeouts
+        return [
+            "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",  # takes no gap locks
+            "SET time_zone = '+00:00', sql_mode = 'TRADITIONAL',"
+            f" innodb_lock_wait_timeout = {lock}, lock_wait_timeout = {lock},"
+            f" net_read_timeout = {holder}, net_write_timeout = {holder}"
+            f" /*M! , idle_transaction_timeout = {holder} */",
+        ]
+
+    def _engine_options(self) -> dict[str, Any]:
+        names = ("connect_timeout", "read_timeout", "write_timeout")
+        return {"connect_args": dict.fromkeys(names, self.timeouts.answer)}
+
+
+class PostgreSQL(Backend):
+    driver = "postgresql+psycopg2"
+    begin_read = ("BEGIN ISOLATION LEVEL REPEATABLE READ",)
+    begin_write = ("BEGIN ISOLATION LEVEL READ COMMITTED",)
+    schema_lock = f"SELECT 1 FROM pg_advisory_xact_lock({int.from_bytes(b'billet')})"
+
+    def classify(self, error: BaseException) -> Fault:
+        code = getattr(error, "pgcode", None)
+        if code in ("23505", "40001", "40P01"):  # duplicate key, serialisation, deadlock
+            return Fault.RACE
+        if code:  # class 42 is a missing privilege, table or column
+            return Fault.SETUP if code.startswith("42") else Fault.OTHER
+        # An error while connecting has no code.
+        signs = ("password", "does not exist", "pg_hba.conf", "invalid dsn", "permission denied")
+        return Fault.SETUP if any(sign in str(error) for sign in signs) else Fault.OTHER
+
+    def _session_setup(self) -> list[str]:
+        holder, lock, _ = self.timeouts
+        return [
+            f"SET lock_timeout = '{lock}s'; SET tcp_user_timeout = '{holder}s';"
+            f" SET idle_in_transaction_session_timeout = '{holder}s'"
+        ]
+
+    def _engine_options(self) -> dict[str, Any]:
+        from psycopg2 import extensions
+
+        class Connection(extensions.connection):
+            answer_timeout = self.timeouts.answer
+
+        extensions.set_wait_callback(_wait_for_postgresql)
+        return {"connect_args": {"connection_factory": Connection}, "use_native_hstore": False}
+
+
+def _wait_for_postgresql(connection: Any) -> None:
+    """Do psycopg2's waiting. Its own has no timeout, and would stall every green thread."""
+    from psycopg2 import OperationalError, extensions
+
+    timeout = getattr(connection, "answer_timeout", None)  # None on a connection that is not ours
+    while (state := connection.poll()) != extensions.POLL_OK:
+        if not _ready(connection.fileno(), state == extensions.POLL_WRITE, timeout):
+            raise OperationalError(f"no answer in {timeout} seconds")
+
+
+def _ready(socket: int, to_write: bool, timeout: float | None) -> bool:
+    if concurrency.is_green():  # no poll() there, but select() has no limit on descriptors
+        return any(select.select([socket], [socket] if to_write else [], [], timeout))
+    poller = select.poll()
+    poller.register(socket, select.POLLIN | (select.POLLOUT if to_write else 0))
+    return bool(poller.poll(None if timeout is None else timeout * 1000))
+
+
+_SCHEMES: dict[str, type[Backend]] = {
+    "sqlite": SQLite,
+    "sqlite+pysqlite": SQLite,
+    "mysql": MariaDB,
+    "mysql+pymysql": MariaDB,
+    "mariadb": MariaDB,
+    "mariadb+pymysql": MariaDB,
+    "postgresql": PostgreSQL,
+    "postgresql+psycopg2": PostgreSQL,
+}
+
+
+def for_url(text: str | sa.URL, timeouts: Timeouts) -> Backend:
+    """The backend for ``[database] connection``. Errors never repeat the URL."""
+    option = "[database] connection"
+    try:
+        url = sa.make_url(text)
+    except (sa.exc.ArgumentError, ValueError):
+        raise BadInput(
+            f"{option} is not a URL such as mysql+pymysql://USER:PASSWORD@HOST/DATABASE."
+        ) from None
+    kind = _SCHEMES.get(url.drivername)
+    if kind is None:
+        raise BadInput(
+            f"{option} must start with sqlite://, mysql+pymysql:// or postgresql+psycopg2://."
+        )
+    if kind is SQLite:
+        if url.database in (None, "", ":memory:") or url.host or url.username or url.password:
+            raise BadInput(f"{option} must name a file, as in sqlite:////var/lib/billet/ledger.db.")
+    elif text is not url and "@" in str(text).partition("@")[2].partition("?")[0]:
+        # The rest of the password would be taken for the host, and shown in errors.
+        raise BadInput(f"{option} has more than one @. Write it as %40 in a name or password.")
+    elif not url.database:
+        raise BadInput(f"{option} names no database after the host.")
+    try:
+        return kind(url, timeouts)
+    except ImportError as error:
+        extra = kind.driver.partition("+")[0]
+        raise BadInput(f"{option} needs {error.name}: install billet-scheduler[{extra}].") from None
+    except (sa.exc.ArgumentError, ValueError, TypeError):
+        raise BadInput(f"{option} has a parameter whose value is not valid.") from None

@@ -1,0 +1,67 @@
+"""Keys and documents as the bytes that are stored."""
+
+import json
+import zlib
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+
+from scheduler.model.errors import Unavailable
+from scheduler.model.text import quoted
+
+T = TypeVar("T")
+
+# No statement carries much more than a megabyte of documents, even with every byte escaped.
+# That is far below MariaDB's max_allowed_packet, and a server answers it well within the timeout.
+PART_BYTES = 256 * 1024
+BATCH_BYTES = 1024 * 1024
+
+_COMPRESS_FROM = 4096
+_ZLIB_MARK = b"\x78"  # no JSON text starts with "x"
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+
+
+def to_bytes(text: str) -> bytes:
+    return text.encode("utf-8", "surrogatepass")
+
+
+def to_text(data: bytes) -> str:
+    return data.decode("utf-8", "surrogatepass")
+
+
+def dump(value: object) -> bytes:
+    return to_bytes(_encode(value))
+
+
+def pack(text: bytes) -> bytes:
+    """Compress JSON text if it is long."""
+    return zlib.compress(text, 1) if len(text) >= _COMPRESS_FROM else text
+
+
+def load(body: bytes, what: str, name: object) -> Any:
+    """Undo ``dump`` and ``pack``. ``what`` and ``name`` say where any damage is."""
+    try:
+        return json.loads(to_text(zlib.decompress(body) if body[:1] == _ZLIB_MARK else body))
+    except (ValueError, zlib.error):
+        raise Unavailable(
+            f"The ledger's {what} {quoted(name)} is damaged. Restore the ledger from a backup."
+        ) from None
+
+
+def split(body: bytes) -> list[bytes]:
+    if len(body) <= PART_BYTES:
+        return [body]
+    return [body[start : start + PART_BYTES] for start in range(0, len(body), PART_BYTES)]
+
+
+def batches(sized: Iterable[tuple[T, int]], most: int) -> Iterator[list[T]]:
+    """Group (value, bytes) pairs into lists of at most ``most`` values and about BATCH_BYTES."""
+    batch: list[T] = []
+    total = 0
+    for value, size in sized:
+        batch.append(value)
+        total += size
+        if len(batch) >= most or total >= BATCH_BYTES:
+            yield batch
+            batch, total = [], 0
+    if batch:
+        yield batch

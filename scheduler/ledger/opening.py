@@ -1,0 +1,114 @@
+"""From configuration to an open ledger."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from pathlib import Path
+
+import sqlalchemy as sa
+from oslo_config import cfg
+from oslo_db import options
+
+from scheduler.ledger import backends, schema, sqlite_file, tables
+from scheduler.ledger.backends import Backend, Fault, MariaDB, SQLite, Timeouts
+from scheduler.ledger.journal import Ledger
+from scheduler.ledger.link import Link, fault_of
+from scheduler.model.errors import BadInput, Unavailable
+
+FILE_NAME = "ledger.sqlite"
+TIMEOUTS = Timeouts()
+
+
+def register_opts(conf: cfg.ConfigOpts) -> None:
+    conf.register_opts(options.database_opts, group="database")
+
+
+def open_ledger(conf: cfg.ConfigOpts) -> Ledger:
+    """Open the configured ledger, making it if there is none.
+
+    Raises Unavailable if the database is away, and BadInput if waiting would not help.
+    """
+    return _open(configured(conf))
+
+
+def open_url(url: str, timeouts: Timeouts = TIMEOUTS) -> Ledger:
+    """As ``open_ledger``, given a value for ``[database] connection``."""
+    return _open(backends.for_url(url, timeouts))
+
+
+def private_ledger() -> Ledger:
+    """A new ledger in memory."""
+    link = Link(_memory())
+    with link.transaction(write=True) as transaction:
+        transaction.run(lambda connection: tables.metadata.create_all(connection, checkfirst=False))
+        ledger_id = schema.add_head(transaction)
+        transaction.commit()
+    return Ledger(ledger_id, link, link)
+
+
+def configured(conf: cfg.ConfigOpts, timeouts: Timeouts = TIMEOUTS) -> Backend:
+    """The database that the configuration names."""
+    try:
+        url, parameters = conf.database.connection, conf.database.connection_parameters
+        sync_wait = conf.database.mysql_wsrep_sync_wait
+    except (cfg.Error, ValueError):  # its text may quote part of a password
+        raise BadInput(
+            "[database] connection, connection_parameters or mysql_wsrep_sync_wait cannot be read."
+            " Write a $ in a password as $$."
+        ) from None
+    if not url:
+        path = Path(conf.state_path, FILE_NAME)
+        return SQLite(sa.URL.create("sqlite", database=str(path)), timeouts)
+    if parameters:
+        url += ("&" if "?" in url else "?") + parameters
+    backend = backends.for_url(url, timeouts)
+    if isinstance(backend, MariaDB) and sync_wait is not None:
+        backend.session_setup.append(f"SET wsrep_sync_wait = {sync_wait:d}")
+    return backend
+
+
+@contextlib.contextmanager
+def connected(backend: Backend, *, create: bool) -> Iterator[Link]:
+    """A link for one job. A failure that waiting would not mend becomes BadInput."""
+    try:
+        if isinstance(backend, SQLite):
+            sqlite_file.prepare(backend, create=create)
+        with contextlib.closing(Link(backend)) as link:
+            yield link
+    except Unavailable as error:
+        if fault_of(error) is Fault.SETUP:
+            raise BadInput(str(error)) from None
+        raise
+
+
+def require_usable(link: Link, *, create: bool) -> schema.Version:
+    """See that this release can use the ledger. ``create`` also migrates a SQLite file."""
+    name, is_file = link.backend.name, isinstance(link.backend, SQLite)
+    found = schema.version(link)
+    if found is None and not create:
+        raise BadInput(f"There is no ledger at {name}.")
+    if is_file:
+        sqlite_file.check(link)
+    if found is None or (found.format < tables.FORMAT and is_file and create):
+        with contextlib.closing(Link(link.backend)) as own:  # MariaDB's lock ends with the session
+            found = schema.sync(own)
+    if found.oldest_format > tables.FORMAT:
+        raise BadInput(schema.too_new(found.oldest_format))
+    if found.format < tables.FORMAT:
+        raise BadInput(
+            f"The ledger at {name} has format {found.format}, and this release needs"
+            f" {tables.FORMAT}. Run: billet db sync"
+        )
+    return found
+
+
+def _open(backend: Backend) -> Ledger:
+    with connected(backend, create=True) as link:
+        found = require_usable(link, create=True)
+    return Ledger(found.ledger_id, Link(backend), Link(backend))
+
+
+@functools.cache
+def _memory() -> SQLite:
+    """Each connection is a database of its own, but they share compiled statements."""
+    return SQLite(sa.URL.create("sqlite"), TIMEOUTS)

@@ -1,0 +1,84 @@
+"""Named documents of any size in one SQL table, each as one or more parts."""
+
+import marshal
+import zlib
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+import sqlalchemy as sa
+
+from scheduler.ledger import codec, tables
+from scheduler.ledger.backends import Now
+from scheduler.ledger.link import Transaction
+
+Stored = tuple[bytes, bytes, float]  # name, packed document, age
+
+_NAMES_PER_DELETE = 500
+_PARTS_PER_INSERT = 1000
+
+
+class Shelf:
+    def __init__(self, table: sa.Table, parts_per_read: int) -> None:
+        name, part = table.c.name, table.c.part
+        self._insert = table.insert()
+        self._delete_one = table.delete().where(name == sa.bindparam("one"))
+        self._delete = table.delete().where(name.in_(sa.bindparam("names", expanding=True)))
+        self._page = (
+            sa.select(name, part, table.c.body, table.c.written)
+            .where(name >= sa.bindparam("name"))
+            .where((name > sa.bindparam("name")) | (part > sa.bindparam("part")))
+            .order_by(name, part)
+            .limit(parts_per_read)
+        )
+
+    def write(self, transaction: Transaction, bodies: Mapping[bytes, bytes | None]) -> None:
+        """Replace documents, and delete those given as None."""
+        names = list(bodies)
+        if len(names) == 1:  # the usual commit, and a list is compiled anew each time
+            transaction.execute(self._delete_one, {"one": names[0]})
+        else:
+            for start in range(0, len(names), _NAMES_PER_DELETE):
+                some = names[start : start + _NAMES_PER_DELETE]
+                transaction.execute(self._delete, {"names": some})
+        self.add(transaction, ({"name": n, "body": b} for n, b in bodies.items() if b is not None))
+
+    def add(self, transaction: Transaction, records: Iterable[dict[str, Any]]) -> None:
+        """Insert new documents, each given as values for the table's columns less ``part``."""
+        parts = (
+            (record | {"part": number, "body": part}, len(part))
+            for record in records
+            for number, part in enumerate(codec.split(record["body"]))
+        )
+        for batch in codec.batches(parts, _PARTS_PER_INSERT):
+            transaction.execute(self._insert, batch)
+
+    def read(self, transaction: Transaction) -> Iterator[Stored]:
+        """Every document, in order of name.
+
+        All is fetched now, so the transaction can end however slow the caller is. Pages wait
+        compressed, so that the ledger is not in memory twice over while a caller loads it.
+        """
+        now = float(transaction.query(sa.select(Now()))[0][0])
+        pages: deque[bytes] = deque()
+        after = {"name": b"", "part": -1}
+        while page := transaction.query(self._page, after):
+            pages.append(zlib.compress(marshal.dumps([tuple(row) for row in page]), 1))
+            after = {"name": page[-1].name, "part": page[-1].part}
+        return _joined(pages, now)
+
+
+def _joined(pages: deque[bytes], now: float) -> Iterator[Stored]:
+    def parts() -> Iterator[tuple[bytes, int, bytes, float]]:
+        while pages:
+            yield from marshal.loads(zlib.decompress(pages.popleft()))
+
+    for name, group in groupby(parts(), itemgetter(0)):
+        _, _, bodies, written = zip(*group, strict=True)
+        yield name, b"".join(bodies), max(0.0, now - written[0])
+
+
+ROWS = Shelf(tables.rows, parts_per_read=2000)
+REPORTS = Shelf(tables.reports, parts_per_read=200)

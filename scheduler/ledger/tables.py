@@ -1,0 +1,74 @@
+"""The ledger's tables as the current format has them. A change here needs a migration."""
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import mysql
+
+from scheduler.ledger.backends import Now
+
+FORMAT = 1  # what this release writes; format N is Alembic revision N, padded to four digits
+OLDEST_FORMAT = 1  # the oldest release's format that may share a ledger of FORMAT
+VERSION_TABLE = "billet_revision"
+
+# Keys and documents are bytes: as text, each database has its own idea of letter case, trailing
+# space, NUL and surrogates. 600 characters of UTF-8 fit the index of all three.
+_KEY = sa.LargeBinary().with_variant(mysql.VARBINARY(2400), "mysql")
+_BODY = sa.LargeBinary().with_variant(mysql.MEDIUMBLOB(), "mysql")
+_SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+metadata = sa.MetaData()
+
+# One row, which every writer updates first: that puts all commits in one order.
+head = sa.Table(
+    "billet_head",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("ledger_id", sa.String(36), nullable=False),
+    sa.Column("format", sa.Integer, nullable=False),
+    sa.Column("oldest_format", sa.Integer, nullable=False),
+    sa.Column("number", sa.BigInteger, nullable=False),
+    sa.Column("token", sa.String(32), nullable=False),
+    mysql_engine="InnoDB",
+)
+
+# An entry's token is random. It tells a writer whether an entry is its own and, as the next
+# entry's parent, tells a reader whether the history that it knows was replaced by a restore.
+journal = sa.Table(
+    "billet_journal",
+    metadata,
+    sa.Column("number", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("part", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("token", sa.String(32), nullable=False),
+    sa.Column("parent", sa.String(32), nullable=False),
+    sa.Column("size", sa.BigInteger, nullable=False),  # of the whole entry, uncompressed
+    sa.Column("body", _BODY, nullable=False),
+    mysql_engine="InnoDB",
+)
+
+
+def _documents(name: str) -> sa.Table:
+    return sa.Table(
+        name,
+        metadata,
+        sa.Column("name", _KEY, primary_key=True),
+        sa.Column("part", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("written", sa.Double, nullable=False, server_default=Now()),
+        sa.Column("body", _BODY, nullable=False),
+        mysql_engine="InnoDB",
+    )
+
+
+# A row's name is "table/key". With one SQL table, an entry takes the same few statements whatever
+# it touches, and a new kind of row needs no migration.
+rows = _documents("billet_rows")
+reports = _documents("billet_reports")
+
+decisions = sa.Table(
+    "billet_decisions",
+    metadata,
+    sa.Column("id", _SERIAL, primary_key=True),
+    sa.Column("consumer", _KEY, nullable=False),
+    sa.Column("written", sa.Double, nullable=False, server_default=Now()),
+    sa.Column("body", _BODY, nullable=False),
+    sa.Index("billet_decisions_by_consumer", "consumer", "id"),
+    mysql_engine="InnoDB",
+)
