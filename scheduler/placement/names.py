@@ -1,0 +1,38 @@
+"""How Billet's names become Placement's UUIDs. Changing any of this orphans what is there."""
+
+import re
+import uuid
+
+SHARING_TRAIT = "MISC_SHARES_VIA_AGGREGATE"
+
+# Placement's aggregates are bare UUIDs, and its providers have no owner. So the first eight
+# digits of an aggregate that Billet made say what it stands for, and anyone can tell them from
+# the rest with no stored state.
+MIRROR = "b111e7a0"  # one of Billet's aggregates
+AGENT_MARK = "b111e7a1"  # the providers that one agent keeps
+TRAIT_MARK = "b111e7a2"  # the providers on which an agent set one trait
+
+UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_NAMESPACE = uuid.UUID("b111e700-7c1e-4d0b-9a55-0f6d2c3e8b41")
+
+
+def is_uuid(name: str) -> bool:
+    """Whether this is a UUID as Ironic and Placement write one."""
+    return UUID.fullmatch(name) is not None
+
+
+def consumer(name: str) -> str:
+    return name if is_uuid(name) else _derived("consumer", name)
+
+
+def pool(name: str) -> str:
+    return _derived("pool", name)
+
+
+def aggregate(purpose: str, name: str) -> str:
+    """``purpose`` is MIRROR, AGENT_MARK or TRAIT_MARK."""
+    return purpose + _derived(purpose, name)[len(purpose) :]
+
+
+def _derived(kind: str, name: str) -> str:
+    return str(uuid.uuid5(_NAMESPACE, f"{kind}:{name}"))
