@@ -11,7 +11,7 @@ OPTS = [
         "sync_interval",
         default=10,
         min=0.1,
-        help="Seconds between comparisons of Placement with an agent's hosts, or with the ledger.",
+        help="Seconds between a scheduler's comparisons of Placement with the ledger.",
     ),
     cfg.BoolOpt(
         "publish_nodes",
