@@ -2,7 +2,7 @@
 
 import argparse
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from cliff import command
@@ -11,6 +11,7 @@ from scheduler.cli import arguments, main, output
 from scheduler.cli.output import Block, Table
 from scheduler.cli.progress import Progress
 from scheduler.model import errors
+from scheduler.model.text import quoted
 
 if TYPE_CHECKING:
     from scheduler.client import SchedulerClient
@@ -34,6 +35,7 @@ class Command(command.Command):
     formats: ClassVar[Sequence[str]] = FORMATS  # The first is the default.
     has_columns: ClassVar[bool] = False  # Whether --column can pick from its first table.
     doing: ClassVar[str] = "Working"
+    epilog: ClassVar[str | None] = None
     status = 0
 
     def add_arguments(self, parser: Parser) -> None:
@@ -48,7 +50,7 @@ class Command(command.Command):
         self._warnings.append(message)
 
     def get_parser(self, prog_name: str) -> Parser:
-        parser = arguments.Parser(prog_name, self.get_description(), self._epilog)
+        parser = arguments.Parser(prog_name, self.get_description(), self.epilog)
         self.add_arguments(parser)
         common = parser.add_argument_group("common options")
         self.add_common_arguments(common)
@@ -131,10 +133,15 @@ class ClientCommand(Command):
     @functools.cached_property
     def client(self) -> "SchedulerClient":
         """Made on first use, so that bad input is refused without a broker."""
+        from scheduler import conf_check
         from scheduler.client import SchedulerClient
 
-        timeout = self._timeout
-        return SchedulerClient(self.app.conf, timeout=timeout, retries=0, patience=timeout)
+        conf, timeout = self.app.conf, self._timeout
+        try:
+            return SchedulerClient(conf, timeout=timeout, retries=0, patience=timeout)
+        finally:
+            # oslo.messaging has registered its options by now. This names a bad one.
+            conf_check.check(conf)
 
     def collect(self, rows: Iterable[T], noun: str) -> list[T]:
         """Read a paged listing to its end, counting on the terminal."""
@@ -167,3 +174,12 @@ class Deletion(ClientCommand):
             except (errors.NotFound, errors.Conflict) as error:
                 self.warn(str(error))
                 self.status = main.REFUSED
+
+
+def refuse_existing(listing: Callable[..., object], noun: str, name: str) -> None:
+    """The scheduler replaces as readily as it creates, which a slip of the hand should not."""
+    try:
+        listing(name=name)
+    except errors.NotFound:
+        return
+    raise errors.Conflict(f"the {noun} {quoted(name)} exists already; --replace replaces it")

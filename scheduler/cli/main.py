@@ -8,7 +8,6 @@ import importlib.metadata
 import io
 import logging
 import os
-import re
 import sys
 import traceback
 import warnings
@@ -149,7 +148,7 @@ class BilletApp(app.App):
     def report(self, error: Exception) -> int:
         """Say what went wrong, and return the exit status for it."""
         status, message = _judge(error)
-        self.say(re.sub(r"://\S*@", "://", message))
+        self.say(message)
         if isinstance(error, errors.NoValidHost):
             from scheduler.cli import explanations
 
@@ -193,15 +192,17 @@ def _judge(error: Exception) -> tuple[int, str]:
     from oslo_config import cfg
 
     from scheduler.client import Unreachable
+    from scheduler.conf_check import safe_message
 
+    message = safe_message(error)
     match error:
         case errors.BadInput() | errors.InvalidRequest() | cfg.Error():
-            return BAD_INPUT, str(error)
+            return BAD_INPUT, message
         case Unreachable() | errors.NotReady() | errors.Unavailable():
-            return UNREACHABLE, str(error)
+            return UNREACHABLE, message
         case errors.BilletError() | OSError():
-            return REFUSED, str(error)
-    return REFUSED, f"unexpected {type(error).__name__}: {error} (--debug shows where)"
+            return REFUSED, message
+    return REFUSED, f"unexpected {type(error).__name__}: {message} (--debug shows where)"
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -81,12 +81,18 @@ def as_csv(table: Table) -> str:
     """CSV that a spreadsheet shows as text."""
     out = io.StringIO()
     rows = [table.columns, *table.rows]
-    csv.writer(out, lineterminator="\n").writerows(map(_guarded, row) for row in rows)
+    csv.writer(out, lineterminator="\n").writerows(map(guarded, row) for row in rows)
     return out.getvalue()
 
 
+def guarded(value: object) -> str:
+    """A cell that no spreadsheet takes for a formula."""
+    text = cell(value)
+    return f"'{text}" if not _is_number(value) and _FORMULA.match(text) else text
+
+
 def unguarded(text: str) -> str:
-    """Undo what ``as_csv`` did to a cell that looked like a formula."""
+    """Undo ``guarded``."""
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
@@ -109,11 +115,6 @@ def as_yaml(result: object) -> str:
 
     Dumper.add_representer(str, text)
     return yaml.dump(result, Dumper=Dumper, sort_keys=False, width=2**30)
-
-
-def _guarded(value: object) -> str:
-    text = cell(value)
-    return f"'{text}" if not _is_number(value) and _FORMULA.match(text) else text
 
 
 def _aligned(table: Table) -> list[str]:

@@ -1,0 +1,198 @@
+"""``billet aggregate``."""
+
+from collections.abc import Iterator
+
+from scheduler.cli import arguments, base, words
+from scheduler.cli.base import Args, Parser
+from scheduler.cli.output import Block, Table, record
+from scheduler.model.errors import BadInput
+from scheduler.model.text import quoted
+from scheduler.model.topology import ZONE_KEY
+from scheduler.rpc.results import Aggregate
+
+
+class List(base.Listing):
+    """List aggregates."""
+
+    def add_arguments(self, parser: Parser) -> None:
+        parser.add_argument("--level", help="only aggregates of this level")
+
+    def take_action(self, args: Args) -> list[Aggregate]:
+        found = self.collect(self.client.iter_aggregates(), "aggregates")
+        return [aggregate for aggregate in found if args.level in (None, aggregate["level"])]
+
+    def present(self, found: list[Aggregate], args: Args) -> Iterator[Block]:
+        yield Table(
+            ["name", "level", "state", "members", "unmatched", "properties"],
+            [
+                [
+                    a["name"],
+                    a["level"],
+                    _state(a),
+                    len(a["hosts"]),
+                    len(a["unmatched"]),
+                    a["metadata"],
+                ]
+                for a in found
+            ],
+        )
+
+
+class _OneAggregate(base.ClientCommand):
+    has_columns = True
+
+    def add_arguments(self, parser: Parser) -> None:
+        parser.add_argument("name", metavar="AGGREGATE")
+
+    def present(self, aggregate: Aggregate, args: Args) -> Iterator[Block]:
+        yield record(
+            {
+                "name": aggregate["name"],
+                "level": aggregate["level"],
+                "state": _state(aggregate),
+                "disabled reason": aggregate["disabled_reason"],
+                "hosts": aggregate["hosts"],
+                "unmatched": aggregate["unmatched"],
+                "properties": aggregate["metadata"],
+            }
+        )
+
+    def edited(self, aggregate: Aggregate) -> Aggregate:
+        """Point out what looks like a mistake in an edit that was accepted."""
+        if aggregate["unmatched"]:
+            self.warn(f"warning: no known host matches {words.some(aggregate['unmatched'])}")
+        for warning in aggregate.get("warnings", ()):
+            self.warn(f"warning: {warning}")
+        return aggregate
+
+
+class Show(_OneAggregate):
+    """Show one aggregate."""
+
+    def take_action(self, args: Args) -> Aggregate:
+        return self.client.get_aggregates(name=args.name)[0]
+
+
+class Create(_OneAggregate):
+    """Create an aggregate."""
+
+    epilog = "example: billet aggregate create rack1 --level rack --host node-1 --host san@a"
+
+    def add_arguments(self, parser: Parser) -> None:
+        super().add_arguments(parser)
+        parser.add_argument("--host", action="append", default=[], help="a member; repeatable")
+        _add_settings(parser)
+        parser.add_argument("--replace", action="store_true", help="replace one of this name")
+
+    def take_action(self, args: Args) -> Aggregate:
+        metadata = _metadata(args)
+        if not args.replace:
+            base.refuse_existing(self.client.get_aggregates, "aggregate", args.name)
+        return self.edited(self.client.set_aggregate(args.name, args.host, metadata, args.level))
+
+
+class Set(_OneAggregate):
+    """Set an aggregate's properties, zone or level."""
+
+    def add_arguments(self, parser: Parser) -> None:
+        super().add_arguments(parser)
+        _add_settings(parser)
+
+    def take_action(self, args: Args) -> Aggregate:
+        metadata = _metadata(args)
+        if not metadata and args.level is None:
+            raise BadInput("nothing to set; give --property, --zone or --level")
+        edit = self.client.update_aggregate(args.name, metadata=metadata, level=args.level)
+        return self.edited(edit)
+
+
+class Unset(_OneAggregate):
+    """Unset an aggregate's properties, zone or level."""
+
+    def add_arguments(self, parser: Parser) -> None:
+        super().add_arguments(parser)
+        parser.add_argument(
+            "--property", metavar="KEY", action="append", default=[], help="a key; repeatable"
+        )
+        parser.add_argument("--zone", action="store_true", help="its availability zone")
+        parser.add_argument("--level", action="store_const", const="", help="its level")
+
+    def take_action(self, args: Args) -> Aggregate:
+        keys = [*args.property, *([ZONE_KEY] if args.zone else [])]
+        if not keys and args.level is None:
+            raise BadInput("nothing to unset; give --property, --zone or --level")
+        before = self.client.get_aggregates(name=args.name)[0]
+        for key in keys:
+            if key not in before["metadata"]:
+                self.warn(f"warning: {quoted(args.name)} has no property {quoted(key)}")
+        unset = dict.fromkeys(keys)
+        return self.edited(
+            self.client.update_aggregate(args.name, metadata=unset, level=args.level)
+        )
+
+
+class _Membership(_OneAggregate):
+    def add_arguments(self, parser: Parser) -> None:
+        super().add_arguments(parser)
+        parser.add_argument("hosts", metavar="HOST", nargs="+")
+
+
+class AddHost(_Membership):
+    """Add hosts to an aggregate. HOST or HOST@BACKEND covers the pools under it."""
+
+    def take_action(self, args: Args) -> Aggregate:
+        return self.edited(self.client.update_aggregate(args.name, add_hosts=args.hosts))
+
+
+class RemoveHost(_Membership):
+    """Take hosts out of an aggregate."""
+
+    def take_action(self, args: Args) -> Aggregate:
+        return self.edited(self.client.update_aggregate(args.name, remove_hosts=args.hosts))
+
+
+class Enable(_OneAggregate):
+    """Offer an aggregate's hosts again."""
+
+    def take_action(self, args: Args) -> Aggregate:
+        return self.edited(self.client.update_aggregate(args.name, enabled=True))
+
+
+class Disable(_OneAggregate):
+    """Stop offering an aggregate's hosts. Their claims stay."""
+
+    def add_arguments(self, parser: Parser) -> None:
+        super().add_arguments(parser)
+        parser.add_argument("--reason", help="a note for other operators")
+
+    def take_action(self, args: Args) -> Aggregate:
+        edit = self.client.update_aggregate(args.name, enabled=False, reason=args.reason)
+        return self.edited(edit)
+
+
+class Delete(base.Deletion):
+    """Delete aggregates."""
+
+    method = "delete_aggregate"
+
+
+def _add_settings(parser: Parser) -> None:
+    parser.add_argument("--level", help="what it is, such as rack, row or power")
+    parser.add_argument("--zone", help="the availability zone of its hosts")
+    parser.add_argument(
+        "--property",
+        metavar="KEY=VALUE",
+        type=arguments.pair,
+        action="append",
+        default=[],
+        help="metadata; repeatable",
+    )
+
+
+def _metadata(args: Args) -> dict[str, str]:
+    zone = [] if args.zone is None else [(ZONE_KEY, args.zone)]
+    return arguments.mapping([*args.property, *zone], "--property")
+
+
+def _state(aggregate: Aggregate) -> str:
+    return "enabled" if aggregate["enabled"] else "disabled"

@@ -1,0 +1,127 @@
+"""``billet host`` and ``billet agent``."""
+
+from collections.abc import Iterator
+
+from scheduler.cli import base, words
+from scheduler.cli.base import Args, Parser
+from scheduler.cli.output import Block, Table, record
+from scheduler.model.host import KINDS
+from scheduler.rpc.results import Agent, Host
+
+
+class List(base.Listing):
+    """List hosts, with their state, free capacity and the age of their last report."""
+
+    def add_arguments(self, parser: Parser) -> None:
+        parser.add_argument("--kind", choices=KINDS, help="only hosts of this kind")
+        parser.add_argument("--aggregate", metavar="NAME", help="only hosts in this aggregate")
+        parser.add_argument("--long", action="store_true", help="add agents, traits and reasons")
+
+    def take_action(self, args: Args) -> list[Host]:
+        if args.aggregate is not None:
+            self.client.get_aggregates(name=args.aggregate)  # A typo is not an empty rack.
+        hosts = self.collect(self.client.iter_hosts(args.kind), "hosts")
+        return [host for host in hosts if args.aggregate in (None, *host["aggregates"])]
+
+    def present(self, hosts: list[Host], args: Args) -> Iterator[Block]:
+        columns = ["name", "kind", "state", "free", "claims", "zone", "aggregates", "reported"]
+        if args.long or args.column:
+            columns += ["node name", "agent", "traits", "disabled reason"]
+        elif args.format == "table" and any(host["node_name"] for host in hosts):
+            columns.insert(1, "node name")
+        yield Table(columns, [[row[name] for name in columns] for row in map(_fields, hosts)])
+
+
+class _OneHost(base.ClientCommand):
+    has_columns = True
+
+    def add_arguments(self, parser: Parser) -> None:
+        parser.add_argument("name", metavar="HOST", help="a pool, hypervisor, or node name or UUID")
+
+    def present(self, host: Host, args: Args) -> Iterator[Block]:
+        yield record(_fields(host))
+        if host.get("capabilities") and args.format == "table":
+            yield ""
+            yield Table(["capability", "value"], _capabilities(host))
+
+
+class Show(_OneHost):
+    """Show one host, with the capabilities that it reports."""
+
+    def take_action(self, args: Args) -> Host:
+        return self.client.get_hosts(name=args.name)[0]
+
+
+class Enable(_OneHost):
+    """Offer a host again."""
+
+    def take_action(self, args: Args) -> Host:
+        return self.client.set_host(args.name, True)
+
+
+class Disable(_OneHost):
+    """Stop offering a host. Its claims stay."""
+
+    def add_arguments(self, parser: Parser) -> None:
+        super().add_arguments(parser)
+        parser.add_argument("--reason", help="a note for other operators")
+
+    def take_action(self, args: Args) -> Host:
+        return self.client.set_host(args.name, False, args.reason)
+
+
+class Delete(base.Deletion):
+    """Forget hosts that no agent lists any more, and that have no claims."""
+
+    method = "delete_host"
+
+
+class ListAgents(base.Listing):
+    """List agents, and why anything was left out of their reports."""
+
+    def take_action(self, args: Args) -> list[Agent]:
+        return self.collect(self.client.iter_agents(), "agents")
+
+    def present(self, agents: list[Agent], args: Args) -> Iterator[Block]:
+        yield Table(
+            ["name", "state", "reported", "interval", "hosts", "rejected", "cluster"],
+            [
+                [
+                    agent["name"],
+                    "up" if agent["up"] else "down",
+                    words.duration(agent["report_age"]),
+                    words.duration(agent["report_interval"]),
+                    agent["hosts"],
+                    len(agent["rejected"]),
+                    agent["cluster_name"],
+                ]
+                for agent in agents
+            ],
+        )
+        rejected = [[a["name"], r["host"], r["reason"]] for a in agents for r in a["rejected"]]
+        if rejected and args.format == "table":
+            yield ""
+            yield Table(["agent", "rejected host", "reason"], rejected)
+
+
+def _fields(host: Host) -> dict[str, object]:
+    return {
+        "name": host["name"],
+        "node name": host["node_name"],
+        "kind": host["kind"],
+        "state": words.host_state(host),
+        "disabled reason": host["disabled_reason"],
+        "free": words.free_of_total(host["free"], host["total"]),
+        "claims": host["claims"],
+        "zone": host["availability_zone"],
+        "aggregates": host["aggregates"],
+        "traits": host["traits"],
+        "agent": host["agent"],
+        "reported": words.duration(host["report_age"]),
+    }
+
+
+def _capabilities(host: Host) -> list[list[object]]:
+    # Spelled as an extra spec would match them: True, not yes.
+    found = sorted(host.get("capabilities", {}).items())
+    return [[key, str(v) if isinstance(v, int | float) else v] for key, v in found]

@@ -1,0 +1,161 @@
+"""Placing, and asking about it: ``select``, ``explain``, ``capacity`` and ``why``."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from scheduler.cli import arguments, base, explanations, output, request, words
+from scheduler.cli.base import Args, Parser
+from scheduler.cli.output import Block, Table
+from scheduler.model.errors import NotFound
+from scheduler.model.text import quoted
+from scheduler.rpc import results
+
+
+class Select(base.Listing):
+    """Claim hosts for servers or volumes: for all of them, or for none.
+
+    The claims lapse unless 'billet claim confirm' or an agent's report confirms them.
+    """
+
+    epilog = "example: billet select --volume 100 --spec storage_protocol=FC --count 3"
+
+    def add_arguments(self, parser: Parser) -> None:
+        request.add_arguments(parser)
+        parser.add_argument(
+            "--alternates", metavar="N", type=arguments.natural, help="name N next-best hosts"
+        )
+        parser.add_argument(
+            "--ttl", metavar="SECONDS", type=arguments.whole, help="time until the claims lapse"
+        )
+        parser.add_argument("--owner", help="a label for the claims")
+
+    def take_action(self, args: Args) -> list[results.Selection]:
+        wanted = request.build(
+            args, question=False, alternates=args.alternates, ttl=args.ttl, owner=args.owner
+        )
+        return self.client.select_destinations(wanted)
+
+    def present(self, selections: list[results.Selection], args: Args) -> Iterator[Block]:
+        yield selection_table(selections, args)
+
+
+class Explain(base.ClientCommand):
+    """Say whether a request would be placed, where, and why. Claims nothing."""
+
+    def add_arguments(self, parser: Parser) -> None:
+        request.add_arguments(parser)
+        parser.add_argument("--host", help="give every reason for which this host is refused")
+
+    def take_action(self, args: Args) -> results.Explanation | results.HostExplanation:
+        wanted = request.build(args)
+        if args.host is None:
+            return self.client.explain(wanted)
+        return self.client.explain_host(wanted, args.host)
+
+    def present(self, result: Any, args: Args) -> Iterator[Block]:
+        if args.host is not None:
+            yield from _verdicts(result)
+        elif args.format == "value":
+            yield output.record({key: result[key] for key in ("feasible", "code", "message")})
+        else:
+            yield _outcome("Fits" if result["feasible"] else "Does not fit", result)
+            yield from explanations.items(result["items"])
+
+
+class Capacity(base.Listing):
+    """Count how many more copies of a request fit, in all and by zone or rack."""
+
+    timeout = 60
+
+    def add_arguments(self, parser: Parser) -> None:
+        request.add_arguments(parser)
+        parser.add_argument("--by", metavar="LEVEL", help="zone, or a level such as rack")
+
+    def take_action(self, args: Args) -> results.Capacity:
+        wanted = request.build(args)
+        return self.client.get_capacity(wanted, args.by)
+
+    def present(self, found: results.Capacity, args: Args) -> Iterator[Block]:
+        if args.by is not None:
+            rows = [[each["name"], each["count"], each["exact"]] for each in found["domains"]]
+            yield Table([args.by, "count", "exact"], rows)
+            yield ""
+        elif args.format != "table" or args.column:
+            yield Table(["count", "exact"], [[found["count"], found["exact"]]])
+        least = "" if found["exact"] else "at least "
+        yield f"Room for {least}{found['count']} more{' in all' if args.by else ''}."
+
+
+class Why(base.ClientCommand):
+    """Show the recorded decision about a consumer, whether it was placed or refused."""
+
+    def add_arguments(self, parser: Parser) -> None:
+        parser.add_argument("consumer", metavar="CONSUMER")
+        parser.add_argument(
+            "--limit",
+            metavar="N",
+            type=arguments.whole,
+            default=1,
+            help="how many decisions to show, newest first (default: 1)",
+        )
+
+    def take_action(self, args: Args) -> list[results.Decision]:
+        decisions = self.client.get_decisions(args.consumer, args.limit)
+        if not decisions:
+            raise NotFound(f"no decision about {quoted(args.consumer)} is on record")
+        return decisions
+
+    def present(self, decisions: list[results.Decision], args: Args) -> Iterator[Block]:
+        for number, decision in enumerate(decisions):
+            if number:
+                yield from ["", "-" * 40, ""]
+            yield output.record(
+                {
+                    "consumer": decision["consumer"],
+                    "outcome": _outcome("Placed" if decision["placed"] else "Refused", decision),
+                    "request": _summary(decision["request"], decision["consumer"]),
+                    "time": decision["time"],
+                    "method": decision["method"],
+                    "scheduler": decision["scheduler"],
+                    "request id": decision["request_id"],
+                }
+            )
+            if args.format == "table":
+                yield from explanations.items([decision])
+
+
+def selection_table(selections: Sequence[results.Selection], args: Args) -> Table:
+    table = Table(
+        ["consumer", "host", "kind", "alternates"],
+        [[s["consumer"], s["host"], s["kind"], s["alternates"]] for s in selections],
+    )
+    if args.column or any(selection["alternates"] for selection in selections):
+        return table
+    return table.pick(table.columns[:-1])
+
+
+def _outcome(verdict: str, result: Any) -> str:
+    code = f" ({result['code']})" if result["code"] else ""
+    return f"{verdict}{code}: {result['message']}"
+
+
+def _verdicts(result: results.HostExplanation) -> Iterator[Block]:
+    for number, item in enumerate(result["items"], 1):
+        label = f"Item {number}: " if len(result["items"]) > 1 else ""
+        if number > 1:
+            yield ""
+        verdict = "passes every filter." if item["passes"] else "is refused:"
+        yield f"{label}{result['host']} {verdict}"
+        if item["reasons"]:
+            yield Table(["filter", "reason"], [[r["filter"], r["reason"]] for r in item["reasons"]])
+
+
+def _summary(asked: dict[str, Any], consumer: str) -> str:
+    """The part of a recorded request that was about one consumer, on one line."""
+    entries = asked.get("items") or [{}]
+    item = next((i for i in entries if consumer in i.get("consumers", ())), entries[0])
+    parts = [f"{item['kind']}, {words.amounts(item['resources'])}"] if "kind" in item else []
+    said = ("items", "kind", "resources", "consumers")
+    rest = {**asked, **item}
+    parts += [f"{key} {output.cell(v)}" for key, v in rest.items() if v and key not in said]
+    return "; ".join(parts)

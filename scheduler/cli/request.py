@@ -1,0 +1,134 @@
+"""A placement request, from a command's flags or from a file."""
+
+import secrets
+from typing import Any
+
+import os_resource_classes
+
+from scheduler import files
+from scheduler.cli import arguments
+from scheduler.cli.base import Args, Parser
+from scheduler.files.source import fault
+from scheduler.model import limits
+from scheduler.model.errors import BadInput, InvalidRequest
+from scheduler.model.request import parse_request
+
+Document = dict[str, Any]
+
+_HINTS = [
+    ("--force-host", "force_hosts", "HOST", "choose only among these; filters still apply"),
+    ("--ignore-host", "ignore_hosts", "HOST", "do not choose this host"),
+    ("--same-host", "same_host", "CONSUMER", "share a host with one of these"),
+    ("--different-host", "different_host", "CONSUMER", "share a host with none of these"),
+]
+# Flags that describe the one item, and so mean nothing beside a file, which has its own.
+_ITEM_FLAGS = ["consumer", "count", "spec", "trait", "forbid-trait", "image", "zone", "project"]
+_ITEM_FLAGS += [flag.removeprefix("--") for flag, *_ in _HINTS]
+
+
+def add_resources(parser: Parser, file_help: str) -> None:
+    """Add the choice between a file and the three kinds of consumer."""
+    what = parser.add_mutually_exclusive_group(required=True)
+    what.add_argument("file", metavar="FILE", nargs="?", help=file_help)
+    what.add_argument("--volume", metavar="GB", type=arguments.whole, help="a volume of this size")
+    what.add_argument("--baremetal", metavar="CLASS", help="a node of this class, such as gold")
+    what.add_argument(
+        "--compute",
+        metavar="CLASS=N,...",
+        type=arguments.amounts,
+        action="extend",
+        help="a virtual machine, such as VCPU=4,MEMORY_MB=8192",
+    )
+
+
+def add_arguments(parser: Parser) -> None:
+    """Add the flags from which ``build`` makes a request."""
+    add_resources(parser, "a request in JSON or YAML, or - for standard input")
+    group = parser.add_argument_group("the request (all but --count and --project may be repeated)")
+
+    def many(flag: str, metavar: str, text: str, **options: Any) -> None:
+        group.add_argument(flag, metavar=metavar, help=text, action="append", **options)
+
+    group.add_argument("--count", metavar="N", type=arguments.whole, help="how many (default: 1)")
+    many("--consumer", "ID", "an id for each (default: made up)")
+    many("--group", "NAME", "join this group")
+    many("--spec", "KEY=VALUE", "an extra spec, such as storage_protocol=FC", type=arguments.pair)
+    many("--trait", "TRAIT", "require this trait")
+    many("--forbid-trait", "TRAIT", "refuse hosts with this trait")
+    many("--image", "KEY=VALUE", "an image property", type=arguments.pair)
+    many("--zone", "ZONE", "an availability zone to choose from")
+    group.add_argument("--project", metavar="ID", help="the tenant")
+    for flag, _, metavar, text in _HINTS:
+        many(flag, metavar, text)
+
+
+def build(args: Args, question: bool = True, **overrides: object) -> Document:
+    """The request that the arguments describe, checked before it is sent."""
+    request = _from_flags(args) if args.file is None else _from_file(args)
+    request |= {key: value for key, value in overrides.items() if value is not None}
+    parse_request(request, question=question)
+    for item in request["items"] if args.group else ():
+        item["groups"] = list(dict.fromkeys([*(item.get("groups") or ()), *args.group]))
+    return request
+
+
+def resources(args: Args) -> tuple[str, dict[str, int]]:
+    """The kind and the resources that ``--volume``, ``--baremetal`` or ``--compute`` ask for."""
+    if args.volume is not None:
+        return "volume", {"DISK_GB": args.volume}
+    if args.baremetal is not None:
+        return "baremetal", {node_class(args.baremetal): 1}
+    return "compute", arguments.mapping(args.compute, "--compute")
+
+
+def node_class(name: str) -> str:
+    """``gold`` and ``CUSTOM_GOLD`` are both ``CUSTOM_GOLD``."""
+    if name.upper().startswith("CUSTOM_"):
+        return name.upper()
+    return str(os_resource_classes.normalize_name(name))
+
+
+def refuse_beside_file(args: Args, flags: list[str]) -> None:
+    """Refuse flags that a file would leave without effect."""
+    for flag in flags:
+        if getattr(args, flag.replace("-", "_")) is not None:
+            raise BadInput(f"--{flag} cannot be used with a file; put it in the file")
+
+
+def _from_file(args: Args) -> Document:
+    refuse_beside_file(args, _ITEM_FLAGS)
+    request: Document = files.read_document(args.file)
+    try:
+        parse_request(request, question=True)
+    except InvalidRequest as error:
+        raise fault(args.file, str(error)) from None
+    return request
+
+
+def _from_flags(args: Args) -> Document:
+    kind, amounts = resources(args)
+    hints = {key: getattr(args, flag[2:].replace("-", "_")) for flag, key, *_ in _HINTS}
+    item = {
+        "consumers": _consumers(args, kind),
+        "kind": kind,
+        "resources": amounts,
+        "traits": [*(args.trait or ()), *(f"!{trait}" for trait in args.forbid_trait or ())],
+        "extra_specs": arguments.mapping(args.spec, "--spec"),
+        "image": arguments.mapping(args.image, "--image"),
+        "availability_zone": args.zone,
+        "project_id": args.project,
+        "hints": {key: names for key, names in hints.items() if names},
+    }
+    return {"items": [{key: v for key, v in item.items() if v not in (None, [], {})}]}
+
+
+def _consumers(args: Args, kind: str) -> list[str]:
+    if args.consumer:
+        if args.count not in (None, len(args.consumer)):
+            raise BadInput(f"--count is {args.count}, but --consumer names {len(args.consumer)}")
+        return list(args.consumer)
+    count = args.count or 1
+    if count > limits.CONSUMERS_PER_REQUEST:
+        raise BadInput(f"--count must be at most {limits.CONSUMERS_PER_REQUEST}")
+    stem = f"{'volume' if kind == 'volume' else 'server'}-{secrets.token_hex(5)}"
+    return [stem] if count == 1 else [f"{stem}-{n}" for n in range(1, count + 1)]

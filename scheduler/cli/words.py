@@ -1,0 +1,48 @@
+"""Figures and states, as an operator reads them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+_UNITS = {"DISK_GB": "GB", "MEMORY_MB": "MB"}
+
+
+def duration(seconds: float | None) -> str | None:
+    """``8s``, ``5m``, ``3h``, ``12d``."""
+    if seconds is None:
+        return None
+    for unit, size in [("d", 86400), ("h", 3600), ("m", 60)]:
+        if seconds >= 2 * size:
+            return f"{seconds // size:.0f}{unit}"
+    return f"{max(seconds, 0):.0f}s"
+
+
+def number(amount: float | None) -> str:
+    """An amount of a resource. Rounded down, so that what is shown as free does fit."""
+    return "?" if amount is None else f"{amount // 1:.0f}"
+
+
+def unit(resource_class: str) -> str:
+    return _UNITS.get(resource_class, resource_class)
+
+
+def amounts(resources: Mapping[str, float | None]) -> str:
+    """``100 GB``, ``4 VCPU, 8192 MB``."""
+    return ", ".join(f"{number(amount)} {unit(name)}" for name, amount in resources.items())
+
+
+def free_of_total(free: Mapping[str, float | None], total: Mapping[str, float | None]) -> str:
+    """``410/500 GB``."""
+    return ", ".join(f"{number(free.get(n))}/{number(total[n])} {unit(n)}" for n in total)
+
+
+def host_state(host: Mapping[str, Any]) -> str:
+    """``up``, ``down`` or ``retired``; and ``disabled``, which hides none of the last two."""
+    if host["enabled"]:
+        return str(host["status"])
+    return "disabled" if host["up"] else f"{host['status']},disabled"
+
+
+def some(names: Sequence[str], most: int = 5) -> str:
+    """``a, b, c and 12 more``."""
+    rest = len(names) - most
+    return ", ".join(names[:most]) + (f" and {rest} more" if rest > 0 else "")
