@@ -5,7 +5,7 @@ import io
 import itertools
 import re
 from collections.abc import Collection, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from scheduler.files.source import Path, fault, read_text, suffix
 from scheduler.model.text import counted, quoted
@@ -98,7 +98,7 @@ def _find_header(text: str, known: dict[str, str]) -> _Header | None:
     return best
 
 
-def _reader(lines: Iterator[str], delimiter: str, strict: bool) -> "csv._reader":
+def _reader(lines: Iterator[str], delimiter: str, strict: bool) -> Any:
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ", strict=strict)
 
 

@@ -1,0 +1,15 @@
+"""The billet-baremetal-agent daemon."""
+
+import sys
+
+from scheduler import concurrency
+
+
+def main() -> int:
+    concurrency.start()  # Before anything that it may patch is imported.
+    from baremetal_agent import options, service
+    from scheduler import launch
+
+    return launch.run(
+        "billet-baremetal-agent", sys.argv[1:], options.register_opts, service.BaremetalAgent
+    )

@@ -1,0 +1,130 @@
+"""Nodes from a YAML, JSON or CSV file, hand-written or saved from Ironic's command line client."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from oslo_config import cfg
+
+from baremetal_agent.sources import NodeSource
+from scheduler import concurrency, files
+from scheduler.agent import fields
+from scheduler.agent.options import located, required
+from scheduler.files.source import fault
+from scheduler.model.text import printable, quoted
+
+LOG = logging.getLogger(__name__)
+
+OPTS = [
+    cfg.StrOpt(
+        "nodes_file",
+        help="For the file source: a YAML, JSON or CSV file of nodes, reread for each report. "
+        "A relative path starts from the configuration file's directory.",
+    ),
+]
+
+
+def _state(value: Any) -> str:
+    return fields.text(value).lower()
+
+
+def _instance(value: Any) -> str | None:
+    instance = fields.text(value)
+    return None if instance.lower() in ("none", "null") else instance
+
+
+# All else is dropped: an export's driver_info holds the address and user of each node's BMC.
+_READERS: dict[str, Callable[[Any], Any]] = {
+    "uuid": fields.text,
+    "name": fields.text,
+    "resource_class": fields.text,
+    "traits": fields.names,
+    "provision_state": _state,
+    "power_state": _state,
+    "maintenance": fields.flag,
+    "instance_uuid": _instance,
+    "properties": fields.mapping,
+    "consumers": fields.names,
+}
+# Older clients head their columns with labels, of which only this one is not the field's name.
+_SPELLINGS = {**{field: field for field in _READERS}, "provisioning_state": "provision_state"}
+_FAULTS_LOGGED = 10
+
+
+class FileSource(NodeSource):
+    @classmethod
+    def register_opts(cls, conf: cfg.ConfigOpts) -> None:
+        conf.register_opts(OPTS, "baremetal")
+
+    def __init__(self, conf: cfg.ConfigOpts) -> None:
+        super().__init__(conf)
+        path = required(conf, "baremetal", "nodes_file")
+        self._path = located(conf, "baremetal", "nodes_file", path)
+        self._faults: list[str] = []
+
+    def get_nodes(self) -> list[dict[str, Any]]:
+        nodes, faults = concurrency.run_native(lambda: read_nodes(self._path))
+        if faults != self._faults:
+            self._faults = faults
+            for problem in faults[:_FAULTS_LOGGED]:
+                LOG.warning("%s", printable(f"{self._path}, {problem}"))
+        return nodes
+
+
+def read_nodes(path: str) -> tuple[list[dict[str, Any]], list[str]]:
+    """Return a file's nodes, and what is wrong with single ones.
+
+    A bad value is sent as it stands, so that the scheduler leaves out that node alone and lists it
+    as rejected. A fault in the file's shape raises ``BadInput``.
+    """
+    nodes, faults = [], []
+    classed = False
+    for where, entry in _entries(path):
+        try:
+            if not isinstance(entry, dict):
+                raise ValueError(f"expected a mapping of a node's fields, not {quoted(entry)}")
+            entry = fields.respell(entry, _SPELLINGS)
+            fields.check_spelling(entry, _READERS)
+        except ValueError as error:
+            raise fault(path, f"{where}: {error}") from None
+        classed = classed or "resource_class" in entry
+        node, problems = _node(entry)
+        nodes.append(node)
+        faults += [f"{where}: {problem}" for problem in problems]
+    if nodes and not classed:
+        raise fault(path, "no node has a resource_class; if this is an export, use --long")
+    return nodes, faults
+
+
+def _entries(path: str) -> list[tuple[str, Any]]:
+    if files.is_table(path):
+        return [(f"line {line}", row) for line, row in files.read_table(path, _SPELLINGS)]
+    document = files.read_document(path)
+    if isinstance(document, dict):
+        lists = [value for key, value in document.items() if files.normalise_header(key) == "nodes"]
+        document = lists[0] if len(lists) == 1 else None
+    if not isinstance(document, list):
+        raise fault(path, "expected a list of nodes, alone or under the key nodes")
+    return [(f"node {number}", entry) for number, entry in enumerate(document, 1)]
+
+
+def _node(entry: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    node: dict[str, Any] = {}
+    problems = []
+    for field, read in _READERS.items():
+        value = entry.get(field)
+        if value is None or (isinstance(value, str) and not value.strip()):
+            # An empty instance_uuid says that nothing lives there. An absent one says nothing.
+            if field == "instance_uuid" and field in entry:
+                node[field] = None
+            continue
+        try:
+            node[field] = read(value)
+        except ValueError as error:
+            node[field] = value
+            problems.append(f"{field} {error}, not {quoted(value)}")
+    if "uuid" not in node and "name" not in node:
+        problems.append("a node needs a uuid or a name")
+    if "resource_class" not in node:
+        problems.append("a node needs a resource_class")
+    return node, problems

@@ -1,0 +1,105 @@
+"""An agent as a service: its reporters, and their link to the broker."""
+
+import logging
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import oslo_messaging
+from oslo_config import cfg
+from oslo_service import service
+
+from scheduler.agent.feed import Feed
+from scheduler.agent.reporter import Reporter
+from scheduler.conf_check import safe_message
+from scheduler.model.errors import Unavailable
+from scheduler.rpc import api
+from scheduler.rpc import transport as rpc_transport
+
+LOG = logging.getLogger(__name__)
+
+# How long start() and stop() wait for a broker that may be away.
+_BROKER_SECONDS = 3
+
+
+class Agent(service.ServiceBase):  # type: ignore[misc]
+    """Reports each feed every ``report_interval``, and whenever a scheduler asks."""
+
+    def __init__(self, conf: cfg.ConfigOpts, feeds: Sequence[Feed], transport: Any = None) -> None:
+        self._conf = conf
+        self._owns_transport = transport is None
+        self._transport = transport or rpc_transport.connect(conf)
+        self._client = oslo_messaging.get_rpc_client(
+            self._transport,
+            oslo_messaging.Target(api.EXCHANGE, api.SCHEDULER_TOPIC, version="1.0", fanout=True),
+            # A report that waited for the broker would be taken for news when it arrived.
+            retry=0,
+        )
+        self._reporters = [
+            Reporter(feed, self._cast, lambda: conf.report_interval) for feed in feeds
+        ]
+        self._listener = threading.Thread(target=self._listen, name="listen", daemon=True)
+        self._listening = threading.Event()
+        self._stopped = threading.Event()
+
+    def start(self) -> None:
+        # Listen first, or a scheduler that starts just now would miss both report and answer.
+        self._listener.start()
+        self._listening.wait(_BROKER_SECONDS)
+        for reporter in self._reporters:
+            reporter.start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        for reporter in self._reporters:
+            reporter.stop()
+        if self._listening.is_set():
+            self._listener.join(_BROKER_SECONDS)
+
+    def wait(self) -> None:
+        self._stopped.wait()
+
+    def reset(self) -> None:
+        """Report at once, which also puts a new ``report_interval`` into effect."""
+        self.report_now()
+
+    def report_now(self) -> None:
+        for reporter in self._reporters:
+            reporter.report_now()
+
+    def _cast(self, arguments: dict[str, Any]) -> None:
+        try:
+            self._client.cast({}, "update_service_capabilities", **arguments)
+        except Exception as error:  # Connecting raises kombu's and amqp's own classes.
+            raise Unavailable(f"the broker did not take it: {safe_message(error)}") from None
+
+    def _listen(self) -> None:
+        target = oslo_messaging.Target(api.EXCHANGE, api.AGENT_TOPIC, server=self._conf.host)
+        while not self._stopped.is_set():
+            server = oslo_messaging.get_rpc_server(
+                self._transport, target, [_Endpoint(self)], serializer=rpc_transport.RequestIds()
+            )
+            try:
+                server.start()  # Waits for an absent broker, but raises if one refuses.
+            except Exception as error:
+                reason = safe_message(error)
+            else:
+                self._listening.set()
+                self._stopped.wait()
+                server.stop()
+                server.wait()
+                break
+            LOG.error("Cannot listen for schedulers: %s", reason)
+            self._stopped.wait(self._conf.report_interval)
+        if self._owns_transport:
+            self._transport.cleanup()
+
+
+class _Endpoint:
+    target = oslo_messaging.Target(version=api.AGENT_VERSION)
+
+    def __init__(self, agent: Agent) -> None:
+        self._agent = agent
+
+    def publish_service_capabilities(self, context: Any) -> None:
+        self._agent.report_now()
