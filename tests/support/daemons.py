@@ -92,6 +92,27 @@ class Deployment:
         running = [daemon for daemon in self.daemons if daemon.running]
         return wait_until(condition, what, watching=running, **options)
 
+    def wait_until_ready(self, client, hosts):
+        """Wait until the scheduler that a bare client calls is ready, with so many hosts up."""
+        # A call made before the scheduler has declared its queue is lost, so try again soon.
+        client = client.prepare(version="1.1", timeout=2)
+
+        def ready():
+            status = client.call({}, "get_status")
+            return status["ready"] and sum(n["up"] for n in status["hosts"].values()) == hosts
+
+        what = f"a scheduler to be ready with {hosts} hosts"
+        self.wait_until(ready, what, ignoring=oslo_messaging.MessagingException)
+
+    def ask_to_report(self, agent):
+        """Ask one agent for a report, and so wait until it is listening."""
+        client = self.bare_client(agent.name, timeout=2, topic="billet-agent", version="1.2")
+        self.wait_until(
+            lambda: client.call({}, "publish_service_capabilities") is None,
+            f"{agent.name} to answer",
+            ignoring=oslo_messaging.MessagingTimeout,
+        )
+
     def _start(self, name, command, samples, options):
         samples = [ETC / sample for sample in ["billet.conf", *samples]]
         options = _merged(self._options, options)
