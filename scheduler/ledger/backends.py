@@ -58,9 +58,11 @@ class Backend:
     begin_write: ClassVar[tuple[str, ...]]  # each statement sees all that has committed
     # Waits until nobody else is changing the schema, and selects 1 if so.
     schema_lock: ClassVar[str] = "SELECT 1"
+    schema_unlock: ClassVar[str | None] = None  # if that lock outlasts the transaction
 
     def __init__(self, url: sa.URL, timeouts: Timeouts) -> None:
         self.url = url.set(drivername=self.driver)
+        self.in_memory = not url.database
         self.timeouts = timeouts
         self.session_setup = self._session_setup()
         self.engine = sa.create_engine(
@@ -144,6 +146,7 @@ class MariaDB(Backend):
     )
     begin_write = ("START TRANSACTION",)
     schema_lock = "SELECT get_lock(md5(concat('billet ', database())), @@lock_wait_timeout)"
+    schema_unlock = "SELECT release_lock(md5(concat('billet ', database())))"
 
     def classify(self, error: BaseException) -> Fault:
         code = error.args[0] if error.args else None
@@ -195,7 +198,7 @@ class PostgreSQL(Backend):
     def _engine_options(self) -> dict[str, Any]:
         from psycopg2 import extensions
 
-        class Connection(extensions.connection):
+        class Connection(extensions.connection):  # type: ignore[misc]
             answer_timeout = self.timeouts.answer
 
         extensions.set_wait_callback(_wait_for_postgresql)

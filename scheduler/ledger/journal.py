@@ -191,7 +191,7 @@ def _head(source: Link | Transaction, statement: sa.Executable) -> Any:
     if not found:
         raise Unavailable("The ledger's head is missing. Restore the ledger from a backup.")
     if found[0].oldest_format > FORMAT:
-        raise Unavailable(schema.too_new(found[0].oldest_format))
+        raise Unavailable(schema.too_new("The ledger", found[0].oldest_format))
     return found[0]
 
 

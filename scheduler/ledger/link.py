@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 
 from scheduler.ledger.backends import Backend, Fault
-from scheduler.model.errors import BadInput, Unavailable
+from scheduler.model.errors import Unavailable
 
 T = TypeVar("T")
 Parameters = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
@@ -86,14 +86,15 @@ class Link:
             self._disconnect()
 
     def failure(self, error: sa.exc.DBAPIError, started: float) -> Unavailable:
-        """Translate a driver's error, and give up the connection if it is lost."""
+        """Translate a driver's error, and give up the connection if it may be to blame."""
         cause = error.orig or error
         fault = self.backend.classify(cause)
         self._last_reason = self.backend.explain(cause)
-        if error.connection_invalidated:
+        if error.connection_invalidated and fault is Fault.OTHER:
+            fault = Fault.LOST
+        # After a failover the old server may go on answering, read-only, on this connection.
+        if fault not in (Fault.BUSY, Fault.RACE) and not self.backend.in_memory:
             self._disconnect()
-            if fault is Fault.OTHER:
-                fault = Fault.LOST
         if time.monotonic() - started >= self.backend.timeouts.lock:
             self._resting_until = time.monotonic() + REST_SECONDS
         return self._unavailable(self._last_reason, fault)
@@ -118,6 +119,8 @@ class Link:
 
     def _start(self, first: Callable[[sa.Connection], T]) -> T:
         """Run a call's first statement, which is always safe to repeat."""
+        if self._connection is not None and self._connection.invalidated:
+            self._disconnect()  # its last statement was interrupted
         started = time.monotonic()
         while True:
             reused = self._connection is not None
@@ -127,10 +130,7 @@ class Link:
                 failure = self.failure(error, started)
             fault = fault_of(failure)
             waited = time.monotonic() - started
-            if fault is Fault.BUSY:
-                self._roll_back()
-            else:
-                self._disconnect()
+            self._roll_back()
             stale = reused and fault is Fault.LOST
             if waited >= self.backend.timeouts.lock or not (stale or fault is Fault.BUSY):
                 raise failure
@@ -139,8 +139,11 @@ class Link:
     def _connect(self) -> sa.Connection:
         try:
             connection = self.backend.engine.connect()
-        except (TypeError, ValueError, OSError) as error:  # the driver's verdict on its arguments
-            raise BadInput(f"[database] connection: {self.backend.explain(error)}") from None
+        except sa.exc.DBAPIError:
+            raise
+        except Exception as error:  # an unknown parameter, a missing certificate
+            reason = f"{self.backend.explain(error)} (see [database] connection)"
+            raise self._unavailable(reason, Fault.SETUP) from None
         try:
             for statement in self.backend.session_setup:
                 connection.exec_driver_sql(statement)

@@ -81,19 +81,18 @@ def connected(backend: Backend, *, create: bool) -> Iterator[Link]:
         raise
 
 
-def require_usable(link: Link, *, create: bool) -> schema.Version:
-    """See that this release can use the ledger. ``create`` also migrates a SQLite file."""
-    name, is_file = link.backend.name, isinstance(link.backend, SQLite)
+def require_usable(link: Link, *, create: bool, migrate: bool = False) -> schema.Version:
+    """See that this release can use the ledger, after creating or migrating it if allowed."""
+    name = link.backend.name
     found = schema.version(link)
     if found is None and not create:
         raise BadInput(f"There is no ledger at {name}.")
-    if is_file:
+    if isinstance(link.backend, SQLite):
         sqlite_file.check(link)
-    if found is None or (found.format < tables.FORMAT and is_file and create):
-        with contextlib.closing(Link(link.backend)) as own:  # MariaDB's lock ends with the session
-            found = schema.sync(own)
+    if found is None or (migrate and found.format < tables.FORMAT):
+        found = schema.sync(link)
     if found.oldest_format > tables.FORMAT:
-        raise BadInput(schema.too_new(found.oldest_format))
+        raise BadInput(schema.too_new("The ledger", found.oldest_format))
     if found.format < tables.FORMAT:
         raise BadInput(
             f"The ledger at {name} has format {found.format}, and this release needs"
@@ -104,7 +103,8 @@ def require_usable(link: Link, *, create: bool) -> schema.Version:
 
 def _open(backend: Backend) -> Ledger:
     with connected(backend, create=True) as link:
-        found = require_usable(link, create=True)
+        # On a server, older schedulers may still be at work: the operator chooses when to migrate.
+        found = require_usable(link, create=True, migrate=isinstance(backend, SQLite))
     return Ledger(found.ledger_id, Link(backend), Link(backend))
 
 

@@ -1,6 +1,9 @@
 """What a database holds, and bringing it to this release's format."""
 
+import contextlib
+import threading
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +17,7 @@ from scheduler.model.errors import BadInput, Unavailable
 from scheduler.model.text import quoted
 
 MIGRATIONS = Path(__file__).with_name("migrations")
+_ALEMBIC = threading.Lock()  # it keeps the running migration in a global
 
 
 class Version(NamedTuple):
@@ -23,50 +27,47 @@ class Version(NamedTuple):
     number: int
 
 
-def too_new(oldest_format: int) -> str:
+READ_VERSION = sa.select(*(head.c[field] for field in Version._fields))
+
+
+def too_new(what: str, oldest_format: int) -> str:
     return (
-        f"The ledger needs a release with format {oldest_format} or later, and this one has"
+        f"{what} needs a release with format {oldest_format} or later, and this one has"
         f" format {FORMAT}. Upgrade Billet."
     )
 
 
 def version(link: Link) -> Version | None:
     """What the ledger says of itself, or None if the database is yet to be given one."""
-    with link.transaction(write=False) as transaction:
+    with _schema_locked(link) as transaction:
         return _version(transaction, link.backend.name)
 
 
 def sync(link: Link) -> Version:
     """Create the ledger or migrate it, even if others try at once. A newer one is left alone."""
-    name = link.backend.name
-    with link.transaction(write=True) as transaction:
-        if transaction.query(sa.text(link.backend.schema_lock))[0][0] != 1:
-            raise Unavailable(f"Another process is changing the schema of the ledger at {name}.")
-        before = _version(transaction, name)
-        if before is None or before.format < FORMAT:
-            transaction.run(upgrade)
-            if before is None:
-                add_head(transaction)
-            else:
-                transaction.execute(
-                    head.update().values(format=FORMAT, oldest_format=OLDEST_FORMAT)
-                )
-        after = _version(transaction, name)
-        transaction.commit()
-    assert after is not None
-    return after
-
-
-def upgrade(connection: sa.Connection) -> None:
     # Most starts have nothing to migrate, and Alembic is slow to import.
     from alembic import command, config, util
 
-    settings = config.Config(attributes={"connection": connection})
-    settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-    try:
-        command.upgrade(settings, "head")
-    except util.CommandError as error:
-        raise BadInput(f"The ledger cannot be migrated: {error}") from None
+    def upgrade(connection: sa.Connection) -> None:
+        settings = config.Config(attributes={"connection": connection})
+        settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+        try:
+            command.upgrade(settings, "head")
+        except util.CommandError as error:
+            raise BadInput(f"The ledger cannot be migrated: {error}") from None
+
+    with _ALEMBIC, _schema_locked(link) as transaction:
+        before = _version(transaction, link.backend.name)
+        if before is None:
+            transaction.run(upgrade)
+            add_head(transaction)
+        elif before.format < FORMAT:
+            transaction.run(upgrade)
+            transaction.execute(head.update().values(format=FORMAT, oldest_format=OLDEST_FORMAT))
+        after = _version(transaction, link.backend.name)
+        transaction.commit()
+    assert after is not None
+    return after
 
 
 def add_head(transaction: Transaction) -> str:
@@ -82,11 +83,22 @@ def has_records(transaction: Transaction, table: sa.Table) -> bool:
     return bool(transaction.query(sa.select(sa.literal(1)).select_from(table).limit(1)))
 
 
+@contextlib.contextmanager
+def _schema_locked(link: Link) -> Iterator[Transaction]:
+    """Even a reader needs this: on MariaDB, a ledger that is half made would look damaged."""
+    backend = link.backend
+    with link.transaction(write=True) as transaction:
+        if transaction.query(sa.text(backend.schema_lock))[0][0] != 1:
+            raise Unavailable(f"Another process is migrating the ledger at {backend.name}.")
+        yield transaction
+    if backend.schema_unlock:  # after an error, closing the link does it
+        link.query(sa.text(backend.schema_unlock))
+
+
 def _version(transaction: Transaction, name: str) -> Version | None:
     present = set(transaction.run(lambda connection: sa.inspect(connection).get_table_names()))
     ours = [table for table in tables.metadata.sorted_tables if table.name in present]
-    columns = sa.select(*(head.c[field] for field in Version._fields))
-    if head.name in present and (heads := transaction.query(columns)):
+    if head.name in present and (heads := transaction.query(READ_VERSION)):
         found = Version(*heads[0])
         missing = sorted(tables.metadata.tables.keys() - present)
         if missing and found.oldest_format <= FORMAT <= found.format:

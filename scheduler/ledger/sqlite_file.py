@@ -13,7 +13,7 @@ from scheduler.ledger.link import Link
 from scheduler.model.errors import BadInput
 from scheduler.model.text import printable
 
-_SMALLEST_PAGE = 512
+_PAGE_BYTES = 4096
 
 
 def prepare(backend: SQLite, *, create: bool) -> None:
@@ -42,7 +42,7 @@ def prepare(backend: SQLite, *, create: bool) -> None:
         ) from None
     if not size:
         raise _damaged(backend, "is empty")
-    if size % _SMALLEST_PAGE:
+    if size % _PAGE_BYTES:  # SQLite would fill the last page with zeros
         raise _damaged(backend, "is cut short, or is not a SQLite file")
     if not os.access(path, os.R_OK | os.W_OK):
         raise BadInput(f"This user may not read and write the ledger at {backend.name}.")

@@ -1,0 +1,138 @@
+"""billet db: the commands that go to the ledger's database, not to a scheduler."""
+
+import contextlib
+import os
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, BinaryIO, get_args
+
+from scheduler.cli.base import Args, Command, Parser
+from scheduler.ledger import archive, opening, schema, transfer
+from scheduler.ledger.link import Link
+from scheduler.ledger.tables import FORMAT
+from scheduler.model.errors import BadInput
+from scheduler.model.journal import Table
+
+
+class _DatabaseCommand(Command):
+    doing = "Waiting for the database"
+
+    def connected(self, *, create: bool) -> contextlib.AbstractContextManager[Link]:
+        opening.register_opts(self.app.conf)
+        return opening.connected(opening.configured(self.app.conf), create=create)
+
+
+class Sync(_DatabaseCommand):
+    """Create the ledger, or bring it to this release's format."""
+
+    def take_action(self, args: Args) -> dict[str, Any]:
+        with self.connected(create=True) as link:
+            return _described(link, opening.require_usable(link, create=True, migrate=True))
+
+
+class Version(_DatabaseCommand):
+    """Show the ledger's format, and whether this release can use it."""
+
+    def take_action(self, args: Args) -> dict[str, Any]:
+        with self.connected(create=False) as link:
+            version = schema.version(link)
+            if version is None:
+                raise BadInput(f"There is no ledger at {link.backend.name}.")
+            return _described(link, version)
+
+
+class Export(_DatabaseCommand):
+    """Write the ledger to a file, as a backup or to move it. Schedulers may keep running."""
+
+    doing = "Exporting"
+
+    def add_arguments(self, parser: Parser) -> None:
+        parser.add_argument(
+            "file", metavar="FILE", help="a new file or an earlier export; - for standard output"
+        )
+
+    def take_action(self, args: Args) -> dict[str, int]:
+        with self.connected(create=False) as link:
+            opening.require_usable(link, create=False)
+            if args.file == "-":
+                return _counted(transfer.export(link, sys.stdout.buffer))
+            with _naming(args.file), _replacing(args.file) as out:
+                return _counted(transfer.export(link, out))
+
+    def render(self, result: Any, args: Args) -> str:
+        return "" if args.file == "-" else super().render(result, args)
+
+
+class Import(_DatabaseCommand):
+    """Fill a new or empty ledger from an export: all of it, or nothing."""
+
+    doing = "Importing"
+
+    def add_arguments(self, parser: Parser) -> None:
+        parser.add_argument("file", metavar="FILE", help="from db export; - for standard input")
+
+    def take_action(self, args: Args) -> dict[str, int]:
+        if args.file == "-":
+            content = transfer.Content(sys.stdin.buffer, "standard input")
+        else:
+            with _naming(args.file), open(args.file, "rb") as source:
+                content = transfer.Content(source, args.file)
+        with self.connected(create=True) as link:
+            opening.require_usable(link, create=True)
+            content.import_into(link)
+        return _counted(content.counts)
+
+
+def _described(link: Link, version: schema.Version) -> dict[str, Any]:
+    if version.oldest_format > FORMAT:
+        state = "too_new"
+    else:
+        state = "needs_sync" if version.format < FORMAT else "usable"
+    return {
+        "database": link.backend.name,
+        "id": version.ledger_id,
+        "entry": version.number,
+        "format": version.format,
+        "oldest_format": version.oldest_format,
+        "release_format": FORMAT,
+        "state": state,
+    }
+
+
+def _counted(counts: Mapping[str, int]) -> dict[str, int]:
+    return dict.fromkeys([*get_args(Table), "reports", "decisions"], 0) | dict(counts)
+
+
+@contextlib.contextmanager
+def _naming(file: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise BadInput(f"{file}: {error.strerror}") from None
+
+
+@contextlib.contextmanager
+def _replacing(file: str) -> Iterator[BinaryIO]:
+    """Write a file that takes its name only when whole, so that last night's backup survives."""
+    if os.path.exists(file) and not _may_replace(file):
+        raise BadInput(f"{file} exists and is not an earlier export. Choose another name.")
+    path = Path(file).resolve()
+    descriptor, draft = tempfile.mkstemp(prefix=".export-", dir=path.parent)
+    try:
+        with open(descriptor, "wb") as out:
+            yield out
+            out.flush()
+            os.fsync(descriptor)
+        os.replace(draft, path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+
+
+def _may_replace(file: str) -> bool:
+    # An empty file could be the log of the very ledger that is being exported.
+    if not os.path.isfile(file) or file.endswith("-wal"):
+        return False
+    with open(file, "rb") as existing:
+        return existing.read(len(archive.MARK)) in (archive.MARK, b"")

@@ -1,0 +1,107 @@
+"""Copying a ledger's content out to an archive, and in from one."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any, BinaryIO
+
+import sqlalchemy as sa
+
+from scheduler.ledger import archive, codec, schema, tables
+from scheduler.ledger.archive import Record
+from scheduler.ledger.backends import Now
+from scheduler.ledger.entries import new_token, row_name, table_and_key
+from scheduler.ledger.link import Link
+from scheduler.ledger.shelf import REPORTS, ROWS
+from scheduler.ledger.tables import decisions, head
+from scheduler.model.errors import Conflict
+
+_DECISIONS_PER_STATEMENT = 500
+
+
+def export(link: Link, out: BinaryIO) -> Counter[str]:
+    """Write everything but the journal, and return how many records of each table there were.
+
+    Rows and reports are as of one moment. No transaction is open while ``out`` is written to.
+    """
+    with link.transaction(write=False) as transaction:
+        version = schema.Version(*transaction.query(schema.READ_VERSION)[0])
+        rows, reports = ROWS.read(transaction), REPORTS.read(transaction)
+        last_decision = transaction.query(sa.select(sa.func.max(decisions.c.id)))[0][0] or 0
+    counts: Counter[str] = Counter()
+
+    def records() -> Iterator[Record]:
+        for table, key, body, age in chain(
+            ((*table_and_key(name), body, age) for name, body, age in rows),
+            (("reports", codec.to_text(name), body, age) for name, body, age in reports),
+            _decisions(link, last_decision),
+        ):
+            counts[table] += 1
+            yield Record(table, key, age, codec.load(body, f"{table} row", key))
+
+    archive.write(out, version, records())
+    return counts
+
+
+def _decisions(link: Link, last: int) -> Iterator[tuple[str, str, bytes, float]]:
+    page = (
+        sa.select(decisions, (Now() - decisions.c.written).label("age"))
+        .where(decisions.c.id > sa.bindparam("after"), decisions.c.id <= last)
+        .order_by(decisions.c.id)
+        .limit(_DECISIONS_PER_STATEMENT)
+    )
+    after = 0
+    while found := link.query(page, {"after": after}):
+        for row in found:
+            yield "decisions", codec.to_text(row.consumer), row.body, max(0.0, float(row.age))
+        after = found[-1].id
+
+
+class Content:
+    """An archive, read to its end and found whole before any database is touched."""
+
+    def __init__(self, source: BinaryIO, name: str) -> None:
+        reader = archive.Reader(source, name)
+        self.entry = reader.entry
+        self.counts: Counter[str] = Counter()
+        self._rows: list[tuple[bytes, bytes, float]] = []
+        self._reports: list[tuple[bytes, bytes, float]] = []
+        self._decisions: list[tuple[bytes, bytes, float]] = []
+        outside_the_journal = {"reports": self._reports, "decisions": self._decisions}
+        for table, key, age, value in reader:
+            self.counts[table] += 1
+            body = codec.pack(codec.dump(value))
+            if table in outside_the_journal:
+                outside_the_journal[table].append((codec.to_bytes(key), body, age))
+            else:
+                self._rows.append((row_name(table, key), body, age))
+
+    def import_into(self, link: Link) -> None:
+        """Add all of it to a ledger that has no rows, in one transaction.
+
+        That ledger keeps its own id. The original may still exist, and a scheduler left on it
+        must not pass for one that shares the copy.
+        """
+        with link.transaction(write=True) as transaction:
+            number = transaction.query(sa.select(head.c.number).with_for_update())[0].number
+            if schema.has_records(transaction, tables.rows):
+                raise Conflict(
+                    f"The ledger at {link.backend.name} is not empty. Import into a new one."
+                )
+            # No journal entry has this number, so any scheduler that is running reloads.
+            number = max(number, self.entry) + 1
+            transaction.execute(head.update().values(number=number, token=new_token()))
+            now = float(transaction.query(sa.select(Now()))[0][0])
+
+            def records(key: str, stored: Iterable[Any]) -> Iterator[dict[str, Any]]:
+                return ({key: k, "body": body, "written": now - age} for k, body, age in stored)
+
+            ROWS.add(transaction, records("name", self._rows))
+            newer = {row.name for row in transaction.query(sa.select(tables.reports.c.name))}
+            REPORTS.add(
+                transaction, records("name", (r for r in self._reports if r[0] not in newer))
+            )
+            sized = ((r, len(r["body"])) for r in records("consumer", self._decisions))
+            for batch in codec.batches(sized, _DECISIONS_PER_STATEMENT):
+                transaction.execute(decisions.insert(), batch)
+            transaction.commit()
