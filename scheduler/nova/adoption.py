@@ -1,0 +1,61 @@
+"""Claims for the servers that Billet did not place, so that groups and hints can see them."""
+
+import functools
+import logging
+from collections.abc import Callable, Iterable
+
+from scheduler.model import limits
+from scheduler.model.errors import Conflict, InvalidRequest, NotFound
+from scheduler.model.journal import Document
+from scheduler.nova import demands
+from scheduler.nova.apis import Apis, Server
+from scheduler.nova.core import OWNER, Core, pages
+from scheduler.nova.fleet import Fleet
+
+LOG = logging.getLogger(__name__)
+
+# With more than this share of the cloud to adopt, listing it costs less than asking for each.
+_LIST_ABOVE = 0.05
+
+
+def adopt(core: Core, apis: Apis, fleet: Fleet, consumers: Iterable[str]) -> list[str]:
+    """Adopt those consumers that are Nova's servers and have no claim. Returns their hosts."""
+    unclaimed = {consumer for consumer in consumers if consumer in fleet.homes}
+    unclaimed -= core.claims(unclaimed).keys()
+    servers: Iterable[Server | None] = map(apis.nova.server, unclaimed)
+    if len(unclaimed) > max(20, _LIST_ABOVE * len(fleet.homes)):
+        servers = apis.nova.servers()
+    properties = functools.cache(apis.glance.properties)
+    # The rest are migrations, other services' consumers, and allocations that Nova leaked.
+    entries = [
+        _entry(server, fleet, properties)
+        for server in servers
+        if server and server.uuid in unclaimed and server.node in fleet.homes[server.uuid]
+    ]
+    for page in pages(entries):
+        _record(core, page)
+    return [entry["host"] for entry in entries]
+
+
+def _entry(server: Server, fleet: Fleet, properties: Callable[[str | None], Document]) -> Document:
+    node = fleet.nodes[str(server.node)]
+    tags = demands.image_tags(properties(server.image_id))
+    return {
+        "consumer": server.uuid,
+        "host": node.name,
+        "resources": node.provider.allocations[server.uuid],
+        "owner": OWNER,
+        "project_id": server.project_id,
+        "image": tags if len(tags) <= limits.MAPPING_KEYS else {},
+    }
+
+
+def _record(core: Core, entries: list[Document]) -> None:
+    try:
+        core.call("adopt_claims", claims=entries)
+    except (Conflict, NotFound, InvalidRequest) as error:
+        if len(entries) == 1:
+            LOG.warning("Cannot adopt server %s: %s", entries[0]["consumer"], error)
+            return
+        for entry in entries:
+            _record(core, [entry])

@@ -1,0 +1,176 @@
+"""What Billet reads from Nova's and Glance's REST APIs, and how it reaches them and Placement."""
+
+import datetime
+import email.utils
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from oslo_config import cfg
+
+from scheduler.conf_check import safe_message
+from scheduler.model.errors import BadInput, Unavailable
+from scheduler.model.journal import Document
+from scheduler.nova import options
+from scheduler.nova.fleet import Aggregate
+from scheduler.nova.request import ServerGroup
+from scheduler.placement import auth, names
+from scheduler.placement.client import Placement
+
+if TYPE_CHECKING:
+    from keystoneauth1.adapter import Adapter
+    from requests import Response
+
+# From 2.88, listing hypervisors may call each one, and a single stopped host fails the listing.
+COMPUTE_VERSION = "2.87"
+
+# UNKNOWN is a server in a cell that is down.
+_UNSETTLED = ("BUILD", "MIGRATING", "RESIZE", "VERIFY_RESIZE", "REVERT_RESIZE", "UNKNOWN")
+# The fields of Glance's own record of an image, as opposed to its properties.
+_IMAGE_RECORD = re.compile(
+    "checksum|container_format|created_at|direct_url|disk_format|file|id|min_disk|min_ram|name|"
+    "os_glance_.*|os_hash_.*|os_hidden|owner|protected|schema|self|size|status|stores|updated_at|"
+    "virtual_size|visibility"
+)
+
+
+class Server(NamedTuple):
+    uuid: str
+    node: str | None
+    busy: bool  # an operation that may change its host is under way
+    project_id: str | None
+    image_id: str | None
+
+    @classmethod
+    def read(cls, fields: Document) -> "Server":
+        return cls(
+            fields["id"],
+            fields.get("OS-EXT-SRV-ATTR:hypervisor_hostname") or None,
+            bool(fields.get("OS-EXT-STS:task_state")) or fields["status"] in _UNSETTLED,
+            fields.get("tenant_id"),
+            (fields.get("image") or {}).get("id"),
+        )
+
+
+class _Api:
+    name: str
+
+    def __init__(self, adapter: "Adapter") -> None:
+        self._adapter = adapter
+
+    def _get(self, path: str, may_be_gone: bool = False, **query: Any) -> "Response":
+        from keystoneauth1.exceptions import ClientException
+
+        try:
+            response: Response = self._adapter.get(self._url(path), params=query, raise_exc=False)
+        except (ClientException, OSError) as error:
+            raise Unavailable(f"{self.name} is unavailable: {safe_message(error)}") from None
+        status = response.status_code
+        if status != 200 and not (may_be_gone and status == 404):
+            advice = f"; [{options.GROUP}] needs an admin's credentials" * (status in (401, 403))
+            raise Unavailable(f"{self.name} answered {status} to GET {path}{advice}")
+        return response
+
+    def _url(self, path: str) -> str:
+        return path
+
+    def _field(self, response: "Response", key: str | None) -> Any:
+        """A field of the answer, or with no ``key`` all of it. None if there is no such thing."""
+        if response.status_code == 404:
+            return None
+        try:
+            return response.json()[key] if key else response.json()
+        except (ValueError, LookupError, TypeError):
+            raise Unavailable(f"{self.name}'s endpoint does not answer as {self.name}") from None
+
+
+class Nova(_Api):
+    name = "Nova"
+
+    def hypervisors(self) -> list[Document]:
+        return list(self._pages("/os-hypervisors/detail", "hypervisors"))
+
+    def flavors(self) -> list[Document]:
+        return list(self._pages("/flavors/detail", "flavors", is_public="None"))
+
+    def aggregates(self) -> tuple[list[Aggregate], datetime.datetime]:
+        """The aggregates, and the time by Nova's clock."""
+        response = self._get("/os-aggregates")
+        found = [
+            Aggregate(entry["uuid"], entry["name"], frozenset(entry["hosts"]), entry["metadata"])
+            for entry in self._field(response, "aggregates")
+        ]
+        date = response.headers.get("Date")
+        now = datetime.datetime.now(datetime.UTC)
+        return found, email.utils.parsedate_to_datetime(date) if date else now
+
+    def server(self, uuid: str) -> Server | None:
+        found = self._field(self._get(f"/servers/{uuid}", may_be_gone=True), "server")
+        return Server.read(found) if found else None
+
+    def servers(self) -> Iterator[Server]:
+        return map(Server.read, self._pages("/servers/detail", "servers", all_tenants=1))
+
+    def changed_servers(self, since: datetime.datetime) -> set[str]:
+        """The servers that were changed or deleted since a time on Nova's clock."""
+        query = {"all_tenants": 1, "changes-since": since.isoformat()}
+        return {server["id"] for server in self._pages("/servers", "servers", **query)}
+
+    def server_groups(self) -> Iterator[ServerGroup]:
+        offset = 0
+        while page := self._field(
+            self._get("/os-server-groups", all_projects=1, offset=offset), "server_groups"
+        ):
+            yield from map(ServerGroup.read, page)
+            offset += len(page)
+
+    def has_server_group(self, uuid: str) -> bool:
+        return self._get(f"/os-server-groups/{uuid}", may_be_gone=True).ok
+
+    def _pages(self, path: str, key: str, **query: Any) -> Iterator[Document]:
+        # Not by the "next" link, which is missing when Nova drops an unmapped host from a page.
+        while page := self._field(self._get(path, **query), key):
+            yield from page
+            query["marker"] = page[-1]["id"]
+
+
+class Glance(_Api):
+    name = "Glance"
+
+    def properties(self, image_id: str | None) -> Document:
+        """An image's properties, custom ones included. A deleted image has none."""
+        if not (image_id and names.is_uuid(image_id)):
+            return {}
+        image = self._field(self._get(f"/v2/images/{image_id}", may_be_gone=True), None) or {}
+        return {key: value for key, value in image.items() if not _IMAGE_RECORD.fullmatch(key)}
+
+    def _url(self, path: str) -> str:
+        # Some catalogs have the version in the endpoint.
+        endpoint = self._adapter.get_endpoint()
+        return endpoint.rstrip("/").removesuffix("/v2") + path if endpoint else path
+
+
+class Apis(NamedTuple):
+    nova: Nova
+    placement: Placement
+    glance: Glance
+
+
+def connect(conf: cfg.ConfigOpts) -> Apis:
+    """Clients that share the credentials in ``[nova]``. They make no request yet."""
+    settings = conf[options.GROUP]
+    if not auth.is_configured(conf, options.GROUP):
+        raise BadInput(f"[{options.GROUP}] needs an admin's credentials: set auth_type or cloud")
+    compute = auth.adapter(conf, options.GROUP, "compute")
+    compute.additional_headers = {"OpenStack-API-Version": f"compute {COMPUTE_VERSION}"}
+
+    def beside(service_type: str) -> "Adapter":
+        return type(compute)(
+            compute.session,
+            service_type=service_type,
+            interface=compute.interface,
+            region_name=compute.region_name,
+            endpoint_override=settings[f"{service_type}_endpoint_override"],
+        )
+
+    return Apis(Nova(compute), Placement(beside("placement")), Glance(beside("image")))

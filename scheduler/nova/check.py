@@ -1,0 +1,115 @@
+"""What in a cloud's flavors and ``nova.conf`` would work differently, or not at all, on Billet."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from scheduler.model.journal import Document
+from scheduler.model.topology import is_true
+from scheduler.nova import demands, options
+from scheduler.nova.demands import Flavor
+from scheduler.nova.fleet import Fleet, cell_of
+
+# By section and option, in lower case.
+NovaConf = Mapping[str, Mapping[str, str]]
+
+_DEFAULT_FILTERS = (
+    "ComputeFilter,ComputeCapabilitiesFilter,ImagePropertiesFilter,"
+    "ServerGroupAntiAffinityFilter,ServerGroupAffinityFilter"
+)
+# The last two matter only to requests that are refused, whose flavors are listed.
+_COVERED_FILTERS = {
+    *_DEFAULT_FILTERS.split(","),
+    "AggregateImagePropertiesIsolation",
+    "AggregateInstanceExtraSpecsFilter",
+    "AggregateMultiTenancyIsolation",
+    "AllHostsFilter",
+    "AvailabilityZoneFilter",
+    "DifferentHostFilter",
+    "SameHostFilter",
+    "NUMATopologyFilter",
+    "PciPassthroughFilter",
+}
+# Nova's filter or option, and the filter that does its work once Billet has it enabled.
+_COUNTERPARTS = {
+    "AggregateNumInstancesFilter": "NumInstancesFilter",
+    "NumInstancesFilter": "NumInstancesFilter",
+    "enable_isolated_aggregate_filtering": "AggregateRequiredTraitsFilter",
+}
+_UNSUPPORTED_SWITCHES = (
+    "image_metadata_prefilter",
+    "query_placement_for_routed_network_aggregates",
+)
+
+
+class Finding(NamedTuple):
+    type: str  # flavor, filter, option or host
+    name: str
+    problem: str
+
+
+def flavors(listed: Iterable[Document], fleet: Fleet, nova_conf: NovaConf) -> Iterator[Finding]:
+    by_aggregate = "AggregateInstanceExtraSpecsFilter" in _filters(nova_conf)
+    for fields in listed:
+        for problem in _flavor_problems(Flavor.from_api(fields), fleet, by_aggregate):
+            yield Finding("flavor", fields["name"], problem)
+
+
+def configuration(nova_conf: NovaConf, settings: Any) -> Iterator[Finding]:
+    for name in _filters(nova_conf):
+        if name not in _COVERED_FILTERS:
+            yield Finding("filter", name, _advice(name))
+    scheduler = nova_conf.get("scheduler", {})
+    for name in (*_UNSUPPORTED_SWITCHES, "enable_isolated_aggregate_filtering"):
+        if is_true(scheduler.get(name)):
+            yield Finding("option", f"[scheduler] {name}", _advice(name))
+    if scheduler.get("discover_hosts_in_cells_interval", "-1").isdecimal():
+        advice = "nova-scheduler does this; run nova-manage cell_v2 discover_hosts instead"
+        yield Finding("option", "[scheduler] discover_hosts_in_cells_interval", advice)
+
+    shared = [("scheduler", name, is_true(scheduler.get(name))) for name in options.PREFILTERS]
+    for section, name, value in [*shared, *_shared_values(nova_conf)]:
+        if str(value) != str(settings[name]):
+            problem = f"is {value} in Nova, but {settings[name]} in [{options.GROUP}]"
+            yield Finding("option", f"[{section}] {name}", problem)
+
+
+def hosts(hypervisors: Iterable[Document], cells: Mapping[str, str]) -> Iterator[Finding]:
+    for service in sorted({hypervisor["service"]["host"] for hypervisor in hypervisors}):
+        if cells and cell_of(service, cells) is None:
+            yield Finding("host", service, "is not used: no pattern in [nova] cells matches it")
+
+
+def _flavor_problems(flavor: Flavor, fleet: Fleet, by_aggregate: bool) -> Iterator[str]:
+    resources = demands.resources(flavor)
+    kind = fleet.kind_for(resources)
+    refused = dict(demands.unsupported_specs(flavor, kind))
+    for name in sorted(resources.keys() & fleet.nested_classes):
+        refused.setdefault(f"resources:{name}", demands.NESTED)
+    for key, feature in refused.items():
+        yield f"is refused: {key} asks for {feature}"
+    if kind == "baremetal":
+        for key in demands.capabilities(flavor, {}, kind):
+            yield f"is refused unless a bare metal agent reports the nodes: it has {key}"
+    for key in flavor.specs:
+        if by_aggregate and ":" not in key:
+            yield f"{key} is not matched against aggregates: add aggregate_instance_extra_specs:"
+
+
+def _shared_values(nova_conf: NovaConf) -> Iterator[tuple[str, str, Any]]:
+    for section, name, default in (
+        ("DEFAULT", "control_exchange", "nova"),
+        ("DEFAULT", "default_availability_zone", "nova"),
+        ("scheduler", "max_attempts", "3"),
+    ):
+        yield section, name, nova_conf.get(section.lower(), {}).get(name, default)
+
+
+def _filters(nova_conf: NovaConf) -> list[str]:
+    names = nova_conf.get("filter_scheduler", {}).get("enabled_filters", _DEFAULT_FILTERS)
+    return [name.strip() for name in names.split(",") if name.strip()]
+
+
+def _advice(name: str) -> str:
+    if name in _COUNTERPARTS:
+        return f"needs {_COUNTERPARTS[name]} among Billet's filters"
+    return "has no counterpart in Billet: its rule would no longer hold"

@@ -1,0 +1,202 @@
+"""What a flavor and an image ask of a host, read as Nova's scheduler reads them."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import os_resource_classes
+
+from scheduler.model import limits
+from scheduler.model.errors import NoValidHost
+from scheduler.model.journal import Document
+from scheduler.model.text import printable
+from scheduler.model.topology import is_true
+
+NUMA = "a NUMA topology"
+PCI = "PCI devices"
+NESTED = "resources of nested providers"
+NODE_CAPABILITIES = "capabilities of Ironic nodes"
+
+_AGGREGATE_SCOPE = "aggregate_instance_extra_specs:"
+# Features that need nested providers, or what only Nova's database has: (key, value) patterns.
+_UNSUPPORTED_SPECS = [
+    (r"hw:numa_.*|hw:mem_page_size", ".+", NUMA),
+    (r"hw:cpu_policy", "dedicated|mixed", "pinned CPUs"),
+    (r"resources:PCPU", "0*[1-9].*", "pinned CPUs"),
+    (r"hw:pmem", ".+", "persistent memory"),
+    (r"hw:mem_encryption", "(?i:1|t|true|on|y|yes)", "encrypted memory"),
+    (r"pci_passthrough:alias", ".+", PCI),
+    (r"accel:device_profile", ".+", "an accelerator"),
+    (r"(resources|trait)[\w-]{1,64}:.*", ".*", "a numbered request group"),
+    (r"resources:VGPU", "0*[1-9].*", NESTED),
+]
+# The attributes of Nova's HostState that its API shows, and that do not change with usage.
+_HYPERVISOR_FACTS = (
+    "cpu_info",
+    "host",
+    "hypervisor_hostname",
+    "hypervisor_type",
+    "hypervisor_version",
+)
+# (setting, value, trait): a setting is "hw:x" in a flavor and "hw_x" in an image.
+_IMPLIED_TRAITS = [
+    ("os:secure_boot", "required", "COMPUTE_SECURITY_UEFI_SECURE_BOOT"),
+    ("hw:maxphysaddr_mode", "passthrough", "COMPUTE_ADDRESS_SPACE_PASSTHROUGH"),
+    ("hw:maxphysaddr_mode", "emulate", "COMPUTE_ADDRESS_SPACE_EMULATED"),
+    ("hw:sound_model", "virtio", "COMPUTE_SOUND_MODEL_VIRTIO"),
+    ("hw:pci_numa_affinity_policy", "socket", "COMPUTE_SOCKET_PCI_NUMA_AFFINITY"),
+    ("hw:cpu_thread_policy", "require", "HW_CPU_HYPERTHREADING"),
+    ("hw:cpu_thread_policy", "isolate", "!HW_CPU_HYPERTHREADING"),
+]
+_IMAGE_FORMATS = "aki ami ari iso ploop qcow2 raw vdi vhd vhdx vmdk"
+
+
+class Unsupported(NoValidHost):
+    """The tenant is told which feature, since that comes from their request, not the fleet."""
+
+    def __init__(self, feature: str) -> None:
+        super().__init__("unsupported", f"the request asks for {printable(feature)}")
+        self.feature = printable(feature)
+
+    @property
+    def public_message(self) -> str:
+        return f"{super().public_message} It asks for {self.feature}."
+
+
+class Flavor(NamedTuple):
+    vcpus: int
+    memory_mb: int
+    root_gb: int
+    ephemeral_gb: int
+    swap: int  # in MB
+    specs: Mapping[str, str]
+
+    @classmethod
+    def from_rpc(cls, fields: Document) -> "Flavor":
+        sizes = [fields.get(key) or 0 for key in cls._fields[:-1]]
+        return cls._make([*sizes, fields.get("extra_specs") or {}])
+
+    @classmethod
+    def from_api(cls, fields: Document) -> "Flavor":
+        keys = ("vcpus", "ram", "disk", "OS-FLV-EXT-DATA:ephemeral", "swap")
+        return cls._make([*(fields.get(key) or 0 for key in keys), fields.get("extra_specs") or {}])
+
+
+def resources(flavor: Flavor, volume_backed: bool = False) -> dict[str, int]:
+    disk = flavor.ephemeral_gb + math.ceil(flavor.swap / 1024)
+    amounts = {
+        "VCPU": flavor.vcpus,
+        "MEMORY_MB": flavor.memory_mb,
+        "DISK_GB": disk if volume_backed else disk + flavor.root_gb,
+    }
+    for name, value in _scoped(flavor.specs, "resources:").items():
+        known = name.startswith("CUSTOM_") or name in os_resource_classes.STANDARDS
+        if known and value.strip().isdecimal():  # Nova passes over any other, too.
+            amounts[name] = int(value)
+    return {name: amount for name, amount in amounts.items() if amount}
+
+
+def traits(flavor: Flavor, properties: Mapping[str, Any]) -> list[str]:
+    """The traits that are named or implied. ``!`` forbids one."""
+    signs = {"required": "", "forbidden": "!"}
+    named = _scoped(flavor.specs, "trait:")
+    found = {signs[value] + name for name, value in named.items() if value in signs}
+    found.update(properties.get("traits_required") or ())
+    found.update(_implied_traits(flavor, properties))
+    return sorted(found)
+
+
+def image_type_traits(disk_format: str | None) -> list[str]:
+    known = disk_format in _IMAGE_FORMATS.split()
+    return [f"COMPUTE_IMAGE_TYPE_{str(disk_format).upper()}"] if known else []
+
+
+def capabilities(flavor: Flavor, properties: Mapping[str, Any], kind: str) -> dict[str, str]:
+    """The conditions of ComputeCapabilitiesFilter and ImagePropertiesFilter, as extra specs."""
+    unscoped = _HYPERVISOR_FACTS if kind == "compute" else ("cpu_arch",)
+    wanted = {key: flavor.specs[key] for key in unscoped if key in flavor.specs}
+    wanted |= _scoped(flavor.specs, "capabilities:")
+    specs = {f"capabilities:{key}": value for key, value in wanted.items()}
+    if kind == "compute":
+        specs |= image_capabilities(properties)
+        if bits := _setting("hw:maxphysaddr_bits", flavor, properties):
+            specs["capabilities:cpu_info:maxphysaddr:bits"] = f">= {bits}"
+    return specs
+
+
+def image_capabilities(properties: Mapping[str, Any]) -> dict[str, str]:
+    """The hypervisors that can run an image."""
+    keys = ("hw_architecture", "img_hv_type")
+    return {f"capabilities:{key}": properties[key] for key in keys if properties.get(key)}
+
+
+def aggregate_conditions(flavor: Flavor) -> dict[str, str]:
+    """The extra specs that AggregateInstanceExtraSpecsFilter reads, here as in Nova."""
+    return {key: value for key, value in flavor.specs.items() if key.startswith(_AGGREGATE_SCOPE)}
+
+
+def unsupported_specs(flavor: Flavor, kind: str) -> Iterator[tuple[str, str]]:
+    """Each extra spec that Billet cannot honour, with the feature that it asks for."""
+    for key, value in flavor.specs.items():
+        for key_pattern, value_pattern, feature in _UNSUPPORTED_SPECS:
+            if re.fullmatch(key_pattern, key) and re.fullmatch(value_pattern, value.strip()):
+                yield key, feature
+        scope, _, path = key.partition(":")
+        fact = path.partition(":")[0]
+        if kind == "compute" and scope == "capabilities" and fact not in _HYPERVISOR_FACTS:
+            yield key, "a host attribute that Nova's API does not show"
+
+
+def unsupported_properties(properties: Mapping[str, Any]) -> Iterator[str]:
+    """Features that an image asks for. Those that imply a NUMA topology arrive as one."""
+    if is_true(properties.get("hw_mem_encryption")):
+        yield "encrypted memory"
+    if properties.get("img_hv_requested_version"):
+        yield "a hypervisor version"
+    if properties.get("hw_vm_mode") not in (None, "hvm"):
+        yield "a virtual machine mode other than hvm"
+
+
+def image_tags(*sources: Mapping[str, Any]) -> dict[str, str]:
+    """Image properties for isolation. Later sources win, but never with a value that Nova parsed.
+
+    Nova turns ``true`` into a boolean, which would no longer equal an aggregate's text.
+    """
+    tags: dict[str, str] = {}
+    for source in sources:
+        for key, value in source.items():
+            if isinstance(value, str):
+                tags[key] = value[: limits.VALUE_LENGTH]
+            elif isinstance(value, int):
+                tags.setdefault(key, str(value).lower())
+    return {key: value for key, value in tags.items() if 0 < len(key) <= limits.NAME_LENGTH}
+
+
+def _implied_traits(flavor: Flavor, properties: Mapping[str, Any]) -> Iterator[str]:
+    def setting(key: str) -> Any:
+        return _setting(key, flavor, properties)
+
+    yield from (trait for key, value, trait in _IMPLIED_TRAITS if setting(key) == value)
+    if is_true(setting("hw:virtio_packed_ring")):
+        yield "COMPUTE_NET_VIRTIO_PACKED"
+    if properties.get("hw_firmware_stateless") and properties.get("hw_firmware_type") == "uefi":
+        yield "COMPUTE_SECURITY_STATELESS_FIRMWARE"
+    if is_true(setting("hw:ephemeral_encryption")):
+        yield "COMPUTE_EPHEMERAL_ENCRYPTION"
+        if form := setting("hw:ephemeral_encryption_format"):
+            yield f"COMPUTE_EPHEMERAL_ENCRYPTION_{form.upper()}"
+    if version := setting("hw:tpm_version"):
+        security = flavor.specs.get("hw:tpm_secret_security") or "user"
+        yield f"COMPUTE_SECURITY_TPM_{version.replace('.', '_')}"
+        yield f"COMPUTE_SECURITY_TPM_{'CRB' if setting('hw:tpm_model') == 'tpm-crb' else 'TIS'}"
+        yield f"COMPUTE_SECURITY_TPM_SECRET_SECURITY_{security.upper()}"
+
+
+def _setting(key: str, flavor: Flavor, properties: Mapping[str, Any]) -> Any:
+    # nova-api has already refused a flavor and an image that disagree.
+    return flavor.specs.get(key) or properties.get(key.replace(":", "_"))
+
+
+def _scoped(specs: Mapping[str, str], scope: str) -> dict[str, str]:
+    return {key.removeprefix(scope): value for key, value in specs.items() if key.startswith(scope)}

@@ -1,0 +1,182 @@
+"""One reading of Nova and Placement, as plain values, and the reports that it makes."""
+
+import fnmatch
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from scheduler.model.journal import Document
+from scheduler.model.topology import ZONE_KEY
+
+DISABLED_TRAIT = "COMPUTE_STATUS_DISABLED"
+
+# Nova's API does not say which guests a hypervisor runs, but its architecture and type imply it.
+_ALSO_RUNS = {"x86_64": ["i686"], "ppc64": ["ppc"]}
+_IMAGE_TYPES = {"qemu": ["qemu", "kvm"], "vmware vcenter server": ["vmware"]}
+
+
+class Provider(NamedTuple):
+    """What Placement has for one resource provider."""
+
+    generation: int
+    inventories: Mapping[str, Document]
+    traits: Sequence[str]
+    allocations: Mapping[str, dict[str, int]]  # by consumer
+
+
+class Aggregate(NamedTuple):
+    uuid: str
+    name: str
+    services: frozenset[str]
+    metadata: Mapping[str, str]
+
+
+class Node(NamedTuple):
+    """A hypervisor or an Ironic node. ``name`` is its name in Nova, Placement and Billet alike."""
+
+    uuid: str
+    name: str
+    service: str  # the host of its nova-compute, which may have many nodes
+    kind: str
+    cell: str | None  # None if no map is configured
+    zone: str
+    in_service: bool
+    capabilities: Document
+    provider: Provider
+
+    @property
+    def reserved(self) -> bool:
+        """Whether Placement has nothing to give, as for an Ironic node that is being cleaned."""
+        return all(held["reserved"] >= held["total"] for held in self.provider.inventories.values())
+
+
+class Fleet:
+    """The nodes that Nova can build on. It does not change once it is made."""
+
+    def __init__(
+        self,
+        nodes: Iterable[Node],
+        aggregates: Sequence[Aggregate] = (),
+        nested_classes: frozenset[str] = frozenset(),
+    ) -> None:
+        self.nodes = {node.name: node for node in nodes}
+        self.by_uuid = {node.uuid: node for node in self.nodes.values()}
+        self.aggregates = aggregates
+        self.by_service: dict[str, list[Node]] = defaultdict(list)
+        self.homes: dict[str, list[str]] = {}  # the nodes on which a consumer has allocations
+        self._classes: dict[str, set[str]] = {"compute": set(), "baremetal": set()}
+        for node in self.nodes.values():
+            self.by_service[node.service].append(node)
+            self._classes[node.kind].update(node.provider.inventories)
+            for consumer in node.provider.allocations:
+                self.homes.setdefault(consumer, []).append(node.name)
+        # Offered only below a node, as a vGPU is.
+        self.nested_classes = nested_classes.difference(*self._classes.values())
+
+    def kind_for(self, resources: Mapping[str, int]) -> str:
+        """Nova does not say whether a flavor is for bare metal. Its resource classes do."""
+        if resources.keys() <= self._classes["baremetal"]:
+            return "baremetal"
+        if resources.keys() & self._classes["compute"]:
+            return "compute"
+        return "baremetal" if all(name.startswith("CUSTOM_") for name in resources) else "compute"
+
+
+def assemble(
+    hypervisors: Iterable[Document],
+    providers: Mapping[str, Provider],
+    aggregates: Sequence[Aggregate],
+    cells: Mapping[str, str],
+    default_zone: str,
+) -> list[Node]:
+    """Join Nova's hypervisors to their providers. One with no inventory is not yet a host."""
+    zones = {
+        service: aggregate.metadata[ZONE_KEY]
+        for aggregate in aggregates
+        if aggregate.metadata.get(ZONE_KEY)
+        for service in aggregate.services
+    }
+    nodes = []
+    for hypervisor in hypervisors:
+        provider = providers.get(hypervisor["id"])
+        if provider is None or not provider.inventories:
+            continue
+        service = hypervisor["service"]["host"]
+        cell = cell_of(service, cells)
+        node = Node(
+            uuid=hypervisor["id"],
+            name=hypervisor["hypervisor_hostname"],
+            service=service,
+            kind="baremetal" if hypervisor["hypervisor_type"] == "ironic" else "compute",
+            cell=cell,
+            zone=zones.get(service, default_zone),
+            in_service=(hypervisor["state"], hypervisor["status"]) == ("up", "enabled")
+            and DISABLED_TRAIT not in provider.traits
+            and (cell is not None or not cells),
+            capabilities=_capabilities(hypervisor),
+            provider=provider,
+        )
+        nodes.append(node)
+    return nodes
+
+
+def cell_of(service: str, cells: Mapping[str, str]) -> str | None:
+    return next((cell for glob, cell in cells.items() if fnmatch.fnmatchcase(service, glob)), None)
+
+
+def reports(fleet: Fleet, departed: Mapping[str, set[str]]) -> dict[str, Document]:
+    """The capabilities to report, by service name.
+
+    ``departed`` has, by node, the servers that left their allocation there when they were
+    evacuated. It takes up room, but they no longer count there in their groups.
+    """
+    hosts, nodes = [], []
+    for node in fleet.nodes.values():
+        entry = {
+            "traits": list(node.provider.traits),
+            "availability_zone": node.zone,
+            "down": not node.in_service,
+            "consumers": sorted(node.provider.allocations.keys() - departed.get(node.name, ())),
+        }
+        if node.kind == "compute":
+            hosts.append(entry | _hypervisor_fields(node))
+        else:
+            nodes.append(entry | _ironic_fields(node))
+    # A bare metal agent reads Ironic itself, so its word on a node is fresher and fuller.
+    return {"compute": {"hosts": hosts}, "baremetal": {"nodes": nodes, "fallback": True}}
+
+
+def _hypervisor_fields(node: Node) -> Document:
+    used: Counter[str] = Counter()
+    for resources in node.provider.allocations.values():
+        used.update(resources)
+    inventories = node.provider.inventories
+    return {
+        "name": node.name,
+        "inventories": {name: {**entry, "used": used[name]} for name, entry in inventories.items()},
+        "capabilities": node.capabilities,
+    }
+
+
+def _ironic_fields(node: Node) -> Document:
+    state = "unavailable" if node.reserved else "available"
+    return {
+        "uuid": node.name,
+        "resource_class": min(node.provider.inventories).removeprefix("CUSTOM_"),
+        "provision_state": "active" if node.provider.allocations else state,
+    }
+
+
+def _capabilities(hypervisor: Document) -> Document:
+    cpu_info: dict[str, Any] = hypervisor.get("cpu_info") or {}
+    arch = cpu_info.get("arch")
+    family = hypervisor["hypervisor_type"].lower()
+    return {
+        "host": hypervisor["service"]["host"],
+        "hypervisor_hostname": hypervisor["hypervisor_hostname"],
+        "hypervisor_type": hypervisor["hypervisor_type"],
+        "hypervisor_version": hypervisor["hypervisor_version"],
+        "cpu_info": cpu_info,
+        "hw_architecture": [arch, *_ALSO_RUNS.get(arch, [])] if arch else [],
+        "img_hv_type": _IMAGE_TYPES.get(family, [family]),
+    }

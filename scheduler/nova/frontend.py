@@ -1,0 +1,134 @@
+"""Serves Nova's scheduler RPC: exchange ``nova``, topic ``scheduler``."""
+
+import logging
+import threading
+import time
+from typing import Any
+
+import oslo_messaging
+from oslo_config import cfg
+
+from scheduler.model.errors import BilletError, NotReady, NoValidHost, Unavailable
+from scheduler.model.journal import Document
+from scheduler.model.text import printable
+from scheduler.nova import apis, options, wire
+from scheduler.nova.cloud import Cloud
+from scheduler.nova.core import Core, Manager
+from scheduler.nova.placing import Placing
+from scheduler.nova.request import Spec
+from scheduler.rpc import transport
+
+LOG = logging.getLogger(__name__)
+
+TOPIC = "scheduler"
+VERSION = "4.5"
+
+# Nova's own words for a refusal, which people and tools look for.
+_REFUSED = "No valid host was found."
+_FAILED = "The scheduler could not handle this request. Try again later."
+_RETRY_PAUSE = 1
+
+
+class NovaFrontEnd:
+    """Takes no call until it has read the cloud, so that schedulers that have get them all."""
+
+    def __init__(self, conf: cfg.ConfigOpts, manager: Manager) -> None:
+        settings = conf[options.GROUP]
+        core, clients = Core(manager), apis.connect(conf)
+        self._cloud = Cloud(settings, core, clients)
+        self._stopping = threading.Event()
+        self._serving = False
+        self._transport = transport.connect(conf, settings.transport_url)
+        self._server = oslo_messaging.get_rpc_server(
+            self._transport,
+            oslo_messaging.Target(settings.control_exchange, TOPIC, server=conf.host),
+            [Endpoint(settings, core, clients, self._cloud, self._stopping)],
+            serializer=transport.RequestIds(),  # which drops the user's token
+        )
+
+    def start(self) -> None:
+        self._cloud.start()
+        threading.Thread(target=self._serve, name="Nova's RPC", daemon=True).start()
+
+    def stop(self) -> None:
+        """Finish the calls under way."""
+        self._stopping.set()
+        if self._serving:
+            self._server.stop()
+            self._server.wait()
+            self._transport.cleanup()
+        self._cloud.stop()
+
+    def _serve(self) -> None:
+        self._cloud.ready.wait()
+        if not self._stopping.is_set():
+            self._server.start()
+            self._serving = True
+            LOG.info("Serving Nova's scheduler RPC")
+
+
+class Endpoint:
+    """Every public method is one of Nova's, with Nova's argument names."""
+
+    target = oslo_messaging.Target(version=VERSION)
+
+    def __init__(
+        self, settings: Any, core: Core, clients: apis.Apis, cloud: Cloud, stopping: threading.Event
+    ) -> None:
+        self._settings = settings
+        self._core = core
+        self._apis = clients
+        self._cloud = cloud
+        self._stopping = stopping
+
+    @oslo_messaging.expected_exceptions(wire.NoValidHost)  # type: ignore[untyped-decorator]
+    def select_destinations(
+        self,
+        context: Any,
+        spec_obj: Document | None = None,
+        instance_uuids: list[str] | None = None,
+        return_objects: bool = False,
+        return_alternates: bool = False,
+        **older_arguments: Any,
+    ) -> list[list[Document]]:
+        servers = printable(", ".join(map(str, instance_uuids or ()))[:400])
+        try:
+            if spec_obj is None or not return_objects:
+                raise BilletError(f"Nova's [upgrade_levels] scheduler is below {VERSION}")
+            return self._select(Spec(spec_obj, instance_uuids), return_alternates)
+        except NoValidHost as refusal:
+            LOG.warning("No valid host for %s: %s", servers, printable(refusal))
+            reason = refusal.public_message
+        except Exception as error:
+            unexpected = not isinstance(error, BilletError)
+            LOG.error("Cannot schedule %s: %s", servers, printable(error), exc_info=unexpected)
+            reason = _FAILED
+        # Raised out here, since a cause would travel to the server's fault with its traceback.
+        raise wire.NoValidHost(f"{_REFUSED} {reason}")
+
+    def update_aggregates(self, context: Any, aggregates: Any) -> None:
+        # Casts arrive in any order, or not at all, so they only say when to ask Nova.
+        self._cloud.hurry()
+
+    def delete_aggregate(self, context: Any, aggregate: Any) -> None:
+        self._cloud.hurry()
+
+    def delete_instance_info(self, context: Any, host_name: str, instance_uuid: str) -> None:
+        # Not a release: the host that a resize leaves sends this too.
+        self._cloud.doubt(self._cloud.fleet.homes.get(instance_uuid, ()))
+
+    def update_instance_info(self, context: Any, host_name: str, instance_info: Any) -> None:
+        """Placement has shown this already."""
+
+    def sync_instance_info(self, context: Any, host_name: str, instance_uuids: Any) -> None:
+        """Placement has shown this already."""
+
+    def _select(self, spec: Spec, with_alternates: bool) -> list[list[Document]]:
+        deadline = time.monotonic() + self._settings.retry_timeout
+        while True:
+            try:
+                placing = Placing(spec, self._settings, self._core, self._apis, self._cloud)
+                return placing.answer(with_alternates)
+            except (NotReady, Unavailable):
+                if time.monotonic() >= deadline or self._stopping.wait(_RETRY_PAUSE):
+                    raise

@@ -1,0 +1,91 @@
+"""The ``[nova]`` section. Importing this imports no OpenStack client."""
+
+from oslo_config import cfg, types
+
+from scheduler.model import limits
+from scheduler.placement import auth
+
+GROUP = "nova"
+
+OPTS = [
+    cfg.BoolOpt(
+        "enabled",
+        default=False,
+        help="Serve Nova's scheduler RPC, in place of nova-scheduler.",
+    ),
+    cfg.StrOpt(
+        "transport_url",
+        secret=True,
+        help="The broker of nova-api and its conductors, if it is not [DEFAULT] transport_url.",
+    ),
+    cfg.StrOpt(
+        "control_exchange",
+        default="nova",
+        help="Nova's [DEFAULT] control_exchange.",
+    ),
+    cfg.StrOpt("placement_endpoint_override", help="Placement's URL, in place of the catalog's."),
+    cfg.StrOpt("image_endpoint_override", help="Glance's URL, in place of the catalog's."),
+    cfg.FloatOpt(
+        "poll_interval",
+        default=10,
+        min=0.1,
+        max=3600,
+        help="Seconds between asking Nova and Placement what has changed.",
+    ),
+    cfg.FloatOpt(
+        "resync_interval",
+        default=600,
+        min=1,
+        help="Seconds in which every host's allocations, and the server groups, are read again "
+        "even if nothing says that they changed.",
+    ),
+    cfg.FloatOpt(
+        "retry_timeout",
+        default=60,
+        min=0,
+        help="Seconds for which a request is retried while the ledger or an API is unavailable.",
+    ),
+    cfg.Opt(
+        "cells",
+        type=types.Dict(types.String(regex=r"^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")),
+        default={},
+        help="With several cells, PATTERN:CELL_UUID pairs. The first shell-style pattern that "
+        "matches a nova-compute's host gives its cell. A host that none matches is not used.",
+    ),
+    cfg.ListOpt(
+        "spread_levels",
+        default=["rack"],
+        help="The aggregate levels that a tenant may name in the spread_by hint.",
+    ),
+    cfg.IntOpt(
+        "max_attempts",
+        default=3,
+        min=1,
+        max=limits.ALTERNATES + 1,
+        help="As Nova's [scheduler] max_attempts: the chosen host and its alternates.",
+    ),
+    cfg.StrOpt(
+        "default_availability_zone",
+        default="nova",
+        help="As Nova's [DEFAULT] default_availability_zone.",
+    ),
+]
+
+# The options of Nova's [scheduler] section that have the same name and meaning here.
+PREFILTERS = (
+    "limit_tenants_to_placement_aggregate",
+    "placement_aggregate_required_for_tenants",
+    "query_placement_for_image_type_support",
+)
+OPTS += [
+    cfg.BoolOpt(name, default=False, help=f"As Nova's [scheduler] {name}.") for name in PREFILTERS
+]
+
+
+def register_opts(conf: cfg.ConfigOpts) -> None:
+    auth.register(conf, GROUP)
+    conf.register_opts(OPTS, GROUP)
+
+
+def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
+    return [(GROUP, [*OPTS, *auth.OPTS])]
