@@ -1,0 +1,157 @@
+"""Keeps claims true to Cinder's database, since nothing tells a scheduler how a volume fared.
+
+Creates are confirmed elsewhere: by the report that lists them, together with its figures.
+"""
+
+import enum
+import functools
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+
+from scheduler.cinder import items
+from scheduler.cinder.records import Records, Volume
+from scheduler.client import PAGE_SIZE, SchedulerClient
+from scheduler.model import errors
+from scheduler.model.text import counted, printable
+from scheduler.rpc.results import Claim
+
+LOG = logging.getLogger(__name__)
+
+# Every claim is reviewed often enough that an unconfirmed one survives a missed review.
+REVIEW_SECONDS = 300
+HOLD_SECONDS = 4 * REVIEW_SECONDS
+_RENEW_BELOW = 3 * REVIEW_SECONDS
+
+
+class Step(enum.Enum):
+    RELEASE = "released"
+    ADOPT = "adopted"
+    FINISH_MOVE = "finished the move of"
+    ABORT_MOVE = "gave up the move of"
+    RESIZE = "resized"
+    RENEW = "renewed"
+
+
+def next_step(claim: Claim | None, volume: Volume | None) -> Step | None:
+    """What a claim needs, if anything. The claim must have been read before the volume.
+
+    Cinder records an operation before it asks for the claim to change, so in that order the
+    volume is never older news than the claim.
+    """
+    if claim is None:
+        return Step.ADOPT if volume and volume.is_consumer else None
+    if volume is None or volume.failed:
+        return Step.RELEASE
+    if volume.is_consumer and (step := _correction(claim, volume)):
+        return step
+    left = claim["expires_in"]
+    return Step.RENEW if left is not None and left < _RENEW_BELOW else None
+
+
+def _correction(claim: Claim, volume: Volume) -> Step | None:
+    if claim["moving_to"] == volume.pool:
+        return Step.FINISH_MOVE
+    if claim["host"] != volume.pool:
+        return Step.ADOPT
+    if claim["moving_to"]:
+        return None if volume.moving else Step.ABORT_MOVE
+    if claim["resources"].get("DISK_GB") != volume.size and volume.status != "extending":
+        return Step.RESIZE
+    return None
+
+
+class ClaimKeeper:
+    """Every step is safe to repeat, so each cinder-scheduler runs one and none leads."""
+
+    def __init__(self, client: SchedulerClient, records: Records, owner: str) -> None:
+        self._client, self._records, self._owner = client, records, owner
+
+    def review_all(self) -> None:
+        """Compare every claim with every volume."""
+        claims = {c["consumer"]: c for c in self._client.iter_claims(owner=self._owner)}
+        volumes = {volume.id: volume for volume in self._records.volumes()}
+        # Reading all that takes a while, so what looks wrong is read again before it is touched.
+        self.follow(
+            name
+            for name in claims.keys() | volumes.keys()
+            if next_step(claims.get(name), volumes.get(name))
+        )
+
+    def follow(self, volume_ids: Iterable[str]) -> None:
+        """Bring these volumes' claims up to date."""
+        ids = sorted(volume_ids)
+        for start in range(0, len(ids), PAGE_SIZE):
+            self._follow(ids[start : start + PAGE_SIZE])
+
+    def prepare_move(self, volume_id: str) -> str:
+        """Leave a volume's claim confirmed and at rest, ready to hold both ends of a move.
+
+        Returns its pool.
+        """
+        self.follow([volume_id])
+        found = self._client.get_claims(consumers=[volume_id], owner=self._owner)
+        if not found:
+            raise errors.NotFound(f"volume {volume_id} has no claim, and could not be adopted")
+        if found[0]["moving_to"]:
+            self._client.abort_move(volume_id)
+        elif found[0]["state"] == "held":
+            self._client.confirm_claims([volume_id])
+        return found[0]["host"]
+
+    def _follow(self, ids: Sequence[str]) -> None:
+        found = self._client.get_claims(consumers=ids, owner=self._owner)
+        claims = {claim["consumer"]: claim for claim in found}
+        volumes = {volume.id: volume for volume in self._records.volumes(ids)}
+        due = defaultdict(list)
+        for name in ids:
+            if step := next_step(claims.get(name), volumes.get(name)):
+                due[step].append(name)
+        for step, names in due.items():
+            if done := _each_that_works(functools.partial(self._take, step, volumes), names):
+                LOG.info("Billet %s %s", step.value, counted(done, "volume claim"))
+
+    def _take(self, step: Step, volumes: dict[str, Volume], names: Sequence[str]) -> None:
+        match step:
+            case Step.RELEASE:
+                self._client.release_claims(names, owner=self._owner)
+            case Step.ADOPT:
+                self._adopt([volumes[name] for name in names])
+            case Step.FINISH_MOVE:
+                self._client.confirm_claims(names, {n: str(volumes[n].pool) for n in names})
+            case Step.RENEW:
+                self._client.renew_claims(names, ttl=HOLD_SECONDS)
+            case Step.ABORT_MOVE:
+                for name in names:
+                    self._client.abort_move(name)
+            case Step.RESIZE:
+                for name in names:
+                    self._resize(volumes[name])
+
+    def _adopt(self, volumes: Sequence[Volume]) -> None:
+        specs = functools.cache(self._records.extra_specs)
+        self._client.adopt_claims(
+            [
+                items.adoption(volume, specs(volume.volume_type_id), self._owner)
+                for volume in volumes
+            ]
+        )
+
+    def _resize(self, volume: Volume) -> None:
+        try:
+            self._client.resize_claim(volume.id, {"DISK_GB": volume.size})
+        except errors.NoValidHost:
+            self._adopt([volume])  # It is that big, whether or not it fits.
+
+
+def _each_that_works(act: Callable[[Sequence[str]], None], names: Sequence[str]) -> int:
+    """Act on all at once, but let no single volume hold up the rest. Returns how many worked."""
+    try:
+        act(names)
+    except (errors.Conflict, errors.InvalidRequest, errors.NotFound) as error:
+        if len(names) > 1:
+            half = len(names) // 2
+            return _each_that_works(act, names[:half]) + _each_that_works(act, names[half:])
+        LOG.warning("Billet's claim for volume %s is left as it is: %s", names[0], printable(error))
+        return 0
+    return len(names)

@@ -1,0 +1,261 @@
+"""``scheduler_driver = scheduler.cinder.driver.BilletScheduler``, for cinder.conf."""
+
+import contextlib
+import copy
+import dataclasses
+import functools
+import logging
+import threading
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from typing import Any
+
+from cinder import context as cinder_context
+from cinder import exception, objects
+from cinder.scheduler import filter_scheduler, weights
+from oslo_config import cfg
+from oslo_serialization import jsonutils
+from oslo_utils import timeutils
+
+from scheduler.cinder import items, options, relay
+from scheduler.cinder.claims import ClaimKeeper
+from scheduler.cinder.database import CinderDatabase
+from scheduler.cinder.operations import Operations
+from scheduler.cinder.records import Backend, backend_of
+from scheduler.cinder.reports import Report
+from scheduler.client import SchedulerClient
+from scheduler.model.errors import BadInput, BilletError, NoValidHost
+from scheduler.model.text import printable
+
+LOG = logging.getLogger(__name__)
+
+CONF = cfg.CONF
+CONF.register_opts(options.OPTS, options.GROUP)
+CONF.import_opt("backend_stats_polling_interval", "cinder.volume.manager")
+CONF.import_opt("periodic_interval", "cinder.service")
+
+_BUILT_IN = {
+    "AvailabilityZoneFilter",
+    "CapabilitiesFilter",
+    "CapacityFilter",
+    "CapacityWeigher",
+    "IgnoreAttemptedHostsFilter",
+    *items.VOLUME_HINTS.values(),
+}
+
+
+@dataclasses.dataclass
+class Destination:
+    """What Cinder reads from a chosen pool's state."""
+
+    backend_id: str
+    host: str
+    cluster_name: str | None
+    service: dict[str, str]
+
+    @classmethod
+    def of(cls, pool: str, backends: Mapping[str, Backend]) -> "Destination":
+        backend = backends[backend_of(pool)]
+        return cls(
+            pool,
+            backend.host + pool.removeprefix(backend.name),
+            pool if backend.cluster_name else None,
+            {"availability_zone": backend.zone},
+        )
+
+    def consume_from_volume(self, volume: Any) -> None:
+        """Billet does the counting."""
+
+
+class BilletScheduler(filter_scheduler.FilterScheduler):  # type: ignore[misc]
+    """Asks Billet wherever Cinder would filter and weigh.
+
+    Cinder's own cache of reports stays, and still serves ``get_pools`` and backups.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        try:
+            self._owner = CONF.billet.owner
+            self._sync_interval = CONF.billet.sync_interval
+            self._broker = options.broker_conf(CONF.billet.config_files)
+            self._client = SchedulerClient(self._broker)
+        except (BadInput, cfg.Error) as error:
+            LOG.critical("Cannot use Billet: %s", error)
+            raise SystemExit(2) from None
+        self._records = CinderDatabase()
+        self._keeper = ClaimKeeper(self._client, self._records, self._owner)
+        self._forwarder = relay.Forwarder(
+            self._client,
+            self._records,
+            max(CONF.backend_stats_polling_interval, CONF.periodic_interval),
+            {"max_over_subscription_ratio": CONF.max_over_subscription_ratio},
+        )
+        self._started = threading.Lock()
+        self._heard = False
+        configured = {*CONF.scheduler_default_filters, *CONF.scheduler_default_weighers}
+        if unused := sorted(configured - _BUILT_IN):
+            LOG.warning("Billet's configuration decides, not cinder.conf's %s", ", ".join(unused))
+
+    # Starting, and reports
+
+    def is_first_receive(self) -> bool:
+        """Polled at start. Requests wait until Billet too has the reports, or time is up."""
+        self._start()
+        try:
+            self._heard = super().is_ready() and self._forwarder.has_been_heard()
+        except BilletError as error:
+            LOG.warning("Starting without Billet: %s", printable(error))
+            return True
+        return self._heard and bool(super().is_first_receive())
+
+    def is_ready(self) -> bool:
+        return self._heard
+
+    def update_service_capabilities(
+        self,
+        service_name: str,
+        host: str,
+        capabilities: dict[str, Any],
+        cluster_name: str | None,
+        timestamp: datetime | None,
+    ) -> None:
+        if service_name == "volume" and capabilities:
+            stamp = timestamp or timeutils.utcnow()
+            # Copied first, because Cinder rewrites the pools in place.
+            self._forwarder.offer(Report(host, cluster_name, stamp, copy.deepcopy(capabilities)))
+        super().update_service_capabilities(
+            service_name, host, capabilities, cluster_name, timestamp
+        )
+
+    def _start(self) -> None:
+        # Not in __init__: oslo.service may fork after that, and threads would be left behind.
+        if not self._started.acquire(blocking=False):
+            return
+        watcher = relay.Watcher(self._keeper, self._records, self._ask_for_reports)
+        name = f"{self._owner}.{CONF.host}"
+        for work in (
+            self._forwarder.run,
+            functools.partial(watcher.run, self._sync_interval),
+            functools.partial(relay.listen, self._broker, name, self._ask_for_reports),
+        ):
+            threading.Thread(target=work, daemon=True).start()
+
+    def _ask_for_reports(self) -> None:
+        self.volume_rpcapi.publish_service_capabilities(cinder_context.get_admin_context())
+
+    # Scheduling
+
+    def _schedule(self, context: Any, request_spec: Any, filter_properties: Any = None) -> Any:
+        """Create, and each retry of a create."""
+        properties = {} if filter_properties is None else filter_properties
+        self._populate_retry(properties, request_spec)
+        spec = jsonutils.to_primitive(request_spec)
+        with self._asking(context, "create volume", spec["volume_id"]) as billet:
+            item = items.hinted(
+                items.from_spec(spec, spec["volume_id"], spec["volume_properties"]["size"]),
+                properties.get("scheduler_hints") or {},
+                CONF.scheduler_default_filters,
+                self._records.volumes,
+            )
+            tried = properties.get("retry", {}).get("backends", [])
+            pool = billet.create(item, spec.get("resource_backend"), tried)
+            return weights.WeighedHost(Destination.of(pool, billet.backends), 1.0)
+
+    def backend_passes_filters(
+        self, context: Any, backend: str, request_spec: Any, filter_properties: Any
+    ) -> Any:
+        """Extend and migrate, which change a claim; manage, snapshots and copies of groups."""
+        spec = jsonutils.to_primitive(request_spec)
+        operation = spec.get("operation") or "place"
+        subject = spec.get("volume_id") or spec.get("snapshot_id") or spec["group_id"]
+        new_size = (filter_properties or {}).get("new_size")
+        size = int(new_size or spec["volume_properties"]["size"])
+        with self._asking(context, operation.replace("_", " "), subject) as billet:
+            item = items.from_spec(spec, subject, size)
+            if operation == "migrate_volume":
+                return self._state(context, billet.migrate(item, backend))
+            if operation == "extend_volume":
+                self._check_online_extend(context, backend, spec)
+                pool = billet.extend(item, backend)
+            else:
+                item.setdefault("project_id", _project(context, spec))
+                pool = billet.check(item, backend, ignore_capacity=size == 0)
+            return Destination.of(pool, billet.backends)
+
+    def find_retype_backend(
+        self,
+        context: Any,
+        request_spec: Any,
+        filter_properties: Any = None,
+        migration_policy: str = "never",
+    ) -> Any:
+        spec = jsonutils.to_primitive(request_spec)
+        volume = spec["volume_properties"]
+        with self._asking(context, "retype volume", spec["volume_id"]) as billet:
+            item = items.from_spec(spec, spec["volume_id"], volume["size"])
+            here = volume.get("cluster_name") or volume["host"]
+            return self._state(context, billet.retype(item, here, migration_policy != "never"))
+
+    def _schedule_generic_group(
+        self,
+        context: Any,
+        group_spec: Any,
+        request_spec_list: Any,
+        group_filter_properties: Any = None,
+        filter_properties_list: Any = None,
+    ) -> Any:
+        group_id = group_spec["group_id"]
+        with self._asking(context, "create group", group_id) as billet:
+            wanted = [
+                items.from_spec(
+                    {**spec, "resource_properties": spec["volume_properties"]}, group_id, 0
+                )
+                for spec in request_spec_list
+            ]
+            return weights.WeighedHost(Destination.of(billet.group(*wanted), billet.backends), 1.0)
+
+    @contextlib.contextmanager
+    def _asking(self, context: Any, action: str, subject: str) -> Iterator[Operations]:
+        """Turn every error of Billet's into NoValidBackend, the only one that Cinder tidies after.
+
+        The explanation goes to the log. The exception travels further, and names no pool.
+        """
+        backends = self._records.backends()
+        try:
+            yield Operations(
+                self._client.with_context(context), self._keeper, self._owner, backends
+            )
+        except NoValidHost as refusal:
+            idle = ", ".join(sorted(name for name, b in backends.items() if not b.in_service))
+            note = f" (down or disabled in Cinder: {idle})" if idle else ""
+            LOG.warning(
+                "Billet refused to %s %s: %s", action, subject, printable(f"{refusal}{note}")
+            )
+            raise exception.NoValidBackend(reason=refusal.public_message) from None
+        except BilletError as error:
+            LOG.error("Could not ask Billet to %s %s: %s", action, subject, printable(error))
+            raise exception.NoValidBackend(reason="The scheduler could not answer.") from None
+
+    def _state(self, context: Any, pool: str) -> Any:
+        """Cinder's own state of a pool, whose capabilities a driver needs to migrate or retype."""
+        for state in self.host_manager.get_all_backend_states(context.elevated()):
+            if pool in (state.backend_id, backend_of(state.backend_id)):
+                return state
+        raise NoValidHost("hosts_down", f"this cinder-scheduler has no report of {pool}")
+
+    def _check_online_extend(self, context: Any, pool: str, spec: dict[str, Any]) -> None:
+        # No extra spec can say this, since a pool that is silent about it passes.
+        attached = spec["volume_properties"].get("attach_status") != "detached"
+        if (
+            attached
+            and self._state(context, pool).capabilities.get("online_extend_support") is False
+        ):
+            raise NoValidHost("no_match", f"{pool} cannot extend an attached volume")
+
+
+def _project(context: Any, spec: dict[str, Any]) -> Any:
+    """Whose a snapshot or a group's copy is, which its spec leaves out, for tenant isolation."""
+    if snapshot_id := spec.get("snapshot_id"):
+        return objects.Snapshot.get_by_id(context.elevated(), snapshot_id).volume.project_id
+    return context.project_id

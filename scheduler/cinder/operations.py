@@ -1,0 +1,89 @@
+"""Each of Cinder's scheduling operations, as calls to Billet. All of them return a pool's name."""
+
+from collections.abc import Mapping, Sequence
+
+from scheduler.cinder import items
+from scheduler.cinder.claims import HOLD_SECONDS, ClaimKeeper
+from scheduler.cinder.items import Item
+from scheduler.cinder.records import Backend, backend_of
+from scheduler.client import SchedulerClient
+from scheduler.model.errors import NoValidHost
+
+
+class Operations:
+    """Made for one request, with the back ends as Cinder has them at that moment."""
+
+    def __init__(
+        self,
+        client: SchedulerClient,
+        keeper: ClaimKeeper,
+        owner: str,
+        backends: Mapping[str, Backend],
+    ) -> None:
+        self._client, self._keeper, self._owner = client, keeper, owner
+        self.backends = backends
+
+    def create(self, item: Item, within: str | None, tried: Sequence[str]) -> str:
+        """Claim a pool, other than those on which this volume has already failed."""
+        if tried:
+            self._client.release_claims(item["consumers"], owner=self._owner)
+        item = items.confined(item, self.backends, within, avoiding=tried)
+        request = {"items": [item], "owner": self._owner, "ttl": HOLD_SECONDS}
+        return self._client.select_destinations(request)[0]["host"]
+
+    def check(self, item: Item, within: str, ignore_capacity: bool) -> str:
+        """The best pool of a back end that would take an item. Nothing is claimed."""
+        return self._best(items.confined(item, self.backends, within), ignore_capacity)
+
+    def extend(self, item: Item, pool: str) -> str:
+        """Grow a claim to the item's size, if its pool still suits its type."""
+        (volume_id,) = item["consumers"]
+        pool = self.check(item, pool, ignore_capacity=True)
+        self._keeper.follow([volume_id])
+        self._client.resize_claim(volume_id, item["resources"])
+        return pool
+
+    def migrate(self, item: Item, within: str | None) -> str:
+        """Claim another pool as well as the volume's own, until Cinder has moved it or failed."""
+        (volume_id,) = item["consumers"]
+        item = items.confined(item, self.backends, within)
+        source = self._keeper.prepare_move(volume_id)
+        moved = self._client.move_claim(volume_id, from_host=source, item=item, ttl=HOLD_SECONDS)
+        return moved["host"]
+
+    def retype(self, item: Item, pool: str, may_migrate: bool) -> str:
+        """The volume's own pool if that suits the new type, however full; else another."""
+        (volume_id,) = item["consumers"]
+        try:
+            self.check(item, pool, ignore_capacity=True)
+        except NoValidHost:
+            if not may_migrate:
+                raise
+            return self.migrate(item, within=None)
+        # The claim takes the new type's rules, by which later growth is judged. It stays where
+        # it is, so its groups have no say.
+        pool = self._keeper.prepare_move(volume_id)
+        self._client.move_claim(volume_id, host=pool, force=True, item=item, ttl=HOLD_SECONDS)
+        self._client.confirm_claims([volume_id], {volume_id: pool})
+        return pool
+
+    def group(self, first: Item, *others: Item) -> str:
+        """The best pool for the first volume type whose back end also has pools for the others."""
+        passed_over: list[str] = []
+        while True:
+            pool = self._best(items.confined(first, self.backends, avoiding=passed_over), True)
+            try:
+                for item in others:
+                    self.check(item, backend_of(pool), ignore_capacity=True)
+            except NoValidHost:
+                passed_over.append(backend_of(pool))
+            else:
+                return pool
+
+    def _best(self, item: Item, ignore_capacity: bool) -> str:
+        # Under another name, so that the answer is not about the claim that the volume has.
+        item = {**item, "consumers": [f"{item['consumers'][0]}?"]}
+        answer = self._client.explain({"items": [item], "ignore_capacity": ignore_capacity})
+        if not answer["feasible"]:
+            raise NoValidHost(answer["code"] or "no_match", answer["message"], dict(answer))
+        return answer["items"][0]["ranking"][0]["host"]

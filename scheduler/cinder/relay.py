@@ -1,0 +1,169 @@
+"""The driver's background work: forwarding reports, and having claims follow their volumes.
+
+It has threads of its own so that a slow or absent Billet never holds up Cinder's RPC workers.
+"""
+
+import contextlib
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import oslo_messaging
+from oslo_config import cfg
+
+from scheduler.cinder import reports
+from scheduler.cinder.claims import REVIEW_SECONDS, ClaimKeeper
+from scheduler.cinder.records import Backend, Records
+from scheduler.client import SchedulerClient
+from scheduler.conf_check import safe_message
+from scheduler.model.errors import BilletError
+from scheduler.model.text import printable
+from scheduler.rpc import api, transport
+
+LOG = logging.getLogger(__name__)
+
+# For the clocks of Cinder's machines, and transactions that commit late. A review finds the rest.
+_OVERLAP_SECONDS = 60
+_LISTEN_AGAIN_SECONDS = 10
+
+
+class Forwarder:
+    """Sends on each service's newest report. Copies share a timestamp, and count once."""
+
+    def __init__(
+        self,
+        client: SchedulerClient,
+        records: Records,
+        interval: int,
+        pool_defaults: Mapping[str, Any],
+    ) -> None:
+        self._client, self._records = client, records
+        self._interval, self._pool_defaults = interval, pool_defaults
+        self._changed = threading.Condition()
+        self._waiting: dict[str, reports.Report] = {}
+        self._hosts: set[str] = set()
+
+    def offer(self, report: reports.Report) -> None:
+        """Take a report, which nothing else may change afterwards."""
+        with self._changed:
+            waiting = self._waiting.get(report.host)
+            if waiting is None or waiting.timestamp <= report.timestamp:
+                self._waiting[report.host] = report
+            self._hosts.add(report.host)
+            self._changed.notify()
+
+    def has_been_heard(self) -> bool:
+        """Whether Billet has a live report from every service that has reported here."""
+        up = {agent["host"] for agent in self._client.iter_agents() if agent["up"]}
+        with self._changed:
+            return self._hosts <= up
+
+    def run(self) -> None:
+        while True:
+            self.forward_next()
+
+    def forward_next(self) -> None:
+        """Wait for a report, and forward it."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._waiting)
+            report = self._waiting.pop(next(iter(self._waiting)))
+        with _logged(f"forward the report of {report.host}"):
+            self._forward(report)
+
+    def _forward(self, report: reports.Report) -> None:
+        backend = self._records.backends().get(report.backend)
+        if backend is None:
+            LOG.warning("Not forwarding the report of %s: no such service", printable(report.host))
+            return
+        self._records.set_pools(report.backend, list(report.pools()))
+        volumes = self._records.volumes_on(report.backend)
+        reports.complete(report, backend, volumes, self._interval, self._pool_defaults)
+        self._client.update_service_capabilities(
+            "volume",
+            report.host,
+            report.capabilities,
+            report.timestamp.isoformat(),
+            report.cluster_name,
+        )
+
+
+class Watcher:
+    """Polls Cinder's database for volumes and services that have changed."""
+
+    def __init__(
+        self,
+        keeper: ClaimKeeper,
+        records: Records,
+        ask_for_reports: Callable[[], None],
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._keeper, self._records = keeper, records
+        self._ask_for_reports, self._clock = ask_for_reports, clock
+        self._disabled: set[str] | None = None
+        self._followed = self._reviewed = float("-inf")
+
+    def run(self, interval: float) -> None:
+        while True:
+            self.look()
+            time.sleep(interval)
+
+    def look(self) -> None:
+        with _logged("check for disabled back ends"):
+            self._notice_disabled(self._records.backends())
+        with _logged("bring claims up to date"):
+            self._follow_volumes()
+
+    def _notice_disabled(self, backends: Mapping[str, Backend]) -> None:
+        # The state travels in reports, and the next may be a minute away.
+        disabled = {name for name, backend in backends.items() if backend.disabled_reason}
+        if self._disabled not in (None, disabled):
+            self._ask_for_reports()
+        self._disabled = disabled
+
+    def _follow_volumes(self) -> None:
+        now = self._clock()
+        if now - self._reviewed >= REVIEW_SECONDS:
+            self._keeper.review_all()
+            self._reviewed = now
+        else:
+            since = now - self._followed + _OVERLAP_SECONDS
+            self._keeper.follow(self._records.changed_since(since))
+        self._followed = now
+
+
+class _Agent:
+    target = oslo_messaging.Target(version=api.AGENT_VERSION)
+
+    def __init__(self, ask_for_reports: Callable[[], None]) -> None:
+        self._ask_for_reports = ask_for_reports
+
+    def publish_service_capabilities(self, context: Any) -> None:
+        self._ask_for_reports()
+
+
+def listen(broker: cfg.ConfigOpts, name: str, ask_for_reports: Callable[[], None]) -> None:
+    """Serve as an agent, so that a Billet that has just started gets its reports at once."""
+    connection = transport.connect(broker)
+    target = oslo_messaging.Target(api.EXCHANGE, api.AGENT_TOPIC, server=name)
+    while True:
+        server = oslo_messaging.get_rpc_server(connection, target, [_Agent(ask_for_reports)])
+        try:
+            server.start()  # Waits for an absent broker, but raises if one refuses.
+        except Exception as error:
+            LOG.error("Cannot listen for Billet: %s", safe_message(error))
+            time.sleep(_LISTEN_AGAIN_SECONDS)
+        else:
+            return
+
+
+@contextlib.contextmanager
+def _logged(what: str) -> Iterator[None]:
+    """Log a failure of background work, whose next turn will try again."""
+    try:
+        yield
+    except BilletError as error:
+        LOG.warning("Could not %s: %s", printable(what), printable(error))
+    except Exception:
+        LOG.exception("Could not %s", printable(what))

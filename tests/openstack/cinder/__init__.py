@@ -1,0 +1,1 @@
+"""Real Cinder, scheduling through Billet."""
