@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from scheduler.ledger.backends import Backend, Fault, MariaDB, SQLite, Timeouts
 from scheduler.ledger.journal import Ledger
 from scheduler.ledger.link import Link, fault_of
 from scheduler.model.errors import BadInput, Unavailable
+
+LOG = logging.getLogger(__name__)
 
 FILE_NAME = "ledger.sqlite"
 TIMEOUTS = Timeouts()
@@ -105,6 +108,7 @@ def _open(backend: Backend) -> Ledger:
     with connected(backend, create=True) as link:
         # On a server, older schedulers may still be at work: the operator chooses when to migrate.
         found = require_usable(link, create=True, migrate=isinstance(backend, SQLite))
+    LOG.info("Ledger %s at %s is at entry %d.", found.ledger_id, backend.name, found.number)
     return Ledger(found.ledger_id, Link(backend), Link(backend))
 
 

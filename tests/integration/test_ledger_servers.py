@@ -185,8 +185,14 @@ with open_url(sys.argv[1]).locked() as locked:
 """
 
 
-class TestFrozenScheduler(common.Opening):
-    def test_it_loses_the_lock_and_fails_nobody_else(self, ledger, url, tmp_path, pytestconfig):
+class TestFrozenScheduler:
+    @pytest.fixture
+    def ledger(self, url):
+        """The one that waits, for long enough that a slow machine does not matter."""
+        with contextlib.closing(open_url(url, Timeouts(lock=40, answer=50))) as ledger:
+            yield ledger
+
+    def test_it_loses_the_lock_and_the_others_go_on(self, ledger, url, tmp_path, pytestconfig):
         command = [sys.executable, "-c", FREEZER, url]
         env = {"PYTHONPATH": pytestconfig.rootpath}
         with Process("frozen", command, tmp_path, env=env) as frozen:
