@@ -2,11 +2,12 @@
 
 import logging
 import os
+import signal
 import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from oslo_config import cfg
 from oslo_log import log
@@ -57,12 +58,11 @@ def run(
         _complain(name, error)
         return 2 if isinstance(error, BadInput) else 1
 
-    _guard_reloads(conf, argv)
-    supervisor = _Supervisor(name, service)
     LOG.info("Starting %s as %s", name, conf.host)
-    # Without no_fork, SIGHUP would replace the process, and all that it has in memory.
-    oslo_service.launch(conf, supervisor, restart_method="mutate", no_fork=True).wait()
-    return supervisor.exit()
+    supervisor = _Supervisor(name, service, lambda: _reread(conf, argv))
+    # Without no_fork, the service would run in a worker process that SIGHUP replaces.
+    launcher = oslo_service.launch(conf, supervisor, restart_method="mutate", no_fork=True)
+    return int(launcher.wait() or 0)
 
 
 def _set_up_logging(conf: cfg.ConfigOpts) -> None:
@@ -75,21 +75,12 @@ def _set_up_logging(conf: cfg.ConfigOpts) -> None:
     )
 
 
-def _guard_reloads(conf: cfg.ConfigOpts, argv: Sequence[str]) -> None:
-    """Try the files before SIGHUP applies them: oslo.service exits if they are broken."""
-    mutate = conf.mutate_config_files
-
-    def mutate_if_sound() -> Any:
-        try:
-            conf_check.check_files(conf, argv)
-            return mutate()
-        except (BadInput, cfg.Error, log.LogConfigError) as error:
-            reason = conf_check.safe_message(error)
-        # Not in the handler, where oslo.log would append the error's unmasked text.
-        LOG.error("Keeping the options as they were: %s", reason)
-        return {}
-
-    conf.mutate_config_files = mutate_if_sound  # type: ignore[method-assign]
+def _reread(conf: cfg.ConfigOpts, argv: Sequence[str]) -> None:
+    conf_check.check_files(conf, argv)
+    try:
+        conf.mutate_config_files()
+    except (cfg.Error, log.LogConfigError) as error:
+        raise BadInput(str(error)) from None
 
 
 def _complain(name: str, error: Exception) -> None:
@@ -97,25 +88,41 @@ def _complain(name: str, error: Exception) -> None:
 
 
 class _Supervisor(oslo_service.ServiceBase):  # type: ignore[misc]
-    """Keeps a service's code off the main thread, where signal handlers run and raise."""
+    """Keeps a service off the main thread, where signal handlers run, and ends the process.
 
-    def __init__(self, name: str, service: oslo_service.ServiceBase) -> None:
+    It also takes SIGHUP over from oslo.service, which exits if a file is broken and, on eventlet,
+    dies of a second SIGHUP that comes during the first.
+    """
+
+    def __init__(
+        self, name: str, service: oslo_service.ServiceBase, reread: Callable[[], None]
+    ) -> None:
         self._name = name
         self._service = service
-        self._started = self._stopping = self._ended = False
+        self._reread = reread
+        # Flags, not Events: a signal handler must take no lock.
+        self._started = self._hung_up = self._stopping = self._ended = False
         self._status = 0
 
     def start(self) -> None:
         threading.Thread(target=self._serve, name="service", daemon=True).start()
 
-    def wait(self) -> None:
-        # A flag, not an Event: SIGHUP raises in here, which could leave an Event's lock held.
+    def wait(self) -> NoReturn:
+        signal.signal(signal.SIGHUP, lambda *_: self.reset())
+        reloader = None
         while not self._ended:
+            if self._hung_up and self._started and not (reloader and reloader.is_alive()):
+                self._hung_up = False
+                reloader = threading.Thread(target=self._reload, name="reload", daemon=True)
+                reloader.start()
             time.sleep(_POLL_SECONDS)
+        self.stop()
+        logging.shutdown()
+        # A normal exit would wait for threads that are stuck on the broker or a dead mount.
+        os._exit(self._status)
 
     def reset(self) -> None:
-        if self._started:
-            _attempt(self._service.reset, "Cannot apply the new options")
+        self._hung_up = True
 
     def stop(self) -> None:
         if self._stopping:
@@ -130,11 +137,10 @@ class _Supervisor(oslo_service.ServiceBase):  # type: ignore[misc]
             LOG.warning("Still stopping after %s seconds; exiting now", STOP_SECONDS)
         self._ended = True
 
-    def exit(self) -> NoReturn:
-        self.stop()
-        logging.shutdown()
-        # A normal exit would wait for threads that are stuck on the broker or a dead mount.
-        os._exit(self._status)
+    def _reload(self) -> None:
+        LOG.info("Reading the configuration again")
+        _attempt(self._reread, "Keeping the options as they were")
+        _attempt(self._service.reset, "Cannot apply the new options")
 
     def _serve(self) -> None:
         def serve() -> None:

@@ -33,6 +33,10 @@ def _instance(value: Any) -> str | None:
     return None if instance.lower() in ("none", "null") else instance
 
 
+def _aggregates(value: Any) -> dict[str, str]:
+    return {level: fields.text(name) for level, name in fields.mapping(value).items()}
+
+
 # All else is dropped: an export's driver_info holds the address and user of each node's BMC.
 _READERS: dict[str, Callable[[Any], Any]] = {
     "uuid": fields.text,
@@ -45,6 +49,8 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "instance_uuid": _instance,
     "properties": fields.mapping,
     "consumers": fields.names,
+    "availability_zone": fields.text,
+    "aggregates": _aggregates,
 }
 # Older clients head their columns with labels, of which only this one is not the field's name.
 _SPELLINGS = {**{field: field for field in _READERS}, "provisioning_state": "provision_state"}
@@ -79,6 +85,7 @@ def read_nodes(path: str) -> tuple[list[dict[str, Any]], list[str]]:
     """
     nodes, faults = [], []
     classed = False
+    first_seen: dict[str, str] = {}
     for where, entry in _entries(path):
         try:
             if not isinstance(entry, dict):
@@ -89,6 +96,9 @@ def read_nodes(path: str) -> tuple[list[dict[str, Any]], list[str]]:
             raise fault(path, f"{where}: {error}") from None
         classed = classed or "resource_class" in entry
         node, problems = _node(entry)
+        identity = str(node.get("uuid") or node.get("name") or where)
+        if (first := first_seen.setdefault(identity, where)) != where:
+            problems.append(f"{quoted(identity)} repeats {first}, and replaces it")
         nodes.append(node)
         faults += [f"{where}: {problem}" for problem in problems]
     if nodes and not classed:
@@ -101,6 +111,8 @@ def _entries(path: str) -> list[tuple[str, Any]]:
         return [(f"line {line}", row) for line, row in files.read_table(path, _SPELLINGS)]
     document = files.read_document(path)
     if isinstance(document, dict):
+        if stray := document.keys() & _READERS:
+            raise fault(path, f"{min(stray)} is outside the list of nodes; check its indentation")
         lists = [value for key, value in document.items() if files.normalise_header(key) == "nodes"]
         document = lists[0] if len(lists) == 1 else None
     if not isinstance(document, list):

@@ -7,7 +7,7 @@ from typing import Any
 
 import oslo_messaging
 from oslo_config import cfg
-from oslo_service import service
+from oslo_service.backend.base import ServiceBase
 
 from scheduler.agent.feed import Feed
 from scheduler.agent.reporter import Reporter
@@ -22,7 +22,7 @@ LOG = logging.getLogger(__name__)
 _BROKER_SECONDS = 3
 
 
-class Agent(service.ServiceBase):  # type: ignore[misc]
+class Agent(ServiceBase):  # type: ignore[misc]
     """Reports each feed every ``report_interval``, and whenever a scheduler asks."""
 
     def __init__(self, conf: cfg.ConfigOpts, feeds: Sequence[Feed], transport: Any = None) -> None:

@@ -30,13 +30,19 @@ def read_document(path: Path) -> Any:
             return _parse_json(text)
         except json.JSONDecodeError as error:
             if must_be_json:
-                problem = error.msg.removesuffix(" at").removesuffix(" starting")
-                raise fault(
-                    path, f"not valid JSON: {problem} at column {error.colno}", error.lineno
-                ) from None
+                raise fault(path, f"not valid JSON: {_describe(error)}", error.lineno) from None
         except _Refused as error:
             raise _locate(path, text, str(error)) from None
     return parse_yaml(path, text)
+
+
+def _describe(error: json.JSONDecodeError) -> str:
+    found = error.doc[error.pos : error.pos + 1]
+    if not found:
+        return "the file ends too soon"
+    if found in "]}" and error.doc[: error.pos].rstrip().endswith(","):
+        return f"remove the comma before {found}"
+    return f"{error.msg.removesuffix(' at')} at column {error.colno}, where it has {quoted(found)}"
 
 
 def _parse_json(text: str) -> Any:

@@ -33,6 +33,8 @@ _TAG = "tag:yaml.org,2002:"
 _TEXT_TAGS = {"!", f"{_TAG}str", f"{_TAG}timestamp"}
 _OTHER_TAGS = {_TAG + name for name in ("int", "float", "bool", "null", "seq", "map")}
 _TAGS = {None, *_TEXT_TAGS, *_OTHER_TAGS}
+_NO_BREAK_SPACE = "\xa0"  # comes with text pasted from a web page
+_RETYPE = "replace the no-break spaces with plain ones"
 # An alias of a long text costs as much as many short values, once it is written out.
 _CHARACTERS_PER_VALUE = 100
 
@@ -51,13 +53,23 @@ def parse_yaml(path: Path, text: str) -> Any:
         problem = f"not valid YAML: {error.problem}"
         if error.context and error.context_mark:
             problem += f" ({error.context} from line {error.context_mark.line + 1})"
-        raise fault(path, problem, line) from None
+        raise fault(path, problem + _likely_cause(text, line), line) from None
     except yaml.reader.ReaderError as error:
         found = yaml.reader.Reader.NON_PRINTABLE.search(text)
         line = text.count("\n", 0, found.start()) + 1 if found else None
         raise fault(path, f"not valid YAML: {error.reason}", line) from None
     except UnicodeError:
         raise fault(path, "not valid YAML: an escape does not stand for a character") from None
+
+
+def _likely_cause(text: str, line: int | None) -> str:
+    """Name what cannot be seen in an editor. The parser may notice it a line late."""
+    lines = text.split("\n", line)[max(0, line - 2) : line] if line else []
+    if any(_NO_BREAK_SPACE in each for each in lines):
+        return f"; {_RETYPE}"
+    if lines and re.match(r" *\t", lines[-1]):
+        return "; indent with spaces, not tabs"
+    return "; remove the ``` lines" if lines and lines[-1].startswith("```") else ""
 
 
 def _bare_value(text: str) -> Any:
@@ -139,6 +151,8 @@ class _Builder:
             name = event.value if isinstance(event, yaml.ScalarEvent) else key.value
             if not isinstance(name, str):
                 raise self._fault(event, f"a key must be text, not {quoted(name)}")
+            if name.startswith(_NO_BREAK_SPACE) and not getattr(event, "style", None):
+                raise self._fault(event, _RETYPE)
             if name in own:
                 raise self._fault(event, f"the key {quoted(name)} is given twice")
             child = self._node(next(self._events), depth)

@@ -104,7 +104,10 @@ def _reader(lines: Iterator[str], delimiter: str, strict: bool) -> Any:
 
 def _records(path: Path, text: str, header: _Header) -> Iterator[tuple[int, list[str]]]:
     skipped = header.lines_before + 1
-    # Strict, or a stray quote would swallow every row after it.
+    # Strict, or a stray quote would swallow every row after it. But spaces may follow a quote.
+    if '" ' in text:
+        quoted_cell = rf'((?<![^\n{re.escape(header.delimiter)}]) *+"(?:[^"]++|"")*+") *'
+        text = re.sub(quoted_cell, r"\1", text)
     reader = _reader(itertools.islice(io.StringIO(text), skipped, None), header.delimiter, True)
     line = skipped + 1
     try:

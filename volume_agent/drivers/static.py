@@ -102,6 +102,7 @@ class StaticDriver(VolumeDriver):
             raise fault(self._path, f"{where}expected a mapping of fields, not {quoted(entry)}")
         try:
             stats = fields.respell(entry, _SPELLINGS)
+            fields.check_spelling(stats, _READERS)
         except ValueError as error:
             raise fault(self._path, f"{where}{error}") from None
         for field, read in _READERS.items():
