@@ -1,0 +1,62 @@
+"""Nova's messages and API answers, cut down to the fields that matter."""
+
+from oslo_config import cfg
+
+from scheduler.nova import options
+from scheduler.nova.fleet import Fleet, Provider, assemble
+from scheduler.nova.request import Spec
+
+GOLD = {"resources:CUSTOM_GOLD": "1", "resources:VCPU": "0", "resources:MEMORY_MB": "0"}
+GOLD["resources:DISK_GB"] = "0"
+
+
+def settings(**values):
+    conf = cfg.ConfigOpts()
+    options.register_opts(conf)
+    for name, value in values.items():
+        conf.set_override(name, value, options.GROUP)
+    return conf[options.GROUP]
+
+
+def versioned(**fields):
+    return {"nova_object.name": "Any", "nova_object.version": "1.0", "nova_object.data": fields}
+
+
+def spec(extra_specs=None, properties=None, **fields):
+    sizes = {"vcpus": 2, "memory_mb": 2048, "root_gb": 20, "ephemeral_gb": 0, "swap": 0}
+    defaults = {
+        "project_id": "blue",
+        "flavor": versioned(**sizes, extra_specs=extra_specs or {}),
+        "image": versioned(disk_format="qcow2", properties=versioned(**properties or {})),
+    }
+    return Spec(versioned(**defaults | fields), ["server"])
+
+
+def hypervisor(name, service=None, **fields):
+    return {
+        "id": f"uuid-{name}",
+        "hypervisor_hostname": name,
+        "hypervisor_type": "QEMU",
+        "hypervisor_version": 8002000,
+        "state": "up",
+        "status": "enabled",
+        "service": {"host": service or name},
+        "cpu_info": {"arch": "x86_64"},
+        **fields,
+    }
+
+
+def provider(allocations=None, traits=(), reserved=0, **totals):
+    totals = totals or {"VCPU": 8, "MEMORY_MB": 8192, "DISK_GB": 100}
+    inventories = {name: {"total": total, "reserved": reserved} for name, total in totals.items()}
+    return Provider(1, inventories, traits, allocations or {})
+
+
+def fleet(*aggregates, nested=(), cells=None, **providers):
+    """Hypervisors a to d, and gold nodes n1 and n2 of the service host ``metal``."""
+    hypervisors = [hypervisor(name) for name in "abcd"]
+    hypervisors += [hypervisor(name, "metal", hypervisor_type="ironic") for name in ("n1", "n2")]
+    given = dict.fromkeys("abcd", provider()) | dict.fromkeys(("n1", "n2"), provider(CUSTOM_GOLD=1))
+    by_uuid = {f"uuid-{name}": entry for name, entry in (given | providers).items()}
+    nodes = assemble(hypervisors, by_uuid, aggregates, cells or {}, "nova")
+    return Fleet(nodes, aggregates, frozenset(nested))
