@@ -2,8 +2,10 @@
 
 from oslo_config import cfg
 
-from baremetal_agent.sources import file
+from baremetal_agent.sources import file, ironic
 from scheduler.agent.options import AGENT_OPTS
+from scheduler.placement import auth
+from scheduler.placement import options as placement
 
 GROUP = "baremetal"
 OPTS = [
@@ -18,8 +20,14 @@ OPTS = [
 def register_opts(conf: cfg.ConfigOpts) -> None:
     conf.register_opts(AGENT_OPTS)
     conf.register_opts(OPTS, GROUP)
+    placement.register(conf)
 
 
 def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
     """For oslo-config-generator."""
-    return [("DEFAULT", [*AGENT_OPTS]), (GROUP, [*OPTS, *file.OPTS])]
+    return [
+        ("DEFAULT", [*AGENT_OPTS]),
+        (GROUP, [*OPTS, *file.OPTS]),
+        (ironic.GROUP, [*auth.OPTS, *ironic.OPTS]),
+        *placement.list_opts(),
+    ]

@@ -8,6 +8,7 @@ from baremetal_agent.sources import NodeSource
 from scheduler import conf_check
 from scheduler.agent import Agent, Feed, plugins
 from scheduler.model.errors import BadInput, BilletError
+from scheduler.placement import publish
 
 
 class BaremetalAgent(Agent):
@@ -29,4 +30,10 @@ def make_feed(conf: cfg.ConfigOpts) -> Feed:
             raise BilletError(f"{source_class.__name__}.get_nodes() must return a list")
         return {"nodes": nodes}
 
-    return Feed("baremetal", conf.host, read, availability_zone=conf.availability_zone)
+    return Feed(
+        "baremetal",
+        conf.host,
+        read,
+        availability_zone=conf.availability_zone,
+        observers=publish.node_observers(conf),
+    )

@@ -3,6 +3,7 @@
 from oslo_config import cfg
 
 from scheduler.agent.options import AGENT_OPTS
+from scheduler.placement import options as placement
 from volume_agent.drivers import filesystem, lvm, static
 
 OPTS = [
@@ -48,6 +49,7 @@ BACKEND_OPTS = [
 def register_opts(conf: cfg.ConfigOpts) -> None:
     """Register all but the back ends' options, whose sections are not known yet."""
     conf.register_opts([*AGENT_OPTS, *OPTS])
+    placement.register(conf)
 
 
 def list_opts() -> list[tuple[str | cfg.OptGroup, list[cfg.Opt]]]:
@@ -59,4 +61,8 @@ def list_opts() -> list[tuple[str | cfg.OptGroup, list[cfg.Opt]]]:
     )
     drivers = (lvm.LVMDriver, filesystem.FilesystemDriver, static.StaticDriver)
     driver_opts = {opt.name: opt for driver in drivers for opt in driver.OPTS}
-    return [("DEFAULT", [*AGENT_OPTS, *OPTS]), (backend, [*BACKEND_OPTS, *driver_opts.values()])]
+    return [
+        ("DEFAULT", [*AGENT_OPTS, *OPTS]),
+        (backend, [*BACKEND_OPTS, *driver_opts.values()]),
+        *placement.list_opts(),
+    ]

@@ -11,6 +11,7 @@ from scheduler.agent import Agent, Feed, plugins
 from scheduler.agent.options import name_part
 from scheduler.model.errors import BadInput, BilletError
 from scheduler.model.text import quoted
+from scheduler.placement import publish
 from volume_agent import options
 from volume_agent.drivers import VolumeDriver
 
@@ -65,12 +66,14 @@ def _make_feed(conf: cfg.ConfigOpts, driver: VolumeDriver) -> Feed:
         _check_stats(stats, type(driver).__name__)
         return stats
 
+    host = f"{name_part(conf.host, '[DEFAULT] host')}@{backend}"
     return Feed(
         "volume",
-        f"{name_part(conf.host, '[DEFAULT] host')}@{backend}",
+        host,
         read,
         cluster_name=f"{name_part(cluster, f'[{section}] cluster')}@{backend}" if cluster else None,
         availability_zone=own.backend_availability_zone or conf.availability_zone,
+        observers=publish.pool_observers(conf, host),
     )
 
 

@@ -86,13 +86,10 @@ def _from_cloud(conf: cfg.ConfigOpts, group: str, service_type: str) -> "Adapter
     from keystoneauth1.adapter import Adapter
 
     try:
-        region = openstack.config.OpenStackConfig(load_envvars=False).get_one(conf[group].cloud)
+        region = openstack.config.OpenStackConfig().get_one(conf[group].cloud)
         session = region.get_session()
-    except (openstack.exceptions.ConfigException, OSError) as error:
+    except (openstack.exceptions.ConfigException, OSError, yaml.YAMLError) as error:
         raise BadInput(f"[{group}] cloud: {safe_message(error)}") from None
-    except yaml.YAMLError:
-        # Its message quotes the file, which has passwords.
-        raise BadInput(f"[{group}] cloud: clouds.yaml is not valid YAML") from None
     return Adapter(
         session,
         service_type=service_type,

@@ -42,6 +42,10 @@ class Refused(BilletError):
         """A generation was stale: read again, and retry."""
         return self.code == CONCURRENT_UPDATE
 
+    def names_any(self, providers: Iterable[str]) -> bool:
+        """A refused allocation has no code of its own, but its text names the provider."""
+        return self.status in (400, 409) and any(uuid in self.detail for uuid in providers)
+
 
 class Provider(NamedTuple):
     uuid: str
@@ -91,13 +95,22 @@ class Placement:
         detail = printable(str(refusal.get("detail")).split("\n\n")[-1].strip())
         if status in (401, 406, 429) or status >= 500:
             raise self._down(f"HTTP {status}: {detail}")
+        self.trouble = None
         raise Refused(status, refusal.get("code", ""), detail)
+
+    def fail_if_down(self) -> None:
+        """Spare a caller the wait for a timeout. Someone else must be trying Placement again."""
+        if trouble := self.trouble:
+            raise PlacementDown(trouble)
 
     def providers(self, **filters: str) -> list[Provider]:
         """List providers, with filters such as ``resources``, ``required`` and ``member_of``."""
         query = urlencode({key: value for key, value in filters.items() if value})
         found = self.request("GET", f"/resource_providers?{query}")["resource_providers"]
         return [Provider(entry["uuid"], entry["name"], entry["generation"]) for entry in found]
+
+    def generations(self) -> dict[str, int]:
+        return {provider.uuid: provider.generation for provider in self.providers()}
 
     def read(self, provider: str, part: str) -> tuple[Any, int]:
         """A provider's inventories, traits, aggregates, usages or allocations; its generation."""

@@ -1,5 +1,6 @@
 """How Billet's names become Placement's UUIDs. Changing any of this orphans what is there."""
 
+import functools
 import re
 import uuid
 
@@ -34,5 +35,6 @@ def aggregate(purpose: str, name: str) -> str:
     return purpose + _derived(purpose, name)[len(purpose) :]
 
 
+@functools.lru_cache(maxsize=2**17)
 def _derived(kind: str, name: str) -> str:
     return str(uuid.uuid5(_NAMESPACE, f"{kind}:{name}"))

@@ -34,7 +34,7 @@ class Tracker:
         own = {p.uuid: p.generation for p in self._placement.providers(member_of=self._mark)}
         generations = own
         if not wanted.keys() <= own.keys():
-            generations = {p.uuid: p.generation for p in self._placement.providers()}
+            generations = self._placement.generations()
         self._settled = {uuid: was for uuid, was in self._settled.items() if uuid in wanted}
         self._gone_since = {u: self._gone_since.get(u, now) for u in own.keys() - wanted.keys()}
 

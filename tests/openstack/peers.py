@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from uuid import uuid4
 
 import requests
 
@@ -144,6 +145,47 @@ class Placement(Api):
         held = self.get(f"/allocations/{consumer}")["allocations"]
         return {provider: entry["resources"] for provider, entry in held.items()}
 
+    def read(self, provider, part):
+        """A provider's inventories, traits, aggregates, usages or allocations."""
+        return self.get(f"/resource_providers/{provider}/{part}")[part]
+
+    def write(self, provider, part, value):
+        """Replace a provider's inventories, traits or aggregates, as another service would."""
+        path = f"/resource_providers/{provider}/{part}"
+        collection = {"traits": "traits", "inventories": "resource_classes"}.get(part)
+        for name in value if collection else ():
+            if name.startswith("CUSTOM_"):
+                self.call("PUT", f"/{collection}/{name}")
+
+        def attempt():
+            generation = self.get(path)["resource_provider_generation"]
+            body = {part: value, "resource_provider_generation": generation}
+            response = self.send("PUT", path, body)
+            assert response.ok or "concurrent_update" in response.text, response.text
+            return response.ok
+
+        wait_until(attempt, f"a write to {path}")
+
+    def take(self, provider, resources, consumer=None):
+        """Allocate as another service would, and return the consumer."""
+        consumer = consumer or str(uuid4())
+        body = {
+            "allocations": {provider: {"resources": resources}},
+            "consumer_generation": None,
+            "consumer_type": "INSTANCE",
+            "project_id": "another-project",
+            "user_id": "another-user",
+        }
+        self.call("PUT", f"/allocations/{consumer}", body)
+        return consumer
+
+    def clear(self):
+        """Delete every allocation and provider."""
+        for provider in self.providers().values():
+            for consumer in self.read(provider, "allocations"):
+                self.send("DELETE", f"/allocations/{consumer}")
+            self.call("DELETE", f"/resource_providers/{provider}")
+
 
 class Ironic(Api):
     """``auth`` is the ``[ironic]`` section with which Billet or Nova reaches it."""
@@ -225,6 +267,11 @@ class Ironic(Api):
         """Delete a node, whatever its state."""
         self.change("PUT", node, "/maintenance", {"reason": "about to be deleted"})
         self.change("DELETE", node)
+
+    def clear(self):
+        while nodes := self.get("/v1/nodes")["nodes"]:
+            for node in nodes:
+                self.delete(node["uuid"])
 
     def change(self, method, node, path="", body=None):
         """Change a node, waiting while the conductor has it locked."""

@@ -1,0 +1,38 @@
+"""One Placement and one Ironic for the tests in this folder, emptied after each test."""
+
+import pytest
+
+from tests.openstack.gate import Gate
+from tests.openstack.peers import Ironic, Placement
+
+PAGE_SIZE = 2
+
+
+@pytest.fixture(scope="session")
+def placement_server(tmp_path_factory):
+    with Placement(tmp_path_factory.mktemp("placement")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def ironic_server(tmp_path_factory):
+    with Ironic(tmp_path_factory.mktemp("ironic"), page_size=PAGE_SIZE) as server:
+        yield server
+
+
+@pytest.fixture
+def placement(placement_server):
+    yield placement_server
+    placement_server.clear()
+
+
+@pytest.fixture
+def ironic(ironic_server):
+    yield ironic_server
+    ironic_server.clear()
+
+
+@pytest.fixture
+def gate(placement):
+    with Gate(placement) as gate:
+        yield gate

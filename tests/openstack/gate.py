@@ -1,0 +1,94 @@
+"""A proxy in front of a real peer, with which a test sees requests, and delays or loses them."""
+
+import contextlib
+import http.server
+import threading
+
+import requests
+
+from tests.support.processes import LOOPBACK, PATIENCE
+
+
+class Lost(Exception):
+    """Raised by a hook to close the connection with no answer."""
+
+
+class Gate:
+    """``before`` and ``after`` are called with each request's method and path.
+
+    ``requests`` lists those that arrived, and ``auth`` is the peer's section by way of the gate.
+    """
+
+    def __init__(self, peer):
+        self.peer = peer
+        self.requests = []
+        self.before = self.after = _let_through
+        self._server = _Server((LOOPBACK, 0), _Handler)
+        self._server.gate = self
+        self.url = f"http://{LOOPBACK}:{self._server.server_port}"
+        self.auth = {key: value.replace(peer.url, self.url) for key, value in peer.auth.items()}
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=[0.05], daemon=True).start()
+        return self
+
+    def __exit__(self, *error):
+        self._server.shutdown()
+        self._server.server_close()
+
+    @property
+    def writes(self):
+        return [request for request in self.requests if request[0] != "GET"]
+
+    def once(self, method, fragment, action, when="before"):
+        """Run ``action`` at the first such request. Returns an event, set when that arrives."""
+        arrived = threading.Event()
+
+        def hook(its_method, path):
+            if its_method == method and fragment in path and not arrived.is_set():
+                arrived.set()
+                action()
+
+        setattr(self, when, hook)
+        return arrived
+
+    @contextlib.contextmanager
+    def shut(self):
+        self.before = lose
+        try:
+            yield
+        finally:
+            self.before = _let_through
+
+
+def lose(*request):
+    raise Lost
+
+
+def _let_through(method, path):
+    pass
+
+
+class _Server(http.server.ThreadingHTTPServer):
+    request_queue_size = 128
+
+
+class _Handler(http.server.BaseHTTPRequestHandler):
+    def forward(self):
+        gate = self.server.gate
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        gate.requests.append((self.command, self.path))
+        with contextlib.suppress(Lost, OSError):
+            gate.before(self.command, self.path)
+            url = gate.peer.url + self.path
+            answer = requests.request(
+                self.command, url, data=body, headers=dict(self.headers), timeout=PATIENCE
+            )
+            gate.after(self.command, self.path)
+            self.send_response_only(answer.status_code)
+            for header in answer.headers.items():
+                self.send_header(*header)
+            self.end_headers()
+            self.wfile.write(answer.content)
+
+    do_GET = do_PUT = do_POST = do_DELETE = forward
