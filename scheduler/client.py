@@ -1,6 +1,7 @@
 """The scheduler's client, for API services and the billet command. See docs/client.md."""
 
 import copy
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self, TypeVar, cast
 
@@ -64,8 +65,8 @@ class SchedulerClient:
         patience: float = 30,
     ) -> None:
         cap = version_cap or caller.configured_cap(conf)
-        connection = transport.connect(conf, transport_url)
-        self._caller = caller.Caller(connection, cap, timeout, retries, patience)
+        connect = functools.partial(transport.connect, conf, transport_url)
+        self._caller = caller.Caller(connect, cap, timeout, retries, patience)
         self._context: Any = None
 
     def with_context(self, context: Any) -> Self:

@@ -5,17 +5,18 @@ import random
 import re
 import threading
 import time
-from concurrent import futures
+import weakref
+from collections.abc import Callable
 from typing import Any
 
 import oslo_messaging
-from kombu import exceptions as kombu_errors
 from oslo_config import cfg
 
+from scheduler.conf_check import safe_message
 from scheduler.model import errors
 from scheduler.model.text import printable, quoted
 from scheduler.rpc import api
-from scheduler.rpc.transport import RequestIds
+from scheduler.rpc.line import CONNECT_SECONDS, Line
 
 LOG = logging.getLogger(__name__)
 
@@ -27,15 +28,19 @@ UPGRADE_OPTS = [
     )
 ]
 
-CONNECT_SECONDS = 10.0
-_CLOSE_SECONDS = 2.0
+_MOST_UNANSWERED = 2
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 1.0
 _DELETES = {"delete_host", "delete_aggregate", "delete_group"}
-_BROKER_ERRORS = (oslo_messaging.MessagingException, kombu_errors.KombuError, OSError)
+# Arguments that are not JSON. Any other failure to send is the broker's, in one of many classes.
+_UNSENDABLE = (TypeError, ValueError, RecursionError)
 
 
 class Unreachable(errors.BilletError):
-    """The broker or the scheduler did not answer. The call may or may not have taken effect."""
+    """The broker or the scheduler did not answer. If ``maybe_sent``, the call may have worked."""
+
+    def __init__(self, message: str, maybe_sent: bool = True) -> None:
+        super().__init__(message)
+        self.maybe_sent = maybe_sent
 
 
 class UnsupportedVersion(errors.BilletError):
@@ -58,10 +63,15 @@ def configured_cap(conf: cfg.ConfigOpts) -> str | None:
 
 
 class Caller:
-    """Calls and casts on one transport. Safe to share between threads."""
+    """Calls and casts to the scheduler. Safe to share between threads."""
 
     def __init__(
-        self, transport: Any, cap: str | None, timeout: float | None, retries: int, patience: float
+        self,
+        connect: Callable[[], Any],
+        cap: str | None,
+        timeout: float | None,
+        retries: int,
+        patience: float,
     ) -> None:
         major = api.SCHEDULER_VERSION.partition(".")[0]
         if cap is not None and not re.fullmatch(rf"{major}\.[0-9]{{1,4}}", cap):
@@ -70,42 +80,34 @@ class Caller:
                 f"{api.SCHEDULER_VERSION}, not {quoted(cap)}"
             )
         self._cap, self._retries, self._patience = cap, retries, patience
-        self._transport, self._driver = transport, transport._driver
-        self._brokers = self._driver._url.hosts
-        addresses = sorted(f"{host.hostname}:{host.port or 5672}" for host in self._brokers)
-        self.broker = ", ".join(addresses) or f"{self._driver._url.transport}://"
-        self._client = oslo_messaging.get_rpc_client(
-            transport,
-            oslo_messaging.Target(exchange=api.EXCHANGE, topic=api.SCHEDULER_TOPIC),
-            serializer=RequestIds(),
-            version_cap=cap,
-            # One more try of each broker. oslo.messaging's default is to try for ever.
-            retry=max(1, len(self._brokers)),
-        )
-        self._timeout = timeout or transport.conf.rpc_response_timeout
+        self._connect = connect
         self._lock = threading.Lock()
-        self._connection: futures.Future[None] | None = None
+        self._line = Line(connect())
+        self._given_up: weakref.WeakSet[Line] = weakref.WeakSet()
+        self._timeout: float = timeout or self._line.client.conf.rpc_response_timeout
+        self.broker = self._line.broker
 
     def can_send(self, method: str) -> bool:
         """Whether the version cap allows a method."""
-        return self._cap is None or self._client.can_send_version(api.METHOD_VERSIONS[method])
+        return self._cap is None or _minor(api.METHOD_VERSIONS[method]) <= _minor(self._cap)
 
     def cast(self, context: Any, method: str, arguments: dict[str, Any]) -> None:
         """Send to every scheduler, and wait for none."""
+        client = self._line.client.prepare(version=self._version(method), fanout=True)
         try:
-            self._prepare(method, fanout=True).cast(context, method, **arguments)
-        except _BROKER_ERRORS as error:
+            client.cast(context, method, **arguments)
+        except _UNSENDABLE:
+            raise
+        except Exception as error:
             raise self._broker_error(error) from None
 
     def call(self, context: Any, method: str, arguments: dict[str, Any], repeatable: bool) -> Any:
         """Send to one scheduler, trying again while that is safe and within the bounds."""
-        client = self._prepare(method, timeout=self._timeout)
-        self._connect()
         retries = self._retries if repeatable else 0
         give_up, pause, maybe_done = None, _FIRST_PAUSE, False
         while True:
             try:
-                return self._call_once(client, context, method, arguments)
+                return self._call_once(context, method, arguments)
             except errors.NotFound:
                 if maybe_done and method in _DELETES:
                     return None  # The attempt whose answer was lost deleted it.
@@ -113,7 +115,7 @@ class Caller:
             except Unreachable as error:
                 if retries <= 0:
                     raise
-                retries, maybe_done = retries - 1, True
+                retries, maybe_done = retries - 1, maybe_done or error.maybe_sent
                 LOG.warning("Trying %s again: %s", method, error)
             except (errors.NotReady, errors.Unavailable) as error:
                 give_up = give_up or time.monotonic() + self._patience
@@ -125,89 +127,80 @@ class Caller:
                 pause = min(2 * pause, _LONGEST_PAUSE)
 
     def close(self) -> None:
-        """Close the connections. oslo.messaging would wait for ever for a broker that is away."""
-        closing = threading.Thread(target=self._cleanup, daemon=True)
-        closing.start()
-        closing.join(_CLOSE_SECONDS)
+        with self._lock:
+            for line in self._given_up:
+                line.close_after(0)
+        self._line.close()
 
-    def _cleanup(self) -> None:
-        try:
-            self._transport.cleanup()
-        except Exception as error:
-            LOG.debug("Closing: %s", self._broker_error(error))
-
-    def _prepare(self, method: str, **options: Any) -> Any:
+    def _version(self, method: str) -> str:
         version = api.METHOD_VERSIONS[method]
         if not self.can_send(method):
             raise UnsupportedVersion(
                 f"{method} needs RPC version {version}, but [upgrade_levels] scheduler "
                 f"caps it at {self._cap}"
             )
-        return self._client.prepare(version=version, **options)
+        return version
 
-    def _call_once(self, client: Any, context: Any, method: str, arguments: dict[str, Any]) -> Any:
+    def _call_once(self, context: Any, method: str, arguments: dict[str, Any]) -> Any:
+        line = self._line
+        client = line.client.prepare(version=self._version(method), timeout=self._timeout)
         try:
-            return client.call(context, method, **arguments)
-        except errors.BilletError as error:
-            # oslo.messaging raises a subclass whose text ends in the server's traceback.
-            plain = getattr(errors, type(error).__name__.removesuffix("_Remote"))
-            raise plain(*error.args, **getattr(error, "kwargs", {})) from None
-        except oslo_messaging.RemoteError as error:
-            raise _remote_error(method, error.exc_type, error.value) from None
+            line.open()
+        except Exception as error:
+            raise self._broker_error(error, maybe_sent=False) from None
+        try:
+            result = client.call(context, method, **arguments)
         except oslo_messaging.MessagingTimeout:
+            self._note_silence(line)
             raise Unreachable(
                 f"no scheduler answered {method} within {self._timeout:g} seconds "
                 f"through the broker at {self.broker}"
             ) from None
-        except _BROKER_ERRORS as error:
-            raise self._broker_error(error) from None
         except Exception as error:
-            # A built-in exception of the server's is rebuilt here, with its traceback as text.
-            said, remote, _ = str(error).partition("Traceback (most recent call last)")
-            if not remote:
+            if answer := _as_answer(method, error):
+                line.unanswered = 0
+                raise answer from None
+            if isinstance(error, _UNSENDABLE):
                 raise
-            raise _remote_error(
-                method, type(error).__name__, said.removesuffix("\\n").strip()
-            ) from None
-
-    def _connect(self) -> None:
-        """Wait a bounded time for the reply queue.
-
-        oslo.messaging opens it inside the first call, and there ignores both ``retry`` and
-        ``timeout``. Opening it first, on a thread of its own, also means that a call which was
-        given up is never sent when the broker returns.
-        """
-        with self._lock:
-            connection = self._connection
-            if connection is None or (connection.done() and connection.exception()):
-                connection = self._connection = futures.Future()
-                threading.Thread(target=self._open, args=[connection], daemon=True).start()
-        try:
-            connection.result(CONNECT_SECONDS)
-        except Exception as error:
             raise self._broker_error(error) from None
+        line.unanswered = 0
+        return result
 
-    def _open(self, connection: "futures.Future[None]") -> None:
-        try:
-            if hasattr(self._driver, "_get_reply_q"):
-                # The sending connection honours ``retry``, so it fails fast and says why.
-                with self._driver._get_connection(retry=max(0, len(self._brokers) - 1)):
-                    self._driver._get_reply_q()
-        except Exception as error:
-            connection.set_exception(error)
-        else:
-            connection.set_result(None)
+    def _note_silence(self, line: Line) -> None:
+        """Start afresh after repeated silence, since a broker's crash can wreck a reply queue."""
+        with self._lock:
+            line.unanswered += 1
+            if line is self._line and line.unanswered >= _MOST_UNANSWERED:
+                self._line = Line(self._connect())
+                self._given_up.add(line)
+                # Other threads may still be waiting on it.
+                line.close_after(CONNECT_SECONDS + 2 * self._timeout)
 
-    def _broker_error(self, error: Exception) -> Unreachable:
-        reason = str(error) or f"no answer within {CONNECT_SECONDS:g} seconds"
-        reason = re.sub(r"://\S*@", "://", reason)
-        return Unreachable(f"cannot reach the broker at {self.broker}: {printable(reason)}")
+    def _broker_error(self, error: Exception, maybe_sent: bool = True) -> Unreachable:
+        reason = safe_message(error).removeprefix("(0, 0): ")
+        return Unreachable(f"cannot reach the broker at {self.broker}: {reason}", maybe_sent)
 
 
-def _remote_error(method: str, name: str, text: str) -> errors.BilletError:
+def _minor(version: str) -> int:
+    return int(version.partition(".")[2])
+
+
+def _as_answer(method: str, error: Exception) -> errors.BilletError | None:
+    """The error to raise for one that the scheduler sent, without its traceback."""
+    name = type(error).__name__.removesuffix("_Remote")
+    if isinstance(error, errors.BilletError):
+        plain: type[errors.BilletError] = getattr(errors, name)
+        return plain(*error.args, **getattr(error, "kwargs", {}))
+    if isinstance(error, oslo_messaging.RemoteError):
+        name, text = error.exc_type, error.value
+    else:
+        # A built-in exception is rebuilt here, with the traceback added to its text.
+        text, remote, _ = str(error).partition("Traceback (most recent call last)")
+        if not remote:
+            return None
     if name in ("UnsupportedVersion", "NoSuchMethod"):
         return UnsupportedVersion(
             f"the scheduler is too old for {method}, which needs RPC version "
             f"{api.METHOD_VERSIONS[method]}"
         )
-    return SchedulerFault(f"the scheduler failed in {method} ({name}: {printable(text)})")
+    return SchedulerFault(f"the scheduler failed in {method}: {name}: {printable(text.strip())}")
