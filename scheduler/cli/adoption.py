@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import os_resource_classes
 
 from scheduler import files
-from scheduler.cli import arguments, base, output, request
+from scheduler.cli import arguments, base, output, request, words
 from scheduler.cli.base import Args, Parser
+from scheduler.cli.topology_file import REMARKS
 from scheduler.files.source import fault
 from scheduler.model import fields, limits
 from scheduler.model.errors import BadInput, BilletError, InvalidRequest
@@ -125,7 +126,7 @@ def _from_table(path: str) -> list[Entry]:
 
 
 def _read_cell(claim: dict[str, Any], column: str, text: str) -> None:
-    if not text:
+    if not text or column in REMARKS:
         return
     if column in _TEXT_COLUMNS:
         claim[column] = text.lower() if column == "kind" else text
@@ -135,7 +136,8 @@ def _read_cell(claim: dict[str, Any], column: str, text: str) -> None:
         claim["resources"][request.node_class(text)] = 1
     elif column in _CLASS_COLUMNS or column.startswith("custom_"):
         # A spreadsheet may write 100 as 100.0. But 1.000 may be a thousand, so it is refused.
-        if amount := arguments.natural(re.sub(r"[.,]00?$", "", text)):
+        figure = text.upper().removesuffix(words.unit(column.upper())).strip()
+        if amount := arguments.natural(re.sub(r"[.,]00?$", "", figure)):
             claim["resources"][column.upper()] = amount
     else:
         raise argparse.ArgumentTypeError(

@@ -6,6 +6,7 @@ import difflib
 import functools
 import importlib.metadata
 import io
+import itertools
 import logging
 import os
 import sys
@@ -14,7 +15,7 @@ import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TextIO
 
-from cliff import app, commandmanager
+from cliff import app, command, commandmanager
 
 from scheduler.model import errors
 from scheduler.model.text import printable, quoted
@@ -61,6 +62,7 @@ COMMANDS = {
     "host enable": "hosts:Enable",
     "host list": "hosts:List",
     "host show": "hosts:Show",
+    "nova check": "nova:Check",
     "select": "placing:Select",
     "simulate": "scenarios:Simulate",
     "snapshot": "scenarios:Snapshot",
@@ -132,12 +134,18 @@ class BilletApp(app.App):
         if not argv and not self.options.deferred_help:
             self.parser.error("no command given; 'billet --help' lists them")
 
+    def print_help_if_requested(self) -> None:
+        if self.options.deferred_help:
+            self._print_help("")
+            self.parser.exit()
+
     def run_subcommand(self, argv: list[str]) -> int:
         try:
-            self._check_known(argv[1:] if argv[0] == "help" and argv[1:] else argv, argv[0])
-            factory, name, arguments = self.command_manager.find_command(argv)
-            command = factory(self, self.options)
-            return command.run(command.get_parser(f"{self.NAME} {name}").parse_args(arguments))
+            if argv[0] == "help":
+                self._print_help(" ".join(itertools.takewhile(lambda w: w[:1] != "-", argv[1:])))
+                return 0
+            found, name, arguments = self._find(argv)
+            return found.run(found.get_parser(f"{self.NAME} {name}").parse_args(arguments))
         except BrokenPipeError:
             raise
         except Exception as error:
@@ -159,17 +167,34 @@ class BilletApp(app.App):
         """Write one line for the operator that is no part of the result."""
         self.stderr.write(f"{self.NAME}: {printable(message)}\n")
 
-    def _check_known(self, words: list[str], first: str) -> None:
+    def _find(self, words: list[str]) -> tuple[command.Command, str, list[str]]:
         try:
-            self.command_manager.find_command(words)
+            factory, name, arguments = self.command_manager.find_command(words)
         except ValueError:
-            family = [name for name in COMMANDS if name.split()[0] == words[0]]
-            if family and first == "help":
-                return
-            typed = " ".join(words[:2])
-            near = difflib.get_close_matches(typed, family or COMMANDS, cutoff=0.75) or family
+            typed, family = " ".join(words[:2]), _family(words[0])
+            near = difflib.get_close_matches(typed, family or COMMANDS, cutoff=0.8) or family
             advice = f"try {', '.join(near)}" if near else "'billet --help' lists them"
             raise errors.BadInput(f"{quoted(typed)} is not a command; {advice}") from None
+        return factory(self, self.options), name, arguments
+
+    def _print_help(self, topic: str) -> None:
+        """Describe one command, or list a family of them, or list them all."""
+        names = _family(topic) if topic else sorted([*COMMANDS, "complete"])
+        if not names:
+            found, name, _ = self._find(topic.split())
+            found.get_parser(f"{self.NAME} {name}").print_help(self.stdout)
+            return
+        if not topic:
+            self.stdout.write(f"{self.parser.format_help()}\n")
+        self.stdout.write("commands ('billet COMMAND --help' has more):\n")
+        width = max(map(len, names))
+        for name in names:
+            summary = self._find(name.split())[0].get_description().splitlines()[0]
+            self.stdout.write(f"  {name:{width}}  {summary.partition('. ')[0].rstrip('.')}\n")
+
+
+def _family(words: str) -> list[str]:
+    return [name for name in COMMANDS if name.startswith(f"{words} ")]
 
 
 def add_config_options(parser: "argparse._ActionsContainer") -> None:

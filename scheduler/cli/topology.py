@@ -37,11 +37,14 @@ class Apply(base.Listing):
     def take_action(self, args: Args) -> TopologyResult:
         if files.is_table(args.file):
             entries, warnings = topology_file.read_table(args.file, args.level)
-            topology_file.spell_levels(entries, args.level or self._known_levels())
         elif args.level:
             raise BadInput("--level picks the columns of a CSV file")
         else:
             entries, warnings = topology_file.read_document(args.file), []
+        known = self._known_levels().union(args.level)
+        if files.is_table(args.file):
+            topology_file.spell_levels(entries, known)
+        warnings += topology_file.doubts(entries, known)
         result = self.client.apply_topology(entries, args.prune, args.dry_run)
         unmatched = defaultdict(list)
         for member in result["unmatched"]:

@@ -1,7 +1,8 @@
 """Topology files: aggregates in YAML or JSON, or a spreadsheet of hosts and their racks."""
 
+import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from scheduler import files
@@ -13,8 +14,10 @@ from scheduler.model.text import counted, quoted
 
 Entry = dict[str, Any]
 
-# Any column beside the host's is a level. These only help to find the header among titles.
-_USUAL_COLUMNS = ["host", "rack", "row", "room", "power"]
+# Any word may be a level. These help to find the header among titles, and surprise nobody.
+_USUAL_LEVELS = ["rack", "row", "room", "power"]
+# Spreadsheet columns that are for people.
+REMARKS = ["comment", "comments", "description", "note", "notes", "remark", "remarks"]
 
 
 def read_document(path: str) -> list[Entry]:
@@ -34,7 +37,7 @@ def read_document(path: str) -> list[Entry]:
 
 def read_table(path: str, only: Sequence[str] = ()) -> tuple[list[Entry], list[str]]:
     """Read a host column and a column for each level. Returns aggregates and warnings."""
-    rows = files.read_table(path, [*_USUAL_COLUMNS, *only])
+    rows = files.read_table(path, ["host", *_USUAL_LEVELS, *only])
     levels = _levels(path, rows, only)
     entries: dict[str, Entry] = {}
     places: dict[tuple[str, str], tuple[str, int]] = {}
@@ -61,7 +64,7 @@ def read_table(path: str, only: Sequence[str] = ()) -> tuple[list[Entry], list[s
         f"{counted(len(hosts), 'row')} with no {level}: {words.some(hosts)}"
         for level, hosts in blank.items()
     ]
-    return list(entries.values()), warnings + _look_alikes(entries)
+    return [entries[name] for name in sorted(entries)], warnings
 
 
 def spell_levels(entries: Sequence[Entry], known: Collection[str]) -> None:
@@ -72,13 +75,27 @@ def spell_levels(entries: Sequence[Entry], known: Collection[str]) -> None:
             entry["level"] = spellings.get(entry["level"], entry["level"])
 
 
+def doubts(entries: Sequence[Entry], known_levels: Collection[str]) -> Iterator[str]:
+    """What is allowed, but is more often a stray column or a slip of the hand."""
+    levels = {entry["level"] for entry in entries if "level" in entry}
+    for level in sorted(levels.difference(known_levels, _USUAL_LEVELS)):
+        zone = ", and sets no availability zone" if "zone" in level else ""
+        yield f"{quoted(level)} is a new level{zone}"
+    alike = defaultdict(list)
+    for name in (entry["name"] for entry in entries):
+        alike["".join(unicodedata.normalize("NFKC", name).casefold().split())].append(name)
+    for names in alike.values():
+        if len(names) > 1:
+            yield f"{' and '.join(map(quoted, names))} are different aggregates"
+
+
 def as_table(entries: Sequence[Entry]) -> output.Table:
     """The table that ``read_table`` reads. It holds only aggregates with a level and hosts."""
     entries = [entry for entry in entries if entry.get("level") and entry["hosts"]]
     levels = sorted({entry["level"] for entry in entries})
     headers = ["host", *map(files.normalise_header, levels)]
     for level, header in zip(levels, headers[1:], strict=True):
-        if not header or headers.count(header) > 1 or output.guarded(level) != level:
+        if header in ("", *REMARKS) or headers.count(header) > 1 or output.guarded(level) != level:
             raise BadInput(f"the level {quoted(level)} cannot head a CSV column; use -f yaml")
     places: dict[str, dict[str, str]] = defaultdict(dict)
     for entry in entries:
@@ -115,7 +132,9 @@ def _levels(path: str, rows: list[tuple[int, dict[str, str]]], only: Sequence[st
     if not rows:
         raise fault(path, "there are no rows under the header")
     columns = list(rows[0][1])
-    levels = [*map(files.normalise_header, only)] or [name for name in columns if name != "host"]
+    levels = [*map(files.normalise_header, only)] or [
+        c for c in columns if c not in ("host", *REMARKS)
+    ]
     for name in ["host", *levels]:
         if name not in columns:
             raise fault(path, f"no column {quoted(name)}; there are {', '.join(columns)}")
@@ -133,14 +152,3 @@ def _cell(path: str, line: int, column: str, text: str) -> str:
         return fields.name(output.unguarded(text), f"the {column}")
     except InvalidRequest as error:
         raise fault(path, str(error), line) from None
-
-
-def _look_alikes(names: Collection[str]) -> list[str]:
-    alike = defaultdict(list)
-    for name in names:
-        alike["".join(name.casefold().split())].append(name)
-    return [
-        f"{' and '.join(map(quoted, found))} are different aggregates"
-        for found in alike.values()
-        if len(found) > 1
-    ]
