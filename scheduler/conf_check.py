@@ -8,7 +8,7 @@ from oslo_config import cfg
 from scheduler.model.errors import BadInput
 from scheduler.model.text import printable
 
-_CREDENTIALS = re.compile(r"(?<=://)\S*@")
+_CREDENTIALS = re.compile(r"(?<=://)(?!USER:PASSWORD@)\S*@")
 # oslo.config ends a syntax error with the line itself, which may hold a password.
 _QUOTED_LINE = re.compile(r"(Failed to parse .*? at .*?:\d+, .*?): ['\"].*", re.DOTALL)
 

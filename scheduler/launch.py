@@ -49,11 +49,13 @@ def run(
         _set_up_logging(conf)
         try:
             service = make_service(conf)
-        except cfg.Error as error:
-            conf_check.check(conf)  # It names the option; the error may quote its value.
+        except (cfg.Error, BadInput) as error:
+            conf_check.check(conf)  # If an option is the cause, this names it, and no secret.
             raise BadInput(str(error)) from None
         # Libraries and plug-ins register their options as they are loaded.
         conf_check.check(conf)
+    except SystemExit as ended:  # After --help, or oslo.config's own word on a bad flag.
+        return 2 if ended.code else 0
     except BilletError as error:
         _complain(name, error)
         return 2 if isinstance(error, BadInput) else 1

@@ -35,6 +35,7 @@ class Agent(ServiceBase):  # type: ignore[misc]
             # A report that waited for the broker would be taken for news when it arrived.
             retry=0,
         )
+        self._server = self._make_server()  # now, so that its options are checked at start
         self._reporters = [
             Reporter(feed, self._cast, lambda: conf.report_interval) for feed in feeds
         ]
@@ -73,24 +74,27 @@ class Agent(ServiceBase):  # type: ignore[misc]
         except Exception as error:  # Connecting raises kombu's and amqp's own classes.
             raise Unavailable(f"the broker did not take it: {safe_message(error)}") from None
 
-    def _listen(self) -> None:
+    def _make_server(self) -> Any:
         target = oslo_messaging.Target(api.EXCHANGE, api.AGENT_TOPIC, server=self._conf.host)
+        return oslo_messaging.get_rpc_server(
+            self._transport, target, [_Endpoint(self)], serializer=rpc_transport.RequestIds()
+        )
+
+    def _listen(self) -> None:
         while not self._stopped.is_set():
-            server = oslo_messaging.get_rpc_server(
-                self._transport, target, [_Endpoint(self)], serializer=rpc_transport.RequestIds()
-            )
             try:
-                server.start()  # Waits for an absent broker, but raises if one refuses.
+                self._server.start()  # Waits for an absent broker, but raises if one refuses.
             except Exception as error:
                 reason = safe_message(error)
             else:
                 self._listening.set()
                 self._stopped.wait()
-                server.stop()
-                server.wait()
+                self._server.stop()
+                self._server.wait()
                 break
             LOG.error("Cannot listen for schedulers: %s", reason)
             self._stopped.wait(self._conf.report_interval)
+            self._server = self._make_server()
         if self._owns_transport:
             self._transport.cleanup()
 

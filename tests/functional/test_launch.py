@@ -8,6 +8,7 @@ from oslo_config import cfg
 
 from scheduler import conf_check
 from scheduler.model.errors import BadInput
+from scheduler.rpc.transport import EMBEDDED_URL
 from tests.support.agents import configured
 from tests.support.daemons import BIN
 from tests.support.processes import Process
@@ -80,17 +81,23 @@ def test_a_service_can_end_the_process(tmp_path, runtime):
         assert "Traceback" not in process.log()
 
 
-def test_a_bad_option_is_one_line_and_status_2(tmp_path):
-    text = "[DEFAULT]\ntransport_url = rabbit://u:pa$sword@127.0.0.1/\n[baremetal]\nnodes_file = a"
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ("transport_url = rabbit://u:pa$sword@127.0.0.1/", "write $$ for a plain $"),
+        ("[oslo_messaging_rabbit]\nrabbit_qos_prefetch_count = x", "count is not valid"),
+        ("debug = maybe", "--debug"),
+    ],
+)
+def test_a_bad_option_is_one_line_and_status_2(tmp_path, option, message):
+    text = f"[baremetal]\nnodes_file = a\n[DEFAULT]\ntransport_url = {EMBEDDED_URL}\n{option}"
     (tmp_path / "a.conf").write_text(text)
-    with Process(
-        "agent", [BIN / "billet-baremetal-agent", "--config-file=a.conf"], tmp_path
-    ) as run:
-        assert run.wait() == 2
-        assert run.log() == (
-            "billet-baremetal-agent: [DEFAULT] transport_url: $ must name another option; "
-            "write $$ for a plain $\n"
-        )
+    command = [BIN / "billet-baremetal-agent", "--config-file=a.conf"]
+    with Process("agent", command, tmp_path) as process:
+        assert process.wait() == 2
+        [line] = process.log().splitlines()
+        assert message in line
+        assert "sword" not in line
 
 
 def test_a_secret_value_is_not_repeated(tmp_path):
