@@ -79,7 +79,9 @@ class Command(command.Command):
         self._warnings: list[str] = []
         if getattr(parsed_args, "column", None) and parsed_args.format in ("json", "yaml"):
             raise errors.BadInput(f"--column does not apply to -f {parsed_args.format}")
-        self.progress = Progress(self.app.stderr, self.doing, self.app.options.verbose_level == 1)
+        options = self.app.options
+        unasked = options.verbose_level == 1 and not options.debug  # For neither log nor silence.
+        self.progress = Progress(self.app.stderr, self.doing, enabled=unasked)
         try:
             with self.progress:
                 text = self.render(self.take_action(parsed_args), parsed_args)
@@ -123,9 +125,15 @@ class ClientCommand(Command):
         )
 
     def run(self, parsed_args: Args) -> int:
+        from scheduler.client import Unreachable
+
         self._timeout: float = parsed_args.timeout
         try:
             return super().run(parsed_args)
+        except Unreachable as error:
+            if self.app.conf.transport_url != "rabbit://":
+                raise
+            raise Unreachable(f"{error}. No transport_url is set; see --config-file") from None
         finally:
             if "client" in vars(self):
                 self.client.close()

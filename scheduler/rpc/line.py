@@ -28,7 +28,8 @@ class Line:
         self._brokers = max(1, len(addresses))
         self._lock = threading.Lock()
         self._opening: futures.Future[None] | None = None
-        self.broker = ", ".join(addresses) or f"{url.transport}://"
+        unnamed = "localhost:5672" if url.transport == "rabbit" else url.transport
+        self.broker = ", ".join(addresses) or unnamed
         self.client = oslo_messaging.get_rpc_client(
             transport,
             oslo_messaging.Target(exchange=api.EXCHANGE, topic=api.SCHEDULER_TOPIC),

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from scheduler.cli.main import COMMANDS
+from scheduler.rpc.line import Line
 from tests.support.commands import Billet
 
 
@@ -100,6 +101,16 @@ def test_a_bad_option_is_named(billet, tmp_path, text, message):
 def test_an_absent_broker_is_status_3(config, line):
     done = Billet()(line.format(file=config, dir=config.parent))
     assert_one_line(done, 3, "cannot reach the broker at 127.0.0.1:")
+
+
+def test_a_missing_transport_url_is_pointed_out(tmp_path, monkeypatch):
+    def refuse(line):
+        raise ConnectionRefusedError("refused")
+
+    monkeypatch.setattr(Line, "open", refuse)  # The machine may run a broker of its own.
+    (tmp_path / "empty.conf").touch()
+    done = Billet()("host list --config-file", tmp_path / "empty.conf")
+    assert_one_line(done, 3, "localhost:5672: refused. No transport_url is set")
 
 
 def test_every_command_has_help_and_is_in_the_manual(billet):
