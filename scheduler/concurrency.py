@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -10,6 +11,7 @@ T = TypeVar("T")
 
 def start() -> None:
     """Apply ``BILLET_CONCURRENCY``. A daemon calls this before it imports anything else."""
+    hush()
     choice = os.environ.get("BILLET_CONCURRENCY") or "threading"
     if choice not in ("threading", "eventlet"):
         _refuse(f"BILLET_CONCURRENCY must be threading or eventlet, not {choice!r}")
@@ -23,6 +25,12 @@ def start() -> None:
     from oslo_service import backend
 
     backend.init_backend(backend.BackendType(choice))
+
+
+def hush() -> None:
+    """oslo.messaging imports eventlet whenever it is installed, and that warns at great length."""
+    warnings.filterwarnings("ignore", message=r"\s*Eventlet is deprecated")
+    warnings.filterwarnings("ignore", module=r"dns\.")
 
 
 def is_green() -> bool:

@@ -3,22 +3,30 @@
 NAME_LENGTH = 255  # consumers, hosts, agents, aggregates, groups, keys, classes, traits
 VALUE_LENGTH = 4096  # metadata values, extra specs, image properties, reasons
 MAPPING_KEYS = 256  # metadata, extra specs, image properties, resources
-LIST_LENGTH = 1000  # traits, zones, groups of an item
+LIST_LENGTH = 1000  # traits, zones, projects
 AMOUNT = 2**31 - 1  # of one resource class, as in Placement
 TTL = 30 * 24 * 3600
 
 CONSUMERS_PER_REQUEST = 10_000  # also claims in one call, and names in one hint
 ITEMS_PER_REQUEST = 1000
+GROUPS_PER_ITEM = 32
 GROUPS_PER_REQUEST = 1000
 ALTERNATES = 10
+HINT_PAIRS = 100_000  # pairs of one request's consumers tied by same_host or different_host
+SEARCH_CELLS = 20_000_000  # items times hosts, in a request that needs more than a greedy pass
+SEARCH_VARIABLES = 100_000
 
 HOSTS_PER_REPORT = 2000
 HOSTS = 250_000
 AGENTS = 50_000
 RETIRED_HOSTS = 10_000  # remembered after their agent dropped them
+SILENT_SECONDS = 7 * 24 * 3600  # until a silent agent is forgotten
 CONSUMERS_PER_HOST = 100_000  # listed in a report
 COMPUTE_CLASSES = 256  # distinct resource classes among hypervisors
 VALUES_PER_HOST = 10_000  # in one host's capabilities, however nested
+REPORTED_TEXT = 65_536  # characters in one of those values
+FIGURE = 1e15  # size of a reported number
+REPORT_PARTS = 1000
 REPORT_INTERVAL = 24 * 3600
 NESTING = 32  # in reports and files
 
@@ -26,9 +34,11 @@ AGGREGATES = 50_000
 AGGREGATE_MEMBERS = 100_000
 GROUPS = 100_000
 
+LEFT_HOSTS = 1000  # that a held claim remembers, so as not to move back
 DEPARTED_CLAIMS = 200_000  # lapsed claims that a report can still bring back
 DEPARTED_SECONDS = 30 * 24 * 3600
 
-QUEUED_CALLS = 1000
+WAIT_SECONDS = 15  # that a call waits for its turn before it is refused
+UNWRITTEN_DECISIONS = 50_000
 FILE_BYTES = 256 * 2**20
 YAML_ALIAS_VALUES = 1_000_000  # values that a file's aliases may add

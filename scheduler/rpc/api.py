@@ -15,6 +15,9 @@ _METHODS = {
         set_aggregate update_aggregate get_aggregates delete_aggregate
         set_group get_groups delete_group
     """,
-    "1.1": "explain_host get_decisions get_capacity audit get_snapshot apply_topology get_status",
+    "1.1": """
+        explain_host get_decisions get_capacity audit get_snapshot apply_topology get_status
+        amend_claims
+    """,
 }
 METHOD_VERSIONS = {name: since for since, names in _METHODS.items() for name in names.split()}

@@ -1,0 +1,145 @@
+"""A column with few distinct values, so that each value is judged once and not once a host."""
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from scheduler.engine.arrays import Floats, Mask, Rows, with_room_for
+
+V = TypeVar("V", bound=Hashable)
+W = TypeVar("W", bound=Hashable)
+T = TypeVar("T")
+
+# Callers choose the keys, so what is kept for them must be bounded.
+CACHED_RESULTS = 48
+
+
+class Category(Generic[V]):
+    """One value for each row. Results are cached by key until a row changes its value.
+
+    A key must name everything that its function depends on besides the value. Results are shared:
+    never change one.
+    """
+
+    def __init__(self, values: Iterable[V] = ()) -> None:
+        self._code_of: dict[V, int] = {}
+        codes = [self._code_of.setdefault(value, len(self._code_of)) for value in values]
+        self._codes: Rows = np.array(codes, np.intp)
+        self._size = len(codes)
+        self._values: list[Any] = list(self._code_of)
+        self._uses: list[int] = np.bincount(self._codes, minlength=len(self._values)).tolist()
+        self._spare: list[int] = []
+        self._version = 0
+        # The version at which each code took its value, so that old verdicts can be kept.
+        self._born: Rows = np.zeros(len(self._values), np.intp)
+        self._cache: dict[Hashable, tuple[int, Any]] = {}
+
+    @property
+    def codes(self) -> Rows:
+        return self._codes[: self._size]
+
+    def values(self) -> dict[int, V]:
+        """The values in use, by code."""
+        return {code: value for value, code in self._code_of.items()}
+
+    def append(self, value: V) -> None:
+        self._codes = with_room_for(self._codes, self._size)
+        self._codes[self._size] = self._use(value)
+        self._size += 1
+
+    def set(self, row: int, value: V) -> None:
+        old = self._codes.item(row)
+        if self._values[old] != value:
+            self._codes[row] = self._use(value)
+            self._let_go(old)
+
+    def remove(self, row: int) -> None:
+        """Drop a row. The last one takes its place."""
+        self._version += 1
+        self._let_go(self._codes.item(row))
+        self._size -= 1
+        self._codes[row] = self._codes[self._size]
+
+    def where(self, key: Hashable, judge: Callable[[V], bool]) -> Mask | None:
+        """The rows whose value passes, or None if all do."""
+        version, found = self._recall(("where", key))
+        if version != self._version:
+            verdicts = np.ones(len(self._values), bool)
+            if found:
+                verdicts[: len(found[0])] = found[0]
+            for code in np.flatnonzero(self._born[: len(verdicts)] > version).tolist():
+                verdicts[code] = not self._uses[code] or judge(self._values[code])
+            found = verdicts, None if verdicts.all() else verdicts.take(self.codes)
+            self._keep(("where", key), found)
+        mask: Mask | None = found[1]
+        return mask
+
+    def numbers(self, key: Hashable, number: Callable[[V], float]) -> Floats | float:
+        """A number for each row, or the one number that all rows have."""
+
+        def build() -> Floats | float:
+            found = {code: number(value) for code, value in self.values().items()}
+            if len(set(found.values())) <= 1:
+                return next(iter(found.values()), 0.0)
+            by_code = np.zeros(len(self._values))
+            by_code[list(found)] = list(found.values())
+            return by_code.take(self.codes)
+
+        return self.cached(("numbers", key), build)
+
+    def map(self, key: Hashable, convert: Callable[[V], W]) -> "Category[W]":
+        """A read-only category of converted values, which are usually fewer still."""
+
+        def build() -> Category[W]:
+            values = self.values()
+            mapped = Category(convert(value) for value in values.values())
+            new_code = np.zeros(len(self._values), np.intp)
+            new_code[list(values)] = mapped.codes
+            mapped._codes, mapped._size = new_code.take(self.codes), self._size
+            return mapped
+
+        return self.cached(("map", key), build)
+
+    def cached(self, key: Hashable, build: Callable[[], T]) -> T:
+        version, found = self._recall(key)
+        if version != self._version:
+            found = build()
+            self._keep(key, found)
+        result: T = found
+        return result
+
+    def _use(self, value: V) -> int:
+        self._version += 1
+        code = self._code_of.get(value)
+        if code is None:
+            if not self._spare:
+                self._spare.append(len(self._values))
+                self._values.append(None)
+                self._uses.append(0)
+            code = self._code_of[value] = self._spare.pop()
+            self._values[code] = value
+            self._born = with_room_for(self._born, code)
+            self._born[code] = self._version
+        self._uses[code] += 1
+        return code
+
+    def _let_go(self, code: int) -> None:
+        self._uses[code] -= 1
+        if not self._uses[code]:
+            del self._code_of[self._values[code]]
+            self._values[code] = None
+            self._born[code] = self._version
+            self._spare.append(code)
+
+    def _recall(self, key: Hashable) -> tuple[int, Any]:
+        found = self._cache.pop(key, None)
+        if found is None:
+            return -1, None
+        self._cache[key] = found  # now the most recently used
+        return found
+
+    def _keep(self, key: Hashable, result: object) -> None:
+        self._cache[key] = self._version, result
+        if len(self._cache) > CACHED_RESULTS:
+            del self._cache[next(iter(self._cache))]

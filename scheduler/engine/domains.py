@@ -1,0 +1,98 @@
+"""What a group's policy keeps members in, or apart from: hosts, or aggregates."""
+
+import abc
+from collections.abc import Collection
+
+import numpy as np
+
+from scheduler.engine.arrays import Mask, Rows, only
+from scheduler.engine.category import Category
+from scheduler.engine.fleet import Fleet
+from scheduler.model.topology import Aggregate, Group
+
+# The domains that one host is in. Only aggregates without a level put a host in several.
+Cell = tuple[str, ...]
+
+_NO_ROWS: Rows = np.zeros(0, np.intp)
+
+
+class Domains(abc.ABC):
+    def __init__(self, fleet: Fleet) -> None:
+        self.fleet = fleet
+
+    @abc.abstractmethod
+    def of(self, host: str) -> Cell: ...
+
+    @abc.abstractmethod
+    def rows(self, kind: str, domain: str) -> Rows: ...
+
+    @abc.abstractmethod
+    def housed(self, kind: str) -> Mask | None:
+        """The hosts that are in some domain."""
+
+    @abc.abstractmethod
+    def inside(self, kind: str, allowed: frozenset[str]) -> Mask | None:
+        """The hosts that are in some domain, and in none but these."""
+
+    def all_rows(self, kind: str, domains: Collection[str]) -> Rows:
+        return np.concatenate([_NO_ROWS, *(self.rows(kind, domain) for domain in domains)])
+
+
+class HostDomains(Domains):
+    def of(self, host: str) -> Cell:
+        return (host,)
+
+    def rows(self, kind: str, domain: str) -> Rows:
+        row = self.fleet.tables[kind].rows.get(domain)
+        return _NO_ROWS if row is None else np.array([row], np.intp)
+
+    def housed(self, kind: str) -> Mask | None:
+        return None
+
+    def inside(self, kind: str, allowed: frozenset[str]) -> Mask | None:
+        return only(len(self.fleet.tables[kind]), self.all_rows(kind, allowed))
+
+
+class AggregateDomains(Domains):
+    """The aggregates of one level, or all of them."""
+
+    def __init__(self, fleet: Fleet, level: str | None) -> None:
+        super().__init__(fleet)
+        self.level = level
+        self._rows: dict[str, dict[str, Rows]] = {}
+
+    def of(self, host: str) -> Cell:
+        return self._cell(self.fleet.aggregates_of(host))
+
+    def cells(self, kind: str) -> Category[Cell]:
+        return self.fleet.tables[kind].membership.map(("cells", self.level), self._cell)
+
+    def rows(self, kind: str, domain: str) -> Rows:
+        if kind not in self._rows:
+            cells = self.cells(kind)
+            self._rows[kind] = cells.cached("rows", lambda: _rows_by_domain(cells))
+        return self._rows[kind].get(domain, _NO_ROWS)
+
+    def housed(self, kind: str) -> Mask | None:
+        return self.cells(kind).where("housed", bool)
+
+    def inside(self, kind: str, allowed: frozenset[str]) -> Mask | None:
+        return self.cells(kind).where(allowed, lambda cell: bool(cell) and allowed.issuperset(cell))
+
+    def _cell(self, aggregates: tuple[Aggregate, ...]) -> Cell:
+        level = self.level
+        return tuple([a.name for a in aggregates if level is None or a.level == level])
+
+
+def domains_of(fleet: Fleet, group: Group) -> Domains:
+    return AggregateDomains(fleet, group.level) if group.by_aggregate else HostDomains(fleet)
+
+
+def _rows_by_domain(cells: Category[Cell]) -> dict[str, Rows]:
+    by_code = np.argsort(cells.codes, kind="stable")
+    runs = np.split(by_code, np.cumsum(np.bincount(cells.codes)))
+    found: dict[str, list[Rows]] = {}
+    for code, cell in cells.values().items():
+        for domain in cell:
+            found.setdefault(domain, []).append(runs[code])
+    return {domain: np.concatenate(parts) for domain, parts in found.items()}

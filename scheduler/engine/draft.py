@@ -1,0 +1,58 @@
+"""A plan in the making. Its picks count against later ones, but the fleet is not touched."""
+
+from collections.abc import Collection, Hashable
+
+from scheduler.engine.arrays import Floats
+from scheduler.engine.policies import GroupPolicy, policy_for
+from scheduler.engine.scene import Scene
+from scheduler.engine.table import CONSUMERS, charged
+from scheduler.engine.view import Hosts
+from scheduler.model.host import KINDS
+from scheduler.model.request import Item
+
+
+class Draft:
+    def __init__(self, scene: Scene, hardened: Collection[str] = ()) -> None:
+        """The soft-affinity groups in ``hardened`` are treated as if they were hard as well."""
+        self.scene = scene
+        self.placed: dict[str, str] = {}  # consumer to host
+        self._hardened = hardened
+        self._overlays: dict[str, dict[Hashable, Floats]] = {kind: {} for kind in KINDS}
+        self._policies: dict[str, list[GroupPolicy]] = {}
+
+    def hosts(self, kind: str) -> Hosts:
+        return self.scene.hosts(kind, self._overlays[kind])
+
+    def policies(self, item: Item) -> list[GroupPolicy]:
+        return [policy for name in item.groups for policy in self.group(name)]
+
+    def group(self, name: str) -> list[GroupPolicy]:
+        if name not in self._policies:
+            groups = [] if self.scene.waive_groups else [self.scene.fleet.groups[name]]
+            if name in self._hardened:
+                groups += [g._replace(policy=g.policy.replace("soft-", "")) for g in groups]
+            self._policies[name] = [policy_for(self.scene, group) for group in groups]
+        return self._policies[name]
+
+    def take(self, consumer: str, item: Item, row: int) -> list[int]:
+        """Put a consumer on a host. Returns the rows whose usage that changes."""
+        table = self.scene.fleet.tables[item.kind]
+        host = table.states[row]
+        self.placed[consumer] = host.name
+        for policy in self.policies(item):
+            policy.count((host.name,))
+        self._column(item.kind, CONSUMERS)[row] += 1
+        siblings = self.scene.fleet.siblings(host.name) if host.aggregates else ()
+        rows = [row, *(table.rows[name] for name in siblings)]
+        for name, amount in item.resources.items():
+            column = self._column(item.kind, name)
+            for each in rows:
+                column[each] += amount
+        return rows
+
+    def _column(self, kind: str, resource: str) -> Floats:
+        overlay, key = self._overlays[kind], charged(resource)
+        if key not in overlay:
+            table = self.scene.fleet.tables[kind]
+            overlay[key] = table.read(key)[: len(table)].copy()
+        return overlay[key]

@@ -1,0 +1,25 @@
+"""Extra specs in the ``aggregate_instance_extra_specs:`` scope, matched against metadata."""
+
+from typing import Any
+
+from scheduler.engine import extra_specs
+from scheduler.engine.filters.metadata import MetadataFilter, listed
+from scheduler.engine.view import Hosts
+from scheduler.model.request import Item
+from scheduler.model.text import quoted
+
+_SCOPE = "aggregate_instance_extra_specs:"
+
+
+class AggregateInstanceExtraSpecsFilter(MetadataFilter):
+    def question(self, hosts: Hosts, item: Item) -> tuple[tuple[str, str], ...] | None:
+        specs = [entry for entry in item.extra_specs.items() if entry[0].startswith(_SCOPE)]
+        return tuple((key.removeprefix(_SCOPE), spec) for key, spec in specs) or None
+
+    def refusal(self, metadata: dict[str, frozenset[str]], question: Any) -> str | None:
+        for key, spec in question:
+            if key not in metadata:
+                return f"is in no aggregate that sets {key}"
+            if not extra_specs.matches(list(metadata[key]), spec):
+                return f"is in aggregates with {key}={listed(metadata[key])}, not {quoted(spec)}"
+        return None

@@ -1,0 +1,93 @@
+"""The filter interfaces."""
+
+import abc
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from scheduler.engine.arrays import Mask, both
+from scheduler.engine.kinds import Limit
+from scheduler.engine.table import CONSUMERS
+from scheduler.engine.view import Hosts
+from scheduler.model.host import HostState
+from scheduler.model.request import Item
+
+
+class Filter(abc.ABC):
+    """Judges all hosts of a kind at once."""
+
+    # Whether a pick can change its verdict on the host picked. If so, it is asked again about that
+    # host alone, and must heed ``hosts.rows``. Otherwise ``mask`` is always given every host.
+    reads_usage = False
+    # The code of a refusal that it alone stands behind: no_match, no_capacity or hosts_down.
+    code = "no_match"
+
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        """``options`` are the ``[filter_scheduler]`` values. A change makes new filters."""
+        self.options = options
+        self.name = type(self).__name__
+
+    @abc.abstractmethod
+    def mask(self, hosts: Hosts, item: Item) -> Mask | None:
+        """True for each host that passes, or None if the filter has nothing against any."""
+
+    def why(self, host: Hosts, item: Item) -> str:
+        """Why it refused the one host in view, in words that follow that host's name."""
+        return f"is refused by {self.name}"
+
+
+class HostFilter(Filter):
+    """Judges one host at a time, as Nova's and Cinder's filters do, and at their speed."""
+
+    reads_usage = True
+
+    @abc.abstractmethod
+    def host_passes(self, host_state: HostState, item: Item) -> bool:
+        """Whether a host can take one more of the item's consumers."""
+
+    def mask(self, hosts: Hosts, item: Item) -> Mask | None:
+        mask = np.ones(len(hosts), bool)
+        for position, host in hosts.each():
+            mask[position] = self._refusal(host, item) is None
+        return mask
+
+    def why(self, host: Hosts, item: Item) -> str:
+        return self._refusal(host, item) or super().why(host, item)
+
+    def _refusal(self, host: Hosts, item: Item) -> str | None:
+        try:
+            return None if self.host_passes(host.state(), item) else super().why(host, item)
+        except Exception as error:  # one host's odd value must not fail the request
+            return f"made {self.name} fail with {error!r}"
+
+
+class LimitFilter(Filter):
+    """Hands out something of which hosts have a fixed amount, so the solver can count with it."""
+
+    reads_usage = True
+    code = "no_capacity"
+
+    @abc.abstractmethod
+    def raw_limits(self, hosts: Hosts, item: Item) -> list[Limit]:
+        """The room left on each host, in arrays that the caller may change."""
+
+    def limits(self, hosts: Hosts, item: Item) -> list[Limit]:
+        """The room for this request. On a consumer's own host, only growth needs any."""
+        if hosts.scene.ignore_capacity:
+            return []
+        limits = self.raw_limits(hosts, item)
+        if hosts.scene.own:
+            name, held = hosts.scene.own
+            position = hosts.table.rows.get(name, -1) - hosts.rows.start
+            if 0 <= position < len(hosts):
+                for resource, _, room in limits:
+                    credit = 1 if resource == CONSUMERS else held.get(resource, 0)
+                    room[position] = max(room[position], 0) + credit
+        return limits
+
+    def mask(self, hosts: Hosts, item: Item) -> Mask | None:
+        mask = None
+        for limit in self.limits(hosts, item):
+            mask = both(mask, limit.room >= limit.demand)
+        return mask

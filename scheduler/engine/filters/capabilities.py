@@ -1,0 +1,73 @@
+"""Extra specs, matched against the capabilities that a host reports."""
+
+import json
+from collections.abc import Hashable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+from scheduler.engine import extra_specs
+from scheduler.engine.arrays import Mask, both
+from scheduler.engine.filters.base import Filter
+from scheduler.engine.view import Hosts
+from scheduler.model.host import HostState
+from scheduler.model.request import Item
+from scheduler.model.text import quoted
+
+Path = tuple[str, ...]
+
+
+class CapabilitiesFilter(Filter):
+    def mask(self, hosts: Hosts, item: Item) -> Mask | None:
+        mask = None
+        for path, spec in _conditions(item):
+            values = hosts.table.category(("capability", path), partial(_frozen, path))
+            mask = both(mask, values.where(spec, partial(_meets, spec)))
+        return mask
+
+    def why(self, host: Hosts, item: Item) -> str:
+        faults = []
+        for path, spec in _conditions(item):
+            value = _frozen(path, host.first)
+            if value is None:
+                faults.append(f"reports no {':'.join(path)}")
+            elif not _meets(spec, value):
+                shown = _thawed(value)
+                shown = ", ".join(map(quoted, shown[:5])) if type(shown) is list else quoted(shown)
+                faults.append(f"has {':'.join(path)} {shown or 'empty'}, not {quoted(spec)}")
+        return " and ".join(faults[:5])
+
+
+def _conditions(item: Item) -> Iterator[tuple[Path, str]]:
+    """Specs in another scope, such as ``qos:``, are for the driver."""
+    for key, spec in item.extra_specs.items():
+        scope, *path = key.split(":")
+        if not path:
+            yield (scope,), spec
+        elif scope == "capabilities":
+            yield tuple(path), spec
+
+
+def _frozen(path: Path, host: HostState) -> Hashable:
+    """A capability in hashable form, or None if it is missing.
+
+    The type is kept, since true, 1 and 1.0 are equal in Python but meet different specs.
+    """
+    value: Any = host.capabilities
+    for key in path:
+        if not isinstance(value, dict | Mapping) or key not in value:
+            return None
+        value = value[key]
+    if type(value) is list and all(type(element) is str for element in value):
+        return tuple, tuple(value)
+    if isinstance(value, list | dict):
+        return json, json.dumps(value)
+    return type(value), value
+
+
+def _thawed(frozen: Any) -> Any:
+    form, value = frozen
+    return list(value) if form is tuple else json.loads(value) if form is json else value
+
+
+def _meets(spec: str, frozen: Hashable) -> bool:
+    return frozen is not None and extra_specs.matches(_thawed(frozen), spec)

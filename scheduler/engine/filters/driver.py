@@ -1,0 +1,32 @@
+"""A pool's own ``filter_function``."""
+
+import numpy as np
+
+from scheduler.engine import driver_functions
+from scheduler.engine.arrays import Mask
+from scheduler.engine.filters.base import Filter
+from scheduler.engine.functions import FunctionError
+from scheduler.engine.view import Hosts
+from scheduler.model.request import Item
+from scheduler.model.text import quoted
+
+_KEY = "filter_function"
+
+
+class DriverFilter(Filter):
+    reads_usage = True
+
+    def mask(self, hosts: Hosts, item: Item) -> Mask | None:
+        pools = driver_functions.pools_with(hosts, _KEY) if item.kind == "volume" else None
+        if pools is None:
+            return None
+        mask = np.ones(len(hosts), bool)
+        for position, pool in pools:
+            results = driver_functions.results(pool, item, _KEY)
+            mask[position] = any(r and not isinstance(r, FunctionError) for r in results)
+        return mask
+
+    def why(self, host: Hosts, item: Item) -> str:
+        result = driver_functions.results(host, item, _KEY)[0]
+        verdict = f"fails: {result}" if isinstance(result, FunctionError) else "is false"
+        return f"has a filter_function, {quoted(host.first.capabilities[_KEY])}, that {verdict}"

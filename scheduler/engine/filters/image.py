@@ -1,0 +1,90 @@
+"""Hosts kept for certain images: lax and strict isolation, and the exclusive fence."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from scheduler.engine.filters.metadata import MetadataFilter, listed
+from scheduler.engine.fleet import Fleet
+from scheduler.engine.view import Hosts
+from scheduler.model import topology
+from scheduler.model.request import Item
+from scheduler.model.topology import FENCE_PREFIX, STRICT_KEY, is_true, split_values
+
+_READ_BY_THE_SCHEDULER = (topology.ZONE_KEY, STRICT_KEY, topology.SHARED_KEY, topology.CAP_KEY)
+
+
+class _Rules(NamedTuple):
+    keys: frozenset[str]
+    fenced: frozenset[tuple[str, str]]  # image properties that some aggregate fences
+    strict: bool
+
+
+class AggregateImagePropertiesIsolation(MetadataFilter):
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        super().__init__(options)
+        self._known: tuple[Fleet, int, _Rules] | None = None
+
+    def isolation_keys(self, metadata_keys: Iterable[str]) -> frozenset[str]:
+        """The configured keys, or else those of the given keys that can be tags."""
+        return frozenset(self.options["aggregate_image_isolation_keys"] or ()) or frozenset(
+            key
+            for key in metadata_keys
+            if ":" not in key
+            and key not in _READ_BY_THE_SCHEDULER
+            and not key.endswith(topology.MULTIPLIER_SUFFIX)
+            and not key.startswith(topology.TENANT_PREFIX)
+        )
+
+    def is_strict(self, metadata: Mapping[str, frozenset[str]]) -> bool:
+        settings = metadata.get(STRICT_KEY)
+        return any(map(is_true, settings)) if settings else bool(self.options[STRICT_KEY])
+
+    def question(self, hosts: Hosts, item: Item) -> tuple[_Rules, frozenset[Any]] | None:
+        rules = self._rules(hosts.scene.fleet)
+        if not rules.keys and not rules.fenced:
+            return None
+        tags = (tag for tag in item.image.items() if tag[0] in rules.keys or tag in rules.fenced)
+        return rules, frozenset(tag for tag in tags if tag[1])
+
+    def refusal(self, metadata: dict[str, frozenset[str]], question: Any) -> str | None:
+        rules, tags = question
+        image = dict(tags)
+        return _across_fence(metadata, image, rules) or self._unlike_tags(metadata, image, rules)
+
+    def _unlike_tags(
+        self, metadata: dict[str, frozenset[str]], image: dict[str, str], rules: _Rules
+    ) -> str | None:
+        strict = self.is_strict(metadata)
+        for key in sorted(rules.keys & {*metadata, *image}):
+            wanted, values = image.get(key), metadata.get(key)
+            if values and wanted not in values and (wanted or strict):
+                return f"is kept for images with {key}={listed(values)}"
+            if not values and strict:
+                return f"is strictly isolated, and not tagged {key}={wanted}"
+        return None
+
+    def _rules(self, fleet: Fleet) -> _Rules:
+        if self._known is None or self._known[:2] != (fleet, fleet.metadata_version):
+            fenced = frozenset(
+                (key.removeprefix(FENCE_PREFIX), value)
+                for key, text in fleet.metadata
+                if key.startswith(FENCE_PREFIX)
+                for value in split_values(text)
+            )
+            keys = self.isolation_keys(key for key, _ in fleet.metadata)
+            rules = _Rules(keys, fenced, self.options[STRICT_KEY])
+            self._known = fleet, fleet.metadata_version, rules
+        return self._known[2]
+
+
+def _across_fence(
+    metadata: dict[str, frozenset[str]], image: dict[str, str], rules: _Rules
+) -> str | None:
+    for key, values in sorted(metadata.items()):
+        name = key.removeprefix(FENCE_PREFIX)
+        if name != key and image.get(name) not in values:
+            return f"is fenced for images with {name}={listed(values)}"
+    for name, value in sorted(rules.fenced.intersection(image.items())):
+        if FENCE_PREFIX + name not in metadata:
+            return f"is outside the fence for images with {name}={value}"
+    return None

@@ -1,0 +1,26 @@
+"""A cap on consumers per host, from an option or from a host's aggregates."""
+
+import math
+
+from scheduler.engine.arrays import Floats
+from scheduler.engine.filters.base import LimitFilter
+from scheduler.engine.kinds import Limit
+from scheduler.engine.table import CONSUMERS
+from scheduler.engine.view import Hosts
+from scheduler.engine.weights.base import aggregate_setting
+from scheduler.model.request import Item
+from scheduler.model.topology import CAP_KEY
+
+
+class NumInstancesFilter(LimitFilter):
+    def raw_limits(self, hosts: Hosts, item: Item) -> list[Limit]:
+        cap = self._cap(hosts)
+        if isinstance(cap, float) and cap == math.inf:
+            return []
+        return [Limit(CONSUMERS, 1, cap - hosts.consumers)]
+
+    def why(self, host: Hosts, item: Item) -> str:
+        return f"already has {host.consumers[0]:.0f} consumers, which is its cap"
+
+    def _cap(self, hosts: Hosts) -> Floats | float:
+        return aggregate_setting(hosts, CAP_KEY, self.options[CAP_KEY] or math.inf)

@@ -1,0 +1,20 @@
+"""Hosts kept for certain tenants, by ``filter_tenant_id`` metadata."""
+
+from typing import Any
+
+from scheduler.engine.filters.metadata import MetadataFilter
+from scheduler.engine.view import Hosts
+from scheduler.model.request import Item
+from scheduler.model.topology import TENANT_PREFIX
+
+
+class AggregateMultiTenancyIsolation(MetadataFilter):
+    def question(self, hosts: Hosts, item: Item) -> str | None:
+        return (item.project_id or "") if hosts.scene.fleet.metadata else None
+
+    def refusal(self, metadata: dict[str, frozenset[str]], question: Any) -> str | None:
+        # A value has a limited length, so long lists go under keys with any suffix.
+        lists = [projects for key, projects in metadata.items() if key.startswith(TENANT_PREFIX)]
+        if lists and not any(question in projects for projects in lists):
+            return "is kept for other projects"
+        return None

@@ -1,0 +1,214 @@
+"""Cinder's ``filter_function`` and ``goodness_function`` language. Parsed, never given to eval.
+
+There are no loops or definitions, so the cost of a function is bounded by its length.
+"""
+
+import functools
+import math
+import operator
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from scheduler.model import limits
+
+Scopes = Mapping[str, Mapping[str, Any]]
+Function = Callable[[Scopes], Any]
+
+
+class FunctionError(Exception):
+    """A function cannot be parsed, or has no value for this host."""
+
+
+_TOKEN = re.compile(
+    r"""\s*(\d+\.\d*|\.\d+|\d+|"[^"]*"|'[^']*'|[A-Za-z_]+(?:\.[A-Za-z_][A-Za-z0-9_]*)?"""
+    r"""|<=|>=|==|!=|<>|&&|\|\||[-+*/^<>!?:(),])""",
+    re.ASCII,
+)
+_CALLS: dict[str, Callable[..., Any]] = {"abs": abs, "min": min, "max": max}
+_SUMS = {"+": operator.add, "-": operator.sub}
+_PRODUCTS = {"*": operator.mul, "/": operator.truediv}
+_COMPARISONS = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<>": operator.ne,
+}
+
+
+def evaluate(text: object, scopes: Scopes) -> Any:
+    function = _compiled(text if isinstance(text, str) else str(text))
+    if isinstance(function, str):
+        raise FunctionError(function)
+    try:
+        return function(scopes)
+    except (ArithmeticError, TypeError, ValueError) as error:
+        raise FunctionError(str(error)) from None
+
+
+@functools.lru_cache(maxsize=1024)
+def _compiled(text: str) -> Function | str:
+    """The function, or what is wrong with it: a bad one is not parsed again for each host."""
+    try:
+        return _Parser(text).whole()
+    except FunctionError as error:
+        return str(error)
+
+
+class _Parser:
+    """Recursive descent, from the loosest operator to the tightest."""
+
+    def __init__(self, text: str) -> None:
+        if len(text) > limits.VALUE_LENGTH:
+            raise FunctionError(f"it is over {limits.VALUE_LENGTH} characters long")
+        self._tokens: list[str] = []
+        self._depth = 0
+        position, end = 0, len(text.rstrip())
+        while position < end:
+            found = _TOKEN.match(text, position)
+            if not found:
+                raise FunctionError(f"unexpected text at character {position + 1}")
+            self._tokens.append(found[1])
+            position = found.end()
+        self._tokens.reverse()
+
+    def whole(self) -> Function:
+        function = self._either()
+        if self._tokens:
+            raise FunctionError(f"unexpected {self._tokens[-1]!r}")
+        return function
+
+    def _take(self, *wanted: str) -> str | None:
+        return self._tokens.pop() if self._tokens and self._tokens[-1] in wanted else None
+
+    def _expect(self, token: str) -> None:
+        if not self._take(token):
+            raise FunctionError(f"expected {token!r}")
+
+    def _nested(self, parse: Callable[[], Function]) -> Function:
+        self._depth += 1
+        if self._depth > limits.NESTING:
+            raise FunctionError(f"it is nested over {limits.NESTING} levels deep")
+        function = parse()
+        self._depth -= 1
+        return function
+
+    def _series(
+        self, parse: Callable[[], Function], *joins: str
+    ) -> tuple[list[Function], list[str]]:
+        operands, between = [parse()], []
+        while join := self._take(*joins):
+            between.append(join)
+            operands.append(parse())
+        return operands, between
+
+    def _either(self) -> Function:
+        return _logical(any, self._series(self._all, "or", "OR", "||")[0])
+
+    def _all(self) -> Function:
+        return _logical(all, self._series(self._choice, "and", "AND", "&&")[0])
+
+    def _choice(self) -> Function:
+        condition = self._comparison()
+        if not self._take("?"):
+            return condition
+        yes = self._nested(self._choice)
+        self._expect(":")
+        no = self._nested(self._choice)
+        return lambda scopes: yes(scopes) if condition(scopes) else no(scopes)
+
+    def _comparison(self) -> Function:
+        operands, joins = self._series(self._negation, *_COMPARISONS)
+
+        def compare(scopes: Scopes) -> bool:
+            left = operands[0](scopes)
+            for join, operand in zip(joins, operands[1:], strict=True):
+                right = operand(scopes)
+                if not _COMPARISONS[join](left, right):
+                    return False
+                left = right
+            return True
+
+        return compare if joins else operands[0]
+
+    def _negation(self) -> Function:
+        if self._take("not", "NOT", "!"):
+            operand = self._nested(self._negation)
+            return lambda scopes: not operand(scopes)
+        return _arithmetic(_SUMS, *self._series(self._product, *_SUMS))
+
+    def _product(self) -> Function:
+        return _arithmetic(_PRODUCTS, *self._series(self._signed, *_PRODUCTS))
+
+    def _signed(self) -> Function:
+        if sign := self._take("+", "-"):
+            return _arithmetic(_SUMS, [lambda _: 0, self._nested(self._signed)], [sign])
+        base = self._operand()
+        if not self._take("^"):
+            return base
+        return _arithmetic({"^": math.pow}, [base, self._nested(self._signed)], ["^"])
+
+    def _operand(self) -> Function:
+        if not self._tokens:
+            raise FunctionError("it ends too soon")
+        token = self._tokens.pop()
+        if token == "(":
+            inner = self._nested(self._either)
+            self._expect(")")
+            return inner
+        if token in _CALLS and self._take("("):
+            arguments = self._series(lambda: self._nested(self._either), ",")[0]
+            self._expect(")")
+            return lambda scopes: _CALLS[token](*(argument(scopes) for argument in arguments))
+        if token[0] in "\"'":
+            return lambda _: token[1:-1]
+        if token[0].isdigit() or token[0] == ".":
+            return lambda _: float(token)
+        if "." in token:
+            return functools.partial(_variable, *token.split("."))
+        if token[0].isalpha() or token[0] == "_":
+            return lambda _: token  # as in Cinder, a bare word such as True is a string
+        raise FunctionError(f"unexpected {token!r}")
+
+
+def _logical(combine: Callable[[Any], bool], operands: list[Function]) -> Function:
+    if len(operands) == 1:
+        return operands[0]
+    # As in Cinder, an operand without a value is an error even if the answer does not need it.
+    return lambda scopes: combine([operand(scopes) for operand in operands])
+
+
+def _arithmetic(
+    operators: Mapping[str, Any], operands: list[Function], joins: list[str]
+) -> Function:
+    """In floats, so that no operand can grow without bound."""
+
+    def calculate(scopes: Scopes) -> float:
+        value = _number(operands[0](scopes))
+        for join, operand in zip(joins, operands[1:], strict=True):
+            value = operators[join](value, _number(operand(scopes)))
+        return value
+
+    return calculate if joins else operands[0]
+
+
+def _number(value: Any) -> float:
+    if isinstance(value, str):
+        raise FunctionError("it does arithmetic on a string")
+    return float(value)
+
+
+def _variable(scope: str, name: str, scopes: Scopes) -> Any:
+    value = scopes.get(scope, {}).get(name)
+    if not isinstance(value, str | int | float):
+        raise FunctionError(f"{scope}.{name} has no single value")
+    # As in Cinder, a number is cut to a whole one, and numeric text is a number.
+    for convert in (int, float):
+        try:
+            return convert(value)
+        except (ValueError, OverflowError):
+            continue
+    return value

@@ -1,0 +1,63 @@
+"""Nodes: taken whole, by one consumer, whatever their class."""
+
+from collections.abc import Mapping
+
+from scheduler.engine.arrays import Floats
+from scheduler.engine.kinds.base import Kind, Limit
+from scheduler.engine.table import CONSUMERS, HostTable
+from scheduler.engine.view import Hosts
+from scheduler.model.host import HostState
+from scheduler.model.request import Item
+from scheduler.model.text import counted
+
+# 1 if the report shows the node free.
+IDLE = "idle"
+# 1 from the release of a confirmed claim until a later report shows the node free.
+RELEASED = "released"
+
+
+def _room(hosts: Hosts) -> Floats:
+    return hosts.column(IDLE) - hosts.column(RELEASED) - hosts.consumers
+
+
+class BareMetal(Kind):
+    noun = "node"
+    exclusive = True
+
+    def store(self, table: HostTable, row: int, host: HostState) -> None:
+        figures = host.figures
+        busy = figures.provision_state != "available" or figures.maintenance or host.consumers
+        table.writable(IDLE)[row] = not busy
+
+    def limits(self, hosts: Hosts, item: Item) -> list[Limit]:
+        return [Limit(CONSUMERS, 1, _room(hosts))]
+
+    def free(self, host: Hosts) -> dict[str, float]:
+        return {host.first.offers[0].resource_class: max(0, int(_room(host).item()))}
+
+    def total(self, host: HostState) -> Mapping[str, float]:
+        return {host.offers[0].resource_class: 1}
+
+    def describe(self, item: Item, count: int) -> str:
+        if list(item.resources.values()) != [1]:
+            parts = ", ".join(f"{amount} {name}" for name, amount in item.resources.items())
+            return f"{counted(count, 'node')} with {parts}"
+        return counted(count, self.match(item))
+
+    def lack(self, host: Hosts, item: Item) -> str:
+        figures = host.first.figures
+        if host.consumers[0]:
+            return "is claimed"
+        if figures.maintenance:
+            return "is in maintenance"
+        if figures.provision_state != "available":
+            return f"is in state {figures.provision_state}"
+        if host.first.consumers:
+            return "has an instance"
+        return "was just released, and no report has shown it free since"
+
+    def match(self, item: Item) -> str:
+        name = next(iter(item.resources))
+        return (
+            f"{name.removeprefix('CUSTOM_').lower() if name.startswith('CUSTOM_') else name} node"
+        )

@@ -1,0 +1,45 @@
+"""Hypervisors: any resource classes, with Placement's arithmetic."""
+
+from collections.abc import Mapping
+
+from scheduler.engine.arrays import Floats
+from scheduler.engine.kinds.base import Kind, Limit, amount
+from scheduler.engine.table import HostTable
+from scheduler.engine.view import Hosts
+from scheduler.model.host import HostState
+from scheduler.model.request import Item
+
+
+def room(hosts: Hosts, resource_class: str) -> Floats:
+    return hosts.column(("room", resource_class)) - hosts.charged(resource_class)
+
+
+class Compute(Kind):
+    noun = "host"
+
+    def store(self, table: HostTable, row: int, host: HostState) -> None:
+        for key, column in table.columns.items():
+            if isinstance(key, tuple) and key[0] == "room":
+                column[row] = 0
+        for name, inventory in host.figures.items():
+            table.writable(("room", name))[row] = inventory.capacity - inventory.used
+
+    def limits(self, hosts: Hosts, item: Item) -> list[Limit]:
+        return [Limit(name, demand, room(hosts, name)) for name, demand in item.resources.items()]
+
+    def free(self, host: Hosts) -> dict[str, float]:
+        return {name: int(room(host, name).item()) for name in host.first.figures}
+
+    def total(self, host: HostState) -> Mapping[str, float]:
+        return {name: inventory.capacity for name, inventory in host.figures.items()}
+
+    def describe(self, item: Item, count: int) -> str:
+        size = ", ".join(f"{demand} {name}" for name, demand in item.resources.items())
+        return size if count == 1 else f"{count} servers of {size}"
+
+    def lack(self, host: Hosts, item: Item) -> str:
+        short = [limit for limit in self.limits(host, item) if limit.room[0] < limit.demand]
+        return "has " + ", ".join(f"{amount(limit.room[0])} {limit.resource}" for limit in short)
+
+    def match(self, item: Item) -> str:
+        return "matching host"

@@ -1,0 +1,62 @@
+"""Pools: thick and thin room, less the claims that reports do not show yet."""
+
+import math
+from collections.abc import Mapping
+
+from scheduler.engine.arrays import Floats
+from scheduler.engine.kinds.base import Kind, Limit, amount
+from scheduler.engine.table import HostTable
+from scheduler.engine.view import Hosts
+from scheduler.model.host import DISK_GB, HostState, PoolFigures
+from scheduler.model.request import Item
+
+
+def _provisioning(item: Item) -> str:
+    """On a pool that cannot do thin provisioning, the thin columns repeat the thick ones."""
+    return "thick" if item.extra_specs.get("provisioning:type") == "thick" else "thin"
+
+
+def room(hosts: Hosts, item: Item) -> Floats:
+    """GB left for an item's kind of provisioning; NaN on an unsized pool."""
+    return hosts.column(f"{_provisioning(item)}_room") - hosts.charged(DISK_GB)
+
+
+class Volume(Kind):
+    noun = "pool"
+
+    def store(self, table: HostTable, row: int, host: HostState) -> None:
+        for column, value in zip(PoolFigures._fields[:-1], host.figures, strict=False):
+            table.writable(column)[row] = value
+
+    def limits(self, hosts: Hosts, item: Item) -> list[Limit]:
+        fit = hosts.column(f"{_provisioning(item)}_fit") - hosts.charged(DISK_GB)
+        return [Limit(DISK_GB, item.resources.get(DISK_GB, 1), fit)]
+
+    def free(self, host: Hosts) -> dict[str, float]:
+        figures: PoolFigures = host.first.figures
+        left = max(figures.thick_room, figures.thin_room)
+        left = figures.thin_fit if math.isnan(left) else left
+        return {DISK_GB: round(left - host.charged(DISK_GB).item(), 2)}
+
+    def total(self, host: HostState) -> Mapping[str, float]:
+        return {DISK_GB: host.figures.total}
+
+    def describe(self, item: Item, count: int) -> str:
+        size = ", ".join(
+            f"{amount} {'GB' if name == DISK_GB else name}"
+            for name, amount in item.resources.items()
+        )
+        return size if count == 1 else f"{count} volumes of {size}"
+
+    def lack(self, host: Hosts, item: Item) -> str:
+        left = room(host, item).item()
+        if math.isnan(left):
+            return "has a reserve, but no known size"
+        return f"has {amount(left)}"
+
+    def match(self, item: Item) -> str:
+        specs = item.extra_specs
+        protocol = specs.get("storage_protocol") or specs.get("capabilities:storage_protocol", "")
+        if protocol and protocol.split() == [protocol]:
+            return f"{protocol} pool"
+        return "matching pool" if specs or item.traits or item.availability_zone else "pool"

@@ -1,0 +1,24 @@
+"""What a decision comes to."""
+
+from typing import NamedTuple
+
+from scheduler.engine.scores import Weighing
+from scheduler.engine.shortlist import Shortlist, Tally
+
+# A host's name, its weight, and each weigher's share of that.
+Standing = tuple[str, float, dict[str, float]]
+
+
+class Pick(NamedTuple):
+    host: str
+    tally: Tally  # of its item, before the item's first pick
+    ranking: list[Standing]  # the winner, then any runners-up
+
+
+Plan = dict[str, Pick]  # by consumer
+
+
+def standings(shortlist: Shortlist, weighing: Weighing, positions: list[int]) -> list[Standing]:
+    states = shortlist.hosts.table.states
+    ranked = (weighing.ranked(position) for position in positions)
+    return [(states[row].name, weight, shares) for row, weight, shares in ranked]

@@ -1,0 +1,165 @@
+"""Group policies. Each follows one group's members through a decision, pick by pick."""
+
+import abc
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from scheduler.engine.arrays import Floats, Mask, both
+from scheduler.engine.domains import Domains, domains_of
+from scheduler.engine.scene import Scene
+from scheduler.engine.view import Hosts
+from scheduler.model.request import Item
+from scheduler.model.topology import Group
+
+# The rank of a host in no domain: below that of any domain, however crowded.
+_LAST = 1e7
+
+
+class GroupPolicy(abc.ABC):
+    code = "group_policy"
+
+    def __init__(self, group: Group, domains: Domains) -> None:
+        self.group = group
+        self.domains = domains
+        scope = "Aggregate" if group.by_aggregate else "ServerGroup"
+        rule = f"{'Soft' * group.soft}{'Anti' * group.apart}Affinity"
+        self.name = f"{scope}{rule}{'Weigher' if group.soft else 'Filter'}"
+        self.members = 0
+
+    @abc.abstractmethod
+    def count(self, places: Sequence[str], step: int = 1) -> None:
+        """Count in a member that is on these hosts, its own first; or with -1, count it out."""
+
+    def mask(self, kind: str) -> Mask | None:
+        """The hosts that may take the next member."""
+        return None
+
+    def rank(self, kind: str) -> Floats | None:
+        """How much each host is preferred, in whole steps."""
+        return None
+
+    def why(self, host: Hosts, item: Item) -> str:
+        return f"is in no {self.group.domain_noun}, and group {self.group.name} needs one"
+
+    def drop_columns(self) -> None:  # noqa: B027
+        """Free what is kept for each host. A request may name very many groups."""
+
+
+class _Census(GroupPolicy):
+    """Keeps the members in each domain, and a column that adds up something of a host's domains."""
+
+    def __init__(self, group: Group, domains: Domains) -> None:
+        super().__init__(group, domains)
+        self.counts = Counter[str]()
+        self._columns: dict[str, Floats] = {}
+
+    @abc.abstractmethod
+    def _worth(self, members: int) -> int:
+        """What a domain with so many members adds to the column."""
+
+    def count(self, places: Sequence[str], step: int = 1) -> None:
+        self.members += step
+        for domain in {domain for host in places for domain in self.domains.of(host)}:
+            before = self.counts[domain]
+            self.counts[domain] = before + step
+            if self._columns and (change := self._worth(before + step) - self._worth(before)):
+                for kind, column in self._columns.items():
+                    column[self.domains.rows(kind, domain)] += change
+
+    def drop_columns(self) -> None:
+        self._columns.clear()
+
+    def _column(self, kind: str) -> Floats:
+        if kind not in self._columns:
+            by_worth: dict[int, list[str]] = {}
+            for domain, members in self.counts.items():
+                by_worth.setdefault(self._worth(members), []).append(domain)
+            column = np.zeros(len(self.domains.fleet.tables[kind]))
+            for worth, domains in by_worth.items():
+                if worth:
+                    np.add.at(column, self.domains.all_rows(kind, domains), float(worth))
+            housed = self.domains.housed(kind) if self.group.level else None
+            if housed is not None:
+                column[~housed] = -_LAST
+            self._columns[kind] = column
+        return self._columns[kind]
+
+
+class AntiAffinity(_Census):
+    def _worth(self, members: int) -> int:
+        return -1 if members >= self.group.max_per_domain else 0
+
+    def spare(self, domain: str) -> int:
+        return max(0, self.group.max_per_domain - self.counts[domain])
+
+    def mask(self, kind: str) -> Mask | None:
+        mask: Mask = self._column(kind) == 0
+        return mask
+
+    def why(self, host: Hosts, item: Item) -> str:
+        for domain in self.domains.of(host.first.name):
+            if not self.spare(domain):
+                where = f"is in {domain}, which " if self.group.by_aggregate else ""
+                return f"{where}already has {self.counts[domain]} of group {self.group.name}"
+        return super().why(host, item)
+
+
+class SoftPolicy(_Census):
+    def _worth(self, members: int) -> int:
+        return -members if self.group.apart else members
+
+    def rank(self, kind: str) -> Floats | None:
+        return self._column(kind)
+
+
+class Affinity(GroupPolicy):
+    def __init__(self, group: Group, domains: Domains) -> None:
+        super().__init__(group, domains)
+        self._homes = Counter[str]()
+        self._futures = Counter[str]()  # the domains once every move is done
+        self._masks: dict[str, tuple[frozenset[str], Mask | None]] = {}
+        # By kind, where a first member may go so that the rest of its batch can follow.
+        self.openings: dict[str, Mask] = {}
+
+    @property
+    def allowed(self) -> frozenset[str]:
+        """A newcomer must be with the others whether their moves are confirmed or aborted."""
+        return frozenset(d for d, members in self._homes.items() if members and self._futures[d])
+
+    def count(self, places: Sequence[str], step: int = 1) -> None:
+        self.members += step
+        for domain in self.domains.of(places[0]):
+            self._homes[domain] += step
+        for domain in self.domains.of(places[-1]):
+            self._futures[domain] += step
+
+    def mask(self, kind: str) -> Mask | None:
+        if not self.members:
+            return both(self.domains.housed(kind), self.openings.get(kind))
+        allowed = self.allowed
+        if kind not in self._masks or self._masks[kind][0] != allowed:
+            self._masks[kind] = allowed, self.domains.inside(kind, allowed)
+        return self._masks[kind][1]
+
+    def why(self, host: Hosts, item: Item) -> str:
+        if not self.domains.of(host.first.name):
+            return super().why(host, item)
+        if not self.allowed:
+            return f"cannot join group {self.group.name}, whose members share no domain at present"
+        return f"is outside {', '.join(sorted(self.allowed)[:5])}, where group {self.group.name} is"
+
+    def drop_columns(self) -> None:
+        self._masks.clear()
+
+
+def policy_for(scene: Scene, group: Group) -> GroupPolicy:
+    """A group's policy, with its present members counted in."""
+    make = SoftPolicy if group.soft else AntiAffinity if group.apart else Affinity
+    policy = make(group, domains_of(scene.fleet, group))
+    places = scene.fleet.places
+    for member in scene.fleet.members.get(group.name, ()):
+        if member not in scene.batch:
+            policy.count(places[member])
+    return policy

@@ -1,0 +1,125 @@
+"""One item held against every host of its kind: who passes, who does not and why, who is best."""
+
+import functools
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduler.engine.arrays import Floats, Mask, both
+from scheduler.engine.draft import Draft
+from scheduler.engine.filters.base import Filter, LimitFilter
+from scheduler.engine.kinds import Limit
+from scheduler.engine.policies import GroupPolicy
+from scheduler.engine.scores import Scores, Weighing
+from scheduler.model.request import Item
+
+
+class Verdict(NamedTuple):
+    judge: Filter | GroupPolicy
+    mask: Mask
+
+
+class Tally(NamedTuple):
+    hosts: int
+    passed: int
+    rejected: dict[str, int]  # by the first filter to refuse
+
+
+class Shortlist:
+    def __init__(self, draft: Draft, item: Item) -> None:
+        self.item = item
+        self.hosts = hosts = draft.hosts(item.kind)
+        self.policies = draft.policies(item)
+        self._draft = draft
+        self._filtered: list[Verdict] = []
+        within = draft.scene.within
+        # The hosts that pass the filters. The groups' verdicts come on top, pick by pick.
+        self.open = np.ones(len(hosts), bool) if within is None else within[item.kind].copy()
+        hosts.among = self.open
+        for judge in draft.scene.policy.filters[item.kind]:
+            mask = judge.mask(hosts, item)
+            if mask is not None:
+                self._filtered.append(Verdict(judge, mask))
+                self.open &= mask
+        self.usage_filters = [
+            judge for judge, _ in self._filtered if isinstance(judge, Filter) and judge.reads_usage
+        ]
+
+    @functools.cached_property
+    def scores(self) -> Scores:
+        return Scores(self.hosts, self.item)
+
+    @property
+    def countable(self) -> bool:
+        """Whether ``limits`` is all that decides how many consumers a host takes."""
+        return all(isinstance(judge, LimitFilter) for judge in self.usage_filters)
+
+    def verdicts(self) -> list[Verdict]:
+        masks = ((policy, policy.mask(self.item.kind)) for policy in self.policies)
+        return self._filtered + [
+            Verdict(policy, mask) for policy, mask in masks if mask is not None
+        ]
+
+    def passing(self, also: Mask | None = None) -> Mask:
+        for policy in self.policies:
+            also = both(also, policy.mask(self.item.kind))
+        return self.open if also is None else self.open & also
+
+    def passing_but_for(self, *codes: str) -> Mask:
+        """The hosts that would pass without the filters of these refusal codes."""
+        return every(len(self.hosts), (m for j, m in self.verdicts() if j.code not in codes))
+
+    def weigh(self, also: Mask | None = None) -> Weighing:
+        ranks = (policy.rank(self.item.kind) for policy in self.policies)
+        return self.scores.over(self.passing(also), [rank for rank in ranks if rank is not None])
+
+    def tally(self) -> Tally:
+        left, mask = len(self.hosts), None
+        rejected: dict[str, int] = {}
+        for judge, verdict in self.verdicts():
+            mask = verdict if mask is None else mask & verdict
+            passed = int(np.count_nonzero(mask))
+            if passed < left:
+                rejected[judge.name] = rejected.get(judge.name, 0) + left - passed
+            left = passed
+        return Tally(len(self.hosts), left, rejected)
+
+    def limits(self) -> list[Limit]:
+        judges = (judge for judge in self.usage_filters if isinstance(judge, LimitFilter))
+        return [limit for judge in judges for limit in judge.limits(self.hosts, self.item)]
+
+    def slots(self, among: Mask) -> Floats:
+        """How many consumers each of these hosts has room for; 0 on the others."""
+        slots = np.where(among, np.inf, 0.0)
+        for _, demand, room in self.limits():
+            np.minimum(slots, np.floor(room / demand), out=slots)
+        return np.maximum(slots, 0, out=slots)
+
+    def objection(self, row: int) -> Filter | None:
+        """The filter, if any, that refuses a host now that usage has changed."""
+        host = self.hosts.one(row)
+        for judge in self.usage_filters:
+            mask = judge.mask(host, self.item)
+            if mask is not None and not mask[0]:
+                return judge
+        return None
+
+    def take(self, consumer: str, row: int) -> None:
+        """Make a pick, and judge again only the hosts that it changes."""
+        for changed in self._draft.take(consumer, self.item, row):
+            if self.open[changed] and self.objection(changed):
+                self.open[changed] = False
+            elif self.open[changed]:
+                self.scores.refresh(self.hosts.one(changed))
+
+    def drop_columns(self) -> None:
+        for policy in self.policies:
+            policy.drop_columns()
+
+
+def every(size: int, masks: Iterable[Mask]) -> Mask:
+    result = np.ones(size, bool)
+    for mask in masks:
+        result &= mask
+    return result

@@ -1,0 +1,96 @@
+"""Shrinks a problem: interchangeable hosts become one lot, and hosts that cannot matter go."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduler.engine.arrays import Floats, Rows
+from scheduler.engine.solver.problem import Problem
+from scheduler.model import limits
+
+
+class Unit(NamedTuple):
+    """Interchangeable consumers: an item's, or a single one that hints tie to another."""
+
+    demand: int
+    consumers: tuple[str, ...]
+
+
+@dataclasses.dataclass(eq=False)
+class Lot:
+    kind: str
+    rows: Rows  # best first
+    units: list[int]
+    # How many consumers each host takes, whichever they are. None for a single host whose
+    # resources have to be added up.
+    seats: Floats | None = None
+
+
+def split_units(problem: Problem) -> list[Unit]:
+    tied = problem.ties.consumers()
+    units = []
+    for index, demand in enumerate(problem.demands):
+        units += [Unit(index, (consumer,)) for consumer in demand.consumers if consumer in tied]
+        if free := tuple(consumer for consumer in demand.consumers if consumer not in tied):
+            units.append(Unit(index, free))
+    return units
+
+
+def form_lots(problem: Problem, units: list[Unit], copies: int) -> tuple[list[Lot], bool]:
+    """Lots for up to so many copies of the request, and whether no useful host was left out."""
+    families = [
+        list(_lots(problem, units, copies, kind, rows))
+        for kind in sorted(problem.stocks)
+        for rows in _alike(problem, kind)
+    ]
+    lots, variables = [], 0
+    # Round robin, so that if the bound cuts the list short, every family keeps its best hosts.
+    for depth in range(max(map(len, families), default=0)):
+        families = [family for family in families if len(family) > depth]
+        for family in families:
+            variables += len(family[depth].units)
+            if variables > limits.SEARCH_VARIABLES:
+                return lots, False
+            lots.append(family[depth])
+    return lots, True
+
+
+def _alike(problem: Problem, kind: str) -> list[Rows]:
+    """Families of hosts that suit the same items and are in the same domains, each best first."""
+    demands = [demand for demand in problem.demands if demand.kind == kind]
+    rows = np.flatnonzero(np.any([demand.slots > 0 for demand in demands], axis=0))
+    if not len(rows):
+        return []
+    merit = sum((demand.merit[rows] for demand in demands), np.zeros(len(rows)))
+    rows = rows[np.argsort(-merit, kind="stable")]
+    cells = {r.group.level: r.cells[kind][0] for r in problem.rules if r.cells and kind in r.cells}
+    family = np.zeros(len(rows), np.intp)
+    shared = problem.stocks[kind].shared.astype(np.intp)
+    for column in (*(demand.slots > 0 for demand in demands), *cells.values(), shared):
+        codes = column[rows].astype(np.intp)
+        family = np.unique(family * (codes.max() + 1) + codes, return_inverse=True)[1]
+    by_family = np.argsort(family, kind="stable")
+    return np.split(rows[by_family], np.cumsum(np.bincount(family))[:-1])
+
+
+def _lots(problem: Problem, units: list[Unit], copies: int, kind: str, rows: Rows) -> Iterator[Lot]:
+    stock, demands = problem.stocks[kind], problem.demands
+    suited = {i for i, d in enumerate(demands) if d.kind == kind and d.slots[rows[0]] > 0}
+    takers = [index for index, unit in enumerate(units) if unit.demand in suited]
+    wanted = copies * sum(len(units[index].consumers) for index in takers)
+    on_hosts = [r.group for r in problem.rules if not r.cells and suited.intersection(r.demands)]
+    gathers = bool(problem.ties.together) or any(not group.apart for group in on_hosts)
+
+    if not gathers and not stock.shared[rows[0]]:
+        # With a host for each consumer, neither sizes nor rules that part them can bind.
+        if len(rows) >= wanted or stock.exclusive:
+            yield Lot(kind, rows[:wanted], takers, np.ones(min(wanted, len(rows))))
+            return
+        if len(takers) == 1 and not on_hosts and not problem.ties:
+            slots = demands[units[takers[0]].demand].slots[rows]
+            yield Lot(kind, rows, takers, np.minimum(slots, wanted))
+            return
+    for position in range(len(rows)):
+        yield Lot(kind, rows[position : position + 1], takers)

@@ -1,0 +1,74 @@
+"""The weigher interfaces."""
+
+import abc
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from scheduler.engine.arrays import Floats
+from scheduler.engine.view import Hosts
+from scheduler.model import limits
+from scheduler.model.host import HostState
+from scheduler.model.request import Item
+from scheduler.model.topology import Aggregate
+
+
+class Weigher(abc.ABC):
+    """Gives each host a number. The engine scales these from 0 to 1 over the hosts that pass."""
+
+    # The option, and the aggregate metadata key, that holds its multiplier. A plug-in's own
+    # multiplier is set under this name in the ``weight_multipliers`` option.
+    multiplier_name = ""
+    default_multiplier = 1.0
+
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        """``options`` are the ``[filter_scheduler]`` values. A change makes new weighers."""
+        self.options = options
+        self.name = type(self).__name__
+
+    @abc.abstractmethod
+    def weigh(self, hosts: Hosts, item: Item) -> Floats | None:
+        """A number for each host in view, or None if they are all alike.
+
+        NaN means unknown, and comes last whatever the multiplier. After a pick, the weigher is
+        asked again about that host alone.
+        """
+
+    def multiplier(self, hosts: Hosts) -> Floats | float:
+        name = self.multiplier_name
+        configured = self.options.get(name, self.options["weight_multipliers"].get(name))
+        default = self.default_multiplier if configured is None else configured
+        return aggregate_setting(hosts, name, default)
+
+
+class HostWeigher(Weigher):
+    """Weighs one host at a time, as Nova's and Cinder's weighers do, and at their speed."""
+
+    @abc.abstractmethod
+    def host_weight(self, host_state: HostState, item: Item) -> float:
+        """Higher is better."""
+
+    def weigh(self, hosts: Hosts, item: Item) -> Floats | None:
+        weights = np.zeros(len(hosts))
+        for position, host in hosts.each():
+            try:
+                weight = float(self.host_weight(host.state(), item))
+            except Exception:  # one host's odd value must not fail the request
+                weight = math.nan
+            weights[position] = weight if abs(weight) <= limits.FIGURE else math.nan
+        return weights
+
+
+def aggregate_setting(hosts: Hosts, key: str, default: float) -> Floats | float:
+    """A number that aggregates may override for their hosts. As in Nova, the least one counts."""
+    if not hosts.scene.fleet.metadata:
+        return float(default)
+
+    def least(aggregates: tuple[Aggregate, ...]) -> float:
+        values = [float(a.metadata[key]) for a in aggregates if key in a.metadata]
+        return min(values, default=float(default))
+
+    found = hosts.table.membership.numbers((key, default), least)
+    return found if isinstance(found, float) else found[hosts.rows]

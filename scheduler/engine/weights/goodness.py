@@ -1,0 +1,30 @@
+"""A pool's own ``goodness_function``."""
+
+import numpy as np
+
+from scheduler.engine import driver_functions
+from scheduler.engine.arrays import Floats
+from scheduler.engine.view import Hosts
+from scheduler.engine.weights.base import Weigher
+from scheduler.model.request import Item
+
+_KEY = "goodness_function"
+
+
+class GoodnessWeigher(Weigher):
+    multiplier_name = "goodness_weight_multiplier"
+
+    def weigh(self, hosts: Hosts, item: Item) -> Floats | None:
+        pools = driver_functions.pools_with(hosts, _KEY) if item.kind == "volume" else None
+        if pools is None:
+            return None
+        weights = np.zeros(len(hosts))
+        for position, pool in pools:
+            weights[position] = max(map(_rating, driver_functions.results(pool, item, _KEY)))
+        return weights
+
+
+def _rating(result: object) -> float:
+    if isinstance(result, bool):
+        return 100 * result
+    return result if isinstance(result, int | float) and 0 <= result <= 100 else 0

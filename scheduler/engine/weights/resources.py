@@ -1,0 +1,48 @@
+"""Weighers of hypervisors by their free resources."""
+
+from scheduler.engine.arrays import Floats
+from scheduler.engine.kinds import compute
+from scheduler.engine.view import Hosts
+from scheduler.engine.weights.base import Weigher
+from scheduler.model.request import Item
+
+
+class _ClassWeigher(Weigher):
+    resource_class: str
+
+    def weigh(self, hosts: Hosts, item: Item) -> Floats | None:
+        if item.kind != "compute" or self.resource_class not in hosts.scene.fleet.compute_classes:
+            return None
+        return compute.room(hosts, self.resource_class)
+
+
+class RAMWeigher(_ClassWeigher):
+    resource_class = "MEMORY_MB"
+    multiplier_name = "ram_weight_multiplier"
+
+
+class CPUWeigher(_ClassWeigher):
+    resource_class = "VCPU"
+    multiplier_name = "cpu_weight_multiplier"
+
+
+class DiskWeigher(_ClassWeigher):
+    resource_class = "DISK_GB"
+    multiplier_name = "disk_weight_multiplier"
+
+
+_WEIGHED_ABOVE = {weigher.resource_class for weigher in (RAMWeigher, CPUWeigher, DiskWeigher)}
+
+
+class FreeResourcesWeigher(Weigher):
+    """Every other class that the item asks for, by how many times over a host could give it."""
+
+    multiplier_name = "free_resources_weight_multiplier"
+
+    def weigh(self, hosts: Hosts, item: Item) -> Floats | None:
+        total = None
+        if item.kind == "compute":
+            for name in item.resources.keys() - _WEIGHED_ABOVE:
+                times = compute.room(hosts, name) / item.resources[name]
+                total = times if total is None else total + times
+        return total

@@ -1,0 +1,13 @@
+"""The billet-scheduler program."""
+
+import sys
+
+from scheduler import concurrency
+
+
+def main() -> int:
+    concurrency.start()
+    from scheduler import launch, options
+    from scheduler.service import SchedulerService
+
+    return launch.run("billet-scheduler", sys.argv[1:], options.register_opts, SchedulerService)

@@ -1,0 +1,134 @@
+"""An agent's report, parsed. Each kind of host has a module here with the same four names."""
+
+import datetime
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+from scheduler.model import fields, limits
+from scheduler.model.errors import InvalidRequest
+from scheduler.model.host import KINDS, HostState
+from scheduler.model.journal import Document
+from scheduler.model.reports import baremetal, common, compute, volume
+from scheduler.model.reports.origin import Origin
+
+T = TypeVar("T")
+
+_FORMATS = {"volume": volume, "baremetal": baremetal, "compute": compute}
+WHOLE_REPORT = "(report)"
+
+
+class Sender(NamedTuple):
+    """Who reports. Each part of a split report is a sender of its own."""
+
+    service_name: str
+    host: str
+    part: int = 0
+
+    @property
+    def agent(self) -> str:
+        return f"{self.service_name}:{self.host}"
+
+
+class Report(NamedTuple):
+    sender: Sender
+    # None if the report as a whole is unusable, which is not the same as listing no host.
+    hosts: dict[str, HostState] | None
+    rejected: list[tuple[str, str]]  # what was left out, and why
+    cluster_name: str | None = None
+    timestamp: datetime.datetime | None = None
+    interval: float | None = None
+    parts: int = 1
+    # A second-hand view, used only for hosts that no other live agent lists.
+    fallback: bool = False
+
+
+def parse_report(
+    service_name: object,
+    host: object,
+    capabilities: object,
+    timestamp: object = None,
+    cluster_name: object = None,
+    *,
+    over_subscription: float = 20.0,
+) -> Report:
+    """Use all that can be used. Raises only if it is not clear who sent the report."""
+    kind = fields.choice(service_name, "service_name", KINDS)
+    sender = Sender(kind, fields.name(host, "host"))
+    rejected: list[tuple[str, str]] = []
+
+    def lenient(check: Callable[[Any, str], T], value: object, field: str) -> T | None:
+        try:
+            return fields.optional(check, value, field)
+        except InvalidRequest as error:
+            rejected.append((WHOLE_REPORT, str(error)))
+            return None
+
+    try:
+        if not isinstance(capabilities, dict):
+            raise fields.wrong("capabilities", "a mapping", capabilities)
+        cluster = fields.optional(fields.name, cluster_name or None, "cluster_name")
+        index, parts = _part(capabilities.get("part"))
+        sender = sender._replace(part=index)
+        form = _FORMATS[kind]
+        listed = fields.listing(form.entries(capabilities), form.LIST_KEY, limits.HOSTS_PER_REPORT)
+    except InvalidRequest as error:
+        return Report(sender, None, [(WHOLE_REPORT, str(error))])
+
+    zone = lenient(fields.name, capabilities.get("availability_zone") or None, "availability_zone")
+    origin = Origin(capabilities, cluster or sender.host, zone, over_subscription)
+    hosts = {}
+    for index, entry in enumerate(listed):
+        try:
+            state = form.parse(common.entry(entry), origin)
+            hosts[state.name] = state
+        except InvalidRequest as error:
+            label = form.label(entry) if isinstance(entry, dict) else None
+            known = isinstance(label, str) and 0 < len(label) <= limits.NAME_LENGTH
+            rejected.append((str(label) if known else f"{form.LIST_KEY}[{index}]", str(error)))
+
+    interval = partial(fields.seconds, most=limits.REPORT_INTERVAL)
+    return Report(
+        sender,
+        hosts,
+        rejected,
+        cluster,
+        lenient(_moment, timestamp, "timestamp"),
+        lenient(interval, capabilities.get("report_interval"), "report_interval"),
+        parts,
+        bool(lenient(fields.flag, capabilities.get("fallback"), "fallback")),
+    )
+
+
+def write_report(report: Report, hosts: Iterable[HostState]) -> Document:
+    """Arguments of ``update_service_capabilities`` that report ``hosts`` as ``report`` did."""
+    form = _FORMATS[report.sender.service_name]
+    capabilities: Document = {form.LIST_KEY: [form.written(host) for host in hosts]}
+    if report.interval:
+        capabilities["report_interval"] = report.interval
+    if report.fallback:
+        capabilities["fallback"] = True
+    if report.parts > 1:
+        capabilities["part"] = [report.sender.part, report.parts]
+    return {
+        "service_name": report.sender.service_name,
+        "host": report.sender.host,
+        "capabilities": capabilities,
+        "cluster_name": report.cluster_name,
+    }
+
+
+def _part(value: object) -> tuple[int, int]:
+    if value is None:
+        return 0, 1
+    index, count = fields.listing(value, "part", most=2, least=2)
+    count = fields.whole(count, "part[1]", 1, limits.REPORT_PARTS)
+    return fields.whole(index, "part[0]", 0, count - 1), count
+
+
+def _moment(value: Any, field: str) -> datetime.datetime:
+    try:
+        moment = datetime.datetime.fromisoformat(value)
+    except (TypeError, ValueError):
+        raise fields.wrong(field, "an ISO 8601 time", value) from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=datetime.UTC)

@@ -1,0 +1,100 @@
+"""Bare metal nodes, in Ironic's field names."""
+
+import functools
+import sys
+from typing import Any
+
+import os_resource_classes
+
+from scheduler.model import fields
+from scheduler.model.errors import InvalidRequest
+from scheduler.model.host import HostState, NodeFigures, Offer
+from scheduler.model.reports import common
+from scheduler.model.reports.origin import Origin
+
+LIST_KEY = "nodes"
+
+
+def entries(report: dict[str, Any]) -> Any:
+    return report.get(LIST_KEY)
+
+
+def label(node: dict[str, Any]) -> Any:
+    return node.get("name") or node.get("uuid")
+
+
+def parse(node: dict[str, Any], origin: Origin) -> HostState:
+    uuid, name = _name(node, "uuid"), _name(node, "name")
+    identity = uuid or name
+    if identity is None:
+        raise InvalidRequest("a node needs a uuid or a name")
+    figures = _figures(
+        fields.name(node.get("resource_class"), "resource_class"),
+        _name(node, "provision_state") or "available",
+        _name(node, "power_state"),
+        common.flag(node, "maintenance"),
+    )
+    filed_under = node.get("aggregates")
+    if filed_under is not None:
+        filed_under = fields.mapping(filed_under, "aggregates", fields.name).items()
+    return HostState(
+        identity,
+        "baremetal",
+        _offers(figures.resource_class),
+        figures,
+        _capabilities(node.get("properties")),
+        common.traits(node),
+        common.zone(node, origin.zone),
+        _consumers(node),
+        down=common.flag(node, "down"),
+        node_name=name if name != identity else None,
+        filed_under=tuple(filed_under or ()),
+    )
+
+
+def written(host: HostState) -> dict[str, Any]:
+    names = {"uuid": host.name, "name": host.node_name} if host.node_name else {"name": host.name}
+    rest = {"properties": dict(host.capabilities), "down": host.down}
+    return {**names, **host.figures._asdict(), **common.written(host), **rest}
+
+
+def _name(node: dict[str, Any], key: str) -> str | None:
+    value = node.get(key)
+    return None if value is None or value == "" else fields.name(value, key)
+
+
+# Cached, so that the nodes of a fleet share the few values that there are.
+_figures = functools.lru_cache(maxsize=1024)(NodeFigures)
+
+
+@functools.lru_cache(maxsize=1024)
+def _offers(resource_class: str) -> tuple[Offer, ...]:
+    return (Offer(os_resource_classes.normalize_name(resource_class), 1, 1, 1, shows_usage=False),)
+
+
+def _consumers(node: dict[str, Any]) -> frozenset[str] | None:
+    """A null ``instance_uuid`` says that nothing lives there; a missing one says nothing."""
+    listed = common.consumers(node)
+    if "instance_uuid" not in node:
+        return listed
+    instance = _name(node, "instance_uuid")
+    listed = listed or frozenset()
+    return listed | {instance} if instance else listed
+
+
+def _capabilities(properties: object) -> dict[str, Any]:
+    """A node's properties, with Ironic's ``"key:value,..."`` capabilities spread among them."""
+    if properties is None:
+        return {}
+    if not isinstance(properties, dict):
+        raise fields.wrong("properties", "a mapping", properties)
+    found = {sys.intern(key): value for key, value in properties.items()}
+    packed = fields.bounded(found, "properties").get("capabilities")
+    if isinstance(packed, str):
+        for pair in packed.split(","):
+            key, colon, value = pair.partition(":")
+            if colon:
+                found.setdefault(sys.intern(key.strip()), value.strip())
+    elif isinstance(packed, dict):
+        found = {**packed, **found}
+    return found

@@ -1,0 +1,52 @@
+"""The fields that hosts of every kind may carry."""
+
+import functools
+from typing import Any
+
+from scheduler.model import fields, limits
+from scheduler.model.host import HostState
+
+_NO_NAMES: frozenset[str] = frozenset()
+
+
+def entry(value: object) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise fields.wrong("the entry", "a mapping", value)
+    return value
+
+
+def consumers(host: dict[str, Any]) -> frozenset[str] | None:
+    listed = host.get("consumers")
+    if listed is None:
+        return None
+    return frozenset(fields.names(listed, "consumers", limits.CONSUMERS_PER_HOST)) or _NO_NAMES
+
+
+def traits(host: dict[str, Any]) -> frozenset[str]:
+    listed = host.get("traits")
+    return _NO_NAMES if listed is None else _shared_set(fields.names(listed, "traits"))
+
+
+def flag(host: dict[str, Any], key: str) -> bool:
+    value = host.get(key)
+    return value is not None and fields.flag(value, key)
+
+
+def zone(host: dict[str, Any], report_zone: str | None) -> str | None:
+    own = host.get("availability_zone")
+    return report_zone if own in (None, "") else fields.name(own, "availability_zone")
+
+
+def written(host: HostState) -> dict[str, Any]:
+    """These fields as an agent would send them."""
+    return {
+        "traits": sorted(host.traits),
+        "availability_zone": host.availability_zone,
+        "consumers": None if host.consumers is None else sorted(host.consumers),
+    }
+
+
+@functools.lru_cache(maxsize=1024)
+def _shared_set(names: tuple[str, ...]) -> frozenset[str]:
+    """A fleet has few distinct sets of traits, so its hosts share them."""
+    return frozenset(names)

@@ -1,0 +1,133 @@
+"""Recent decisions, refusals included, for ``billet why``."""
+
+import datetime
+import logging
+import threading
+from collections import deque
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Protocol
+
+from scheduler.model import fields, limits
+from scheduler.model.errors import NoValidHost
+from scheduler.model.journal import Document
+from scheduler.model.request import Item
+from scheduler.model.text import printable
+from scheduler.rules.call import Decision
+
+LOG = logging.getLogger(__name__)
+
+# Each consumer's record repeats the request, so a long one is cut down to these.
+_SHOWN_ITEMS = 10
+_SHOWN_NAMES = 20
+
+
+class DecisionStore(Protocol):
+    def save(self, decisions: list[tuple[str, Document]], /) -> None: ...
+    def find(self, consumer: str, limit: int, /) -> list[Document]: ...
+    def trim(self, max_age: float, max_count: int, /) -> None: ...
+
+
+class _Noted(NamedTuple):
+    method: str
+    decision: Decision
+    request_id: str | None
+    time: datetime.datetime
+    consumers: int
+
+
+class History:
+    def __init__(self, store: DecisionStore, scheduler: str) -> None:
+        self.max_age: float = 7 * 24 * 3600
+        self.max_count = 100_000
+        self._store = store
+        self._scheduler = scheduler
+        self._waiting = deque[_Noted]()
+        self._backlog = 0
+        self._noting = threading.Lock()
+        self._flushing = threading.Lock()
+
+    def note(self, method: str, decision: Decision, request_id: str | None) -> None:
+        if isinstance(decision.result, NoValidHost):
+            LOG.info("Refused %s", printable(_refusal_line(decision, decision.result)))
+        count = sum(len(item.consumers) for item in decision.items)
+        now = datetime.datetime.now(datetime.UTC)
+        with self._noting:
+            self._waiting.append(_Noted(method, decision, request_id, now, count))
+            self._backlog += count
+            while self._backlog > limits.UNWRITTEN_DECISIONS:
+                self._backlog -= self._waiting.popleft().consumers
+
+    def flush(self) -> None:
+        with self._flushing:
+            for _ in range(len(self._waiting)):
+                with self._noting:
+                    batch = self._take(most=2000)
+                if not batch:
+                    return
+                self._store.save([row for noted in batch for row in self._rows(noted)])
+
+    def trim(self) -> None:
+        self._store.trim(self.max_age, self.max_count)
+
+    def find(self, consumer: object, limit: object = 10) -> list[Document]:
+        name = fields.name(consumer, "consumer")
+        most = fields.whole(10 if limit is None else limit, "limit", most=1000)
+        self.flush()
+        return self._store.find(name, most)
+
+    def _take(self, most: int) -> list[_Noted]:
+        batch, count = [], 0
+        while self._waiting and count < most:
+            batch.append(self._waiting.popleft())
+            count += batch[-1].consumers
+        self._backlog -= count
+        return batch
+
+    def _rows(self, noted: _Noted) -> Iterator[tuple[str, Document]]:
+        request, items, _ = noted.decision
+        common = {
+            "time": noted.time.isoformat(timespec="milliseconds"),
+            "scheduler": self._scheduler,
+            "request_id": noted.request_id,
+            "method": noted.method,
+        }
+        whole = _abridged(request)
+        for index, item in enumerate(items):
+            long = len(whole.get("items", ())) >= _SHOWN_ITEMS
+            shown = {**whole, "items": [_abridged(item.to_document())]} if long else whole
+            for consumer in item.consumers:
+                outcome = _outcome(noted.decision, index, consumer)
+                yield consumer, {"consumer": consumer, **common, "request": shown, **outcome}
+
+
+def _outcome(decision: Decision, index: int, consumer: str) -> Document:
+    result = decision.result
+    if isinstance(result, NoValidHost):
+        counts = {k: v for k, v in result.explanation["items"][index].items() if k != "ranking"}
+        verdict = {"placed": False, "code": result.code, "message": result.detail}
+        return {**verdict, **counts, "ranking": []}
+    host, tally, standings = result[consumer]
+    ranking = [{"host": name, "weight": w, "shares": shares} for name, w, shares in standings]
+    verdict = {"placed": True, "code": None, "message": printable(f"placed on {host}")}
+    return {**verdict, **tally._asdict(), "ranking": ranking}
+
+
+def _abridged(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _abridged(entry) for key, entry in value.items()}
+    if isinstance(value, list):
+        more = [f"and {len(value) - _SHOWN_NAMES} more"] if len(value) > _SHOWN_NAMES else []
+        return [*map(_abridged, value[:_SHOWN_NAMES]), *more]
+    return value
+
+
+def _refusal_line(decision: Decision, refusal: NoValidHost) -> str:
+    items: list[Item] = list(decision.items)
+    count = sum(len(item.consumers) for item in items)
+    who = items[0].consumers[0] + (f" and {count - 1} more" if count > 1 else "")
+    tallies = (
+        f"{item.kind}: {counts['passed']} of {counts['hosts']} passed"
+        + "".join(f", {name} removed {n}" for name, n in counts["rejected"].items())
+        for item, counts in zip(items[:3], refusal.explanation["items"], strict=False)
+    )
+    return f"{who}: {refusal} [{'; '.join(tallies)}]"

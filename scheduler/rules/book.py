@@ -1,0 +1,198 @@
+"""The claims in memory, kept in step with the fleet's columns, groups and deadlines."""
+
+import math
+from collections import OrderedDict
+from collections.abc import Iterable
+
+from scheduler.engine.fleet import Fleet
+from scheduler.engine.kinds import KIND_RULES
+from scheduler.engine.kinds.baremetal import IDLE, RELEASED
+from scheduler.model.claim import CONFIRMED, HELD, Claim
+from scheduler.model.host import HostState
+from scheduler.rules.accounts import Accounts, Amounts, Key
+from scheduler.rules.deadlines import Deadlines
+from scheduler.rules.settings import Hearing, Settings
+from scheduler.rules.sightings import Sightings
+
+
+class ClaimBook:
+    def __init__(self, fleet: Fleet, settings: Settings) -> None:
+        self.settings = settings
+        self.claims: dict[str, Claim] = {}
+        # Claims that lapsed or whose consumers vanished, oldest first, with when that was.
+        self.departed = OrderedDict[str, tuple[Claim, float]]()
+        self.accounts = Accounts(fleet)
+        self.sightings = Sightings()
+        self.deadlines = Deadlines()
+        # Consumers whose claims may have to change because of a report or the time.
+        self.suspects: set[str] = set()
+        self._fleet = fleet
+        self._mirrors: dict[str, set[tuple[str, Key]]] = {}  # holds on pools that share capacity
+        self._released_at: dict[str, float] = {}  # by node
+
+    def set_claim(self, consumer: str, claim: Claim | None, now: float, age: float = 0) -> None:
+        """``age`` is how long ago the ledger's row was written."""
+        old = self.claims.pop(consumer, None) if claim is None else self.claims.get(consumer)
+        if claim is not None:
+            self.claims[consumer] = claim
+        elif consumer not in self.departed:
+            self.sightings.dismiss(consumer)
+        if old and (claim is None or claim.host != old.host):
+            self._leave_host(old, now)
+        self._regroup(consumer, old, claim)
+        if claim is None or not claim.lapses:
+            self.deadlines.clear(consumer)
+        elif old is None or not old.lapses or old.lease != claim.lease:
+            self.deadlines.set(consumer, now + (claim.ttl or self.settings.claim_ttl))
+        self._account(consumer, now, age)
+        if claim and claim.adopted and old and not old.adopted:
+            self.accounts.show(claim.host, consumer, now)
+
+    def set_departed(self, consumer: str, claim: Claim | None, since: float) -> None:
+        self.departed.pop(consumer, None)
+        if claim is not None:
+            self.departed[consumer] = claim, min(since, self.deadlines.get(consumer) or since)
+            if consumer in self.sightings.hosts_listing:
+                self.suspects.add(consumer)
+
+    def hear(self, host: HostState, hearing: Hearing, interval: float) -> None:
+        """Take what a live report says of one host's consumers."""
+        if host.consumers is not None:
+            self.relist(host.name, host.consumers, hearing.at)
+        self.accounts.hear(host.name, host.consumers or (), hearing, interval)
+        for consumer in self.accounts.consumers(host.name):
+            claim = self.claims[consumer]
+            if claim.host == host.name:
+                self._watch(claim, host.consumers, hearing.at)
+        if self._released_at.get(host.name, math.inf) <= hearing.at:
+            table = self._fleet.tables[host.kind]
+            if table.read(IDLE)[table.rows[host.name]]:
+                self.forget_release(host.name)
+
+    def relist(self, host: str, listed: frozenset[str], now: float) -> None:
+        for consumer in self.sightings.update(host, listed):
+            if consumer in self.claims:
+                self._account(consumer, now)
+            if consumer in self.claims or consumer in self.departed:
+                self.suspects.add(consumer)
+
+    def reshare(self, pools: Iterable[str], now: float) -> None:
+        """Which of these pools share capacity has changed."""
+        for consumer in {c for pool in pools for c in self.accounts.consumers(pool)}:
+            self._account(consumer, now)
+
+    def forget_release(self, node: str) -> None:
+        if self._released_at.pop(node, None) is not None:
+            table = self._fleet.tables[self._fleet.hosts[node].kind]
+            table.writable(RELEASED)[table.rows[node]] = 0
+
+    def seen_on(self, claim: Claim) -> list[str]:
+        """The hosts of its kind that list a claim's consumer."""
+        hosts = self._fleet.hosts
+        listing = self.sightings.hosts_listing.get(claim.consumer, ())
+        return [name for name in listing if hosts[name].kind == claim.item.kind]
+
+    def _watch(self, claim: Claim, listed: frozenset[str] | None, now: float) -> None:
+        consumer = claim.consumer
+        if listed is None or consumer in listed:
+            self.sightings.end_absence(consumer)
+            if listed and (claim.state == HELD or not claim.seen):
+                self.suspects.add(consumer)
+        else:
+            self.sightings.note_absent(consumer, now)
+            if self.sightings.absent_for(consumer) >= self.settings.claim_ttl:
+                self.suspects.add(consumer)
+
+    def _leave_host(self, claim: Claim, now: float) -> None:
+        self.sightings.end_absence(claim.consumer)
+        host = self._fleet.hosts.get(claim.host)
+        if host and KIND_RULES[host.kind].exclusive and claim.state == CONFIRMED:
+            table = self._fleet.tables[host.kind]
+            table.writable(RELEASED)[table.rows[host.name]] = 1
+            self._released_at[host.name] = now
+
+    def _regroup(self, consumer: str, old: Claim | None, new: Claim | None) -> None:
+        members = self._fleet.members
+        for group in old.groups if old else ():
+            members[group].discard(consumer)
+            if not members[group]:
+                del members[group]
+        for group in new.groups if new else ():
+            members.setdefault(group, set()).add(consumer)
+
+    def _account(self, consumer: str, now: float, age: float = 0) -> None:
+        """Bring a consumer's holds into line with its claim and with where it is seen."""
+        claim, accounts = self.claims.get(consumer), self.accounts
+        wanted = _claimed_amounts(claim) if claim else {}
+        claimed = tuple(wanted)
+        seen_on = self.seen_on(claim) if claim and consumer in self.sightings.hosts_listing else ()
+        elsewhere = [host for host in seen_on if host not in wanted]
+        # A move's destination goes last: affinity takes the last place for where it will end up.
+        places = (*claimed[:1], *elsewhere, *claimed[1:]) if elsewhere else claimed
+        for host in self._fleet.places.pop(consumer, ()):
+            if host not in places:
+                accounts.close(host, consumer)
+        if claim:
+            self._fleet.places[consumer] = places
+            for host in elsewhere:
+                self._hold(claim, host, consumer, claim.item.resources, now, shown=True)
+                accounts.show(host, consumer, now)
+            for host, amounts in wanted.items():
+                old_news = claim.state == CONFIRMED and age > self.settings.service_down_time
+                shown = host == claim.host and (old_news or claim.adopted)
+                self._hold(claim, host, consumer, amounts, now, shown=shown, recent=not old_news)
+        if self._mirrors or self._fleet.metadata:
+            self._mirror(consumer, claim, wanted, now)
+
+    def _hold(
+        self,
+        claim: Claim,
+        host: str,
+        key: Key,
+        amounts: Amounts,
+        now: float,
+        *,
+        shown: bool,
+        recent: bool = False,
+    ) -> None:
+        at_home = (key[1] if isinstance(key, tuple) else host) == claim.host
+        if self.accounts.held(host, key) is None:
+            base = claim.item.resources if at_home else amounts
+            if at_home and recent and claim.grown_from is not None:
+                base = claim.grown_from
+            self.accounts.open(host, key, base, shown=shown)
+            if claim.seen and at_home and key == claim.consumer and self.sightings.lists(host, key):
+                self.accounts.show(host, key, now)
+        self.accounts.resize(host, key, amounts)
+        if at_home and claim.moving_to != claim.host:
+            self.accounts.start_counting(host, key, now, only_growth=claim.state == HELD)
+
+    def _mirror(
+        self, consumer: str, claim: Claim | None, wanted: dict[str, Amounts], now: float
+    ) -> None:
+        """Charge a claim to the pools that share capacity with its own, until they too show it."""
+        mirrors: set[tuple[str, Key]] = set()
+        for host, amounts in wanted.items():
+            for sibling in self._fleet.siblings(host) if claim else ():
+                assert claim is not None
+                long_ago = now - self.settings.service_down_time
+                shown = self.accounts.settled_before(host, consumer, long_ago)
+                self._hold(claim, sibling, (consumer, host), amounts, now, shown=shown)
+                mirrors.add((sibling, (consumer, host)))
+        for sibling, key in self._mirrors.pop(consumer, set()) - mirrors:
+            self.accounts.close(sibling, key)
+        if mirrors:
+            self._mirrors[consumer] = mirrors
+
+
+def _claimed_amounts(claim: Claim) -> dict[str, Amounts]:
+    """By host, its own first. In a move to its own host, the larger of each amount."""
+    here = claim.item.resources
+    if claim.moving_to is None:
+        return {claim.host: here}
+    there = (claim.moving_item or claim.item).resources
+    if claim.moving_to != claim.host:
+        return {claim.host: here, claim.moving_to: there}
+    return {
+        claim.host: {name: max(here.get(name, 0), there.get(name, 0)) for name in {*here, *there}}
+    }

@@ -1,0 +1,50 @@
+"""What a rule is given besides the state and its arguments, and what it gives back."""
+
+import dataclasses
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple
+
+from scheduler.engine.fleet import Fleet
+from scheduler.engine.plan import Plan
+from scheduler.engine.scene import Exclude, Policy, Scene
+from scheduler.engine.searches import Searches
+from scheduler.model.errors import NoValidHost
+from scheduler.model.journal import Change
+from scheduler.model.request import Item
+
+
+@dataclasses.dataclass(slots=True)
+class Call:
+    now: float
+    policy: Policy
+    searches: Searches
+    exclude: Exclude | None = None
+
+    def scene(self, fleet: Fleet, batch: Collection[str] = ()) -> Scene:
+        return Scene(fleet, self.policy, self.now, batch, exclude=self.exclude)
+
+
+class Decision(NamedTuple):
+    """A placement or a refusal, for the history. It is made into documents after the answer."""
+
+    request: Any
+    items: Sequence[Item]
+    result: Plan | NoValidHost
+
+
+class Outcome(NamedTuple):
+    """A rule's answer, which holds only once its changes are committed."""
+
+    answer: Any = None
+    changes: Sequence[Change] = ()
+    # If its result is a refusal, that is raised in place of an answer.
+    decision: Decision | None = None
+    # What the rule raised.
+    error: Exception | None = None
+    # Gives the answer from the state once the changes are applied.
+    afterwards: Callable[[], Any] | None = None
+    # Slow work on a copy, which gives the answer once the lock is released.
+    finish: Callable[[], Any] | None = None
+
+    def settled(self) -> "Outcome":
+        return self._replace(answer=self.afterwards()) if self.afterwards else self

@@ -1,0 +1,204 @@
+"""Listings of claims, hosts and agents."""
+
+import heapq
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+from scheduler.engine.kinds import KIND_RULES
+from scheduler.engine.table import UP_UNTIL
+from scheduler.model import fields, limits
+from scheduler.model.claim import CONFIRMED, HELD, Claim
+from scheduler.model.errors import NotFound
+from scheduler.model.host import KINDS, HostState
+from scheduler.model.journal import Document
+from scheduler.model.text import quoted
+from scheduler.rules.call import Call, Outcome
+from scheduler.rules.feeds import Feed
+from scheduler.rules.state import State
+
+
+def page(names: Iterable[str], limit: object, marker: object) -> list[str]:
+    most = fields.optional(fields.whole, limit, "limit")
+    after = fields.optional(fields.text, marker, "marker")
+    later = names if after is None else (name for name in names if name > after)
+    return sorted(later) if most is None else heapq.nsmallest(most, later)
+
+
+def page_or_one(
+    known: Mapping[str, object], noun: str, limit: object, marker: object, name: object
+) -> list[str]:
+    return page(known if name is None else [existing(known, noun, name)], limit, marker)
+
+
+def existing(known: Mapping[str, object], noun: str, value: object) -> str:
+    name = fields.name(value, "name")
+    if name not in known:
+        raise NotFound(f"{noun} {quoted(name)} does not exist")
+    return name
+
+
+def get_claims(
+    known: State,
+    call: Call,
+    limit: object = None,
+    marker: object = None,
+    consumers: object = None,
+    host: object = None,
+    group: object = None,
+    state: object = None,
+    owner: object = None,
+) -> Outcome:
+    claims = known.claims
+    scopes: list[Iterable[str]] = []
+    if consumers is not None:
+        scopes.append(fields.names(consumers, "consumers", limits.CONSUMERS_PER_REQUEST))
+    if host is not None:
+        name = known.fleet.resolve(fields.name(host, "host"))
+        there = (claims[consumer] for consumer in known.book.accounts.consumers(name))
+        scopes.append([c.consumer for c in there if name in (c.host, c.moving_to)])
+    if group is not None:
+        scopes.append(known.fleet.members.get(fields.name(group, "group"), ()))
+    names: Iterable[str] = claims
+    if scopes:
+        names = [name for name in set(scopes[0]).intersection(*scopes[1:]) if name in claims]
+    if state is not None:
+        wanted = fields.choice(state, "state", (HELD, CONFIRMED))
+        names = [name for name in names if claims[name].state == wanted]
+    if owner is not None:
+        wanted = fields.name(owner, "owner")
+        names = [name for name in names if claims[name].owner == wanted]
+    return Outcome([claim_view(known, claims[c], call.now) for c in page(names, limit, marker)])
+
+
+def claim_view(state: State, claim: Claim, now: float) -> Document:
+    item, deadline = claim.item, state.book.deadlines.get(claim.consumer)
+    shared = {"shared_resources": dict(item.shared_resources)} if item.shared_resources else {}
+    return {
+        "consumer": claim.consumer,
+        "host": claim.host,
+        "kind": item.kind,
+        "resources": dict(item.resources),
+        "state": claim.state,
+        "groups": list(claim.groups),
+        "owner": claim.owner,
+        "moving_to": claim.moving_to,
+        "project_id": item.project_id,
+        "image": dict(item.image) or None,
+        "expires_in": None if deadline is None else round(deadline - now, 1),
+        **shared,
+    }
+
+
+def get_hosts(
+    state: State,
+    call: Call,
+    kind: object = None,
+    limit: object = None,
+    marker: object = None,
+    name: object = None,
+) -> Outcome:
+    fleet = state.fleet
+    names: Iterable[str] = fleet.hosts
+    if kind is not None:
+        names = fleet.tables[fields.choice(kind, "kind", KINDS)].rows
+    if name is not None:
+        host = state.host(fields.name(name, "name"), call.now)
+        view = {**host_view(state, call, host), "capabilities": dict(host.capabilities)}
+        return Outcome([view] if kind in (None, host.kind) else [])
+    return Outcome([host_view(state, call, fleet.hosts[n]) for n in page(names, limit, marker)])
+
+
+def host_view(state: State, call: Call, host: HostState) -> Document:
+    view, kind = call.scene(state.fleet).host(host.name), KIND_RULES[host.kind]
+    source = state.feeds.source(host.name)
+    up = bool(view.column(UP_UNTIL)[0] > call.now)
+    reasons = (
+        state.fleet.disabled.get(host.name),
+        host.disabled_reason,
+        *(a.reason or f"aggregate {a.name} is disabled" for a in host.aggregates if not a.enabled),
+    )
+    return {
+        "name": host.name,
+        "node_name": host.node_name,
+        "kind": host.kind,
+        "up": up,
+        "status": "up" if up else "down" if source else "retired",
+        "enabled": host.enabled,
+        "disabled_reason": next((reason for reason in reasons if reason), None),
+        "agent": source.report.sender.agent if source else None,
+        "report_age": _age(source, call.now),
+        "availability_zone": host.zone,
+        "aggregates": [aggregate.name for aggregate in host.aggregates],
+        "total": _finite(kind.total(host)),
+        "free": _finite(kind.free(view)),
+        "claims": int(view.consumers[0]),
+        "traits": sorted(host.traits),
+    }
+
+
+def get_agents(state: State, call: Call, limit: object = None, marker: object = None) -> Outcome:
+    agents = _feeds_by_agent(state)
+    return Outcome([_agent_view(agents[name], call.now) for name in page(agents, limit, marker)])
+
+
+def get_status(state: State, call: Call) -> Outcome:
+    hosts = {}
+    retired = Counter(state.fleet.hosts[name].kind for name in state.feeds.retired)
+    for kind, table in state.fleet.tables.items():
+        up = int((table.read(UP_UNTIL)[: len(table)] > call.now).sum())
+        hosts[kind] = {
+            "up": up,
+            "down": len(table) - up - retired[kind],
+            "retired": retired[kind],
+            "disabled": sum(not host.enabled for host in table.states),
+        }
+    agents = [_agent_view(feeds, call.now) for feeds in _feeds_by_agent(state).values()]
+    claims = Counter(claim.state for claim in state.claims.values())
+    status = {
+        "ready": state.readiness.waiting(call.now) is None,
+        "waiting_for": state.readiness.awaited(call.now),
+        "hosts": hosts,
+        "agents": {
+            "up": sum(agent["up"] for agent in agents),
+            "down": sum(not agent["up"] for agent in agents),
+            "rejected": sum(len(agent["rejected"]) for agent in agents),
+        },
+        "claims": {
+            HELD: claims[HELD],
+            CONFIRMED: claims[CONFIRMED],
+            "moving": sum(claim.moving_to is not None for claim in state.claims.values()),
+        },
+    }
+    return Outcome(status)
+
+
+def _feeds_by_agent(state: State) -> dict[str, list[Feed]]:
+    agents: dict[str, list[Feed]] = {}
+    for sender, feed in state.feeds.by_sender.items():
+        agents.setdefault(sender.agent, []).append(feed)
+    return agents
+
+
+def _agent_view(parts: list[Feed], now: float) -> Document:
+    newest = max(parts, key=lambda feed: feed.heard_at)
+    sender = newest.report.sender
+    return {
+        "name": sender.agent,
+        "service_name": sender.service_name,
+        "host": sender.host,
+        "cluster_name": newest.report.cluster_name,
+        "up": newest.up_until > now,
+        "report_age": _age(newest, now),
+        "report_interval": newest.interval or None,
+        "hosts": sum(len(feed.hosts) for feed in parts),
+        "rejected": [{"host": host, "reason": why} for f in parts for host, why in f.rejected],
+    }
+
+
+def _age(feed: Feed | None, now: float) -> float | None:
+    return round(now - feed.heard_at, 1) if feed and feed.heard_at > -math.inf else None
+
+
+def _finite(amounts: Mapping[str, float]) -> dict[str, float | None]:
+    return {name: amount if math.isfinite(amount) else None for name, amount in amounts.items()}

@@ -1,0 +1,193 @@
+"""The scheduler daemon: the manager, its RPC server, and the loops that run beside them."""
+
+import contextlib
+import gc
+import logging
+import threading
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import oslo_messaging
+from oslo_config import cfg
+from oslo_service.backend.base import ServiceBase
+
+from scheduler import heartbeat, options
+from scheduler.conf_check import safe_message
+from scheduler.ledger.journal import Ledger
+from scheduler.ledger.opening import open_ledger
+from scheduler.manager import Manager
+from scheduler.model.errors import BilletError, Unavailable
+from scheduler.placement import options as placement_options
+from scheduler.policy import PolicySource
+from scheduler.rpc import api, transport
+from scheduler.rpc.endpoints import AccessPolicy, Caller, SchedulerEndpoint
+from scheduler.rules.settings import LIVE_LAG
+
+LOG = logging.getLogger(__name__)
+
+# Without a bound, the broker hands over its whole backlog, which then waits in memory.
+_PREFETCH = 64
+
+
+class Companion(Protocol):
+    """An optional part that runs for as long as the scheduler serves."""
+
+    def start(self) -> None: ...
+    def stop(self) -> None: ...
+
+
+class SchedulerService(ServiceBase):  # type: ignore[misc]
+    def __init__(self, conf: cfg.ConfigOpts) -> None:
+        self._conf = conf
+        self._policies = PolicySource(conf)
+        self._transport = transport.connect(conf)
+        with contextlib.suppress(cfg.NoSuchGroupError, cfg.NoSuchOptError):  # not on RabbitMQ
+            conf.set_default("rabbit_qos_prefetch_count", _PREFETCH, "oslo_messaging_rabbit")
+        self._stopping = threading.Event()
+        self._failure: BilletError | None = None
+        self._threads: list[threading.Thread] = []
+        self._companions: list[Companion] = []
+        self._configuring = threading.Lock()
+        self._server: Any = None
+        self._ledger: Ledger | None = None
+        # Bad options should end the program now; an absent database is waited for in start().
+        with contextlib.suppress(Unavailable):
+            self._assemble()
+
+    def start(self) -> None:
+        while not self._open():
+            if self._stopping.wait(1):
+                return
+        # What was loaded stays, so the collector need not walk through it again and again.
+        gc.freeze()
+        target = oslo_messaging.Target(api.EXCHANGE, api.SCHEDULER_TOPIC, server=self._conf.host)
+        endpoint = SchedulerEndpoint(self.manager, self._front, self._pulse, self._stopping.is_set)
+        server = oslo_messaging.get_rpc_server(
+            self._transport,
+            target,
+            [endpoint],
+            serializer=transport.RequestIds(),
+            access_policy=AccessPolicy,
+        )
+        server.start()
+        self._server = server
+        self._every(heartbeat.BEAT_SECONDS, self._beat)
+        self._every(1, self.manager.tick)
+        self._every(1, self.manager.keep_records)
+        self._every(1, self._configure)
+        self._spawn(self._start_companions)
+
+    def wait(self) -> None:
+        self._stopping.wait()
+        if self._failure:
+            raise self._failure
+
+    def reset(self) -> None:
+        if self._ledger:
+            self._configure()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        if self._server:
+            self._server.stop()
+            self._server.wait()
+        for companion in reversed(self._companions):
+            companion.stop()
+        if self._ledger:
+            with contextlib.suppress(Unavailable):
+                self.manager.history.flush()
+        for thread in self._threads:
+            thread.join()
+        if self._ledger:
+            self._ledger.close()
+        self._transport.cleanup()
+        LOG.info("The scheduler has stopped")
+
+    def _assemble(self) -> None:
+        conf, ledger = self._conf, open_ledger(self._conf)
+        settings, policy = options.read_settings(conf), self._policies.policy
+        self.manager = Manager(ledger, settings, policy, name=conf.host)
+        self._pulse = heartbeat.Pulse(self.manager, conf.host, self._ask_for_reports, self._fail)
+        self.manager.link_status = self._pulse.status
+        self._front: Caller = self.manager
+        # These need the OpenStack clients, which are an extra.
+        if placement_options.is_configured(conf):
+            from scheduler.placement.step import PlacementStep
+
+            self._front = step = PlacementStep(conf, self.manager)
+            self._companions.append(step)
+        if conf.nova.enabled:
+            from scheduler.nova.frontend import NovaFrontEnd
+
+            self._companions.append(NovaFrontEnd(conf, self.manager))
+        self._ledger = ledger
+        self._configure()
+
+    def _open(self) -> bool:
+        try:
+            if self._ledger is None:
+                self._assemble()
+            self.manager.start()
+        except Unavailable as error:
+            LOG.warning("Waiting for the ledger: %s", error)
+            return False
+        return True
+
+    def _start_companions(self) -> None:
+        """Not before the scheduler knows that no other on its topic has a separate ledger."""
+        while not self._pulse.serving.wait(0.1):
+            if self._stopping.is_set():
+                return
+        if not self._stopping.is_set():
+            LOG.info("The scheduler is serving")
+            for companion in self._companions:
+                companion.start()
+
+    def _configure(self) -> None:
+        with self._configuring:
+            conf, settings = self._conf, options.read_settings(self._conf)
+            self._policies.refresh()
+            self.manager.configure(settings, self._policies.policy)
+            self.manager.history.max_age = conf.scheduler.history_max_age
+            self.manager.history.max_count = conf.scheduler.history_max_count
+            patience = min(settings.report_interval, settings.service_down_time / 2)
+            self._pulse.patience = max(patience, LIVE_LAG)
+
+    def _beat(self) -> None:
+        self._pulse.check()
+        self._fan_out(api.SCHEDULER_TOPIC, "1.0", "heartbeat", **self._pulse.beat())
+
+    def _ask_for_reports(self) -> None:
+        self._fan_out(api.AGENT_TOPIC, api.AGENT_VERSION, "publish_service_capabilities")
+
+    def _fan_out(self, topic: str, version: str, method: str, /, **arguments: Any) -> None:
+        target = oslo_messaging.Target(api.EXCHANGE, topic, version=version, fanout=True)
+        try:
+            oslo_messaging.get_rpc_client(self._transport, target, retry=1).cast(
+                {}, method, **arguments
+            )
+        except oslo_messaging.MessagingException as error:
+            LOG.debug("Cannot cast %s: %s", method, safe_message(error))
+
+    def _fail(self, error: BilletError) -> None:
+        self._failure = error
+        self._stopping.set()
+
+    def _every(self, seconds: float, action: Callable[[], None]) -> None:
+        def loop() -> None:
+            complaint = None
+            while not self._stopping.is_set():
+                try:
+                    action()
+                    complaint = None
+                except Exception as error:  # a loop must outlive whatever one round meets
+                    if complaint != (complaint := safe_message(error)):
+                        bug = not isinstance(error, BilletError)
+                        LOG.error("In %s: %s", action.__name__.strip("_"), complaint, exc_info=bug)
+                self._stopping.wait(seconds)
+
+        self._spawn(loop)
+
+    def _spawn(self, work: Callable[[], None]) -> None:
+        self._threads.append(threading.Thread(target=work, daemon=True))
+        self._threads[-1].start()

@@ -1,0 +1,96 @@
+"""Plays a scenario against a scheduler of its own: no broker, a private ledger, a still clock."""
+
+import contextlib
+import random
+from typing import Any
+
+from oslo_config import cfg
+
+from scheduler import conf as common
+from scheduler import options
+from scheduler.ledger.journal import Ledger
+from scheduler.ledger.opening import private_ledger
+from scheduler.manager import Manager
+from scheduler.model import fields
+from scheduler.model.errors import BadInput, BilletError, InvalidRequest
+from scheduler.model.journal import Document
+from scheduler.policy import PolicySource, typed
+from scheduler.rpc.api import METHOD_VERSIONS
+
+_SECTIONS = {
+    "DEFAULT": [*common.COMMON_OPTS, *options.DEFAULT_OPTS],
+    "scheduler": options.SCHEDULER_OPTS,
+    "filter_scheduler": options.FILTER_SCHEDULER_OPTS,
+}
+_LONGEST_WAIT = 100 * 365 * 24 * 3600
+
+
+class Simulation:
+    """A manager that is ready at once, and whose time passes only in ``wait``."""
+
+    def __init__(self, config: object = None, ledger: Ledger | None = None) -> None:
+        conf = _configuration({} if config is None else config)
+        self.now = 0.0
+        self.ledger = ledger or private_ledger()
+        # Seeded, so that a scenario plays the same way each time.
+        policy = PolicySource(conf, random.Random(0)).policy
+        self.manager = Manager(
+            self.ledger, options.read_settings(conf), policy, lambda: self.now, "simulation"
+        )
+
+    def wait(self, seconds: float) -> None:
+        self.now += seconds
+        self.manager.tick()
+
+
+def play(scenario: object) -> list[Document]:
+    """Each step's ``result`` or ``error``. Raises BadInput if the scenario itself is malformed."""
+    try:
+        given = fields.record(scenario, "scenario", ("name", "config", "steps"), required=["steps"])
+        listed = fields.listing(given["steps"], "steps", most=10_000_000)
+        steps = [_step(step, f"step {number}") for number, step in enumerate(listed, 1)]
+        simulation = Simulation(given.get("config"))
+    except InvalidRequest as error:
+        raise BadInput(str(error)) from None
+    with contextlib.closing(simulation.ledger):
+        return [_outcome(simulation, method, arguments) for method, arguments in steps]
+
+
+def _outcome(simulation: Simulation, method: str, arguments: Document) -> Document:
+    try:
+        if method == "wait":
+            simulation.wait(arguments["seconds"])
+            return {"result": None}
+        return {"result": simulation.manager.call(method, arguments)}
+    except BilletError as error:
+        return {"error": {"type": type(error).__name__, "message": str(error)}}
+
+
+def _step(step: Any, field: str) -> tuple[str, Document]:
+    fields.record(step, field, [*METHOD_VERSIONS, "wait", "expect"])
+    methods = [key for key in step if key != "expect"]
+    if len(methods) != 1:
+        raise InvalidRequest(f"{field} must have one method, not {len(methods)}")
+    method = methods[0]
+    arguments = {} if step[method] is None else step[method]
+    if not isinstance(arguments, dict):
+        raise fields.wrong(f"{field}: {method}", "a mapping of arguments", arguments)
+    if method == "wait":
+        seconds = fields.record(arguments, f"{field}: wait", ["seconds"], ["seconds"])["seconds"]
+        seconds = fields.figure(seconds, f"{field}: wait.seconds")
+        if not 0 <= seconds <= _LONGEST_WAIT:
+            raise fields.wrong(f"{field}: wait.seconds", f"from 0 to {_LONGEST_WAIT}", seconds)
+        arguments = {"seconds": seconds}
+    return method, arguments
+
+
+def _configuration(config: object) -> cfg.ConfigOpts:
+    conf = cfg.ConfigOpts()
+    options.register_rule_opts(conf)
+    conf([], default_config_files=[], default_config_dirs=[], use_env=False)
+    for section, values in fields.record(config, "config", _SECTIONS).items():
+        opts = {opt.dest: opt for opt in _SECTIONS[section]}
+        for name, value in fields.record(values, f"config.{section}", opts).items():
+            checked = typed(opts[name], value, f"config.{section}.{name}")
+            conf.set_override(name, checked, None if section == "DEFAULT" else section)
+    return conf
