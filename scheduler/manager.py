@@ -11,7 +11,7 @@ from scheduler import concurrency
 from scheduler.engine.scene import Exclude, Policy
 from scheduler.engine.searches import Searches, SearchNeeded
 from scheduler.ledger.journal import Ledger
-from scheduler.model import limits
+from scheduler.model import events, limits
 from scheduler.model.claim import Claim
 from scheduler.model.errors import BilletError, InvalidRequest, NoValidHost, Unavailable
 from scheduler.model.journal import Change, Document, Entry
@@ -56,6 +56,7 @@ class Manager:
         self._stored = ReportStore(ledger.reports)
         self._number = _UNLOADED
         self._company_until = self._trimmed_at = clock()
+        self._listeners: list[Callable[[events.Event], None]] = []
         self._outage: Unavailable | None = None
         self._lock = threading.Lock()
         self._probing = threading.Lock()
@@ -87,9 +88,12 @@ class Manager:
         self.signatures[method].check(method, arguments)
         if method in self._methods:
             return self._methods[method](**arguments)
+        began = self.clock()
         outcome = self._run(method, arguments, exclude, commit=True)
         if outcome.decision:
             self.history.note(method, outcome.decision, request_id)
+            if self._listeners:
+                self._tell(outcome.decision.event(method, self.clock() - began, request_id))
         answer = self._answer(outcome)
         if method == "get_status":
             ledger = dict(zip(("id", "entry"), self.position, strict=True))
@@ -118,6 +122,10 @@ class Manager:
     def watch(self, watcher: Watcher) -> None:
         """Be told, under the lock, of each claim before and after any scheduler changes it."""
         self._state.watchers.append(watcher)
+
+    def listen(self, listener: Callable[[events.Event], None]) -> None:
+        """Be told of what this scheduler does. The lock may be held, so return at once."""
+        self._listeners.append(listener)
 
     def report(
         self,
@@ -214,6 +222,10 @@ class Manager:
         with _held(self._searching, "its search is busy"):
             return concurrency.run_native(work)
 
+    def _tell(self, event: events.Event) -> None:
+        for listener in self._listeners:
+            listener(event)
+
     def _turn(self) -> contextlib.AbstractContextManager[None]:
         return _held(self._lock, "it is busy")
 
@@ -261,10 +273,13 @@ class Manager:
                 )
                 writes = outcome.changes and (commit or chores is not None)
                 if writes and not self._commit(head or self._ledger, outcome.changes):
+                    self._tell(events.LostRace())
                     current = contended = True
                     continue
             if chores:
                 cross_off(self._state, chores)
+                for claim in chores.lapsed:
+                    self._tell(events.Lapsed(claim))
             if writes:
                 self._apply(self._number + 1, outcome.changes)
                 current = True

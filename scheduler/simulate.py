@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+from collections.abc import Sequence
 from typing import Any
 
 from oslo_config import cfg
@@ -17,7 +18,7 @@ from scheduler.model.journal import Document
 from scheduler.policy import PolicySource, typed
 from scheduler.rpc.api import METHOD_VERSIONS
 
-_SECTIONS = {
+_SECTIONS: dict[str, Sequence[cfg.Opt]] = {
     "DEFAULT": [*common.COMMON_OPTS, *options.DEFAULT_OPTS],
     "scheduler": options.SCHEDULER_OPTS,
     "filter_scheduler": options.FILTER_SCHEDULER_OPTS,

@@ -104,7 +104,7 @@ def _by_trying(
             for item in items
         ]
     tables = scene.fleet.tables
-    within = part and {kind: only(len(tables[kind]), rows) for kind, rows in part.items()}
+    within = {kind: only(len(tables[kind]), rows) for kind, rows in (part or {}).items()}
     batch = {consumer for item in repeated for consumer in item.consumers}
     scene = dataclasses.replace(scene, batch=batch, within=within or None)
     placed = len(greedy.fill(Draft(scene), repeated, Ties(scene, ())))

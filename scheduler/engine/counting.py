@@ -1,7 +1,7 @@
 """Upper bounds on what a group's policy leaves room for. They prove most refusals at once."""
 
 import itertools
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -38,7 +38,7 @@ def spread(policy: AntiAffinity, kind_slots: Iterable[tuple[str, Floats]]) -> fl
         for kind, slots in kind_slots:
             by_kind[kind] = by_kind[kind] + slots if kind in by_kind else slots
         return sum(_spread_on_hosts(policy, kind, slots) for kind, slots in by_kind.items())
-    room: dict[str, float] = Counter()
+    room: dict[str, float] = defaultdict(float)
     unbound = 0.0
     for kind, slots in kind_slots:
         for cell, count in room_by_cell(policy.domains, kind, slots).items():

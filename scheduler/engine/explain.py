@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
-from scheduler.engine.arrays import only
+from scheduler.engine.arrays import Mask, only
 from scheduler.engine.draft import Draft
+from scheduler.engine.filters import Filter
 from scheduler.engine.plan import standings
+from scheduler.engine.policies import GroupPolicy
 from scheduler.engine.scene import Scene
 from scheduler.engine.survey import Survey
 from scheduler.model.journal import Document
@@ -40,10 +42,9 @@ def reasons_against(scene: Scene, item: Item, name: str) -> list[tuple[str, str]
     row = hosts.table.rows[name]
     # Slow filters skip hosts that are out of the running, so this one must stay in it.
     hosts.among = only(len(hosts), [row])
-    verdicts = [(judge, judge.mask(hosts, item)) for judge in scene.policy.filters[kind]]
-    policies = [(policy, policy.mask(kind)) for policy in draft.policies(item)]
-    return [
-        (judge.name, judge.why(hosts.one(row), item))
-        for judge, mask in (*verdicts, *policies)
-        if mask is not None and not mask[row]
+    verdicts: list[tuple[Filter | GroupPolicy, Mask | None]] = [
+        *((judge, judge.mask(hosts, item)) for judge in scene.policy.filters[kind]),
+        *((policy, policy.mask(kind)) for policy in draft.policies(item)),
     ]
+    refusers = (judge for judge, mask in verdicts if mask is not None and not mask[row])
+    return [(judge.name, judge.why(hosts.one(row), item)) for judge in refusers]

@@ -168,7 +168,8 @@ class _Parser:
         if token[0].isdigit() or token[0] == ".":
             return lambda _: float(token)
         if "." in token:
-            return functools.partial(_variable, *token.split("."))
+            scope, name = token.split(".")
+            return functools.partial(_variable, scope, name)
         if token[0].isalpha() or token[0] == "_":
             return lambda _: token  # as in Cinder, a bare word such as True is a string
         raise FunctionError(f"unexpected {token!r}")

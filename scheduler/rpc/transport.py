@@ -6,6 +6,7 @@ import oslo_messaging
 from oslo_config import cfg
 from oslo_context import context
 
+from scheduler import conf_check
 from scheduler.model import errors
 from scheduler.model.text import printable
 
@@ -20,6 +21,7 @@ def connect(conf: cfg.ConfigOpts, url: str | None = None) -> Any:
             conf, url=url, allowed_remote_exmods=[errors.__name__]
         )
     except (oslo_messaging.InvalidTransportURL, oslo_messaging.DriverLoadFailure, ValueError):
+        conf_check.check(conf)  # if some other option is the cause, this names it
         # Their messages repeat the URL, password included.
         raise errors.BadInput(
             "transport_url is not a usable URL; expected rabbit://USER:PASSWORD@HOST:PORT/"

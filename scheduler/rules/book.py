@@ -44,6 +44,8 @@ class ClaimBook:
             self.deadlines.clear(consumer)
         elif old is None or not old.lapses or old.lease != claim.lease:
             self.deadlines.set(consumer, now + (claim.ttl or self.settings.claim_ttl))
+        elif (self.deadlines.get(consumer) or math.inf) <= now:
+            self.suspects.add(consumer)  # it changed in some other way just as its time ran out
         self._account(consumer, now, age)
         if claim and claim.adopted and old and not old.adopted:
             self.accounts.show(claim.host, consumer, now)

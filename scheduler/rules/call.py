@@ -9,6 +9,7 @@ from scheduler.engine.plan import Plan
 from scheduler.engine.scene import Exclude, Policy, Scene
 from scheduler.engine.searches import Searches
 from scheduler.model.errors import NoValidHost
+from scheduler.model.events import Decided
 from scheduler.model.journal import Change
 from scheduler.model.request import Item
 
@@ -30,6 +31,12 @@ class Decision(NamedTuple):
     request: Any
     items: Sequence[Item]
     result: Plan | NoValidHost
+
+    def event(self, method: str, seconds: float, request_id: str | None) -> Decided:
+        if isinstance(self.result, NoValidHost):
+            return Decided(method, self.items, {}, self.result, seconds, request_id)
+        hosts = {consumer: pick.host for consumer, pick in self.result.items()}
+        return Decided(method, self.items, hosts, None, seconds, request_id)
 
 
 class Outcome(NamedTuple):

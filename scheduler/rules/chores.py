@@ -1,7 +1,7 @@
 """The ledger changes that reports and the passing of time imply."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from scheduler.model import limits
@@ -15,9 +15,11 @@ _AT_ONCE = 5000
 
 
 class Chores(NamedTuple):
-    consumers: list[str]
-    nodes: list[str]
     changes: list[Change]
+    # What was looked into, and the claims whose time ran out.
+    consumers: Sequence[str] = ()
+    nodes: Sequence[str] = ()
+    lapsed: Sequence[Claim] = ()
 
 
 def find_chores(state: State, now: float) -> Chores | None:
@@ -26,13 +28,11 @@ def find_chores(state: State, now: float) -> Chores | None:
     book.suspects.update(book.deadlines.newly_due(now))
     if state.feeds.unfiled:
         nodes = list(state.feeds.unfiled)
-        return Chores([], nodes, filing.follow_nodes(state, nodes))
+        return Chores(filing.follow_nodes(state, nodes), nodes=nodes)
     if book.suspects:
-        consumers = list(itertools.islice(book.suspects, _AT_ONCE))
-        changes = [change for consumer in consumers for change in _review(state, consumer, now)]
-        return Chores(consumers, [], changes)
+        return _review(state, list(itertools.islice(book.suspects, _AT_ONCE)), now)
     if book.departed and (expired := list(itertools.islice(_expired(state, now), _AT_ONCE))):
-        return Chores([], [], expired)
+        return Chores(expired)
     return None
 
 
@@ -41,31 +41,35 @@ def cross_off(state: State, chores: Chores) -> None:
     state.feeds.unfiled.difference_update(chores.nodes)
 
 
-def _review(state: State, consumer: str, now: float) -> list[Change]:
+def _review(state: State, consumers: list[str], now: float) -> Chores:
     book = state.book
-    claim = book.claims.get(consumer)
-    if claim is None:
-        return _revive(state, consumer) if consumer in book.departed else []
-    seen_on = book.seen_on(claim)
-    deadline = book.deadlines.get(consumer)
-    due = deadline is not None and deadline <= now
-    if claim.host in seen_on and (claim.state == HELD or not claim.seen):
-        seen = _landed(claim, claim.host) if claim.state == HELD else claim._replace(seen=True)
-        return [write(seen.staying() if due else seen)]
-    gone = book.sightings.absent_for(consumer) >= state.settings.claim_ttl
-    if gone and seen_on:
-        return [
-            write(_landed(claim, claim.moving_to if claim.moving_to in seen_on else seen_on[-1]))
-        ]
-    if due and claim.state == CONFIRMED:
-        return [write(claim.staying())]
-    if due or (gone and claim.seen and not claim.moving_to):
-        return depart(claim)
-    return []
+    changes, lapsed = [], []
+    for consumer in consumers:
+        claim, deadline = book.claims.get(consumer), book.deadlines.get(consumer)
+        if claim is None:
+            changes += _revive(state, consumer) if consumer in book.departed else []
+        elif implied := _as_reported(state, claim):
+            changes += implied
+        elif deadline is not None and deadline <= now:
+            changes += [write(claim.staying())] if claim.moving_to else depart(claim)
+            lapsed.append(claim)
+    return Chores(changes, consumers, lapsed=lapsed)
 
 
-def _landed(claim: Claim, host: str | None) -> Claim:
-    assert host is not None
+def _as_reported(state: State, claim: Claim) -> list[Change]:
+    seen_on = state.book.seen_on(claim)
+    if claim.host in seen_on:
+        if claim.state == HELD:
+            return [write(_landed(claim, claim.host))]
+        return [] if claim.seen else [write(claim._replace(seen=True))]
+    if state.book.sightings.absent_for(claim.consumer) < state.settings.claim_ttl:
+        return []
+    if seen_on:
+        return [write(_landed(claim, max(reversed(seen_on), key=lambda h: h == claim.moving_to)))]
+    return depart(claim) if claim.seen and not claim.moving_to else []
+
+
+def _landed(claim: Claim, host: str) -> Claim:
     item = claim.moving_item if claim.moving_item and host == claim.moving_to else claim.item
     return claim.at(host, item).staying()._replace(state=CONFIRMED, seen=True, left=())
 

@@ -47,7 +47,7 @@ def _conditions(item: Item) -> Iterator[tuple[Path, str]]:
             yield tuple(path), spec
 
 
-def _frozen(path: Path, host: HostState) -> Hashable:
+def _frozen(path: Path, host: HostState) -> Any:
     """A capability in hashable form, or None if it is missing.
 
     The type is kept, since true, 1 and 1.0 are equal in Python but meet different specs.

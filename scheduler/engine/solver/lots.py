@@ -45,7 +45,8 @@ def form_lots(problem: Problem, units: list[Unit], copies: int) -> tuple[list[Lo
         for kind in sorted(problem.stocks)
         for rows in _alike(problem, kind)
     ]
-    lots, variables = [], 0
+    lots: list[Lot] = []
+    variables = 0
     # Round robin, so that if the bound cuts the list short, every family keeps its best hosts.
     for depth in range(max(map(len, families), default=0)):
         families = [family for family in families if len(family) > depth]

@@ -70,7 +70,7 @@ class _Model:
 
     def hosts(self, values: list[int]) -> dict[str, str]:
         waiting = [list(reversed(unit.consumers)) for unit in self._units]
-        placed = {}
+        placed: dict[str, str] = {}
         for choices in self._by_lot:
             lot = choices[0].lot
             takers = [waiting[c.unit].pop() for c in choices for _ in range(values[c.variable])]
@@ -105,9 +105,9 @@ class _Model:
         # Thick and thin volumes, or pools that share an array, see different room in one thing.
         # Taken tightest first, each pick needs only those before it to have left it enough.
         for drawn in draws.values():
-            for room in {room for _, _, room in drawn} - {math.inf}:
-                terms = [(choice.variable, amount) for choice, amount, r in drawn if r <= room]
-                self.program.require(terms, most=room)
+            for most in {seen for _, _, seen in drawn} - {math.inf}:
+                terms = [(choice.variable, amount) for choice, amount, r in drawn if r <= most]
+                self.program.require(terms, most=most)
 
     def _by_cell(self, rule: Rule) -> dict[Cell, list[_Choice]]:
         found = defaultdict(list)
@@ -123,7 +123,7 @@ class _Model:
         return found
 
     def _keep_apart(self, rule: Rule) -> None:
-        by_domain = defaultdict(list)
+        by_domain: dict[str, list[_Choice]] = defaultdict(list)
         for cell, choices in self._by_cell(rule).items():
             for domain in cell:
                 by_domain[domain] += choices

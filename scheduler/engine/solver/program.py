@@ -62,7 +62,7 @@ class Program:
     def _run(self, gains: list[float], **options: float) -> Solution:
         if self._contradicted:
             return Solution(None, True)
-        solver: Any = highspy.Highs()
+        solver: Any = highspy.Highs()  # type: ignore[no-untyped-call]
         for name, value in {"output_flag": False, "threads": 1, **options}.items():
             solver.setOptionValue(name, value)
         solver.passModel(self._model(gains))
