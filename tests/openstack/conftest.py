@@ -3,6 +3,7 @@
 import pytest
 
 from tests.openstack.gate import Gate
+from tests.openstack.lab import Lab
 from tests.openstack.peers import Ironic, Placement
 
 PAGE_SIZE = 2
@@ -36,3 +37,9 @@ def ironic(ironic_server):
 def gate(placement):
     with Gate(placement) as gate:
         yield gate
+
+
+@pytest.fixture
+def lab(tmp_path, placement, gate):
+    with Lab(tmp_path, placement, gate) as lab:
+        yield lab

@@ -81,8 +81,10 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         with contextlib.suppress(Lost, OSError):
             gate.before(self.command, self.path)
             url = gate.peer.url + self.path
+            # As Keystone would say of Billet's user, which is no admin.
+            headers = {**self.headers, "X-Roles": "service"}
             answer = requests.request(
-                self.command, url, data=body, headers=dict(self.headers), timeout=PATIENCE
+                self.command, url, data=body, headers=headers, timeout=PATIENCE
             )
             gate.after(self.command, self.path)
             self.send_response_only(answer.status_code)

@@ -1,0 +1,54 @@
+"""Consumers whose claims have changed, until their allocations are known to have followed."""
+
+import logging
+import time
+from collections.abc import Collection
+
+from scheduler.model.claim import HELD, Claim
+from scheduler.model.text import printable
+from scheduler.placement import holdings
+from scheduler.placement.allocator import Allocator
+from scheduler.placement.client import Placement, Refused
+from scheduler.placement.offers import Offers
+
+LOG = logging.getLogger(__name__)
+
+SECONDS = 20  # what is left after that waits for the next flush
+
+
+class Backlog:
+    def __init__(self, placement: Placement, offers: Offers, allocator: Allocator) -> None:
+        self._placement = placement
+        self._offers = offers
+        self._allocator = allocator
+        self._since: dict[str, float] = {}
+
+    def watch(self, before: Claim | None, after: Claim | None) -> None:
+        """Runs under the manager's lock, for every scheduler's changes."""
+        if before is None and after is not None and after.state == HELD:
+            return  # The call that made it writes its allocation, or takes it back.
+        if before and after and holdings.places(before) == holdings.places(after):
+            return
+        for claim in (before, after):
+            if claim and holdings.is_tracked(claim, self._offers.sharing):
+                self.add(claim.consumer)
+
+    def add(self, consumer: str) -> None:
+        self._since[consumer] = time.monotonic()
+
+    def flush(self, consumers: Collection[str] | None = None, *, older_than: float = 0) -> None:
+        """Write what is due. What Placement refuses is left to the reconciler."""
+        now = time.monotonic()
+        for consumer in list(self._since if consumers is None else consumers):
+            since = self._since.get(consumer)
+            if since is None or since > now - older_than:
+                continue
+            if time.monotonic() > now + SECONDS:
+                return
+            self._placement.fail_if_down()
+            try:
+                self._allocator.sync(consumer)
+            except Refused as refusal:
+                LOG.warning("Cannot allocate for %s: %s", printable(consumer), refusal)
+            if self._since.get(consumer) == since:
+                self._since.pop(consumer, None)

@@ -1,0 +1,134 @@
+"""The hosts that Placement rules out for one call, and what to do when that leaves none."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+from scheduler.engine.scene import Exclude
+from scheduler.model.errors import NotReady, NoValidHost
+from scheduler.model.host import Exclusion
+from scheduler.model.request import Item
+from scheduler.placement.client import Placement, PlacementDown
+from scheduler.placement.lending import Lending
+from scheduler.placement.offers import LENDERS, Offers, Query
+
+T = TypeVar("T")
+
+
+def nothing(item: Item) -> Sequence[Exclusion]:
+    return ()
+
+
+def queries(item: Item) -> list[Query]:
+    shared = item.shared_resources.items()
+    return [Query.for_hosts(item), *(Query.for_lenders(name, amount) for name, amount in shared)]
+
+
+class Narrowing:
+    """It is the manager's ``exclude``. ``spare`` is a host that the claim has already.
+
+    ``catch_up`` does Billet's own overdue writes, which could be what stands in the way.
+    """
+
+    def __init__(
+        self,
+        placement: Placement,
+        offers: Offers,
+        asked: Iterable[Query],
+        catch_up: Callable[[], None],
+        spare: str | None = None,
+    ) -> None:
+        self._placement = placement
+        self._offers = offers
+        self._queries = set(asked)
+        self._catch_up = catch_up
+        self._spare = spare
+        self._asked_again = False
+        self._answers: dict[Query, Exclusion] = {}
+        self._taken: frozenset[str] = frozenset()
+        self._bans: list[tuple[Query | None, Exclusion]] = []
+        self.outage: PlacementDown | None = None
+        self._ask(since=None)
+
+    def __call__(self, item: Item) -> Sequence[Exclusion]:
+        own = queries(item)
+        found = [self._answers[query] for query in own if query in self._answers]
+        found += [ban for query, ban in self._bans if query is None or query in own]
+        found.append(Exclusion(self._taken, "Placement refused an allocation on it"))
+        return [exclusion for exclusion in found if exclusion.hosts]
+
+    @property
+    def excludes_any(self) -> bool:
+        return bool(self._taken or self._bans or any(e.hosts for e in self._answers.values()))
+
+    def ban(self, hosts: Iterable[str], reason: str, query: Query | None = None) -> None:
+        """Rule out hosts, for the items that ask ``query`` or for all."""
+        self._bans.append((query, Exclusion(frozenset(hosts), reason)))
+
+    def ban_dead_ends(self, lending: Lending) -> bool:
+        """Rule out the hosts whose lenders ran dry. False if none did."""
+        dead_ends = lending.dead_ends()
+        for query, hosts in dead_ends.items():
+            reason = f"the sharing providers in its aggregates run out of {query.amounts}"
+            self.ban(hosts, reason, query)
+        return bool(dead_ends)
+
+    def taken(self, hosts: Iterable[str]) -> None:
+        """Placement refused these hosts. A second surprise means that its answers are stale."""
+        stale = bool(self._taken)
+        self._taken = self._taken.union(hosts)
+        if stale:
+            self._ask(since=time.monotonic())
+
+    def ask_again(self) -> bool:
+        """Replace remembered answers with new ones, once. False if that cannot help."""
+        if self._asked_again or self.outage or not self.excludes_any:
+            return False
+        self._asked_again = True
+        self._taken = frozenset()
+        self._ask(since=None, after=self._catch_up)
+        return True
+
+    def decide(self, attempt: Callable[[Exclude], T], rehearse: Callable[[Exclude], object]) -> T:
+        """Run ``attempt``, refusing only on fresh answers. ``rehearse`` must change nothing."""
+        while True:
+            try:
+                return attempt(self)
+            except (NoValidHost, NotReady):
+                if not self.excludes_any:
+                    raise
+                rehearse(nothing)  # If this is refused too, Placement is not the reason.
+                if self.outage:
+                    raise self.outage from None
+                if not self.ask_again():
+                    raise
+
+    def _ask(self, since: float | None, after: Callable[[], None] | None = None) -> None:
+        if not self._queries:
+            return
+        try:
+            self._placement.fail_if_down()
+            if after:
+                after()
+                since = time.monotonic()
+            self._answers = {query: self._answer(query, since) for query in self._queries}
+        except PlacementDown as outage:
+            self.without_placement(outage)
+
+    def without_placement(self, outage: PlacementDown) -> None:
+        """Rule out every host that needs Placement. The rest can still be used."""
+        self.outage = outage
+        subjects = {query.subject for query in self._queries}
+        needy = {subject: self._offers.needing_placement(subject) for subject in subjects}
+        self._answers = {q: self._exclusion(needy[q.subject], str(outage)) for q in self._queries}
+
+    def _answer(self, query: Query, since: float | None) -> Exclusion:
+        if query.subject == LENDERS:
+            reason = f"no sharing provider in its aggregates has room for {query.amounts}"
+            return Exclusion(self._offers.get(query, since).without, reason)
+        traits = f" with {','.join(query.traits)}" if query.traits else ""
+        reason = f"Placement does not offer it for {query.amounts}{traits}"
+        return self._exclusion(self._offers.get(query, since).without, reason)
+
+    def _exclusion(self, hosts: frozenset[str], reason: str) -> Exclusion:
+        return Exclusion(hosts - {self._spare} if self._spare in hosts else hosts, reason)

@@ -1,0 +1,36 @@
+"""The parts that a scheduler's calls and its background work share."""
+
+from collections.abc import Iterable
+
+from scheduler.manager import Manager
+from scheduler.placement.allocator import Allocator
+from scheduler.placement.backlog import Backlog
+from scheduler.placement.books import Books
+from scheduler.placement.client import Placement
+from scheduler.placement.mirror import Mirror
+from scheduler.placement.narrowing import Narrowing
+from scheduler.placement.offers import LENDERS, Offers, Query
+from scheduler.placement.reconciler import Reconciler
+
+
+class Parts:
+    def __init__(self, placement: Placement, manager: Manager) -> None:
+        self.placement = placement
+        self.books = Books(manager)
+        self.offers = Offers(placement, self.books)
+        self.allocator = Allocator(placement, self.books, self.offers)
+        self.backlog = Backlog(placement, self.offers, self.allocator)
+        self.mirror = Mirror(placement, self.books, self.offers)
+        self.reconciler = Reconciler(placement, self.books, self.offers, self.allocator)
+        manager.watch(self.backlog.watch)
+
+    def narrowing(self, queries: Iterable[Query], spare: str | None = None) -> Narrowing:
+        asked = {query for query in queries if self.offers.concerns(query.subject)}
+
+        def catch_up() -> None:
+            self.backlog.flush()
+            if any(query.subject == LENDERS for query in asked):
+                self.offers.list_sharing()
+                self.mirror.sync(self.placement.generations())
+
+        return Narrowing(self.placement, self.offers, asked, catch_up, spare)

@@ -1,0 +1,177 @@
+"""Finding where Placement differs from the ledger, and mending it. The ledger is the model."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from scheduler.model.claim import Claim
+from scheduler.model.text import counted, printable
+from scheduler.placement import holdings, names
+from scheduler.placement.allocator import Allocator
+from scheduler.placement.books import Books
+from scheduler.placement.client import Allocations, Holding, Placement, Refused
+from scheduler.placement.offers import Offers
+from scheduler.placement.survey import Survey
+
+LOG = logging.getLogger(__name__)
+
+REREADS = 50  # unchanged providers in each pass
+SECONDS = 10  # for each stage of a pass, which keeps an audit within a caller's timeout
+
+
+class Difference(NamedTuple):
+    uuid: str  # the consumer's
+    claim: Claim | None
+    wanted: Allocations
+    held: Holding
+
+
+class Reconciler:
+    def __init__(
+        self, placement: Placement, books: Books, offers: Offers, allocator: Allocator
+    ) -> None:
+        self._placement = placement
+        self._books = books
+        self._offers = offers
+        self._allocator = allocator
+        self._survey = Survey(placement)
+        self._lock = threading.Lock()
+        # Other services' consumers, and what they held when that was established.
+        self._foreign: dict[str, Allocations] = {}
+        # The claims that differed in the last pass, and those that could not be mended.
+        self._differed: dict[str, Claim] = {}
+        self._stuck: set[str] = set()
+
+    def heal(self, generations: Mapping[str, int]) -> None:
+        """One pass. A claim must differ in two, so that calls under way are left to finish."""
+        with self._lock:
+            differences = self._compare(generations, REREADS)
+        earlier, self._differed = self._differed, {d.uuid: d.claim for d in differences if d.claim}
+        self._stuck &= self._differed.keys()
+        deadline = time.monotonic() + SECONDS
+        for uuid, claim, _, held in sorted(differences, key=lambda d: d.uuid in self._stuck):
+            if time.monotonic() > deadline:
+                break
+            if claim is None:
+                if self._allocator.delete(uuid, held):
+                    LOG.info("Deleted the allocation of %s, which has no claim", uuid)
+            elif earlier.get(uuid) == claim and not self._allocator.is_foreign(held):
+                self._mend(uuid, claim)
+
+    def audit(self) -> list[dict[str, Any]]:
+        generations = self._placement.generations()
+        with self._lock:
+            findings = [self._finding(d) for d in self._compare(generations, len(generations))]
+            unread = len(self._survey.unread)
+        nodes = self._offers.tracked("baremetal") - self._books.retired()
+        findings += [
+            finding(f"node {node} has no provider in Placement, so it is not offered", host=node)
+            for node in sorted(nodes - generations.keys())
+        ]
+        if unread:
+            findings.append(finding(f"{counted(unread, 'provider')} could not be read in time"))
+        return findings
+
+    def _mend(self, uuid: str, claim: Claim) -> None:
+        try:
+            self._allocator.sync(claim.consumer)
+            LOG.info("Mended the allocation of %s", printable(claim.consumer))
+        except Refused as refusal:
+            if uuid not in self._stuck:
+                LOG.warning("Cannot allocate for %s: %s", printable(claim.consumer), refusal)
+            self._stuck.add(uuid)
+
+    def _compare(self, generations: Mapping[str, int], rereads: int) -> list[Difference]:
+        ours = self._offers.tracked("baremetal").union(
+            self._offers.sharing, self._books.claimed_hosts()
+        )
+        self._survey.update({u: g for u, g in generations.items() if u in ours}, rereads, SECONDS)
+        surveyed = self._survey.by_consumer()
+        self._foreign = {u: was for u, was in self._foreign.items() if surveyed.get(u) == was}
+        read = self._read(self._suspects(surveyed), surveyed)
+
+        # Only now is the ledger read for good: a claim is committed before its allocation.
+        claims = self._claims() if read else {}
+        differences = []
+        for uuid, held in read.items():
+            claim = claims.get(uuid)
+            wanted = self._wanted(claim, held.allocations)
+            if self._allocator.is_foreign(held):
+                # An adopted server may have its allocation from whoever started it.
+                if holdings.covers(held.allocations, wanted):
+                    continue
+            elif held.allocations == wanted and self._has_lenders(claim, held.allocations):
+                continue
+            differences.append(Difference(uuid, claim, wanted, held))
+        return differences
+
+    def _suspects(self, surveyed: Mapping[str, Allocations]) -> list[str]:
+        claims = self._claims()
+        suspects = []
+        for uuid in claims.keys() | surveyed.keys():
+            claim, held = claims.get(uuid), surveyed.get(uuid, {})
+            wanted = self._wanted(claim, held)
+            if uuid in self._foreign:
+                agrees = holdings.covers(held, wanted)
+            else:
+                agrees = held == wanted and self._has_lenders(claim, held)
+            if not agrees and self._survey.knows(wanted):
+                suspects.append(uuid)
+        # Claims first: until they are known, other services' consumers may be many.
+        return sorted(suspects, key=lambda uuid: (uuid in self._stuck, uuid not in claims))
+
+    def _read(
+        self, suspects: Iterable[str], surveyed: Mapping[str, Allocations]
+    ) -> dict[str, Holding]:
+        deadline = time.monotonic() + SECONDS
+        read = {}
+        for uuid in suspects:
+            if time.monotonic() > deadline:
+                break
+            held = read[uuid] = self._placement.holding(uuid)
+            seen = surveyed.get(uuid, {})
+            self._survey.doubt(seen.keys() - held.allocations.keys())
+            if self._allocator.is_foreign(held):
+                self._foreign[uuid] = seen
+        return read
+
+    def _claims(self) -> dict[str, Claim]:
+        sharing = self._offers.sharing
+        tracked = (c for c in self._books.all_claims() if holdings.is_tracked(c, sharing))
+        return {names.consumer(claim.consumer): claim for claim in tracked}
+
+    def _wanted(self, claim: Claim | None, held: Allocations) -> Allocations:
+        if claim is None:
+            return {}
+        lenders = holdings.known_lenders(claim, held)
+        return holdings.wanted(holdings.places(claim), lenders, self._offers.sharing)
+
+    def _has_lenders(self, claim: Claim | None, held: Allocations) -> bool:
+        return (
+            not claim
+            or holdings.known_lenders(claim, held).keys() >= claim.item.shared_resources.keys()
+        )
+
+    def _finding(self, difference: Difference) -> dict[str, Any]:
+        uuid, claim, wanted, held = difference
+        has = holdings.describe(held.allocations)
+        if claim is None:
+            return finding(f"Billet's allocation for {uuid} has no claim: {has}", uuid)
+        needs = holdings.describe(wanted)
+        if not self._has_lenders(claim, held.allocations):
+            needs += " and its shared resources"
+        whose = "another service's allocation" if self._allocator.is_foreign(held) else "Placement"
+        message = f"{claim.consumer} claims {needs}, but {whose} has {has} for it"
+        return finding(message, claim.consumer, claim.host)
+
+
+def finding(message: str, consumer: str | None = None, host: str | None = None) -> dict[str, Any]:
+    return {
+        "type": "placement",
+        "consumer": consumer,
+        "host": host,
+        "message": message,
+        "move": None,
+    }

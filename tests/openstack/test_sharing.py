@@ -1,0 +1,109 @@
+"""Nodes that take resources from sharing providers, and pools that are such providers."""
+
+import pytest
+
+from scheduler.model.errors import NoValidHost
+from scheduler.placement import names
+from tests.openstack.agents import pool
+from tests.support.fleet import servers, volumes
+
+GOLD = {"CUSTOM_GOLD": 1}
+ONE, TWO = "san@a#one", "san@a#two"
+
+
+def with_disk(consumers, size, **rules):
+    return servers(consumers, shared_resources={"DISK_GB": size}, **rules)
+
+
+@pytest.fixture
+def racks(lab):
+    """A scheduler, and three nodes in each of two racks whose pools have 600 and 1000 GB."""
+    nodes = {ONE: lab.add_nodes(3), TWO: lab.add_nodes(3)}
+    lab.set_pools(pool("one", 600), pool("two", 1000))
+    scheduler = lab.scheduler()
+    for name, members in nodes.items():
+        scheduler.set_aggregate(name=name[-3:], hosts=[name, *members], level="rack")
+    return scheduler, nodes
+
+
+def test_a_node_comes_with_disk_from_its_own_rack(lab, racks):
+    scheduler, nodes = racks
+    request = {"items": [with_disk(["db"], 800)], "alternates": 5}
+
+    (selection,) = scheduler.select_destinations(request=request)
+
+    assert {selection["host"], *selection["alternates"]} == set(nodes[TWO])
+    assert selection["shared_providers"] == {"DISK_GB": names.pool(TWO)}
+    assert lab.held("db") == {selection["host"]: GOLD, names.pool(TWO): {"DISK_GB": 800}}
+    (repeat,) = scheduler.select_destinations(request=request)
+    assert repeat["shared_providers"] == selection["shared_providers"]
+    with pytest.raises(NoValidHost, match="no_capacity"):
+        scheduler.place(with_disk(["db2"], 800))
+    scheduler.release_claims(consumers=["db"])
+    assert lab.held("db") == {}
+
+
+def test_a_batch_is_split_among_the_providers_that_have_room_or_refused_whole(lab, racks):
+    scheduler, nodes = racks
+    with pytest.raises(NoValidHost):
+        scheduler.place(with_disk(list("abcd"), 500))
+    assert scheduler.get_claims() == []
+
+    hosts = set(scheduler.place(with_disk(list("abc"), 500)))
+
+    assert [len(hosts.intersection(nodes[name])) for name in (ONE, TWO)] == [1, 2]
+    assert scheduler.audit() == []
+
+
+def test_a_move_stays_within_reach_of_its_disk_even_when_that_is_full(lab, racks):
+    scheduler, nodes = racks
+    scheduler.place(with_disk(["db"], 600, hints={"force_hosts": nodes[ONE]}))
+    with pytest.raises(NoValidHost):
+        scheduler.move_claim(consumer="db", host=nodes[TWO][0])
+
+    host = scheduler.move_claim(consumer="db")["host"]
+
+    assert host in nodes[ONE]
+    assert lab.held("db") == {host: GOLD, names.pool(ONE): {"DISK_GB": 600}}
+
+
+def test_volumes_and_servers_never_take_the_same_space(lab, racks):
+    scheduler, _ = racks
+    scheduler.place(with_disk(["db"], 800))
+
+    assert scheduler.place(volumes(["v"], 500)) == [ONE]  # The ledger alone would choose TWO.
+    assert lab.held("v") == {names.pool(ONE): {"DISK_GB": 500}}
+    for item in (volumes(["w"], 300), with_disk(["db2"], 300)):
+        with pytest.raises(NoValidHost, match="no_capacity"):
+            scheduler.place(item)
+
+
+def test_a_resize_is_an_allocation_too(lab, racks):
+    scheduler, _ = racks
+    assert scheduler.place(volumes(["v"], 100)) == [TWO]
+    scheduler.place(with_disk(["db"], 700))
+
+    for size in (300, 200):
+        scheduler.resize_claim(consumer="v", resources={"DISK_GB": size})
+        assert lab.held("v") == {names.pool(TWO): {"DISK_GB": size}}
+    with pytest.raises(NoValidHost, match="no_capacity"):
+        scheduler.resize_claim(consumer="v", resources={"DISK_GB": 301})
+    assert scheduler.get_claims(consumers=["v"])[0]["resources"] == {"DISK_GB": 200}
+    assert lab.held("v") == {names.pool(TWO): {"DISK_GB": 200}}
+
+
+def test_any_class_can_come_from_another_services_provider(lab):
+    near, _ = lab.add_nodes(2)
+    scheduler = lab.scheduler()
+    subnet = lab.placement.call("POST", "/resource_providers", {"name": "subnet-7"})["uuid"]
+    lab.placement.write(subnet, "inventories", {"IPV4_ADDRESS": {"total": 4}})
+    lab.placement.write(subnet, "traits", ["MISC_SHARES_VIA_AGGREGATE"])
+    scheduler.set_aggregate(name="segment", hosts=[near, "subnet-7"])
+
+    assert scheduler.place(servers(["a"], shared_resources={"IPV4_ADDRESS": 2})) == [near]
+    assert lab.held("a") == {near: GOLD, subnet: {"IPV4_ADDRESS": 2}}
+
+
+def test_only_bare_metal_may_share(lab):
+    with pytest.raises(NoValidHost, match="unsupported"):
+        lab.scheduler().place(volumes(["v"], 1, shared_resources={"DISK_GB": 1}))
