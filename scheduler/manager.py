@@ -55,6 +55,7 @@ class Manager:
         self._state = State(settings)
         self._stored = ReportStore(ledger.reports)
         self._number = _UNLOADED
+        self._most_tries = 1  # that any one commit has taken
         self._company_until = self._trimmed_at = clock()
         self._listeners: list[Callable[[events.Event], None]] = []
         self._outage: Unavailable | None = None
@@ -96,7 +97,7 @@ class Manager:
                 self._tell(outcome.decision.event(method, self.clock() - began, request_id))
         answer = self._answer(outcome)
         if method == "get_status":
-            ledger = dict(zip(("id", "entry"), self.position, strict=True))
+            ledger = {"id": self._ledger.id, "entry": self._number, "most_tries": self._most_tries}
             answer.update(scheduler=self._name, ledger=ledger, **self.link_status())
         return answer
 
@@ -258,13 +259,13 @@ class Manager:
 
     def _loop(self, step: Step, commit: bool) -> Outcome:
         """Decide on memory alone; a commit, or failing that a read, proves that it was current."""
-        current = contended = False
+        current, lost = False, 0
         while True:
             if self._number == _UNLOADED or (not current and self.clock() < self._company_until):
                 self._catch_up()
                 current = True
             # After a lost race, take the head first, or a large batch could lose for ever.
-            with self._ledger.locked() if contended else contextlib.nullcontext() as head:
+            with self._ledger.locked() if lost else contextlib.nullcontext() as head:
                 if head and not self._follow(head.since(self._number)):
                     continue
                 chores = find_chores(self._state, self.clock())
@@ -274,7 +275,8 @@ class Manager:
                 writes = outcome.changes and (commit or chores is not None)
                 if writes and not self._commit(head or self._ledger, outcome.changes):
                     self._tell(events.LostRace())
-                    current = contended = True
+                    current, lost = True, lost + 1
+                    self._most_tries = max(self._most_tries, lost + 1)
                     continue
             if chores:
                 cross_off(self._state, chores)
