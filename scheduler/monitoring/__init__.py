@@ -1,0 +1,1 @@
+"""Metrics, a health check and notifications. None of it runs unless it is configured."""

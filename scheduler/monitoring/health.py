@@ -1,0 +1,40 @@
+"""Whether this scheduler can serve. A thread asks, so that a check never waits for the ledger."""
+
+import math
+
+from scheduler.conf_check import safe_message
+from scheduler.manager import Manager
+from scheduler.model.errors import Unavailable
+from scheduler.rules.settings import LIVE_LAG
+
+PROBE_SECONDS = 1
+_STALE_SECONDS = 10
+
+Problems = dict[str, str | None]  # by check; None if it passes
+
+
+class Health:
+    def __init__(self, manager: Manager) -> None:
+        self._manager = manager
+        self._last: tuple[float, str | None, str | None] = -math.inf, None, "it is starting"
+
+    def probe(self) -> None:
+        manager = self._manager
+        try:
+            waiting = manager.read(lambda state: state.readiness.waiting(manager.clock()))
+        except Unavailable as error:
+            self._last = manager.clock(), safe_message(error), self._last[2]
+        else:
+            self._last = manager.clock(), None, waiting
+
+    def problems(self) -> Problems:
+        probed_at, ledger, waiting = self._last
+        if self._manager.clock() - probed_at > _STALE_SECONDS:
+            ledger = "the ledger has not answered lately"
+        lag = self._manager.link_status()["lag"]
+        broker = None
+        if lag is None:
+            broker = "nothing has been heard from the broker yet"
+        elif lag > LIVE_LAG:
+            broker = f"the scheduler is {lag:.0f} seconds behind on reports"
+        return {"ledger": ledger, "broker": broker, "reports": waiting}

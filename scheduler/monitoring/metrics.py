@@ -1,0 +1,142 @@
+"""Prometheus metrics. A scrape reads counters and the last census, never the manager's state."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TypeVar
+
+import prometheus_client
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from scheduler.manager import Manager
+from scheduler.model import events
+from scheduler.model.errors import NoValidHost
+from scheduler.model.host import KINDS
+from scheduler.model.text import printable
+from scheduler.monitoring.census import Census, Stock
+from scheduler.monitoring.health import Health
+
+L = TypeVar("L", bound=tuple[str, ...])
+
+LABEL_VALUES = 30  # filters, classes or zones that keep their names
+OTHER = "(other)"
+_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15)
+
+
+class Metrics(Collector):
+    def __init__(self, manager: Manager, health: Health, dropped: Callable[[], int]) -> None:
+        self.census: Census | None = None
+        self._manager = manager
+        self._health = health
+        self._dropped = dropped
+        self._filters: set[str] = set()
+        prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
+        self._registry = registry = prometheus_client.CollectorRegistry()
+        registry.register(self)
+        prometheus_client.ProcessCollector(registry=registry)
+        self._seconds = prometheus_client.Histogram(
+            "billet_decision_seconds",
+            "Time from a call reaching the manager to its answer, the commit included.",
+            ["method", "outcome"],
+            buckets=_BUCKETS,
+            registry=registry,
+        )
+        self._refusals = prometheus_client.Counter(
+            "billet_refusals",
+            "Refusals, by code and by the filter that removed the last hosts.",
+            ["code", "filter"],
+            registry=registry,
+        )
+        self._conflicts = prometheus_client.Counter(
+            "billet_commit_conflicts",
+            "Commits that another scheduler got ahead of, and that were decided again.",
+            registry=registry,
+        )
+        self._lapses = prometheus_client.Counter(
+            "billet_lapses", "Held claims and moves whose time ran out.", registry=registry
+        )
+        for outcome in ("placed", "refused"):  # so that the first of each is an increase
+            self._seconds.labels("select_destinations", outcome)
+
+    def hear(self, event: events.Event) -> None:
+        match event:
+            case events.Decided(method=method, refusal=refusal, seconds=seconds):
+                self._seconds.labels(method, "refused" if refusal else "placed").observe(seconds)
+                if refusal:
+                    self._refusals.labels(refusal.code, self._filter_label(refusal)).inc()
+            case events.Lapsed():
+                self._lapses.inc()
+            case events.LostRace():
+                self._conflicts.inc()
+
+    def render(self) -> bytes:
+        return prometheus_client.generate_latest(self._registry)
+
+    def collect(self) -> Iterator[Metric]:
+        passing = {(check,): not problem for check, problem in self._health.problems().items()}
+        yield _gauge("health", "1 if the check passes.", ["check"], passing)
+        lag = self._manager.link_status()["lag"]
+        lags: dict[tuple[()], float] = {} if lag is None else {(): lag}
+        yield _gauge("report_lag_seconds", "Age of the last heartbeat to come back.", [], lags)
+        yield CounterMetricFamily(
+            "billet_notifications_dropped",
+            "Notifications that found the queue for the broker full.",
+            self._dropped(),
+        )
+        if census := self.census:
+            yield from _fleet(census)
+
+    def _filter_label(self, refusal: NoValidHost) -> str:
+        """No filter is to blame if there are no hosts, or if the items only fail together."""
+        items = refusal.explanation.get("items", ())
+        stuck = [item["rejected"] for item in items if not item["passed"] and item["rejected"]]
+        name: str = next(reversed(stuck[0])) if stuck else "none"
+        if len(self._filters) < LABEL_VALUES:
+            self._filters.add(name)
+        return name if name in self._filters else OTHER
+
+
+def _fleet(census: Census) -> Iterator[Metric]:
+    for name, counts, states in [
+        ("hosts", census.hosts, ("up", "down", "disabled", "retired")),
+        ("agents", census.agents, ("up", "down")),
+        ("claims", census.claims, ("held", "confirmed", "moving")),
+    ]:
+        values = {(kind, state): counts[kind, state] for kind in KINDS for state in states}
+        yield _gauge(name, f"{name.title()}, by state.", ["kind", "state"], values)
+    rejected = {(kind,): census.rejected[kind] for kind in KINDS}
+    yield _gauge("rejected_hosts", "Malformed hosts left out of reports.", ["kind"], rejected)
+    ages = {(kind,): age for kind, age in census.report_age.items()}
+    yield _gauge(
+        "report_age_seconds", "The longest silence of an agent that is up.", ["kind"], ages
+    )
+    label = _stock_labels(census.total)
+    for name, text, amounts in [
+        ("free_capacity", "What can still be placed on hosts in service.", census.free),
+        ("capacity", "The size of the hosts in service.", census.total),
+    ]:
+        folded: dict[Stock, float] = defaultdict(float)
+        for stock, amount in amounts.items():
+            folded[label(stock)] += amount
+        yield _gauge(name, text, Stock._fields, folded)
+
+
+def _stock_labels(stocks: Iterable[Stock]) -> Callable[[Stock], Stock]:
+    """Agents choose classes and zones, so only the most widespread keep their names."""
+    ordered = sorted(stocks)
+    classes, zones = (
+        {name for name, _ in Counter(names).most_common(LABEL_VALUES)}
+        for names in ([s.resource_class for s in ordered], [s.zone for s in ordered])
+    )
+    return lambda stock: Stock(
+        stock.kind,
+        stock.resource_class if stock.resource_class in classes else OTHER,
+        printable(stock.zone) if stock.zone in zones else OTHER,
+    )
+
+
+def _gauge(name: str, text: str, labels: Iterable[str], values: Mapping[L, float]) -> Metric:
+    family = GaugeMetricFamily(f"billet_{name}", text, labels=list(labels))
+    for key, value in values.items():
+        family.add_metric(key, float(value))
+    return family
