@@ -170,6 +170,10 @@ class SchedulerClient:
         """Record consumers that already exist as confirmed."""
         self._call("adopt_claims", claims=claims)
 
+    def amend_claims(self, claims: Sequence[Document], owner: str | None = None) -> None:
+        """Correct the hosts, resources, groups or images of claims; with ``owner``, only its."""
+        self._call("amend_claims", claims=claims, owner=owner)
+
     def get_claims(
         self,
         limit: int | None = None,

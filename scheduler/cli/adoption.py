@@ -44,6 +44,7 @@ class Adopt(base.ClientCommand):
     def take_action(self, args: Args) -> None:
         if args.file is None:
             claims = [_from_flags(args)]
+            self.client.get_hosts(name=args.host)  # Given a kind, the scheduler takes any name.
         else:
             request.refuse_beside_file(args, ["consumer", "host", "group"])
             claims = read(args.file)
@@ -89,6 +90,7 @@ def _check(claim: object, field: str) -> None:
             raise InvalidRequest(f"{field}.{key} is required")
         fields.name(item.pop(key), f"{field}.{key}")
     fields.optional(fields.name, item.pop("owner", None), f"{field}.owner")
+    fields.optional(fields.flag, item.pop("unreported", None), f"{field}.unreported")
     # The scheduler takes a missing kind from the host.
     parse_item(item, field, {"consumers": [claim["consumer"]], "kind": KINDS[0]})
 

@@ -77,13 +77,15 @@ class Capacity(base.Listing):
 
     def present(self, found: results.Capacity, args: Args) -> Iterator[Block]:
         if args.by is not None:
-            rows = [[each["name"], each["count"], each["exact"]] for each in found["domains"]]
+            rows = [
+                [each["name"], _count(each["count"]), each["exact"]] for each in found["domains"]
+            ]
             yield Table([args.by, "count", "exact"], rows)
             yield ""
         elif args.format != "table" or args.column:
-            yield Table(["count", "exact"], [[found["count"], found["exact"]]])
-        least = "" if found["exact"] else "at least "
-        yield f"Room for {least}{found['count']} more{' in all' if args.by else ''}."
+            yield Table(["count", "exact"], [[_count(found["count"]), found["exact"]]])
+        room = words.room(found["count"], found["exact"])
+        yield f"Room for {room} more{' in all' if args.by else ''}."
 
 
 class Why(base.ClientCommand):
@@ -112,7 +114,9 @@ class Why(base.ClientCommand):
             yield output.record(
                 {
                     "consumer": decision["consumer"],
-                    "outcome": _outcome("Placed" if decision["placed"] else "Refused", decision),
+                    "outcome": decision["message"]
+                    if decision["placed"]
+                    else _outcome("refused", decision),
                     "request": _summary(decision["request"], decision["consumer"]),
                     "time": decision["time"],
                     "method": decision["method"],
@@ -134,6 +138,10 @@ def selection_table(selections: Sequence[results.Selection], args: Args) -> Tabl
     return table.pick(table.columns[:-1])
 
 
+def _count(count: int | None) -> int | str:
+    return "unlimited" if count is None else count
+
+
 def _outcome(verdict: str, result: Any) -> str:
     code = f" ({result['code']})" if result["code"] else ""
     return f"{verdict}{code}: {result['message']}"
@@ -152,10 +160,10 @@ def _verdicts(result: results.HostExplanation) -> Iterator[Block]:
 
 def _summary(asked: dict[str, Any], consumer: str) -> str:
     """The part of a recorded request that was about one consumer, on one line."""
-    entries = asked.get("items") or [{}]
+    entries = asked.get("items") or [asked.get("item") or {}]
     item = next((i for i in entries if consumer in i.get("consumers", ())), entries[0])
     parts = [f"{item['kind']}, {words.amounts(item['resources'])}"] if "kind" in item else []
-    said = ("items", "kind", "resources", "consumers")
+    said = ("items", "item", "kind", "resources", "consumers", "consumer")
     rest = {**asked, **item}
     parts += [f"{key} {output.cell(v)}" for key, v in rest.items() if v and key not in said]
     return "; ".join(parts)

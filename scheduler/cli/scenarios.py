@@ -96,6 +96,6 @@ def _gist(row: Any) -> str:
         case {"name": name}:
             return str(name)
         case {"count": count, "exact": exact}:
-            return f"room for {'' if exact else 'at least '}{count}"
+            return f"room for {words.room(count, exact)}"
     text = output.cell(row)
     return text if len(text) <= _WIDEST_OUTCOME else f"{text[:_WIDEST_OUTCOME]}..."

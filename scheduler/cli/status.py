@@ -57,11 +57,10 @@ class Status(base.ClientCommand):
         yield from (f"- {problem}" for problem in problems)
 
     def _capacity(self) -> dict[str, usage.Amounts]:
-        drained = {each["name"] for each in self.client.iter_aggregates() if not each["enabled"]}
         offered = [
             host
             for host in self.collect(self.client.iter_hosts(), "hosts")
-            if host["up"] and host["enabled"] and drained.isdisjoint(host["aggregates"])
+            if host["up"] and host["enabled"]
         ]
         found = usage.totals(offered, by_class=True)
         return {name: found[name] for name in usage.in_order(found)}

@@ -42,6 +42,13 @@ def host_state(host: Mapping[str, Any]) -> str:
     return "disabled" if host["up"] else f"{host['status']},disabled"
 
 
+def room(count: int | None, exact: bool) -> str:
+    """How many fit. None is for pools that report no limit."""
+    if count is None:
+        return "any number"
+    return str(count) if exact else f"at least {count}"
+
+
 def some(names: Sequence[str], most: int = 5) -> str:
     """``a, b, c and 12 more``."""
     rest = len(names) - most

@@ -47,12 +47,12 @@ class HostExplanation(TypedDict):
 
 class DomainCapacity(TypedDict):
     name: str
-    count: int
+    count: int | None
     exact: bool
 
 
 class Capacity(TypedDict):
-    count: int
+    count: int | None
     exact: bool
     by: str | None
     domains: list[DomainCapacity]
@@ -80,7 +80,9 @@ class Claim(TypedDict):
     owner: str | None
     moving_to: str | None
     project_id: str | None
+    image: dict[str, str] | None
     expires_in: float | None
+    shared_resources: NotRequired[dict[str, int]]
 
 
 class Host(TypedDict):
@@ -114,7 +116,7 @@ class Agent(TypedDict):
     cluster_name: str | None
     up: bool
     report_age: float | None
-    report_interval: float
+    report_interval: float | None
     hosts: int
     rejected: list[RejectedHost]
 

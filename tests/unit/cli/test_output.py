@@ -75,6 +75,11 @@ def test_free_space_is_rounded_down_and_the_unknown_is_marked():
     assert words.free_of_total({"DISK_GB": 9.99}, {"DISK_GB": None}) == "9/? GB"
 
 
+def test_room_may_be_a_lower_bound_or_without_limit():
+    said = [words.room(3, True), words.room(3, False), words.room(None, True)]
+    assert said == ["3", "at least 3", "any number"]
+
+
 class Terminal(io.StringIO):
     def __init__(self):
         super().__init__()
