@@ -1,5 +1,6 @@
 """Reads of Cinder's database, through Cinder's own connection. Nothing here writes."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any
@@ -25,20 +26,19 @@ class CinderDatabase:
 
     def backends(self) -> dict[str, Backend]:
         """Every back end by name. A cluster is in service while any member is."""
-        context = _admin()
-        topic = constants.VOLUME_TOPIC
-        # These two filters also take in the flags of a service's cluster.
-        enabled = db.service_get_all(context, topic=topic, disabled=False, frozen=False)
-        enabled_ids = {service.id for service in enabled}
+        services = functools.partial(db.service_get_all, _admin(), topic=constants.VOLUME_TOPIC)
+        # Cinder's filters know its timeout, and take in the flags of a service's cluster.
+        up = {service.id for service in services(is_up=True)}
+        enabled = {service.id for service in services(disabled=False, frozen=False)}
         members = [
             Backend(
                 service.host,
                 service.cluster_name,
                 service.availability_zone,
-                bool(service.is_up),
-                None if service.id in enabled_ids else _why_disabled(service),
+                service.id in up,
+                None if service.id in enabled else _why_disabled(service),
             )
-            for service in db.service_get_all(context, topic=topic)
+            for service in services()
         ]
         members.sort(key=lambda member: (member.disabled_reason is None, member.up))
         return {member.name: member for member in members}

@@ -1,12 +1,11 @@
 """``scheduler_driver = scheduler.cinder.driver.BilletScheduler``, for cinder.conf."""
 
-import contextlib
 import copy
 import dataclasses
 import functools
 import logging
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Any
 
@@ -151,7 +150,8 @@ class BilletScheduler(filter_scheduler.FilterScheduler):  # type: ignore[misc]
         properties = {} if filter_properties is None else filter_properties
         self._populate_retry(properties, request_spec)
         spec = jsonutils.to_primitive(request_spec)
-        with self._asking(context, "create volume", spec["volume_id"]) as billet:
+
+        def create(billet: Operations) -> Destination:
             item = items.hinted(
                 items.from_spec(spec, spec["volume_id"], spec["volume_properties"]["size"]),
                 properties.get("scheduler_hints") or {},
@@ -160,28 +160,36 @@ class BilletScheduler(filter_scheduler.FilterScheduler):  # type: ignore[misc]
             )
             tried = properties.get("retry", {}).get("backends", [])
             pool = billet.create(item, spec.get("resource_backend"), tried)
-            return weights.WeighedHost(Destination.of(pool, billet.backends), 1.0)
+            return Destination.of(pool, billet.backends)
+
+        return weights.WeighedHost(
+            self._ask(context, "create volume", spec["volume_id"], create), 1
+        )
 
     def backend_passes_filters(
         self, context: Any, backend: str, request_spec: Any, filter_properties: Any
     ) -> Any:
         """Extend and migrate, which change a claim; manage, snapshots and copies of groups."""
         spec = jsonutils.to_primitive(request_spec)
-        operation = spec.get("operation") or "place"
         subject = spec.get("volume_id") or spec.get("snapshot_id") or spec["group_id"]
-        new_size = (filter_properties or {}).get("new_size")
-        size = int(new_size or spec["volume_properties"]["size"])
-        with self._asking(context, operation.replace("_", " "), subject) as billet:
-            item = items.from_spec(spec, subject, size)
-            if operation == "migrate_volume":
-                return self._state(context, billet.migrate(item, backend))
-            if operation == "extend_volume":
-                self._check_online_extend(context, backend, spec)
-                pool = billet.extend(item, backend)
-            else:
-                item.setdefault("project_id", _project(context, spec))
-                pool = billet.check(item, backend, ignore_capacity=size == 0)
+        size = int((filter_properties or {}).get("new_size") or spec["volume_properties"]["size"])
+        item = items.from_spec(spec, subject, size)
+
+        def migrate(billet: Operations) -> Any:
+            return self._state(context, billet.migrate(item, backend))
+
+        def extend(billet: Operations) -> Destination:
+            self._check_online_extend(context, backend, spec)
+            return Destination.of(billet.extend(item, backend), billet.backends)
+
+        def check(billet: Operations) -> Destination:
+            item.setdefault("project_id", _project(context, spec))
+            pool = billet.check(item, backend, ignore_capacity=size == 0)
             return Destination.of(pool, billet.backends)
+
+        operation = spec.get("operation") or "place"
+        work = {"migrate_volume": migrate, "extend_volume": extend}.get(operation, check)
+        return self._ask(context, operation.replace("_", " "), subject, work)
 
     def find_retype_backend(
         self,
@@ -192,10 +200,13 @@ class BilletScheduler(filter_scheduler.FilterScheduler):  # type: ignore[misc]
     ) -> Any:
         spec = jsonutils.to_primitive(request_spec)
         volume = spec["volume_properties"]
-        with self._asking(context, "retype volume", spec["volume_id"]) as billet:
+
+        def retype(billet: Operations) -> Any:
             item = items.from_spec(spec, spec["volume_id"], volume["size"])
             here = volume.get("cluster_name") or volume["host"]
             return self._state(context, billet.retype(item, here, migration_policy != "never"))
+
+        return self._ask(context, "retype volume", spec["volume_id"], retype)
 
     def _schedule_generic_group(
         self,
@@ -206,36 +217,36 @@ class BilletScheduler(filter_scheduler.FilterScheduler):  # type: ignore[misc]
         filter_properties_list: Any = None,
     ) -> Any:
         group_id = group_spec["group_id"]
-        with self._asking(context, "create group", group_id) as billet:
-            wanted = [
-                items.from_spec(
-                    {**spec, "resource_properties": spec["volume_properties"]}, group_id, 0
-                )
-                for spec in request_spec_list
-            ]
-            return weights.WeighedHost(Destination.of(billet.group(*wanted), billet.backends), 1.0)
 
-    @contextlib.contextmanager
-    def _asking(self, context: Any, action: str, subject: str) -> Iterator[Operations]:
+        def place(billet: Operations) -> Destination:
+            zoned = (
+                {**s, "resource_properties": s["volume_properties"]} for s in request_spec_list
+            )
+            pool = billet.group(*(items.from_spec(spec, group_id, 0) for spec in zoned))
+            return Destination.of(pool, billet.backends)
+
+        return weights.WeighedHost(self._ask(context, "create group", group_id, place), 1)
+
+    def _ask(
+        self, context: Any, action: str, subject: str, work: Callable[[Operations], Any]
+    ) -> Any:
         """Turn every error of Billet's into NoValidBackend, the only one that Cinder tidies after.
 
         The explanation goes to the log. The exception travels further, and names no pool.
         """
         backends = self._records.backends()
         try:
-            yield Operations(
-                self._client.with_context(context), self._keeper, self._owner, backends
-            )
-        except NoValidHost as refusal:
-            idle = ", ".join(sorted(name for name, b in backends.items() if not b.in_service))
-            note = f" (down or disabled in Cinder: {idle})" if idle else ""
-            LOG.warning(
-                "Billet refused to %s %s: %s", action, subject, printable(f"{refusal}{note}")
-            )
-            raise exception.NoValidBackend(reason=refusal.public_message) from None
-        except BilletError as error:
+            client = self._client.with_context(context)
+            return work(Operations(client, self._keeper, self._owner, backends))
+        except BilletError as caught:
+            error = caught  # Logged in here, oslo.log would append it to the line a second time.
+        if not isinstance(error, NoValidHost):
             LOG.error("Could not ask Billet to %s %s: %s", action, subject, printable(error))
-            raise exception.NoValidBackend(reason="The scheduler could not answer.") from None
+            raise exception.NoValidBackend(reason="The scheduler could not answer.")
+        idle = ", ".join(sorted(name for name, b in backends.items() if not b.in_service))
+        note = f" (down or disabled in Cinder: {idle})" if idle else ""
+        LOG.warning("Billet refused to %s %s: %s", action, subject, printable(f"{error}{note}"))
+        raise exception.NoValidBackend(reason=error.public_message)
 
     def _state(self, context: Any, pool: str) -> Any:
         """Cinder's own state of a pool, whose capabilities a driver needs to migrate or retype."""

@@ -1,5 +1,6 @@
 """Each of Cinder's scheduling operations, as calls to Billet. All of them return a pool's name."""
 
+import time
 from collections.abc import Mapping, Sequence
 
 from scheduler.cinder import items
@@ -7,7 +8,10 @@ from scheduler.cinder.claims import HOLD_SECONDS, ClaimKeeper
 from scheduler.cinder.items import Item
 from scheduler.cinder.records import Backend, backend_of
 from scheduler.client import SchedulerClient
-from scheduler.model.errors import NoValidHost
+from scheduler.model.errors import NotReady, NoValidHost
+
+# A Billet that has just started explains from the reports it has so far. Its no is not yet final.
+_PATIENCE_SECONDS = 30
 
 
 class Operations:
@@ -46,8 +50,8 @@ class Operations:
     def migrate(self, item: Item, within: str | None) -> str:
         """Claim another pool as well as the volume's own, until Cinder has moved it or failed."""
         (volume_id,) = item["consumers"]
-        item = items.confined(item, self.backends, within)
         source = self._keeper.prepare_move(volume_id)
+        item = items.confined(item, self.backends, within, avoiding=[source])
         moved = self._client.move_claim(volume_id, from_host=source, item=item, ttl=HOLD_SECONDS)
         return moved["host"]
 
@@ -83,7 +87,11 @@ class Operations:
     def _best(self, item: Item, ignore_capacity: bool) -> str:
         # Under another name, so that the answer is not about the claim that the volume has.
         item = {**item, "consumers": [f"{item['consumers'][0]}?"]}
-        answer = self._client.explain({"items": [item], "ignore_capacity": ignore_capacity})
-        if not answer["feasible"]:
-            raise NoValidHost(answer["code"] or "no_match", answer["message"], dict(answer))
-        return answer["items"][0]["ranking"][0]["host"]
+        for _ in range(_PATIENCE_SECONDS):
+            answer = self._client.explain({"items": [item], "ignore_capacity": ignore_capacity})
+            if answer["feasible"]:
+                return answer["items"][0]["ranking"][0]["host"]
+            if answer.get("ready", True):
+                raise NoValidHost(answer["code"] or "no_match", answer["message"], dict(answer))
+            time.sleep(1)
+        raise NotReady(answer["message"])

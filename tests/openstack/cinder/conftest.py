@@ -2,7 +2,7 @@
 
 import pytest
 
-from scheduler.client import BilletError, SchedulerClient
+from scheduler.client import SchedulerClient
 from tests.openstack.cinder import glance
 from tests.openstack.cinder.cloud import BILLET_DRIVER, STOCK_DRIVER, Cinder, pool
 from tests.support.daemons import Deployment
@@ -37,14 +37,13 @@ def broker(tmp_path_factory):
 @pytest.fixture(scope="package")
 def deployment(broker, tmp_path_factory):
     with Deployment(tmp_path_factory.mktemp("billet"), broker.fresh_url()) as deployment:
-        deployment.scheduler()
+        deployment.scheduler().wait_for_log("The scheduler is serving")
         yield deployment
 
 
 @pytest.fixture(scope="package")
 def billet(deployment):
-    with SchedulerClient(deployment.conf(), timeout=10) as client:
-        deployment.wait_until(client.get_status, "Billet to answer", ignoring=BilletError)
+    with SchedulerClient(deployment.conf()) as client:
         yield client
 
 

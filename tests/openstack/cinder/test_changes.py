@@ -27,13 +27,13 @@ def test_a_failed_extend_gives_its_growth_back(cinder, claim):
 
 def test_an_attached_volume_grows_only_where_that_is_supported(cinder):
     volume_id = cinder.create_volume(2, volume_type="a")["id"]
-    cinder.act(volume_id, "os-reset_status", status="in-use", attach_status="attached")
+    cinder.act(volume_id, "os-attach", host_name="client", mountpoint="/dev/vdb")
 
     cinder.act(volume_id, "os-extend", new_size=3)
 
     assert cinder.settled(volume_id)["size"] == 2
     assert "store@a#a cannot extend an attached volume" in cinder.scheduler_logs()
-    cinder.act(volume_id, "os-reset_status", status="available", attach_status="detached")
+    cinder.act(volume_id, "os-detach")
 
 
 @pytest.mark.parametrize("by_copying", [False, True])
@@ -136,8 +136,10 @@ def test_a_group_and_its_volumes_get_a_back_end_for_all_its_types(cinder, billet
     )
     assert cinder.send("POST", "/v3/groups/action", copying).status_code == 400
 
-    for doomed in (copy, group):
-        cinder.call(
-            "POST", f"/v3/groups/{doomed['id']}/action", {"delete": {"delete-volumes": True}}
-        )
+    # Cinder leaves a refused copy in `creating`, which protects its source from deletion.
+    groups = [f"/v3/groups/{found['id']}/action" for found in cinder.get("/v3/groups")["groups"]]
+    for path in groups:
+        cinder.call("POST", path, {"reset_status": {"status": "error"}})
+    for path in groups:
+        cinder.call("POST", path, {"delete": {"delete-volumes": True}})
     cinder.wait_until(lambda: not cinder.volumes(), "the groups' volumes to be deleted")
