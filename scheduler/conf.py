@@ -3,7 +3,7 @@
 import socket
 from collections.abc import Callable, Sequence
 
-from oslo_config import cfg
+from oslo_config import cfg, iniparser
 from oslo_log import log
 
 from scheduler.model import limits
@@ -32,8 +32,15 @@ COMMON_OPTS = [
 ]
 
 
+def _parse_as_utf8(parser: cfg.ConfigParser) -> None:
+    with open(parser.filename, encoding="utf-8-sig") as lines:
+        iniparser.BaseParser.parse(parser, lines)
+
+
 def load(argv: Sequence[str], register: Callable[[cfg.ConfigOpts], None]) -> cfg.ConfigOpts:
     """Read a daemon's command line and files. ``register`` adds the daemon's own options."""
+    # oslo.config has no setting for this, and stumbles over a byte-order mark.
+    cfg.ConfigParser.parse = _parse_as_utf8  # type: ignore[method-assign, assignment]
     conf = cfg.ConfigOpts()
     log.register_options(conf)
     conf.register_opts(COMMON_OPTS)

@@ -56,7 +56,7 @@ def measure(scene: Scene, items: Sequence[Item], parts: Parts) -> Callable[[], l
             _by_trying(scene, items, part, MOST_TRIED // len(parts)) for part in parts.values()
         ]
         return lambda: tried
-    problem = copy_problem(survey, ties, {})
+    problem = copy_problem(survey, ties)
     hard = [rule for rule in problem.rules if not rule.group.soft]
     problem = dataclasses.replace(problem, rules=hard)
     simple = len(items) == 1 and not hard

@@ -82,19 +82,19 @@ def _search(
         raise _gave_up(items, "it has too many items to search this many hosts")
     if search.proposal:
         if search.proposal.hosts is None:
-            if search.proposal.proven and not search.caps:
+            if search.proposal.proven and not search.overloads:
                 raise _impossible(scene, items, ties)
             raise _gave_up(items, "the search reached its limit")
         outcome = replay(survey, ties, search.proposal.hosts)
         if not isinstance(outcome, Rejection):
             return outcome
-        search.caps.update(outcome.caps)
+        search.overloads += outcome.overloads
         if search.rounds >= SEARCH_ROUNDS:
-            if not outcome.caps:
+            if not outcome.overloads:
                 raise Unavailable("the fleet kept changing during the search for a placement")
             raise _gave_up(items, "a per-host filter refused each plan that the search proposed")
         survey = Survey(scene, items, hardened)
-    raise SearchNeeded(search, copy_problem(survey, ties, search.caps))
+    raise SearchNeeded(search, copy_problem(survey, ties, search.overloads))
 
 
 def _gave_up(items: Sequence[Item], why: str) -> NoValidHost:

@@ -8,7 +8,7 @@ import dataclasses
 from collections.abc import Hashable
 
 from scheduler.engine.solver.model import Proposal, propose
-from scheduler.engine.solver.problem import Problem
+from scheduler.engine.solver.problem import Overload, Problem
 
 
 @dataclasses.dataclass
@@ -17,7 +17,7 @@ class Search:
 
     proposal: Proposal | None = None
     rounds: int = 0
-    caps: dict[tuple[int, str], int] = dataclasses.field(default_factory=dict)
+    overloads: list[Overload] = dataclasses.field(default_factory=list)
 
 
 Searches = dict[Hashable, Search]

@@ -69,7 +69,7 @@ def explain(state: State, call: Call, request: object) -> Outcome:
     except Conflict as conflict:
         feasible, message = False, str(conflict)
     known = [_in_known_groups(state, item) for item in parsed.items]
-    return Outcome(_explanation(scene, known, feasible, code, message))
+    return Outcome(_explanation(state, scene, known, feasible, code, message))
 
 
 def explain_host(state: State, call: Call, request: object, host: object) -> Outcome:
@@ -114,7 +114,7 @@ def refused(
     state: State, scene: Scene, request: object, items: Sequence[Item], refusal: NoValidHost
 ) -> Outcome:
     state.require_ready(scene.now)
-    explanation = _explanation(scene, items, False, refusal.code, refusal.detail)
+    explanation = _explanation(state, scene, items, False, refusal.code, refusal.detail)
     error = NoValidHost(refusal.code, explanation["message"], explanation)
     return Outcome(decision=Decision(request, items, error))
 
@@ -177,7 +177,17 @@ def _success(scene: Scene, plan: Plan) -> str:
 
 
 def _explanation(
-    scene: Scene, items: Sequence[Item], feasible: bool, code: str | None, message: str
+    state: State,
+    scene: Scene,
+    items: Sequence[Item],
+    feasible: bool,
+    code: str | None,
+    message: str,
 ) -> Document:
-    explained = explain_items(scene, items)
-    return {"feasible": feasible, "code": code, "message": printable(message), "items": explained}
+    return {
+        "feasible": feasible,
+        "ready": state.readiness.waiting(scene.now) is None,
+        "code": code,
+        "message": printable(message),
+        "items": explain_items(scene, items),
+    }

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.engine.arrays import Floats, Rows
+from scheduler.engine.arrays import Floats, Rows, only
 from scheduler.engine.solver.problem import Problem
 from scheduler.model import limits
 
@@ -69,7 +69,8 @@ def _alike(problem: Problem, kind: str) -> list[Rows]:
     cells = {r.group.level: r.cells[kind][0] for r in problem.rules if r.cells and kind in r.cells}
     family = np.zeros(len(rows), np.intp)
     shared = problem.stocks[kind].shared.astype(np.intp)
-    for column in (*(demand.slots > 0 for demand in demands), *cells.values(), shared):
+    overloaded = only(len(shared), problem.stocks[kind].overloaded)
+    for column in (*(demand.slots > 0 for demand in demands), *cells.values(), shared, overloaded):
         codes = column[rows].astype(np.intp)
         family = np.unique(family * (codes.max() + 1) + codes, return_inverse=True)[1]
     by_family = np.argsort(family, kind="stable")
@@ -84,7 +85,7 @@ def _lots(problem: Problem, units: list[Unit], copies: int, kind: str, rows: Row
     on_hosts = [r.group for r in problem.rules if not r.cells and suited.intersection(r.demands)]
     gathers = bool(problem.ties.together) or any(not group.apart for group in on_hosts)
 
-    if not gathers and not stock.shared[rows[0]]:
+    if not gathers and not stock.shared[rows[0]] and rows[0] not in stock.overloaded:
         # With a host for each consumer, neither sizes nor rules that part them can bind.
         if len(rows) >= wanted or stock.exclusive:
             yield Lot(kind, rows[:wanted], takers, np.ones(min(wanted, len(rows))))

@@ -67,6 +67,7 @@ class _Model:
         for rule in problem.rules:
             (self._keep_apart if rule.group.apart else self._keep_together)(rule)
         self._keep_ties()
+        self._avoid_overloads()
 
     def hosts(self, values: list[int]) -> dict[str, str]:
         waiting = [list(reversed(unit.consumers)) for unit in self._units]
@@ -179,6 +180,19 @@ class _Model:
                 if host not in known:
                     company = [(on[other][host], -1) for other in wanted if host in on[other]]
                     self.program.require([(variable, 1), *company], most=0)
+
+    def _avoid_overloads(self) -> None:
+        """Of the items that overloaded a host, at least one must put fewer consumers there."""
+        on = defaultdict(list)
+        for choices in self._by_lot if self._problem.overloads else ():
+            for choice in choices if choices[0].lot.seats is None else ():
+                on[self._host(choice.lot), self._units[choice.unit].demand].append(choice)
+        for host, counts in self._problem.overloads:
+            reached = {index: self.program.variable(1) for index in counts}
+            for index, count in counts.items():
+                slack = (reached[index], -len(self._problem.demands[index].consumers))
+                self.program.require([*_ones(on[host, index]), slack], most=count - 1)
+            self.program.require([(flag, 1) for flag in reached.values()], most=len(counts) - 1)
 
     def _host(self, lot: Lot) -> str:
         return self._problem.stocks[lot.kind].names[lot.rows.item(0)]

@@ -1,7 +1,7 @@
 """A request and the hosts that could serve it, copied out of the fleet."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +15,12 @@ from scheduler.engine.table import HostTable
 from scheduler.engine.ties import Ties
 from scheduler.model.topology import Aggregate, Group
 
-# (item index, host) to the most consumers of that item that a filter let the host take.
-Caps = Mapping[tuple[int, str], int]
+
+class Overload(NamedTuple):
+    """Picks that a per-host filter would not allow on one host together."""
+
+    host: str
+    counts: Mapping[int, int]  # by item index
 
 
 class Demand(NamedTuple):
@@ -46,6 +50,7 @@ class Stock(NamedTuple):
     exclusive: bool
     # Pools with the same number above 0 draw on the same capacity.
     shared: Floats
+    overloaded: Rows  # hosts that an overload names
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,22 +60,20 @@ class Problem:
     stocks: dict[str, Stock]
     ties: Ties
     seconds: float
+    overloads: Sequence[Overload]
 
 
-def copy_problem(survey: Survey, ties: Ties, caps: Caps) -> Problem:
+def copy_problem(survey: Survey, ties: Ties, overloads: Sequence[Overload] = ()) -> Problem:
     tables = survey.scene.fleet.tables
     demands = [_demand(need) for need in survey.needs()]
-    for (index, host), cap in caps.items():
-        row = tables[demands[index].kind].rows.get(host)
-        if row is not None:
-            demands[index].slots[row] = min(demands[index].slots[row], cap)
     rules = [
         _rule(policy, indexes, {demands[index].kind for index in indexes})
         for policy, indexes in survey.groups()
         if _binds_picks(policy)
     ]
-    stocks = {kind: _stock(tables[kind]) for kind in {demand.kind for demand in demands}}
-    return Problem(demands, rules, stocks, ties, survey.scene.policy.search_seconds)
+    kinds = {demand.kind for demand in demands}
+    stocks = {kind: _stock(tables[kind], overloads) for kind in kinds}
+    return Problem(demands, rules, stocks, ties, survey.scene.policy.search_seconds, overloads)
 
 
 def shared_sets(table: HostTable) -> Floats | float:
@@ -113,7 +116,8 @@ def _rule(policy: GroupPolicy, indexes: list[int], kinds: set[str]) -> Rule:
     return Rule(policy.group, indexes, counts, cells)
 
 
-def _stock(table: HostTable) -> Stock:
+def _stock(table: HostTable, overloads: Sequence[Overload]) -> Stock:
     names = [host.name for host in table.states]
     shared = np.zeros(len(names)) + shared_sets(table)
-    return Stock(names, KIND_RULES[table.kind].exclusive, shared)
+    overloaded = np.array([table.rows[o.host] for o in overloads if o.host in table.rows], np.intp)
+    return Stock(names, KIND_RULES[table.kind].exclusive, shared, overloaded)

@@ -1,6 +1,6 @@
 """Checks a proposal against the fleet as it is now, with the filters that judge any pick."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -9,22 +9,23 @@ import numpy as np
 from scheduler.engine.filters.base import LimitFilter
 from scheduler.engine.plan import Pick, Plan, standings
 from scheduler.engine.policies import Affinity
+from scheduler.engine.solver.problem import Overload
 from scheduler.engine.survey import Survey
 from scheduler.engine.table import CONSUMERS
 from scheduler.engine.ties import Ties
 
 
 class Rejection(NamedTuple):
-    """With ``caps``, a filter that the solver cannot model; without, the fleet has changed."""
+    """With overloads, by a filter that the solver cannot model. Without, the fleet has changed."""
 
-    caps: dict[tuple[int, str], int]
+    overloads: list[Overload]
 
 
 def replay(survey: Survey, ties: Ties, hosts: Mapping[str, str]) -> Plan | Rejection:
     """The plan, if every pick passes. This uses the survey up."""
     plan = _as_first_picks(survey, hosts)
     if plan is None or not ties.hold(hosts):
-        return Rejection({})
+        return Rejection([])
     picks = [
         (_room_seen(survey, index, row), index, consumer, row)
         for index, item in enumerate(survey.items)
@@ -32,19 +33,22 @@ def replay(survey: Survey, ties: Ties, hosts: Mapping[str, str]) -> Plan | Rejec
         for row in [survey.scene.fleet.tables[item.kind].rows[hosts[consumer]]]
     ]
     _anchor_new_groups(survey, hosts)
-    taken = Counter[tuple[int, str]]()
+    taken: dict[str, Counter[int]] = defaultdict(Counter)
+    overloads: dict[str, Overload] = {}
+    previous = None
     for _, index, consumer, row in sorted(picks, key=lambda pick: pick[:2]):
-        shortlist = survey.need(index).shortlist
+        shortlist, host = survey.need(index).shortlist, hosts[consumer]
+        if previous and previous is not shortlist:
+            previous.drop_columns()
+        previous = shortlist
+        taken[host][index] += 1
         objection = shortlist.objection(row)
         if objection and not isinstance(objection, LimitFilter):
-            return Rejection({(index, hosts[consumer]): taken[index, hosts[consumer]]})
-        if objection or not shortlist.passing()[row]:
-            return Rejection({})
+            overloads.setdefault(host, Overload(host, dict(taken[host])))
+        elif objection or not shortlist.passing()[row]:
+            return Rejection([])
         survey.draft.take(consumer, shortlist.item, row)
-        taken[index, hosts[consumer]] += 1
-        if taken[index, hosts[consumer]] == 1 and len(survey.items) > 16:
-            shortlist.drop_columns()
-    return plan
+    return Rejection(list(overloads.values())) if overloads else plan
 
 
 def _as_first_picks(survey: Survey, hosts: Mapping[str, str]) -> Plan | None:

@@ -1,0 +1,8 @@
+import pytest
+
+from tests.support.simulated import Simulated
+
+
+@pytest.fixture
+def cloud():
+    return Simulated()
