@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+PEERS = .venv-peers
 
-.PHONY: demo test integration lint
+.PHONY: demo test lint integration chaos openstack deploy-test bench sample
 
 demo: $(VENV)/.run
 	$(BIN)/billet demo
@@ -10,23 +11,45 @@ demo: $(VENV)/.run
 test: $(VENV)/.test
 	$(BIN)/pytest -q -n 2
 
-integration: $(VENV)/.test
-	$(BIN)/pytest -q tests/integration
-
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-$(BIN)/pip:
+# These start servers of their own on loopback. CONTRIBUTING.md says what each needs installed.
+integration: $(VENV)/.test
+	$(BIN)/pytest -q tests/integration $(PYTEST_ARGS)
+
+chaos: $(VENV)/.test
+	$(BIN)/pytest -q tests/chaos $(PYTEST_ARGS)
+
+openstack: $(VENV)/.dev $(PEERS)/.installed
+	$(BIN)/pytest -q tests/openstack $(PYTEST_ARGS)
+
+deploy-test: $(VENV)/.dev
+	$(BIN)/pytest -q tests/deploy $(PYTEST_ARGS)
+
+bench: $(VENV)/.test
+	$(BIN)/python -m benchmarks $(BENCH_ARGS)
+
+sample: $(VENV)/.run
+	$(BIN)/oslo-config-generator --config-file etc/config-generator.conf
+
+$(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 # One stamp for each set of extras, so that a target installs only what it needs.
-$(VENV)/.run: pyproject.toml | $(BIN)/pip
+$(VENV)/.run: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q -e .
 	touch $@
 
-$(VENV)/.test $(VENV)/.dev: $(VENV)/.%: pyproject.toml | $(BIN)/pip
+$(VENV)/.test $(VENV)/.dev: $(VENV)/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q -e '.[$*]'
+	touch $@
+
+# Nova, Cinder, Ironic and Placement pin their own dependencies, so they live apart.
+$(PEERS)/.installed: tests/openstack/requirements.txt
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/pip install -q -r $<
 	touch $@

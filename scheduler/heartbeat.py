@@ -32,16 +32,15 @@ class Pulse:
         self,
         manager: Manager,
         name: str,
-        ask_for_reports: Callable[[], None],
         refuse_to_serve: Callable[[BilletError], None],
     ) -> None:
         # When the newest heartbeat that has come back was cast. Any message behind it is newer.
         self.heard = -math.inf
         self.serving = threading.Event()
+        self.wants_reports = False  # set when they can be heard again; cleared by whoever asks
         self.patience = LIVE_LAG  # the lag past which reports count as lost
         self._manager = manager
         self._name = name
-        self._ask_for_reports = ask_for_reports
         self._refuse_to_serve = refuse_to_serve
         self._id = uuid.uuid4().hex
         self._first_heard = math.inf
@@ -99,9 +98,7 @@ class Pulse:
             self.heard = max(self.heard, min(sent, now))
             self._lost &= not regained
             self._first_heard = min(self._first_heard, now)
-        if regained:
-            LOG.info("Asking the agents for their reports")
-            self._ask_for_reports()
+            self.wants_reports |= regained
         if sent >= self._first_heard + LISTEN_SECONDS:
             self.serving.set()
 

@@ -13,6 +13,7 @@ from oslo_config import cfg
 from oslo_log import log
 from oslo_service import opts as service_opts
 from oslo_service import service as oslo_service
+from oslo_service import systemd
 
 from scheduler import conf as configuration
 from scheduler import conf_check
@@ -105,6 +106,8 @@ class _Supervisor(oslo_service.ServiceBase):  # type: ignore[misc]
         # Flags, not Events: a signal handler must take no lock.
         self._started = self._hung_up = self._stopping = self._ended = False
         self._status = 0
+        # oslo.service would tell systemd as soon as start() has spawned its thread.
+        self._notify_socket = os.environ.pop("NOTIFY_SOCKET", None)
 
     def start(self) -> None:
         threading.Thread(target=self._serve, name="service", daemon=True).start()
@@ -148,6 +151,9 @@ class _Supervisor(oslo_service.ServiceBase):  # type: ignore[misc]
         def serve() -> None:
             self._service.start()
             self._started = True
+            if self._notify_socket:
+                os.environ["NOTIFY_SOCKET"] = self._notify_socket
+                systemd.notify()
             self._service.wait()
 
         error = _attempt(serve, "Exiting")

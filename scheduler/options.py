@@ -8,6 +8,7 @@ from oslo_config import cfg, types
 from scheduler import conf as common
 from scheduler.ledger import opening
 from scheduler.model import limits, topology
+from scheduler.monitoring import options as monitoring_options
 from scheduler.nova import options as nova_options
 from scheduler.placement import options as placement_options
 from scheduler.rules.settings import Settings
@@ -173,10 +174,13 @@ def register_opts(conf: cfg.ConfigOpts) -> None:
     opening.register_opts(conf)
     placement_options.register(conf)
     nova_options.register_opts(conf)
+    monitoring_options.register_opts(conf)
 
 
 def list_opts() -> list[tuple[str | None, Any]]:
-    return [(None, common.COMMON_OPTS), *_OWN]
+    from scheduler.rpc.caller import UPGRADE_OPTS  # which needs oslo.messaging, unlike simulate
+
+    return [(None, common.COMMON_OPTS), *_OWN, ("upgrade_levels", UPGRADE_OPTS)]
 
 
 def read_settings(conf: cfg.ConfigOpts) -> Settings:

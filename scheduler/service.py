@@ -17,6 +17,7 @@ from scheduler.ledger.journal import Ledger
 from scheduler.ledger.opening import open_ledger
 from scheduler.manager import Manager
 from scheduler.model.errors import BilletError, Unavailable
+from scheduler.monitoring.monitor import Monitor
 from scheduler.placement import options as placement_options
 from scheduler.policy import PolicySource
 from scheduler.rpc import api, transport
@@ -60,6 +61,7 @@ class SchedulerService(ServiceBase):  # type: ignore[misc]
                 return
         # What was loaded stays, so the collector need not walk through it again and again.
         gc.freeze()
+        self._monitor.start()
         target = oslo_messaging.Target(api.EXCHANGE, api.SCHEDULER_TOPIC, server=self._conf.host)
         endpoint = SchedulerEndpoint(self.manager, self._front, self._pulse, self._stopping.is_set)
         server = oslo_messaging.get_rpc_server(
@@ -94,6 +96,7 @@ class SchedulerService(ServiceBase):  # type: ignore[misc]
         for companion in reversed(self._companions):
             companion.stop()
         if self._ledger:
+            self._monitor.stop()
             with contextlib.suppress(Unavailable):
                 self.manager.history.flush()
         for thread in self._threads:
@@ -107,8 +110,9 @@ class SchedulerService(ServiceBase):  # type: ignore[misc]
         conf, ledger = self._conf, open_ledger(self._conf)
         settings, policy = options.read_settings(conf), self._policies.policy
         self.manager = Manager(ledger, settings, policy, name=conf.host)
-        self._pulse = heartbeat.Pulse(self.manager, conf.host, self._ask_for_reports, self._fail)
+        self._pulse = heartbeat.Pulse(self.manager, conf.host, self._fail)
         self.manager.link_status = self._pulse.status
+        self._monitor = Monitor(conf, self.manager)
         self._front: Caller = self.manager
         # These need the OpenStack clients, which are an extra.
         if placement_options.is_configured(conf):
@@ -156,18 +160,26 @@ class SchedulerService(ServiceBase):  # type: ignore[misc]
     def _beat(self) -> None:
         self._pulse.check()
         self._fan_out(api.SCHEDULER_TOPIC, "1.0", "heartbeat", **self._pulse.beat())
+        self._ask_for_reports()
 
     def _ask_for_reports(self) -> None:
-        self._fan_out(api.AGENT_TOPIC, api.AGENT_VERSION, "publish_service_capabilities")
+        """If they are wanted. After a failure they still are, and the next beat asks again."""
+        if self._pulse.wants_reports:
+            self._pulse.wants_reports = False
+            if self._fan_out(api.AGENT_TOPIC, api.AGENT_VERSION, "publish_service_capabilities"):
+                LOG.info("Asked the agents for their reports")
+            else:
+                self._pulse.wants_reports = True
 
-    def _fan_out(self, topic: str, version: str, method: str, /, **arguments: Any) -> None:
+    def _fan_out(self, topic: str, version: str, method: str, /, **arguments: Any) -> bool:
         target = oslo_messaging.Target(api.EXCHANGE, topic, version=version, fanout=True)
+        client = oslo_messaging.get_rpc_client(self._transport, target, retry=1)
         try:
-            oslo_messaging.get_rpc_client(self._transport, target, retry=1).cast(
-                {}, method, **arguments
-            )
-        except oslo_messaging.MessagingException as error:
+            client.cast({}, method, **arguments)
+        except Exception as error:  # oslo.messaging lets kombu's, amqp's and the socket's through
             LOG.debug("Cannot cast %s: %s", method, safe_message(error))
+            return False
+        return True
 
     def _fail(self, error: BilletError) -> None:
         self._failure = error

@@ -20,6 +20,12 @@ class Draft:
         self._overlays: dict[str, dict[Hashable, Floats]] = {kind: {} for kind in KINDS}
         self._policies: dict[str, list[GroupPolicy]] = {}
 
+    def carried_into(self, scene: Scene) -> "Draft":
+        """A draft of another decision, in which the room that this one took is gone too."""
+        draft = Draft(scene)
+        draft._overlays = self._overlays
+        return draft
+
     def hosts(self, kind: str) -> Hosts:
         return self.scene.hosts(kind, self._overlays[kind])
 

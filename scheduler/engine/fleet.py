@@ -1,7 +1,7 @@
 """Everything that a decision reads: hosts, aggregates, groups, and where consumers are."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, MutableMapping
 from typing import TypeVar
 
 from scheduler.engine.kinds import KIND_RULES
@@ -25,7 +25,7 @@ class Fleet:
         self.groups: dict[str, Group] = {}
         self.members: dict[str, set[str]] = {}  # by group
         # The hosts that each consumer counts on: its own first, and last any it is moving to.
-        self.places: dict[str, tuple[str, ...]] = {}
+        self.places: MutableMapping[str, tuple[str, ...]] = {}
         self.compute_classes = Counter[str]()
         self.index = MemberIndex()
         self._pools_under: Index = {}

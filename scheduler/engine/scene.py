@@ -36,8 +36,8 @@ class Scene:
     now: float
     # The consumers being placed. Wherever they are now does not count against them.
     batch: Collection[str] = ()
-    # The host that a moving or growing consumer is on, and what it holds there.
-    own: tuple[str, Mapping[str, int]] | None = None
+    # By host, what a moving or growing consumer holds that does not count against it.
+    own: Mapping[str, Mapping[str, int]] | None = None
     waive_groups: bool = False
     ignore_capacity: bool = False
     exclude: Exclude | None = None

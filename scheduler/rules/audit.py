@@ -1,6 +1,8 @@
 """Finds claims that later edits, adoptions or reports have put in the wrong."""
 
-from collections import Counter
+import copy
+import dataclasses
+from collections import ChainMap, Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -13,6 +15,7 @@ from scheduler.engine.filters.metadata import MetadataFilter
 from scheduler.engine.filters.zone import AvailabilityZoneFilter
 from scheduler.engine.kinds import KIND_RULES
 from scheduler.engine.scene import Scene
+from scheduler.engine.shortlist import every
 from scheduler.engine.table import CONSUMERS
 from scheduler.engine.ties import Ties
 from scheduler.model.claim import Claim
@@ -22,6 +25,7 @@ from scheduler.model.text import printable
 from scheduler.model.topology import Group
 from scheduler.rules.aggregate_checks import exclusive_places
 from scheduler.rules.call import Call, Outcome
+from scheduler.rules.moves import hosts_to_avoid, moving_scene
 from scheduler.rules.state import State
 
 MOST_MOVES = 1000  # each costs a decision
@@ -33,6 +37,8 @@ class Finding(NamedTuple):
     consumer: str | None
     host: str
     message: str
+    # For a member that strayed: its group, and the domains that a move must bring it back to.
+    toward: tuple[Group, Cell] | None = None
 
 
 def audit(state: State, call: Call) -> Outcome:
@@ -48,12 +54,17 @@ def audit(state: State, call: Call) -> Outcome:
     )
     findings = [f for source in sources for f in sorted(source, key=str)[:MOST_OF_A_TYPE]]
     moves = _mending_moves(state, call, findings)
-    return Outcome(
-        [
-            {**f._asdict(), "message": printable(f.message), "move": moves.get(f.consumer or "")}
-            for f in findings
-        ]
-    )
+    answer = [
+        {
+            "type": finding.type,
+            "consumer": finding.consumer,
+            "host": finding.host,
+            "message": printable(finding.message),
+            "move": moves.get(finding.consumer or ""),
+        }
+        for finding in findings
+    ]
+    return Outcome(answer)
 
 
 def _broken_groups(state: State) -> Iterator[Finding]:
@@ -65,9 +76,14 @@ def _broken_groups(state: State) -> Iterator[Finding]:
         # A move under way is taken to mend what it will mend.
         hosts = {c: state.claims[c].moving_to or state.claims[c].host for c in sorted(members)}
         cells = {consumer: domains.of(host) for consumer, host in hosts.items()}
-        for consumer, fault in (_crowded if group.apart else _strayed)(group, cells):
+        home = () if group.apart else _home(cells)
+        for consumer, fault in (
+            _crowded(group, cells) if group.apart else _strayed(group, cells, home)
+        ):
             message = f"{consumer} breaks {group.policy} group {name}: {fault}"
-            yield Finding("group", consumer, hosts[consumer], message)
+            yield Finding(
+                "group", consumer, hosts[consumer], message, (group, home) if home else None
+            )
 
 
 def _crowded(group: Group, cells: dict[str, Cell]) -> Iterator[tuple[str, str]]:
@@ -82,7 +98,8 @@ def _crowded(group: Group, cells: dict[str, Cell]) -> Iterator[tuple[str, str]]:
             counts.update(cell)
 
 
-def _strayed(group: Group, cells: dict[str, Cell]) -> Iterator[tuple[str, str]]:
+def _home(cells: dict[str, Cell]) -> Cell:
+    """The domains that hold most of an affinity group."""
     counts = Counter(cell for cell in cells.values() if cell)
 
     def gathered(anchor: Cell) -> int:
@@ -90,7 +107,10 @@ def _strayed(group: Group, cells: dict[str, Cell]) -> Iterator[tuple[str, str]]:
             return counts[anchor]
         return sum(count for cell, count in counts.items() if set(cell) <= set(anchor))
 
-    home = max(counts, key=gathered, default=())
+    return max(counts, key=gathered, default=())
+
+
+def _strayed(group: Group, cells: dict[str, Cell], home: Cell) -> Iterator[tuple[str, str]]:
     for consumer, cell in cells.items():
         if not cell:
             yield consumer, f"its host is in no {group.domain_noun}"
@@ -184,15 +204,29 @@ def _doubly_filed(state: State) -> Iterator[Finding]:
 
 
 def _mending_moves(state: State, call: Call, findings: list[Finding]) -> dict[str, Document]:
-    """Moves that do not get in each other's way."""
-    movers = list(dict.fromkeys(f.consumer for f in findings if f.consumer in state.claims))
-    claims = [state.claims[consumer] for consumer in movers[:MOST_MOVES] if consumer]
-    scene = call.scene(state.fleet, {claim.consumer for claim in claims})
-    draft, moves = Draft(scene), {}
-    for claim in claims:
-        hints = {**claim.item.hints, "ignore_hosts": (claim.host, *claim.left)}
-        item = claim.item._replace(consumers=(claim.consumer,), hints=hints)
-        for consumer, pick in greedy.fill(draft, [item], Ties(scene, ())).items():
+    """Moves that can be made in this order, each while those before it are still under way."""
+    by_consumer: dict[str, list[Finding]] = {}
+    for finding in findings:
+        if finding.consumer and finding.consumer in state.claims:
+            by_consumer.setdefault(finding.consumer, []).append(finding)
+    planned: dict[str, tuple[str, ...]] = {}
+    fleet = copy.copy(state.fleet)
+    fleet.places = ChainMap(planned, state.fleet.places)
+    draft, moves = Draft(call.scene(fleet)), {}
+    for consumer, faults in list(by_consumer.items())[:MOST_MOVES]:
+        claim = state.claims[consumer]
+        item = claim.moving_item or claim.item
+        hints = {**item.hints, "ignore_hosts": (*hosts_to_avoid(claim), *fleet.places[consumer])}
+        item = item._replace(consumers=(consumer,), hints=hints)
+        scene = dataclasses.replace(moving_scene(state, call, claim), fleet=fleet)
+        homes = (finding.toward for finding in faults if finding.toward)
+        masks = (domains_of(fleet, group).inside(item.kind, frozenset(c)) for group, c in homes)
+        size = len(fleet.tables[item.kind])
+        scene.within = {item.kind: every(size, (mask for mask in masks if mask is not None))}
+        draft = draft.carried_into(scene)
+        for pick in greedy.fill(draft, [item], Ties(scene, ())).values():
+            draft.take(consumer, item, fleet.tables[item.kind].rows[pick.host])
+            planned[consumer] = (*fleet.places[consumer], pick.host)
             source = claim.moving_to or claim.host
             moves[consumer] = {"consumer": consumer, "host": pick.host, "from_host": source}
     return moves

@@ -1,12 +1,14 @@
 """Moving a claim to another host, and changing its size on its own."""
 
 import dataclasses
+from collections.abc import Mapping
 
 from scheduler.engine import planner
 from scheduler.engine.alternates import find_alternates
 from scheduler.engine.explain import reasons_against
 from scheduler.engine.kinds import KIND_RULES
 from scheduler.engine.scene import Scene
+from scheduler.engine.table import CONSUMERS
 from scheduler.model import fields, limits
 from scheduler.model.claim import HELD, Claim
 from scheduler.model.errors import Conflict, InvalidRequest, NoValidHost
@@ -65,9 +67,11 @@ def move_claim(
             selection(claim.consumer, claim.host, claim.item, []), [write(claim.staying())]
         )
 
-    scene = _scene(state, call, claim, named and state.host(named, call.now).name)
+    if named:
+        state.host(named, call.now)
+    scene = moving_scene(state, call, claim)
     scene.waive_groups = bool(force)
-    open_item = _avoiding(wanted, _hosts_to_avoid(claim, item is not None))
+    open_item = _avoiding(wanted, hosts_to_avoid(claim, item is not None))
     items = [_hinted(wanted, force_hosts=(target,)) if target else open_item]
     request = {"consumer": consumer, "host": host, "force": force, "item": wanted.to_document()}
     try:
@@ -105,7 +109,7 @@ def resize_claim(state: State, call: Call, consumer: object, resources: object) 
     growth = {
         name: n - before.get(name, 0) for name, n in amounts.items() if n > before.get(name, 0)
     }
-    scene = _scene(state, call, claim, None)
+    scene = moving_scene(state, call, claim)
     bare = Item(item.kind, item.resources, (claim.consumer,), extra_specs=item.extra_specs)
     if refusal := _resize_refusal(scene, claim.host, bare, growth):
         request = {"consumer": consumer, "resources": amounts}
@@ -156,15 +160,22 @@ def _item_at_destination(claim: Claim, item: object) -> Item:
     return new.joining(claim.item.groups)
 
 
-def _scene(state: State, call: Call, claim: Claim, target: str | None) -> Scene:
-    scene = call.scene(state.fleet, {claim.consumer})
-    for host in (claim.host, target):
-        if host and (held := state.book.accounts.held(host, claim.consumer)):
-            scene.own = host, held
+def moving_scene(state: State, call: Call, claim: Claim) -> Scene:
+    """A scene in which a consumer does not count against itself."""
+    accounts, consumer = state.book.accounts, claim.consumer
+    own: dict[str, Mapping[str, int]] = {}
+    # A held claim, or a move's old destination, lets go of the pools that share capacity with it.
+    let_go = claim.host if claim.state == HELD else claim.moving_to
+    for sibling in state.fleet.siblings(let_go) if let_go else ():
+        own[sibling] = accounts.unshown(sibling, (consumer, str(let_go)), growth=False)
+    for host in state.fleet.places[consumer]:
+        own[host] = {**(accounts.held(host, consumer) or {}), CONSUMERS: 1}
+    scene = call.scene(state.fleet, {consumer})
+    scene.own = own
     return scene
 
 
-def _hosts_to_avoid(claim: Claim, new_item: bool) -> tuple[str, ...]:
+def hosts_to_avoid(claim: Claim, new_item: bool = False) -> tuple[str, ...]:
     stay = () if new_item else (claim.host,)
     elsewhere = (claim.moving_to,) if claim.moving_to and claim.moving_to != claim.host else ()
     return (*claim.left, *stay, *elsewhere)

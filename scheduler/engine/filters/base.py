@@ -8,7 +8,6 @@ import numpy as np
 
 from scheduler.engine.arrays import Mask, both
 from scheduler.engine.kinds import Limit
-from scheduler.engine.table import CONSUMERS
 from scheduler.engine.view import Hosts
 from scheduler.model.host import HostState
 from scheduler.model.request import Item
@@ -77,13 +76,10 @@ class LimitFilter(Filter):
         if hosts.scene.ignore_capacity:
             return []
         limits = self.raw_limits(hosts, item)
-        if hosts.scene.own:
-            name, held = hosts.scene.own
+        for name, held in hosts.scene.own.items() if hosts.scene.own else ():
             position = hosts.table.rows.get(name, -1) - hosts.rows.start
-            if 0 <= position < len(hosts):
-                for resource, _, room in limits:
-                    credit = 1 if resource == CONSUMERS else held.get(resource, 0)
-                    room[position] = max(room[position], 0) + credit
+            for resource, _, room in limits if 0 <= position < len(hosts) else ():
+                room[position] = max(room[position], 0) + held.get(resource, 0)
         return limits
 
     def mask(self, hosts: Hosts, item: Item) -> Mask | None:

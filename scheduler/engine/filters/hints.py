@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from scheduler.engine.arrays import Mask, only
 from scheduler.engine.filters.base import Filter
+from scheduler.engine.table import CONSUMERS
 from scheduler.engine.view import Hosts
 from scheduler.model.request import Item
 
@@ -29,7 +30,7 @@ class IgnoreHostsFilter(Filter):
         return ~_covered(hosts, members) if members else None
 
     def why(self, host: Hosts, item: Item) -> str:
-        if host.scene.own and host.scene.own[0] == host.first.name:
+        if CONSUMERS in (host.scene.own or {}).get(host.first.name, ()):
             return "is the one that it is leaving"
         return "is among the hosts to ignore"
 

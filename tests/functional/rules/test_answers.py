@@ -34,7 +34,8 @@ def site(cloud):
         ([node("a b c d e")], "no_capacity: needs 5 gold nodes; there is room for 4"),
         (
             [node("a b c"), node("d e")],
-            "no_capacity: needs 3 gold nodes and 2 gold nodes; that is 5 in all, and the nodes have 4",
+            "no_capacity: needs 3 gold nodes and 2 gold nodes; "
+            "that is 5 in all, and the nodes have 4",
         ),
         (
             [node("a b c d", groups=["near"])],
