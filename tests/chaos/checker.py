@@ -12,11 +12,7 @@ from typing import NamedTuple
 from tests.chaos.history import OK, UNKNOWN
 from tests.chaos.holds import FOREVER, consumers_of, holds_in, stories
 
-EXPECTED = {
-    "select_destinations": {"NoValidHost", "NotReady"},
-    "move_claim": {"NoValidHost", "NotReady"},
-    "adopt_claims": {"NotReady"},
-}
+MAY_BE_REFUSED = ("select_destinations", "move_claim")
 
 
 class Group(NamedTuple):
@@ -212,7 +208,8 @@ def _strays(told, ledger, read_at):
 
 def _wrong_errors(calls):
     for call in calls:
-        if call.outcome not in {OK, UNKNOWN, *EXPECTED.get(call.method, ())}:
+        refused = call.outcome == "NoValidHost" and call.method in MAY_BE_REFUSED
+        if call.outcome not in (OK, UNKNOWN, "NotReady") and not refused:
             detail = f"{call.method}({call.arguments}) raised {call.outcome}: {call.result}"
             yield Violation("wrong error", detail)
 

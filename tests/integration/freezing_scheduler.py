@@ -1,0 +1,25 @@
+"""billet-scheduler, which freezes once in the middle of its first claim, holding the lock."""
+
+import os
+import signal
+import sys
+
+from scheduler.ledger import journal
+from scheduler.main import main
+
+FROZEN = "Freezing before the commit"
+write = journal._write
+
+
+def write_and_freeze(transaction, entry, parent):
+    written = write(transaction, entry, parent)
+    if written and any(name.startswith(b"claims/") for name in entry.rows):
+        journal._write = write
+        print(FROZEN, flush=True)
+        os.kill(os.getpid(), signal.SIGSTOP)
+    return written
+
+
+if __name__ == "__main__":
+    journal._write = write_and_freeze
+    sys.exit(main())
