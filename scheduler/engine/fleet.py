@@ -40,10 +40,9 @@ class Fleet:
         return [name for name in names if name in self.hosts and name]
 
     def hosts_in(self, aggregate: Aggregate) -> set[str]:
-        pins = aggregate.pins
-        return {
-            name for member in aggregate.hosts for name in self.covered(member, pins.get(member))
-        }
+        pin = aggregate.pins.get
+        names = {name for member in aggregate.hosts for name in self.covered(member, pin(member))}
+        return names if aggregate.covers_pools else names - self.tables["volume"].rows.keys()
 
     def aggregates_of(self, name: str) -> tuple[Aggregate, ...]:
         """A host's aggregates. It need not have reported: a claim on it still counts in a rack."""
@@ -115,8 +114,11 @@ class Fleet:
             self.tables[host.kind].put(host)
 
     def _file(self, host: HostState) -> None:
-        members = covering_names(host.name) if host.kind == "volume" else (host.name,)
-        host.aggregates = self._find_aggregates(members, host.node_name)
+        if host.kind == "volume":
+            found = self._find_aggregates(covering_names(host.name))
+            host.aggregates = tuple(aggregate for aggregate in found if aggregate.covers_pools)
+        else:
+            host.aggregates = self._find_aggregates((host.name,), host.node_name)
         disabled = host.name in self.disabled or host.disabled_reason
         host.enabled = not disabled and all(aggregate.enabled for aggregate in host.aggregates)
 

@@ -10,6 +10,7 @@ from scheduler.model.journal import Document
 ZONE_KEY = "availability_zone"
 STRICT_KEY = "aggregate_image_filter_strict_isolation"
 SHARED_KEY = "shared_capacity"
+POOLS_KEY = "covers:pools"
 CAP_KEY = "max_instances_per_host"
 TENANT_PREFIX = "filter_tenant_id"
 FENCE_PREFIX = "exclusive_image:"
@@ -60,6 +61,11 @@ class Aggregate:
     @property
     def shares_capacity(self) -> bool:
         return SHARED_KEY in self.metadata and is_true(self.metadata[SHARED_KEY])
+
+    @property
+    def covers_pools(self) -> bool:
+        """False keeps an aggregate of hypervisors off the pools on the same machines."""
+        return POOLS_KEY not in self.metadata or is_true(self.metadata[POOLS_KEY])
 
     def to_document(self) -> Document:
         return {

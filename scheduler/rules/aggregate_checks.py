@@ -26,7 +26,7 @@ def metadata(value: object, field: str) -> dict[str, str]:
             fields.figure(text, where)
         elif key == topology.CAP_KEY and not math.isclose(fields.figure(text, where) % 1, 0):
             raise fields.wrong(where, "a whole number", text)
-        elif key in (topology.STRICT_KEY, topology.SHARED_KEY) and (
+        elif key in (topology.STRICT_KEY, topology.SHARED_KEY, topology.POOLS_KEY) and (
             text.strip().lower() not in topology.TRUE_WORDS | topology.FALSE_WORDS
         ):
             raise fields.wrong(where, "true or false", text)
@@ -106,7 +106,9 @@ def _overlapping(
     fleet: Fleet, edits: Edits, edited: MemberIndex, aggregate: Aggregate, member: str
 ) -> Iterator[Aggregate]:
     for spelling in {member, aggregate.pins.get(member, member)}:
-        for name in fleet.index.overlapping(spelling):
-            if name not in edits:
-                yield fleet.aggregates[name]
-        yield from filter(None, map(edits.get, edited.overlapping(spelling)))
+        for index, aggregates in ((fleet.index, fleet.aggregates), (edited, edits)):
+            for name in index.overlapping(spelling):
+                other = None if index is fleet.index and name in edits else aggregates[name]
+                by_pools = other and other.covers_pools and aggregate.covers_pools
+                if other and (by_pools or name in index.naming(spelling)):
+                    yield other

@@ -142,3 +142,12 @@ def test_a_tenant_joins_only_a_group_that_names_it(cloud):
         assert "is not open" in cloud.refusal(node(tenant_groups=[group], project_id=project))
     cloud.select(node(tenant_groups=["g"], project_id="p"))
     assert cloud.claim("i")["groups"] == ["g"]
+
+
+def test_an_aggregate_of_hypervisors_can_leave_their_pools_out(cloud):
+    cloud.hypervisors(a={})
+    cloud.pool("a@x")
+    cloud.set_aggregate(name="disks", hosts=["a@x"], metadata={"availability_zone": "east"})
+    metadata = {"availability_zone": "west", "covers:pools": "false"}
+    cloud.set_aggregate(name="servers", hosts=["a"], metadata=metadata)
+    assert racks_of(cloud) == {"a": ["servers"], "a@x#p": ["disks"]}
