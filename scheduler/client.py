@@ -142,6 +142,7 @@ class SchedulerClient:
         force: bool = False,
         item: Document | None = None,
         ttl: float | None = None,
+        alternates: int = 0,
     ) -> results.Selection:
         """Claim another host. A lost answer is retried only with ``host`` or ``from_host``."""
         moved = self._call(
@@ -154,6 +155,7 @@ class SchedulerClient:
             force=force,
             item=item,
             ttl=ttl,
+            alternates=alternates or None,
         )
         return cast(results.Selection, moved)
 

@@ -4,6 +4,7 @@ import contextlib
 import io
 import shlex
 import shutil
+import signal
 import tempfile
 from collections.abc import Iterator
 from importlib import resources
@@ -121,6 +122,8 @@ class Demo(base.Command):
         app = main.BilletApp(out, out)
         app.conf = self._cloud.conf()
         status = app.run(shlex.split(command))
+        if status == 128 + signal.SIGINT:
+            raise KeyboardInterrupt
         out.seek(0)
         said = out.read()
         if status != expect:

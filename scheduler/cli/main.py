@@ -70,6 +70,7 @@ COMMANDS = {
     "topology apply": "topology:Apply",
     "topology export": "topology:Export",
     "topology show": "racks:Show",
+    "upgrade check": "upgrade:Check",
     "why": "placing:Why",
 }
 

@@ -48,9 +48,12 @@ class Explain(base.ClientCommand):
 
     def take_action(self, args: Args) -> results.Explanation | results.HostExplanation:
         wanted = request.build(args)
-        if args.host is None:
-            return self.client.explain(wanted)
-        return self.client.explain_host(wanted, args.host)
+        if args.host is not None:
+            return self.client.explain_host(wanted, args.host)
+        explanation = self.client.explain(wanted)
+        if not explanation["ready"]:
+            self.warn("warning: some reports are not in yet, so the answer may change")
+        return explanation
 
     def present(self, result: Any, args: Args) -> Iterator[Block]:
         if args.host is not None:

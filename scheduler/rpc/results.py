@@ -25,6 +25,7 @@ class ItemExplanation(TypedDict):
 
 class Explanation(TypedDict):
     feasible: bool
+    ready: bool
     code: str | None
     message: str
     items: list[ItemExplanation]
