@@ -8,6 +8,9 @@ import functools
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from datetime import timedelta
+
+from oslo_utils import timeutils
 
 from scheduler.cinder import items
 from scheduler.cinder.records import Records, Volume
@@ -34,11 +37,7 @@ class Step(enum.Enum):
 
 
 def next_step(claim: Claim | None, volume: Volume | None) -> Step | None:
-    """What a claim needs, if anything. The claim must have been read before the volume.
-
-    Cinder records an operation before it asks for the claim to change, so in that order the
-    volume is never older news than the claim.
-    """
+    """What a claim needs, if anything, to match its volume."""
     if claim is None:
         return Step.ADOPT if volume and volume.is_consumer else None
     if volume is None or volume.failed:
@@ -64,8 +63,11 @@ def _correction(claim: Claim, volume: Volume) -> Step | None:
 class ClaimKeeper:
     """Every step is safe to repeat, so each cinder-scheduler runs one and none leads."""
 
-    def __init__(self, client: SchedulerClient, records: Records, owner: str) -> None:
+    def __init__(
+        self, client: SchedulerClient, records: Records, owner: str, report_interval: int
+    ) -> None:
         self._client, self._records, self._owner = client, records, owner
+        self._time_to_report = timedelta(seconds=2 * report_interval)
 
     def review_all(self) -> None:
         """Compare every claim with every volume."""
@@ -90,26 +92,33 @@ class ClaimKeeper:
         Returns its pool.
         """
         self.follow([volume_id])
-        found = self._client.get_claims(consumers=[volume_id], owner=self._owner)
-        if not found:
+        claim = self._claims([volume_id]).get(volume_id)
+        if claim is None:
             raise errors.NotFound(f"volume {volume_id} has no claim, and could not be adopted")
-        if found[0]["moving_to"]:
+        if claim["moving_to"]:
             self._client.abort_move(volume_id)
-        elif found[0]["state"] == "held":
+        elif claim["state"] == "held":
             self._client.confirm_claims([volume_id])
-        return found[0]["host"]
+        return claim["host"]
 
     def _follow(self, ids: Sequence[str]) -> None:
-        found = self._client.get_claims(consumers=ids, owner=self._owner)
-        claims = {claim["consumer"]: claim for claim in found}
+        before = self._claims(ids)
         volumes = {volume.id: volume for volume in self._records.volumes(ids)}
+        steps = {n: step for n in ids if (step := next_step(before.get(n), volumes.get(n)))}
+        # The volumes may be newer than the claims: one claimed and made between those two reads
+        # would be adopted, and its room taken for granted. Act only where both readings agree.
+        after = self._claims(list(steps)) if steps else {}
         due = defaultdict(list)
-        for name in ids:
-            if step := next_step(claims.get(name), volumes.get(name)):
+        for name, step in steps.items():
+            if next_step(after.get(name), volumes.get(name)) == step:
                 due[step].append(name)
         for step, names in due.items():
             if done := _each_that_works(functools.partial(self._take, step, volumes), names):
                 LOG.info("Billet %s %s", step.value, counted(done, "volume claim"))
+
+    def _claims(self, ids: Sequence[str]) -> dict[str, Claim]:
+        found = self._client.get_claims(consumers=ids, owner=self._owner)
+        return {claim["consumer"]: claim for claim in found}
 
     def _take(self, step: Step, volumes: dict[str, Volume], names: Sequence[str]) -> None:
         match step:
@@ -130,11 +139,9 @@ class ClaimKeeper:
 
     def _adopt(self, volumes: Sequence[Volume]) -> None:
         specs = functools.cache(self._records.extra_specs)
+        reported = timeutils.utcnow() - self._time_to_report
         self._client.adopt_claims(
-            [
-                items.adoption(volume, specs(volume.volume_type_id), self._owner)
-                for volume in volumes
-            ]
+            [items.adoption(v, specs(v.volume_type_id), self._owner, reported) for v in volumes]
         )
 
     def _resize(self, volume: Volume) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 from cinder import context as cinder_context
 from cinder import exception, objects
 from cinder.scheduler import filter_scheduler, weights
+from cinder.volume import volume_types
 from oslo_config import cfg
 from oslo_serialization import jsonutils
 from oslo_utils import timeutils
@@ -69,7 +70,7 @@ class Destination:
 class BilletScheduler(filter_scheduler.FilterScheduler):  # type: ignore[misc]
     """Asks Billet wherever Cinder would filter and weigh.
 
-    Cinder's own cache of reports stays, and still serves ``get_pools`` and backups.
+    Cinder's own cache of reports stays, for the capabilities that it lists and for backups.
     """
 
     def __init__(self) -> None:
@@ -83,11 +84,12 @@ class BilletScheduler(filter_scheduler.FilterScheduler):  # type: ignore[misc]
             LOG.critical("Cannot use Billet: %s", error)
             raise SystemExit(2) from None
         self._records = CinderDatabase()
-        self._keeper = ClaimKeeper(self._client, self._records, self._owner)
+        interval = max(CONF.backend_stats_polling_interval, CONF.periodic_interval)
+        self._keeper = ClaimKeeper(self._client, self._records, self._owner, interval)
         self._forwarder = relay.Forwarder(
             self._client,
             self._records,
-            max(CONF.backend_stats_polling_interval, CONF.periodic_interval),
+            interval,
             {"max_over_subscription_ratio": CONF.max_over_subscription_ratio},
         )
         self._started = threading.Lock()
@@ -226,6 +228,22 @@ class BilletScheduler(filter_scheduler.FilterScheduler):  # type: ignore[misc]
             return Destination.of(pool, billet.backends)
 
         return weights.WeighedHost(self._ask(context, "create group", group_id, place), 1)
+
+    def get_pools(self, context: Any, filters: dict[str, Any] | None) -> Any:
+        """Cinder's own listing, but Billet says which of the pools suit a volume type."""
+        filters = dict(filters or {})
+        type_name = filters.pop("volume_type", None)
+        pools = super().get_pools(context, filters)
+        if not type_name:
+            return pools
+        spec = {
+            "volume_type": volume_types.get_by_name_or_id(context, type_name),
+            "volume_properties": {"project_id": context.project_id},
+        }
+        item, names = items.from_spec(spec, "any", 0), [pool["name"] for pool in pools]
+        type_id = spec["volume_type"]["id"]
+        suiting = self._ask(context, "list pools for", type_id, lambda b: b.suiting(item, names))
+        return [pool for pool in pools if pool["name"] in suiting]
 
     def _ask(
         self, context: Any, action: str, subject: str, work: Callable[[Operations], Any]

@@ -1,6 +1,7 @@
 """Cinder's request specs and scheduler hints, as items of a Billet request."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from datetime import datetime
 from typing import Any
 
 from scheduler.cinder.records import Backend, Volume, backend_of
@@ -42,8 +43,14 @@ def from_spec(spec: Document, consumer: str, size: int) -> Item:
     )
 
 
-def adoption(volume: Volume, extra_specs: Mapping[str, str], owner: str) -> Item:
-    """An entry of ``adopt_claims``. The specs say whether later growth is thin or thick."""
+def adoption(
+    volume: Volume, extra_specs: Mapping[str, str], owner: str, reported: datetime
+) -> Item:
+    """An entry of ``adopt_claims``. The specs say whether later growth is thin or thick.
+
+    A volume made after ``reported`` may not be in its pool's figures yet, and is subtracted.
+    """
+    made = volume.launched_at or volume.created_at
     return _without_blanks(
         consumer=volume.id,
         host=volume.pool,
@@ -52,6 +59,7 @@ def adoption(volume: Volume, extra_specs: Mapping[str, str], owner: str) -> Item
         extra_specs=dict(extra_specs),
         project_id=volume.project_id,
         owner=owner,
+        unreported=made is not None and made > reported,
     )
 
 

@@ -1,4 +1,4 @@
-"""Each of Cinder's scheduling operations, as calls to Billet. All of them return a pool's name."""
+"""Each of Cinder's scheduling operations, as calls to Billet. Each placement returns a pool's name."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -12,6 +12,7 @@ from scheduler.model.errors import NotReady, NoValidHost
 
 # A Billet that has just started explains from the reports it has so far. Its no is not yet final.
 _PATIENCE_SECONDS = 30
+_RANKED = 10  # pools that an explanation names
 
 
 class Operations:
@@ -83,6 +84,15 @@ class Operations:
                 passed_over.append(backend_of(pool))
             else:
                 return pool
+
+    def suiting(self, item: Item, pools: Sequence[str]) -> set[str]:
+        """Those of the pools that would take an item if they had room."""
+        found = set()
+        for start in range(0, len(pools), _RANKED):
+            some = {**item, "hints": {"force_hosts": pools[start : start + _RANKED]}}
+            answer = self._client.explain({"items": [some], "ignore_capacity": True})
+            found |= {ranked["host"] for ranked in answer["items"][0]["ranking"]}
+        return found
 
     def _best(self, item: Item, ignore_capacity: bool) -> str:
         # Under another name, so that the answer is not about the claim that the volume has.

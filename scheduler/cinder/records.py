@@ -22,6 +22,7 @@ class Volume(NamedTuple):
     size: int
     status: str
     migration_status: str | None = None
+    created_at: datetime | None = None
     scheduled_at: datetime | None = None
     launched_at: datetime | None = None
     project_id: str | None = None

@@ -114,12 +114,11 @@ def test_back_ends_that_share_capacity(cinder, billet, claim):
     assert cinder.create_volume(15, volume_type="ceph2")["status"] == "error"
 
     claim(first["id"], state="confirmed")
-    cinder.wait_until(
-        lambda: billet.get_hosts(name="store@ceph2#ceph2")[0]["free"] == {"DISK_GB": 5},
-        "the volume to count once on the other back end",
-    )
     assert cinder.create_volume(6, volume_type="ceph2")["status"] == "error"
-    assert cinder.create_volume(5, volume_type="ceph2")["status"] == "available"
+    cinder.wait_until(
+        lambda: cinder.create_volume(5, volume_type="ceph2")["status"] == "available",
+        "the first volume to count only once on the other back end",
+    )
     billet.delete_aggregate("ceph")
 
 

@@ -4,6 +4,7 @@ from datetime import datetime
 from unittest import mock
 
 import pytest
+from oslo_utils import timeutils
 
 from scheduler.cinder.claims import HOLD_SECONDS, REVIEW_SECONDS, ClaimKeeper, Step, next_step
 from scheduler.cinder.records import Backend, Records, Volume
@@ -85,7 +86,7 @@ def test_one_volume_that_cannot_be_adopted_does_not_hold_up_the_rest(client, rec
     client.adopt_claims.side_effect = adopt
     records.volumes.return_value = [VOLUME._replace(id=name) for name in "abcde"]
 
-    ClaimKeeper(client, records, "cinder").follow("abcde")
+    ClaimKeeper(client, records, "cinder", 60).follow("abcde")
 
     assert adopted == ["a", "b", "d", "e"]
     assert "volume c is left as it is: c is another owner's" in caplog.text
@@ -96,18 +97,38 @@ def test_a_volume_that_outgrew_its_pool_is_recorded_as_it_is(client, records):
     client.resize_claim.side_effect = NoValidHost("no_capacity", "full")
     records.volumes.return_value = [VOLUME._replace(size=9)]
 
-    ClaimKeeper(client, records, "cinder").follow(["v"])
+    ClaimKeeper(client, records, "cinder", 60).follow(["v"])
 
     ((entry,),) = client.adopt_claims.call_args.args
     assert entry["resources"] == {"DISK_GB": 9}
     assert entry["extra_specs"] == {"provisioning:type": "thick"}
 
 
+def test_a_volume_claimed_and_made_between_two_reads_is_not_adopted(client, records):
+    client.get_claims.side_effect = [[], [HELD]]
+    records.volumes.return_value = [VOLUME]
+
+    ClaimKeeper(client, records, "cinder", 60).follow(["v"])
+
+    client.adopt_claims.assert_not_called()
+
+
+def test_only_a_volume_too_new_for_the_reports_is_subtracted_when_adopted(client, records):
+    client.get_claims.return_value = []
+    old = VOLUME._replace(launched_at=datetime(2000, 1, 1))
+    records.volumes.return_value = [old, VOLUME._replace(id="w", launched_at=timeutils.utcnow())]
+
+    ClaimKeeper(client, records, "cinder", 3600).follow(["v", "w"])
+
+    (entries,) = client.adopt_claims.call_args.args
+    assert [entry.get("unreported", False) for entry in entries] == [False, True]
+
+
 def test_a_review_releases_nothing_on_its_first_reading_alone(client, records):
     client.iter_claims.return_value = client.get_claims.return_value = [CLAIM]
     records.volumes.side_effect = [[], [VOLUME]]
 
-    ClaimKeeper(client, records, "cinder").review_all()
+    ClaimKeeper(client, records, "cinder", 60).review_all()
 
     assert records.volumes.call_count == 2
     client.release_claims.assert_not_called()
