@@ -76,9 +76,11 @@ def parse_request(value: object, *, question: bool = False) -> Request:
         for index, entry in enumerate(entries)
     )
     _check_as_a_whole(items)
+    share = limits.ALTERNATES_PER_REQUEST // sum(len(item.consumers) for item in items)
+    most_alternates = min(limits.ALTERNATES, share)
     return Request(
         items,
-        fields.whole(given.get("alternates", 0), "request.alternates", 0, limits.ALTERNATES),
+        fields.whole(given.get("alternates", 0), "request.alternates", 0, most_alternates),
         fields.optional(fields.seconds, given.get("ttl"), "request.ttl"),
         fields.optional(fields.name, given.get("owner"), "request.owner"),
         fields.flag(given.get("ignore_capacity", False), "request.ignore_capacity"),
