@@ -62,7 +62,9 @@ class SchedulerEndpoint:
 
     def _wait_to_serve(self) -> None:
         if self._waiting_room.acquire(blocking=False):
-            self._pulse.serving.wait(_START_SECONDS)
+            for _ in range(_START_SECONDS * 10):
+                if self._pulse.serving.wait(0.1) or self._stopping():
+                    break
             self._waiting_room.release()
         if not self._pulse.serving.is_set():
             raise NotReady("the scheduler is starting")
