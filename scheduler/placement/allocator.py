@@ -1,5 +1,7 @@
 """Writing Billet's allocations, and never anyone else's."""
 
+import contextlib
+import copy
 from collections.abc import Mapping, Sequence
 
 from scheduler.model.claim import CONFIRMED, Claim
@@ -122,15 +124,20 @@ class Allocator:
         """Allocate for a consumer that is already on its host, which is reserved for that reason.
 
         A reshape turns the reservation into the allocation in one step, so that no one else gets
-        in between. The host's tracker then reserves what it should again.
+        in between. The reservation is then put back, by the host's tracker if this fails to.
         """
-        inventories, generation = self._placement.read(home, "inventories")
+        original, generation = self._placement.read(home, "inventories")
+        inventories = copy.deepcopy(original)
         for name, amount in holding.allocations[home].items():
             if name in inventories:
                 inventories[name]["reserved"] = max(0, inventories[name]["reserved"] - amount)
         shape = {"inventories": inventories, "resource_provider_generation": generation}
         body = {"inventories": {home: shape}, "allocations": {uuid: allocation_body(holding)}}
         self._placement.request("POST", "/reshaper", body)
+        with contextlib.suppress(Refused):
+            found, generation = self._placement.read(home, "inventories")
+            if found == inventories:
+                self._placement.write(home, "inventories", original, generation)
 
     def _write(self, uuid: str, claim: Claim | None, want: Allocations, held: Holding) -> bool:
         """False if someone else wrote first."""

@@ -37,9 +37,12 @@ def move(parts: Parts, call: Call, before: Claim) -> dict[str, Any]:
             with _allocated(parts, before, after, lenders):
                 selection = _move_to(parts, call, before, host, narrowing)
         except Refused as refusal:
-            _refuse_if_shared(refusal, kept)
+            needed = holdings.wanted([(host, item)], lenders, parts.offers.sharing)
+            _raise_unless_host_is_to_blame(refusal, needed, kept)
             narrowing.taken([host])
         except PlacementDown as outage:
+            if narrowing.outage:
+                raise
             narrowing.without_placement(outage)
         except NoValidHost:
             continue  # Another call claimed the host meanwhile.
@@ -66,7 +69,7 @@ def _move_to(parts: Parts, call: Call, before: Claim, host: str, narrowing: Narr
     if host != before.host:
         return call._replace(arguments={**call.arguments, "host": host}).make(narrowing)
     # To name the claim's own host would be to say that it has already arrived.
-    others = Exclusion(parts.books.hosts(before.item.kind) - {host}, "it was not allocated")
+    others = Exclusion(parts.books.hosts(before.item.kind) - {host}, "was not allocated")
     return call.make(lambda item: [others])
 
 
@@ -78,15 +81,17 @@ def _narrowing(parts: Parts, before: Claim, after: Claim, kept: Lenders) -> Narr
     for name in shared.keys() & kept.keys():
         parts.placement.fail_if_down()
         beyond = parts.books.hosts(item.kind) - parts.offers.reach(kept[name])
-        narrowing.ban(beyond, f"it is in no aggregate with the provider of the claim's {name}")
+        narrowing.ban(beyond, f"is out of reach of the provider of the claim's {name}")
     return narrowing
 
 
-def _refuse_if_shared(refusal: Refused, kept: Lenders) -> None:
-    """No other host can help if it is the claim's own lender that lacks the room."""
+def _raise_unless_host_is_to_blame(refusal: Refused, needed: Allocations, kept: Lenders) -> None:
+    """No other host can help if, say, it is the claim's own lender that lacks the room."""
     for name, lender in kept.items():
         if refusal.names_any([lender]):
             raise NoValidHost("no_capacity", f"sharing provider {lender} has no more {name}")
+    if not refusal.names_any(needed):
+        raise refusal
 
 
 @contextlib.contextmanager

@@ -54,7 +54,7 @@ class Narrowing:
         own = queries(item)
         found = [self._answers[query] for query in own if query in self._answers]
         found += [ban for query, ban in self._bans if query is None or query in own]
-        found.append(Exclusion(self._taken, "Placement refused an allocation on it"))
+        found.append(Exclusion(self._taken, "was refused by Placement"))
         return [exclusion for exclusion in found if exclusion.hosts]
 
     @property
@@ -69,7 +69,7 @@ class Narrowing:
         """Rule out the hosts whose lenders ran dry. False if none did."""
         dead_ends = lending.dead_ends()
         for query, hosts in dead_ends.items():
-            reason = f"the sharing providers in its aggregates run out of {query.amounts}"
+            reason = f"has sharing providers that run out of {query.amounts}"
             self.ban(hosts, reason, query)
         return bool(dead_ends)
 
@@ -90,18 +90,23 @@ class Narrowing:
         return True
 
     def decide(self, attempt: Callable[[Exclude], T], rehearse: Callable[[Exclude], object]) -> T:
-        """Run ``attempt``, refusing only on fresh answers. ``rehearse`` must change nothing."""
-        while True:
-            try:
-                return attempt(self)
-            except (NoValidHost, NotReady):
-                if not self.excludes_any:
-                    raise
-                rehearse(nothing)  # If this is refused too, Placement is not the reason.
-                if self.outage:
-                    raise self.outage from None
-                if not self.ask_again():
-                    raise
+        """Run ``attempt``, refusing only on fresh answers.
+
+        It is rehearsed first, so that the history shows no refusal that was not the last word.
+        """
+        if self.excludes_any and _refuses(rehearse, self):
+            if _refuses(rehearse, nothing):  # Placement is not the reason, so do not wait for it.
+                return attempt(nothing if self.outage else self)
+            self.ask_again()
+            if self.outage and _refuses(rehearse, self):
+                raise self.outage
+        try:
+            return attempt(self)
+        except NoValidHost:
+            # Another call took the last host that the remembered answers allow.
+            if not (self.ask_again() or (self.outage and self.excludes_any)):
+                raise
+        return self.decide(attempt, rehearse)
 
     def _ask(self, since: float | None, after: Callable[[], None] | None = None) -> None:
         if not self._queries:
@@ -120,15 +125,24 @@ class Narrowing:
         self.outage = outage
         subjects = {query.subject for query in self._queries}
         needy = {subject: self._offers.needing_placement(subject) for subject in subjects}
-        self._answers = {q: self._exclusion(needy[q.subject], str(outage)) for q in self._queries}
+        reason = "needs Placement, which is unavailable"
+        self._answers = {q: self._exclusion(needy[q.subject], reason) for q in self._queries}
 
     def _answer(self, query: Query, since: float | None) -> Exclusion:
         if query.subject == LENDERS:
-            reason = f"no sharing provider in its aggregates has room for {query.amounts}"
+            reason = f"has no sharing provider with room for {query.amounts}"
             return Exclusion(self._offers.get(query, since).without, reason)
         traits = f" with {','.join(query.traits)}" if query.traits else ""
-        reason = f"Placement does not offer it for {query.amounts}{traits}"
+        reason = f"is not offered by Placement for {query.amounts}{traits}"
         return self._exclusion(self._offers.get(query, since).without, reason)
 
     def _exclusion(self, hosts: frozenset[str], reason: str) -> Exclusion:
         return Exclusion(hosts - {self._spare} if self._spare in hosts else hosts, reason)
+
+
+def _refuses(rehearse: Callable[[Exclude], object], exclude: Exclude) -> bool:
+    try:
+        rehearse(exclude)
+    except (NoValidHost, NotReady):
+        return True
+    return False

@@ -70,6 +70,9 @@ class ProviderEditor:
         stale = self._marks(names.TRAIT_MARK) if self.is_novas else set()
         self._set_aggregates(self._aggregates - stale - {self._mark})
 
+    def stop_sharing(self) -> None:
+        self._set_traits(self._traits - {names.SHARING_TRAIT})
+
     def reserve(self) -> None:
         self._set_inventories(_reserved(self._inventories))
 

@@ -65,8 +65,9 @@ def pool_observers(conf: cfg.ConfigOpts, backend: str) -> list[Observer]:
         return pool_provider(pool, usage.included(pool, allocated))
 
     def publish_pools(reading: Reading) -> None:
-        pools = (pool for pool in _hosts(reading, volume) if shared & {*covering_names(pool.name)})
-        tracker.sync({names.pool(pool.name): provider(pool) for pool in pools})
+        pools = {names.pool(pool.name): pool for pool in _hosts(reading, volume)}
+        wanted = {u: provider(p) for u, p in pools.items() if shared & {*covering_names(p.name)}}
+        tracker.sync(wanted, withdrawn=pools.keys() - wanted.keys())
 
     return [publish_pools]
 

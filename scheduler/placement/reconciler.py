@@ -84,8 +84,9 @@ class Reconciler:
             self._stuck.add(uuid)
 
     def _compare(self, generations: Mapping[str, int], rereads: int) -> list[Difference]:
-        ours = self._offers.tracked("baremetal").union(
-            self._offers.sharing, self._books.claimed_hosts()
+        pools = map(names.pool, self._books.hosts("volume"))  # perhaps published no longer
+        ours = self._books.hosts("baremetal").union(
+            pools, self._offers.sharing, self._books.claimed_hosts()
         )
         self._survey.update({u: g for u, g in generations.items() if u in ours}, rereads, SECONDS)
         surveyed = self._survey.by_consumer()

@@ -1,10 +1,11 @@
 """``select_destinations``: claim, then allocate. If Placement refuses, take back and pick again."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
 from scheduler.model.claim import HELD, Claim
-from scheduler.model.errors import BilletError, Unavailable
+from scheduler.model.errors import BilletError, NoValidHost, Unavailable
 from scheduler.model.request import Request
 from scheduler.placement import holdings
 from scheduler.placement.calls import GAVE_UP, Call, attempts
@@ -43,6 +44,29 @@ def select(parts: Parts, call: Call, request: Request) -> list[dict[str, Any]]:
             lenders = {name: noted(claim) or {} for name, claim in claims.items()} | lenders
             return [with_lenders(s, lenders[s["consumer"]]) for s in selections]
     raise Unavailable(GAVE_UP)
+
+
+def explain(parts: Parts, call: Call, request: Request) -> dict[str, Any]:
+    narrowing = parts.narrowing(query for item in request.items for query in queries(item))
+    shares = any(item.shared_resources for item in request.items)
+    for _ in attempts():
+        explanation: dict[str, Any] = call.make(narrowing)
+        if not explanation["feasible"]:
+            if not narrowing.ask_again():
+                return explanation
+        elif not (shares and _lenders_run_out(parts, call, narrowing)):
+            return explanation
+    raise Unavailable(GAVE_UP)
+
+
+def _lenders_run_out(parts: Parts, call: Call, narrowing: Narrowing) -> bool:
+    """Whether the whole request needs more of some sharing provider than it has."""
+    lending = parts.allocator.lending()
+    with contextlib.suppress(NoValidHost):
+        for claim in call._replace(method="select_destinations").rehearse(narrowing).values():
+            if claim:
+                lending.choose(claim.host, claim.item, {})
+    return narrowing.ban_dead_ends(lending)
 
 
 def with_lenders(selection: dict[str, Any], lenders: Lenders) -> dict[str, Any]:

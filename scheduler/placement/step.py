@@ -87,15 +87,15 @@ class PlacementStep:
         request = self._request(call, question=True)
         if request is None or request.ignore_capacity:
             return call.make(nothing)
-        narrowing = self._parts.narrowing(q for item in request.items for q in queries(item))
         if call.method == "explain":
-            answer = call.make(narrowing)
-            if answer["feasible"] or not narrowing.ask_again():
-                return answer
-        else:
-            narrowing.ask_again()
-            if call.method == "get_capacity" and narrowing.outage and narrowing.excludes_any:
-                raise narrowing.outage
+            return selecting.explain(self._parts, call, request)
+        counts = call.method == "get_capacity"
+        if counts and any(item.shared_resources for item in request.items):
+            raise NoValidHost("unsupported", "get_capacity cannot count shared_resources")
+        narrowing = self._parts.narrowing(q for item in request.items for q in queries(item))
+        narrowing.ask_again()
+        if counts and narrowing.outage and narrowing.excludes_any:
+            raise narrowing.outage
         return call.make(narrowing)
 
     def _request(self, call: Call, *, question: bool) -> Request | None:

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 
 from scheduler.model.text import printable
@@ -28,8 +28,11 @@ class Tracker:
         self._gone_since: dict[str, float] = {}
         self._complaints: dict[str, str] = {}
 
-    def sync(self, wanted: Mapping[str, Wanted]) -> None:
-        """Make Placement agree with a complete listing, given by provider UUID."""
+    def sync(self, wanted: Mapping[str, Wanted], withdrawn: Collection[str] = ()) -> None:
+        """Make Placement agree with a complete listing, given by provider UUID.
+
+        ``withdrawn`` are pools that are still there, but are no longer to be published.
+        """
         now = time.monotonic()
         own = {p.uuid: p.generation for p in self._placement.providers(member_of=self._mark)}
         generations = own
@@ -45,7 +48,7 @@ class Tracker:
         ]
         stale.sort(key=lambda uuid: uuid not in self._settled)  # changes before first looks
         work = {u: partial(self._keep, u, wanted[u], u in generations) for u in stale}
-        work |= {uuid: partial(self._retire, uuid) for uuid in self._gone_since}
+        work |= {u: partial(self._retire, u, u in withdrawn) for u in self._gone_since}
         self._complaints = {u: text for u, text in self._complaints.items() if u in work}
         # Those that failed before go last, where they cannot use up the pass.
         for uuid in sorted(work, key=self._complaints.__contains__):
@@ -89,7 +92,7 @@ class Tracker:
             if not self._placement.providers(uuid=uuid):
                 raise
 
-    def _retire(self, uuid: str) -> None:
+    def _retire(self, uuid: str, withdrawn: bool) -> None:
         provider = ProviderEditor(self._placement, uuid, self._mark)
         if not provider.is_marked:
             return
@@ -97,6 +100,9 @@ class Tracker:
             provider.leave()
             return
         provider.reserve()
+        if withdrawn:
+            # Schedulers then place volumes there by the ledger alone, and drop their allocations.
+            provider.stop_sharing()
         due = time.monotonic() >= self._gone_since[uuid] + self._removal_delay
         if due and provider.delete_if_unused():
             LOG.info("Removed provider %s, whose host is gone", uuid)

@@ -70,6 +70,10 @@ class Lab(contextlib.ExitStack):
         self._track_pools(*pools)
         self._report()
 
+    def withdraw_pools(self):
+        self._track_pools = pool_tracker(self._directory, self.placement.auth, shared="")
+        self._track_pools(*self._pools)
+
     def wait(self, seconds):
         for scheduler in self._schedulers:
             scheduler.simulation.wait(seconds)

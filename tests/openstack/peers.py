@@ -131,9 +131,7 @@ class Placement(Api):
             {"api": {"auth_strategy": "noauth2"}, "placement_database": database},
         )
         env = {"OS_PLACEMENT_CONFIG_DIR": self.directory}
-        self.process = wsgi_process(
-            "placement", "placement.wsgi.api", self.port, self.directory, env
-        )
+        self.process = wsgi_process("placement", "serial_placement", self.port, self.directory, env)
 
     def providers(self, query=""):
         """Provider UUIDs by name."""

@@ -92,6 +92,7 @@ def test_from_enrolment_to_allocation_and_back(cloud, ironic, placement):
     assert list(placement.providers("resources=CUSTOM_GOLD:1").values()) == [other]
 
     # The racks came from Ironic, and are mirrored.
+    cloud.wait_for_host(silver)
     racks = cloud.client.get_aggregates()
     assert [(rack["name"], rack["level"]) for rack in racks] == [("r1", "rack"), ("r2", "rack")]
     members = f"member_of={racks[0]['placement_uuid']}"

@@ -54,12 +54,17 @@ def test_an_allocation_says_whose_it_is_and_a_repeat_writes_nothing(lab, gate):
 def test_it_asks_again_before_refusing(lab):
     (host,) = lab.add_nodes(1)
     theirs, scheduler = lab.placement.take(host, GOLD), lab.scheduler()
-    with pytest.raises(NoValidHost, match="no_capacity"):
+    with pytest.raises(NoValidHost, match=r"^no_capacity: .* is not offered by Placement"):
         scheduler.place(servers(["a"]))
     assert not scheduler.explain(request={"items": [servers(["a"])]})["feasible"]
 
     lab.placement.call("DELETE", f"/allocations/{theirs}")
     assert scheduler.place(servers(["a"])) == [host]
+    scheduler.manager.keep_records()
+    assert [decision["placed"] for decision in scheduler.get_decisions(consumer="a")] == [
+        True,
+        False,
+    ]
 
 
 def test_answers_are_kept_fresh_in_the_background(lab):

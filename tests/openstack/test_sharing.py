@@ -6,6 +6,7 @@ from scheduler.model.errors import NoValidHost
 from scheduler.placement import names
 from tests.openstack.agents import pool
 from tests.support.fleet import servers, volumes
+from tests.support.processes import wait_until
 
 GOLD = {"CUSTOM_GOLD": 1}
 ONE, TWO = "san@a#one", "san@a#two"
@@ -45,6 +46,9 @@ def test_a_node_comes_with_disk_from_its_own_rack(lab, racks):
 
 def test_a_batch_is_split_among_the_providers_that_have_room_or_refused_whole(lab, racks):
     scheduler, nodes = racks
+    for consumers, feasible in (("abc", True), ("abcd", False)):
+        request = {"items": [with_disk(list(consumers), 500)]}
+        assert scheduler.explain(request=request)["feasible"] is feasible
     with pytest.raises(NoValidHost):
         scheduler.place(with_disk(list("abcd"), 500))
     assert scheduler.get_claims() == []
@@ -90,6 +94,31 @@ def test_a_resize_is_an_allocation_too(lab, racks):
         scheduler.resize_claim(consumer="v", resources={"DISK_GB": 301})
     assert scheduler.get_claims(consumers=["v"])[0]["resources"] == {"DISK_GB": 200}
     assert lab.held("v") == {names.pool(TWO): {"DISK_GB": 200}}
+
+
+def test_a_move_that_stays_on_its_pool_allocates_only_the_growth(lab):
+    lab.set_pools(pool("one", 100))
+    scheduler = lab.scheduler()
+    scheduler.place(volumes(["v"], 60))
+    scheduler.confirm_claims(consumers=["v"])
+
+    assert scheduler.move_claim(consumer="v", item={"resources": {"DISK_GB": 90}})["host"] == ONE
+    assert lab.held("v") == {names.pool(ONE): {"DISK_GB": 90}}
+    scheduler.abort_move(consumer="v")
+    assert lab.held("v") == {names.pool(ONE): {"DISK_GB": 60}}
+
+
+def test_a_pool_that_is_published_no_longer_goes_back_to_the_ledger_alone(lab):
+    lab.set_pools(pool("one"))
+    scheduler = lab.scheduler(sync_interval=0.2)
+    scheduler.place(volumes(["v"], 100))
+
+    lab.withdraw_pools()
+    wait_until(lambda: not lab.held("v"), "the allocation to be dropped")
+    lab.withdraw_pools()
+
+    assert lab.placement.providers() == {}
+    assert scheduler.place(volumes(["w"], 900)) == [ONE]
 
 
 def test_any_class_can_come_from_another_services_provider(lab):

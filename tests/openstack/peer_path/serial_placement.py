@@ -1,0 +1,16 @@
+"""Placement's WSGI application, serving one request at a time.
+
+When two writes meet, Placement retries one on a second connection while the first still has
+SQLite's only lock, and so waits for itself. Clients still race, between their requests.
+"""
+
+import threading
+
+from placement.wsgi import api
+
+_turn = threading.Lock()
+
+
+def application(environ, start_response):
+    with _turn:
+        return api.application(environ, start_response)
