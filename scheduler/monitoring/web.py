@@ -3,7 +3,6 @@
 import http.server
 import json
 import logging
-import os
 import socket
 import socketserver
 import threading
@@ -33,7 +32,7 @@ class WebServer(socketserver.ThreadingTCPServer):
         try:
             super().__init__((host, port), _Handler)
         except OSError as error:
-            reason = os.strerror(error.errno) if (error.errno or 0) > 0 else error
+            reason = error.strerror
             raise BadInput(
                 f"[monitoring] bind_host, bind_port: cannot listen on {host} port {port}: {reason}"
             ) from None
