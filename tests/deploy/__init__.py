@@ -1,0 +1,1 @@
+"""Billet as an operator meets it: packages, units, DevStack, monitoring and the manual."""

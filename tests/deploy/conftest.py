@@ -1,0 +1,19 @@
+import pytest
+
+from tests.deploy.machine import Machine
+from tests.deploy.tools import blocks
+from tests.support.rabbitmq import RabbitMQ
+
+
+@pytest.fixture(scope="session")
+def broker(tmp_path_factory):
+    with RabbitMQ(tmp_path_factory.mktemp("rabbitmq"), vhosts=8) as broker:
+        yield broker
+
+
+@pytest.fixture(scope="session")
+def machine(tmp_path_factory):
+    """Billet installed as the manual says, with no extras. It is shared since that is slow."""
+    machine = Machine(tmp_path_factory.mktemp("machine"))
+    machine.shell(blocks("install", "sh")[0])
+    return machine

@@ -1,0 +1,195 @@
+"""The DevStack plugin, with devstack.sh standing in for DevStack, and the real daemons."""
+
+import contextlib
+import json
+import os
+import re
+from pathlib import Path
+
+import pytest
+from oslo_config import cfg
+
+import baremetal_agent.options
+import scheduler.options
+from scheduler import conf_check
+from scheduler.cinder import options as cinder_options
+from scheduler.placement import auth
+from scheduler.placement import options as placement_options
+from tests.deploy.tools import BIN, ROOT, blocks, page, program, run
+from tests.support.commands import Billet
+from tests.support.databases import MariaDB
+from tests.support.fleet import servers, volumes
+from tests.support.processes import Process, wait_until
+
+STAND_IN = Path(__file__).with_name("devstack.sh")
+CLOUD = "key,n-api,n-cond,n-sch,placement-api,c-sch,c-vol,rabbit,mysql"
+GROUP = {"vg_attr": "wz--n-", "vg_size": str(30 * 2**30), "vg_free": str(30 * 2**30)}
+PROGRAMS = {
+    "sudo": '[ "$1" = -n ] && shift; exec "$@"',
+    "lvm": f"echo '{json.dumps({'report': [{'lv': [], 'vg': [GROUP]}]})}'",
+}
+
+
+class Node:
+    """One machine of a DevStack cloud."""
+
+    def __init__(self, directory, localrc, env, cleanup):
+        self.directory = directory
+        self.billet = Billet(f"--config-file={directory}/etc/billet.conf")
+        self._env = {**env, "PATH": f"{directory}/bin:{os.environ['PATH']}", "TEST_BIN": BIN}
+        self._cleanup = cleanup
+        (directory / "bin").mkdir(parents=True)
+        (directory / "localrc").write_text(localrc.replace("/path/to/billet", str(ROOT)))
+        for name, script in PROGRAMS.items():
+            (directory / "bin" / name).write_text(f"#!/bin/sh\n{script}\n")
+            (directory / "bin" / name).chmod(0o755)
+
+    def run(self, action, status=0):
+        command = ["bash", STAND_IN, self.directory, action]
+        # The daemons stay in its process group, which is ended with the test.
+        script = self._cleanup.enter_context(
+            Process(action, command, self.directory, env=self._env)
+        )
+        logs = (path.read_text() for path in self.directory.glob("*.log"))
+        assert script.wait() == status, "\n".join(logs)
+        return self
+
+    def lines(self, name):
+        return (self.directory / name).read_text().splitlines()
+
+    def running(self):
+        return {path.stem: path.read_text() for path in self.directory.glob("*.pid")}
+
+    def conf(self, register, *names):
+        conf = cfg.ConfigOpts()
+        register(conf)
+        conf([f"--config-file={self.directory}/{name}" for name in names], default_config_dirs=[])
+        conf_check.check(conf)
+        return conf
+
+    def wait_for_hosts(self, count):
+        def up():
+            names = [host["name"] for host in self.billet.json("host list") if host["up"]]
+            return len(names) == count and names
+
+        return wait_until(up, f"{count} hosts", interval=0.5)
+
+    def select(self, *items):
+        request = self.directory / "request.json"
+        request.write_text(json.dumps({"items": items}))
+        return [selection["host"] for selection in self.billet.json("select", request)]
+
+
+@pytest.fixture
+def node(tmp_path):
+    def node(name, services, *settings, broker="fake:/", database="mysql+pymysql:///billet"):
+        enabling, subnode = blocks("devstack", "sh")
+        lines = [subnode if name == "storage" else f"ENABLED_SERVICES={services}\n{enabling}"]
+        env = {"TEST_TRANSPORT_URL": broker, "TEST_DATABASE_URL": database}
+        return Node(tmp_path / name, "\n".join([*lines, *settings]), env, cleanup)
+
+    with contextlib.ExitStack() as cleanup:
+        yield node
+
+
+def test_shellcheck():
+    scripts = ["devstack/plugin.sh", "devstack/settings", "devstack/lib/billet", STAND_IN]
+    run(program("shellcheck", "shellcheck"), "--external-sources", *scripts)
+
+
+def test_one_line_gives_a_scheduler_that_can_be_stacked_twice_and_cleaned_away(node, broker):
+    alone = node("alone", "rabbit,c-vol", broker=broker.fresh_url()).run("stack")
+    alone.wait_for_hosts(6)
+    placed = alone.select(volumes(["v"], 30), servers(["s"], traits=["!CUSTOM_RAID"]))
+    assert placed == ["alone@lvmdriver-1#lvmdriver-1", "node-3"]
+    assert (alone.directory / "bin/billet").resolve() == (BIN / "billet").resolve()
+    processes, written = alone.running(), alone.lines("etc/billet.conf")
+
+    alone.run("stack").wait_for_hosts(6)
+    assert not set(alone.running().values()) & set(processes.values())
+    assert alone.lines("etc/billet.conf") == written
+    assert alone.billet.json("claim list") == []
+
+    assert alone.run("unstack").running() == {}
+    alone.run("clean").run("clean")
+    left = [*alone.directory.glob("etc"), *alone.directory.glob("*/billet")]
+    assert left == []
+    assert not [call for call in alone.lines("calls") if "volume_group" in call]  # It is Cinder's.
+
+
+def test_each_service_runs_alone_on_a_subnode(node, broker):
+    with MariaDB() as database:
+        shared = {"broker": broker.fresh_url(), "database": database.url}
+        nothing = "disable_service billet-sch billet-vol billet-bm"
+        controller = node("controller", "rabbit,mysql,key", nothing, **shared).run("stack")
+        storage = node("storage", None, **shared).run("stack")
+        metal = node("metal", "billet-bm", **shared).run("stack")
+        brain = node("brain", "billet-sch", "DATABASE_TYPE=mysql", **shared).run("stack")
+
+        running = [list(each.running()) for each in (controller, storage, metal, brain)]
+        assert running == [[], ["billet-vol"], ["billet-bm"], ["billet-sch"]]
+        assert {"recreate_database billet", "create_service_user billet"} <= {
+            *controller.lines("calls")
+        }
+        assert not [call for call in brain.lines("calls") if "create" in call]
+        controller.wait_for_hosts(6)
+        assert controller.select(volumes(["v"], 5), servers(["s"]))[0] == "storage@lvm#lvm"
+        assert brain.billet.json("db version")["database"].startswith("mysql")
+        assert "init_default_lvm_volume_group" in storage.lines("calls")
+        assert "clean_lvm_volume_group stack-volumes-default" in storage.run("clean").lines("calls")
+
+
+def test_by_default_it_joins_placement_and_leaves_nova_and_cinder_alone(node):
+    backends = "CINDER_ENABLED_BACKENDS=lvm:a,ceph:b,lvm:c"
+    cloud = node("cloud", CLOUD, backends).run("configure")
+    conf = cloud.conf(scheduler.options.register_opts, "etc/billet.conf")
+    assert auth.adapter(conf, "placement", "placement").session.auth.auth_url.endswith("/identity")
+    assert not conf.nova.enabled
+    assert cloud.lines("enabled") == ["billet-sch", "billet-vol", "billet-bm", "n-sch"]
+    assert not (cloud.directory / "cinder.conf").exists()
+    assert {"enabled_backends = a,c", "volume_group = stack-volumes-c"} <= {
+        *cloud.lines("etc/volume-agent.conf")
+    }
+
+
+def test_the_switches_put_nova_and_cinder_behind_billet(node):
+    switches = ["BILLET_NOVA=True", "BILLET_CINDER=yes", "BILLET_USE_PLACEMENT=False"]
+    cloud = node("cloud", CLOUD, *switches).run("configure")
+    assert cloud.lines("enabled") == ["billet-sch", "billet-bm"]
+
+    conf = cloud.conf(scheduler.options.register_opts, "etc/billet.conf")
+    assert conf.nova.enabled
+    assert auth.adapter(conf, "nova", "compute").region_name == "RegionOne"
+    assert not placement_options.is_configured(conf)
+    assert "create_service_user billet admin" in cloud.lines("calls")
+    assert f"configure_placement_nova_compute {cloud.directory}/nova.conf" in cloud.lines("calls")
+
+    cinder = cloud.conf(lambda c: c.register_opts(cinder_options.OPTS, "billet"), "cinder.conf")
+    cinder_options.broker_conf(cinder.billet.config_files)
+    [driver] = re.findall("scheduler_driver = .*", page("cinder"))
+    assert driver in cloud.lines("cinder.conf")
+
+
+@pytest.mark.parametrize(("driver", "publishes"), [("libvirt", True), ("ironic", False)])
+def test_ironic_is_read_when_it_is_enabled(node, driver, publishes):
+    cloud = node("cloud", f"{CLOUD},ir-api", f"VIRT_DRIVER={driver}").run("configure")
+    files = ["etc/billet.conf", "etc/baremetal-agent.conf"]
+    conf = cloud.conf(baremetal_agent.options.register_opts, *files)
+    auth.register(conf, "ironic")
+    assert conf.baremetal.source == "ironic"
+    assert auth.adapter(conf, "ironic", "baremetal").session.auth.auth_url.endswith("/identity")
+    assert conf.placement.publish_nodes is publishes
+
+
+def test_a_subnode_with_no_broker_is_told_so(node):
+    lost = node("lost", "billet-bm", broker="").run("stack", status=1)
+    assert "RABBIT_HOST" in lost.lines("stack.log")[-1]
+
+
+def test_the_sample_local_conf_runs_and_the_manual_has_every_setting(node):
+    localrc = (ROOT / "devstack/local.conf").read_text().split("]]\n")[1].partition("[[")[0]
+    assert "billet-sch" in node("sample", CLOUD, localrc).run("configure").lines("enabled")
+    plugin = "".join((ROOT / "devstack" / name).read_text() for name in ("settings", "lib/billet"))
+    assert set(re.findall(r"BILLET_\w+", plugin)) == set(
+        re.findall(r"BILLET_\w+", page("devstack"))
+    )

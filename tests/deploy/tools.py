@@ -1,0 +1,41 @@
+"""Running other people's programs, and reading the manual."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+BIN = Path(sys.executable).parent
+
+
+def program(name, package):
+    found = shutil.which(name)
+    assert found, f"These tests need {name}: apt-get install --no-install-recommends {package}"
+    return found
+
+
+def run(*command, cwd=ROOT, env=None, status=0):
+    """Run a command to its end, and return all that it printed."""
+    done = subprocess.run(
+        [str(word) for word in command],
+        cwd=cwd,
+        env={**os.environ, **(env or {})},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    assert done.returncode == status, done.stdout
+    return done.stdout
+
+
+def page(name):
+    return (ROOT / "docs" / f"{name}.md").read_text()
+
+
+def blocks(name, language):
+    """A page's code blocks in one language."""
+    return re.findall(rf"^```{language}\n(.*?)^```$", page(name), re.MULTILINE | re.DOTALL)
