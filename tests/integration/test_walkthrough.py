@@ -7,6 +7,8 @@ import shlex
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from tests.support.daemons import BIN
 from tests.support.processes import PATIENCE, Process, wait_until
 
@@ -47,6 +49,7 @@ class Shell:
         return done.stdout
 
 
+@pytest.mark.timeout(1200)  # Some twenty processes, one after another.
 def test_the_page_does_what_it_shows(broker, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{BIN}{os.pathsep}{os.environ['PATH']}")
