@@ -13,6 +13,7 @@ from scheduler.cli.output import Block, Table
 from scheduler.files import source
 from scheduler.nova import apis, check, fleet, options
 from scheduler.nova.providers import Providers
+from scheduler.options import FILTER_SCHEDULER_OPTS
 
 
 class Check(Command):
@@ -39,6 +40,7 @@ class Check(Command):
     def take_action(self, args: Args) -> list[dict[str, str]]:
         conf = self.app.conf
         options.register_opts(conf)
+        conf.register_opts(FILTER_SCHEDULER_OPTS, "filter_scheduler")
         conf_check.check(conf)
         settings = conf[options.GROUP]
         nova_conf = read_nova_conf(args.nova_conf)
@@ -54,7 +56,8 @@ class Check(Command):
             *check.hosts(hypervisors, settings.cells),
         ]
         if args.nova_conf:
-            findings += check.configuration(nova_conf, settings)
+            cap = conf.filter_scheduler.max_instances_per_host
+            findings += check.configuration(nova_conf, settings, cap)
         else:
             self.warn("Nova's filters were not checked: its API omits them. Pass --nova-conf.")
         self.status = main.REFUSED if findings else 0

@@ -33,7 +33,9 @@ def adopt(core: Core, apis: Apis, fleet: Fleet, consumers: Iterable[str]) -> lis
         if server and server.uuid in unclaimed and server.node in fleet.homes[server.uuid]
     ]
     for page in pages(entries):
-        _record(core, page)
+        # The listing may have taken minutes, and a server that moved meanwhile has a truer claim.
+        claimed = core.claims(entry["consumer"] for entry in page)
+        _record(core, [entry for entry in page if entry["consumer"] not in claimed])
     return [entry["host"] for entry in entries]
 
 

@@ -6,6 +6,7 @@ from scheduler.model import limits
 from scheduler.model.errors import Conflict, InvalidRequest, NotFound
 from scheduler.model.journal import Document
 from scheduler.model.text import printable
+from scheduler.model.topology import POOLS_KEY, ZONE_KEY
 from scheduler.nova.core import PREFIX, Core
 from scheduler.nova.fleet import Fleet
 
@@ -19,11 +20,16 @@ def wanted(fleet: Fleet) -> dict[str, Document]:
     """The copies, by name. Nova's list service hosts, and Billet's the nodes of those."""
     copies = {}
     for aggregate in fleet.aggregates:
+        # Reports carry the zone. As an aggregate, it would be one domain for groups with no level.
+        metadata = {key: value for key, value in aggregate.metadata.items() if key != ZONE_KEY}
+        if aggregate.metadata and not metadata:
+            continue
         name = PREFIX + aggregate.name
         nodes = [node for host in aggregate.services for node in fleet.by_service.get(host, ())]
         copies[name if len(name) <= limits.NAME_LENGTH else PREFIX + aggregate.uuid] = {
             "hosts": sorted(node.name for node in nodes),
-            "metadata": dict(aggregate.metadata),
+            # Nova's metadata must not fence Cinder's pools on the same machines.
+            "metadata": metadata | {POOLS_KEY: "false"},
             "level": aggregate.metadata.get(LEVEL_KEY) or None,
         }
     return copies
@@ -37,7 +43,7 @@ class Mirror:
     def update(self, fleet: Fleet) -> None:
         """Write what differs, and nothing if nothing does."""
         copies, present = wanted(fleet), self._core.copies("get_aggregates")
-        # Removals come first, or a host that changes zone or rack would be in two.
+        # Removals come first, or a host that changes rack would be in two.
         for name, old in present.items():
             if name not in copies:
                 self._write("delete_aggregate", name)

@@ -22,19 +22,16 @@ _COVERED_FILTERS = {
     "AggregateImagePropertiesIsolation",
     "AggregateInstanceExtraSpecsFilter",
     "AggregateMultiTenancyIsolation",
+    "AggregateNumInstancesFilter",
     "AllHostsFilter",
     "AvailabilityZoneFilter",
     "DifferentHostFilter",
+    "NumInstancesFilter",
     "SameHostFilter",
     "NUMATopologyFilter",
     "PciPassthroughFilter",
 }
-# Nova's filter or option, and the filter that does its work once Billet has it enabled.
-_COUNTERPARTS = {
-    "AggregateNumInstancesFilter": "NumInstancesFilter",
-    "NumInstancesFilter": "NumInstancesFilter",
-    "enable_isolated_aggregate_filtering": "AggregateRequiredTraitsFilter",
-}
+_LOST = "has no counterpart in Billet: its rule would no longer hold"
 _UNSUPPORTED_SWITCHES = (
     "image_metadata_prefilter",
     "query_placement_for_routed_network_aggregates",
@@ -54,14 +51,20 @@ def flavors(listed: Iterable[Document], fleet: Fleet, nova_conf: NovaConf) -> It
             yield Finding("flavor", fields["name"], problem)
 
 
-def configuration(nova_conf: NovaConf, settings: Any) -> Iterator[Finding]:
+def configuration(nova_conf: NovaConf, settings: Any, cap: int | None) -> Iterator[Finding]:
+    """``settings`` is Billet's ``[nova]``, and ``cap`` its ``max_instances_per_host``."""
     for name in _filters(nova_conf):
         if name not in _COVERED_FILTERS:
-            yield Finding("filter", name, _advice(name))
+            yield Finding("filter", name, _LOST)
+        elif name.endswith("NumInstancesFilter"):
+            own = nova_conf.get("filter_scheduler", {}).get("max_instances_per_host", "50")
+            if own != str(cap):
+                advice = f"needs max_instances_per_host = {own} in Billet's [filter_scheduler]"
+                yield Finding("filter", name, advice)
     scheduler = nova_conf.get("scheduler", {})
-    for name in (*_UNSUPPORTED_SWITCHES, "enable_isolated_aggregate_filtering"):
+    for name in _UNSUPPORTED_SWITCHES:
         if is_true(scheduler.get(name)):
-            yield Finding("option", f"[scheduler] {name}", _advice(name))
+            yield Finding("option", f"[scheduler] {name}", _LOST)
     if scheduler.get("discover_hosts_in_cells_interval", "-1").isdecimal():
         advice = "nova-scheduler does this; run nova-manage cell_v2 discover_hosts instead"
         yield Finding("option", "[scheduler] discover_hosts_in_cells_interval", advice)
@@ -107,9 +110,3 @@ def _shared_values(nova_conf: NovaConf) -> Iterator[tuple[str, str, Any]]:
 def _filters(nova_conf: NovaConf) -> list[str]:
     names = nova_conf.get("filter_scheduler", {}).get("enabled_filters", _DEFAULT_FILTERS)
     return [name.strip() for name in names.split(",") if name.strip()]
-
-
-def _advice(name: str) -> str:
-    if name in _COUNTERPARTS:
-        return f"needs {_COUNTERPARTS[name]} among Billet's filters"
-    return "has no counterpart in Billet: its rule would no longer hold"

@@ -174,6 +174,6 @@ class Cloud:
         with self._lock:
             self._unclaimed -= unclaimed
         if time.monotonic() >= self._next_resync:
-            self.groups.resync()
             self.claims.watch_strays(self.fleet)
+            self.groups.resync()
             self._next_resync = time.monotonic() + self._settings.resync_interval

@@ -96,15 +96,15 @@ class Endpoint:
             if spec_obj is None or not return_objects:
                 raise BilletError(f"Nova's [upgrade_levels] scheduler is below {VERSION}")
             return self._select(Spec(spec_obj, instance_uuids), return_alternates)
-        except NoValidHost as refusal:
-            LOG.warning("No valid host for %s: %s", servers, printable(refusal))
-            reason = refusal.public_message
         except Exception as error:
-            unexpected = not isinstance(error, BilletError)
-            LOG.error("Cannot schedule %s: %s", servers, printable(error), exc_info=unexpected)
-            reason = _FAILED
-        # Raised out here, since a cause would travel to the server's fault with its traceback.
-        raise wire.NoValidHost(f"{_REFUSED} {reason}")
+            failure = error
+        # Out here, since a cause would travel to the server's fault with its traceback.
+        if isinstance(failure, NoValidHost):
+            LOG.warning("No valid host for %s: %s", servers, printable(failure))
+            raise wire.NoValidHost(f"{_REFUSED} {failure.public_message}")
+        fault = None if isinstance(failure, BilletError) else failure
+        LOG.error("Cannot schedule %s: %s", servers, printable(failure), exc_info=fault)
+        raise wire.NoValidHost(f"{_REFUSED} {_FAILED}")
 
     def update_aggregates(self, context: Any, aggregates: Any) -> None:
         # Casts arrive in any order, or not at all, so they only say when to ask Nova.

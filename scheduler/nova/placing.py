@@ -89,6 +89,8 @@ class Placing:
         # After one miss a host is read again, and may still have room for part of a batch.
         barred = others.barred | {host for host, misses in self._misses.items() if misses > 1}
         required = list(scope.conditions(spec, fleet, self._settings))
+        if others.usable and (zone := item.pop("availability_zone", None)):
+            required.append(lambda node: node.zone == zone)  # An agent knows nothing of Nova's.
 
         def within(conditions: list[scope.Condition]) -> list[Document]:
             hints = item["hints"] | scope.hints(fleet, item["kind"], conditions, barred)

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 
 from scheduler.model.errors import BilletError
+from scheduler.model.text import printable
 
 LOG = logging.getLogger(__name__)
 
@@ -57,14 +58,16 @@ class Poller:
                 )
 
     def _attempt(self) -> None:
-        trouble = None
+        failure = None
         try:
             self._work()
         except Exception as error:
-            trouble = str(error)
-            if trouble != self._trouble and not self._stopping:
-                unexpected = not isinstance(error, BilletError)
-                LOG.warning("%s failed: %s", self._doing, trouble, exc_info=unexpected)
-        if self._trouble is not None and trouble is None:
+            failure = error
+        before, self._trouble = self._trouble, printable(failure) if failure else None
+        if self._trouble == before or self._stopping:
+            return
+        if failure:
+            fault = None if isinstance(failure, BilletError) else failure
+            LOG.warning("%s failed: %s", self._doing, self._trouble, exc_info=fault)
+        else:
             LOG.info("%s works again", self._doing)
-        self._trouble = trouble

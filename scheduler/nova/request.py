@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from scheduler.model import limits
 from scheduler.model.journal import Document
 from scheduler.nova import demands, wire
 from scheduler.nova.demands import Flavor, Unsupported
@@ -25,7 +26,7 @@ class ServerGroup(NamedTuple):
         return cls(
             fields.get("uuid") or fields["id"],
             fields.get("policy") or fields["policies"][0],
-            int(rules.get("max_server_per_host", 1)),
+            min(int(rules.get("max_server_per_host", 1)), limits.AMOUNT),
             fields.get("members") or (),
         )
 

@@ -12,7 +12,7 @@ def flavor_problems(specs, nova_conf=None):
 
 
 def test_a_stock_configuration_and_plain_flavors_are_fine():
-    assert not list(check.configuration({}, settings()))
+    assert not list(check.configuration({}, settings(), None))
     assert (
         flavor_problems({"hw:cpu_policy": "shared", "ssd": "true"}) == flavor_problems(GOLD) == []
     )
@@ -39,12 +39,19 @@ def test_options_that_billet_lacks_or_sets_otherwise():
         "limit_tenants_to_placement_aggregate": "yes",
         "max_attempts": "5",
     }
-    findings = check.configuration({"scheduler": scheduler}, settings(max_attempts=5))
+    findings = check.configuration({"scheduler": scheduler}, settings(max_attempts=5), None)
     assert [finding.name.removeprefix("[scheduler] ") for finding in findings] == [
         "image_metadata_prefilter",
         "discover_hosts_in_cells_interval",
         "limit_tenants_to_placement_aggregate",
     ]
+
+
+def test_a_cap_on_servers_must_be_carried_over():
+    nova_conf = {"filter_scheduler": {"enabled_filters": "NumInstancesFilter"}}
+    (finding,) = check.configuration(nova_conf, settings(), None)
+    assert "max_instances_per_host = 50" in finding.problem
+    assert not list(check.configuration(nova_conf, settings(), 50))
 
 
 def test_a_host_that_the_cell_map_misses():

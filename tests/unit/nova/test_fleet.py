@@ -55,9 +55,13 @@ def test_a_hypervisor_is_no_host_until_it_has_an_inventory():
 
 
 def test_an_aggregate_is_copied_with_the_nodes_of_its_service_hosts():
-    metadata = {"availability_zone": "east", "billet:level": "rack"}
-    made = fleet(Aggregate("u", "r1", frozenset(["metal", "a", "gone"]), metadata))
+    metadata = {"billet:level": "rack"}
+    made = fleet(
+        Aggregate("u1", "r1", frozenset(["metal", "a", "gone"]), metadata),
+        Aggregate("u2", "only-a-zone", frozenset(["metal"]), {"availability_zone": "east"}),
+    )
 
+    metadata = metadata | {"covers:pools": "false"}
     assert aggregates.wanted(made) == {
         "nova:r1": {"hosts": ["a", "n1", "n2"], "metadata": metadata, "level": "rack"}
     }

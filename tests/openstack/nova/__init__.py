@@ -1,0 +1,1 @@
+"""Billet in place of nova-scheduler, in a real Nova."""
