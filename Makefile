@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 PEERS = .venv-peers
 
-.PHONY: demo test lint integration chaos openstack deploy-test bench sample
+.PHONY: demo test lint integration chaos openstack deploy-test bench bench-peers sample
 
 demo: $(VENV)/.run
 	$(BIN)/billet demo
@@ -33,6 +33,9 @@ deploy-test: $(VENV)/.dev
 bench: $(VENV)/.test
 	$(BIN)/python -m benchmarks $(BENCH_ARGS)
 
+bench-peers: $(VENV)/.bench $(PEERS)/.installed
+	$(BIN)/python -m benchmarks.peers $(BENCH_ARGS)
+
 sample: $(VENV)/.run
 	$(BIN)/oslo-config-generator --config-file etc/config-generator.conf
 
@@ -44,7 +47,7 @@ $(VENV)/.run: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q -e .
 	touch $@
 
-$(VENV)/.test $(VENV)/.dev: $(VENV)/.%: pyproject.toml | $(BIN)/python
+$(VENV)/.test $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q -e '.[$*]'
 	touch $@
 

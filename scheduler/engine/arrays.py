@@ -9,6 +9,8 @@ Mask = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 Rows = NDArray[np.intp]
 
+NO_ROWS: Rows = np.zeros(0, np.intp)
+
 A = TypeVar("A", bound=NDArray[Any])
 
 

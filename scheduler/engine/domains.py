@@ -5,15 +5,13 @@ from collections.abc import Collection
 
 import numpy as np
 
-from scheduler.engine.arrays import Mask, Rows, only
+from scheduler.engine.arrays import NO_ROWS, Mask, Rows, only
 from scheduler.engine.category import Category
 from scheduler.engine.fleet import Fleet
 from scheduler.model.topology import Aggregate, Group
 
 # The domains that one host is in. Only aggregates without a level put a host in several.
 Cell = tuple[str, ...]
-
-_NO_ROWS: Rows = np.zeros(0, np.intp)
 
 
 class Domains(abc.ABC):
@@ -35,7 +33,7 @@ class Domains(abc.ABC):
         """The hosts that are in some domain, and in none but these."""
 
     def all_rows(self, kind: str, domains: Collection[str]) -> Rows:
-        return np.concatenate([_NO_ROWS, *(self.rows(kind, domain) for domain in domains)])
+        return np.concatenate([NO_ROWS, *(self.rows(kind, domain) for domain in domains)])
 
 
 class HostDomains(Domains):
@@ -44,7 +42,7 @@ class HostDomains(Domains):
 
     def rows(self, kind: str, domain: str) -> Rows:
         row = self.fleet.tables[kind].rows.get(domain)
-        return _NO_ROWS if row is None else np.array([row], np.intp)
+        return NO_ROWS if row is None else np.array([row], np.intp)
 
     def housed(self, kind: str) -> Mask | None:
         return None
@@ -71,7 +69,7 @@ class AggregateDomains(Domains):
         if kind not in self._rows:
             cells = self.cells(kind)
             self._rows[kind] = cells.cached("rows", lambda: _rows_by_domain(cells))
-        return self._rows[kind].get(domain, _NO_ROWS)
+        return self._rows[kind].get(domain, NO_ROWS)
 
     def housed(self, kind: str) -> Mask | None:
         return self.cells(kind).where("housed", bool)

@@ -48,7 +48,7 @@ class Draft:
         for policy in self.policies(item):
             policy.count((host.name,))
         self._column(item.kind, CONSUMERS)[row] += 1
-        siblings = self.scene.fleet.siblings(host.name) if host.aggregates else ()
+        siblings = self.scene.fleet.siblings(host.name)
         rows = [row, *(table.rows[name] for name in siblings)]
         for name, amount in item.resources.items():
             column = self._column(item.kind, name)

@@ -22,6 +22,7 @@ class Fleet:
         self.aggregates: dict[str, Aggregate] = {}
         self.metadata = Counter[tuple[str, str]]()  # how many aggregates have each entry
         self.metadata_version = 0
+        self.sharing = 0  # how many aggregates share capacity
         self.groups: dict[str, Group] = {}
         self.members: dict[str, set[str]] = {}  # by group
         # The hosts that each consumer counts on: its own first, and last any it is moving to.
@@ -51,7 +52,7 @@ class Fleet:
 
     def siblings(self, name: str) -> list[str]:
         """The other pools that draw on the same capacity as this one."""
-        for aggregate in self.aggregates_of(name):
+        for aggregate in self.aggregates_of(name) if self.sharing else ():
             if aggregate.shares_capacity:
                 pools = self.tables["volume"].rows
                 return [pool for pool in self.hosts_in(aggregate) if pool != name and pool in pools]
@@ -97,11 +98,13 @@ class Fleet:
         if old:
             touched |= self.hosts_in(old)
             self.index.remove(old)
+            self.sharing -= old.shares_capacity
             _subtract(self.metadata, old.metadata.items())
         if new:
             self.aggregates[name] = new
             touched |= self.hosts_in(new)
             self.index.add(new)
+            self.sharing += new.shares_capacity
             self.metadata.update(new.metadata.items())
         self.metadata_version += 1
         self._refile(touched)

@@ -2,7 +2,7 @@
 
 import abc
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -29,8 +29,12 @@ class GroupPolicy(abc.ABC):
         self.members = 0
 
     @abc.abstractmethod
+    def start_from(self, members: Sequence[Sequence[str]]) -> None:
+        """Count in the members so far, each as its hosts with its own first."""
+
+    @abc.abstractmethod
     def count(self, places: Sequence[str], step: int = 1) -> None:
-        """Count in a member that is on these hosts, its own first; or with -1, count it out."""
+        """Count in one more member; or with -1, count it out."""
 
     def mask(self, kind: str) -> Mask | None:
         """The hosts that may take the next member."""
@@ -59,9 +63,13 @@ class _Census(GroupPolicy):
     def _worth(self, members: int) -> int:
         """What a domain with so many members adds to the column."""
 
+    def start_from(self, members: Sequence[Sequence[str]]) -> None:
+        self.members = len(members)
+        self.counts.update([domain for places in members for domain in self._domains(places)])
+
     def count(self, places: Sequence[str], step: int = 1) -> None:
         self.members += step
-        for domain in {domain for host in places for domain in self.domains.of(host)}:
+        for domain in self._domains(places):
             before = self.counts[domain]
             self.counts[domain] = before + step
             if self._columns and (change := self._worth(before + step) - self._worth(before)):
@@ -70,6 +78,11 @@ class _Census(GroupPolicy):
 
     def drop_columns(self) -> None:
         self._columns.clear()
+
+    def _domains(self, places: Sequence[str]) -> Collection[str]:
+        """A member that is moving within a domain counts there once."""
+        of = self.domains.of
+        return of(places[0]) if len(places) == 1 else {d for host in places for d in of(host)}
 
     def _column(self, kind: str) -> Floats:
         if kind not in self._columns:
@@ -128,6 +141,10 @@ class Affinity(GroupPolicy):
         """A newcomer must be with the others whether their moves are confirmed or aborted."""
         return frozenset(d for d, members in self._homes.items() if members and self._futures[d])
 
+    def start_from(self, members: Sequence[Sequence[str]]) -> None:
+        for places, alike in Counter(map(tuple, members)).items():
+            self.count(places, alike)
+
     def count(self, places: Sequence[str], step: int = 1) -> None:
         self.members += step
         for domain in self.domains.of(places[0]):
@@ -158,8 +175,6 @@ def policy_for(scene: Scene, group: Group) -> GroupPolicy:
     """A group's policy, with its present members counted in."""
     make = SoftPolicy if group.soft else AntiAffinity if group.apart else Affinity
     policy = make(group, domains_of(scene.fleet, group))
-    places = scene.fleet.places
-    for member in scene.fleet.members.get(group.name, ()):
-        if member not in scene.batch:
-            policy.count(places[member])
+    places, members = scene.fleet.places, scene.fleet.members.get(group.name, ())
+    policy.start_from([places[member] for member in members if member not in scene.batch])
     return policy

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.engine.arrays import Floats, Mask, Rows
+from scheduler.engine.arrays import NO_ROWS, Floats, Mask, Rows
 from scheduler.engine.view import Hosts
 from scheduler.engine.weights.base import Weigher
 from scheduler.model.request import Item
@@ -25,41 +25,51 @@ class _Column:
     values: Floats
     multiplier: Floats | float
     copied: bool = False  # until then, the values may be the fleet's own
+    passing: Floats | None = None  # the values of the hosts that passed last time
 
 
 class Scores:
     """What the weighers say of every host, for one item."""
 
     def __init__(self, hosts: Hosts, item: Item) -> None:
-        self._hosts = hosts
         self._item = item
         self._columns = []
         for weigher in hosts.scene.policy.weighers[item.kind]:
             values = weigher.weigh(hosts, item)
             if values is not None:
                 self._columns.append(_Column(weigher, values, weigher.multiplier(hosts)))
+        # Most picks of a batch leave the same hosts passing, which saves gathering them again.
+        self._passed = b""
+        self._rows: Rows = NO_ROWS
 
     def refresh(self, host: Hosts) -> None:
         """Weigh again the one host whose usage a pick changed."""
+        row, rows = host.rows.start, self._rows
+        position = int(rows.searchsorted(row))
+        passed = position < len(rows) and rows.item(position) == row
         for column in self._columns:
             value = column.weigher.weigh(host, self._item)
-            if value is not None:
-                if not column.copied:
-                    column.values, column.copied = column.values.astype(float), True
-                column.values[host.rows.start] = value[0]
+            if value is None:
+                continue
+            if not column.copied:
+                column.values, column.copied = column.values.astype(float), True
+            column.values[row] = number = value.item()
+            if passed and column.passing is not None:
+                column.passing[position] = number
 
     def over(self, passing: Mask, ranks: Sequence[Floats] = ()) -> "Weighing":
         """Scale and add up the weights of some hosts. ``ranks`` come before any weight."""
-        rows = passing.nonzero()[0]
-        everyone = len(rows) == len(passing)
-        shares = []
+        if (passed := passing.tobytes()) != self._passed:
+            self._passed, self._rows = passed, passing.nonzero()[0]
+            for column in self._columns:
+                column.passing = None
+        rows, shares = self._rows, []
         for column in self._columns if len(rows) else ():
-            multiplier = column.multiplier
-            share = _scaled(
-                column.values if everyone else column.values.take(rows),
-                multiplier if isinstance(multiplier, float) else multiplier.take(rows),
-            )
-            shares.append((column.weigher.name, share))
+            if column.passing is None:
+                column.passing = column.values.take(rows).astype(float, copy=False)
+            factor = column.multiplier
+            factor = factor if isinstance(factor, float) else factor.take(rows)
+            shares.append((column.weigher.name, _scaled(column.passing, factor)))
         return Weighing(rows, shares, [rank.take(rows) for rank in ranks])
 
 
@@ -121,13 +131,14 @@ def _sum(columns: list[Floats]) -> Floats | None:
 
 def _scaled(values: Floats, multiplier: Floats | float) -> Floats | None:
     """From 0 to 1, times the multiplier. None if the values are all alike."""
-    low, high = values.min().item(), values.max().item()
+    # Quicker than min() and max(), and a NaN is found just the same.
+    low, high = values.item(values.argmin()), values.item(values.argmax())
     if not math.isfinite(high - low):
         values = _unknown_last(values, multiplier)
         low, high = values.min().item(), values.max().item()
     if low == high:
         return None
-    scaled = values - float(low)
+    scaled = values - low
     scaled *= multiplier / (high - low)
     return scaled
 

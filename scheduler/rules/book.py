@@ -143,7 +143,7 @@ class ClaimBook:
                 old_news = claim.state == CONFIRMED and age > self.settings.service_down_time
                 shown = host == claim.host and (old_news or claim.adopted)
                 self._hold(claim, host, consumer, amounts, now, shown=shown, recent=not old_news)
-        if self._mirrors or self._fleet.metadata:
+        if self._mirrors or self._fleet.sharing:
             self._mirror(consumer, claim, wanted, now)
 
     def _hold(

@@ -203,7 +203,7 @@ class Feeds:
     def _use(self, host: HostState, now: float) -> None:
         fleet = self._fleet
         old = fleet.hosts.get(host.name)
-        siblings = fleet.siblings(host.name) if host.kind == "volume" and fleet.metadata else []
+        siblings = fleet.siblings(host.name) if fleet.sharing and host.kind == "volume" else []
         if siblings:
             allocated = sum(fleet.hosts[name].figures.allocated for name in siblings)
             ratio = self._book.settings.max_over_subscription_ratio
