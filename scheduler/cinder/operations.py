@@ -1,4 +1,4 @@
-"""Each of Cinder's scheduling operations, as calls to Billet. Each placement returns a pool's name."""
+"""Each of Cinder's scheduling operations, as calls to Billet. Placements return a pool's name."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -101,7 +101,7 @@ class Operations:
             answer = self._client.explain({"items": [item], "ignore_capacity": ignore_capacity})
             if answer["feasible"]:
                 return answer["items"][0]["ranking"][0]["host"]
-            if answer.get("ready", True):
+            if answer["ready"]:
                 raise NoValidHost(answer["code"] or "no_match", answer["message"], dict(answer))
             time.sleep(1)
         raise NotReady(answer["message"])

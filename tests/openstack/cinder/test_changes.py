@@ -2,6 +2,9 @@
 
 import pytest
 
+# Whichever test is first also starts the cloud.
+pytestmark = pytest.mark.timeout(900)
+
 
 def test_extend_grows_the_claim_while_there_is_room(cinder, claim):
     volume_id = cinder.create_volume(2, volume_type="tiny")["id"]

@@ -3,7 +3,12 @@
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.openstack.cinder.glance import IMAGE
+
+# Whichever test is first also starts the cloud.
+pytestmark = pytest.mark.timeout(900)
 
 
 def test_a_volume_goes_to_the_roomiest_pool_of_its_type(cinder, claim):
