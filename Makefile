@@ -2,8 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 PEERS = .venv-peers
+RABBITMQ4 = .venv-rabbitmq4
 
-.PHONY: demo test lint integration chaos openstack deploy-test bench bench-peers sample
+.PHONY: demo test lint integration integration-rabbitmq4 chaos openstack deploy-test bench bench-peers sample
 
 demo: $(VENV)/.run
 	$(BIN)/billet demo
@@ -20,6 +21,9 @@ lint: $(VENV)/.dev
 # These start servers of their own on loopback. CONTRIBUTING.md says what each needs installed.
 integration: $(VENV)/.test
 	$(BIN)/pytest -q tests/integration $(PYTEST_ARGS)
+
+integration-rabbitmq4: $(RABBITMQ4)/bin/rabbitmq-server
+	BILLET_TEST_RABBITMQ=$< $(MAKE) integration
 
 chaos: $(VENV)/.test
 	$(BIN)/pytest -q tests/chaos $(PYTEST_ARGS)
@@ -56,3 +60,6 @@ $(PEERS)/.installed: tests/openstack/requirements.txt
 	$(PYTHON) -m venv $(PEERS)
 	$(PEERS)/bin/pip install -q -r $<
 	touch $@
+
+$(RABBITMQ4)/bin/rabbitmq-server:
+	micromamba create -q -y -p $(abspath $(RABBITMQ4)) -c conda-forge 'rabbitmq-server>=4'

@@ -65,7 +65,11 @@ def figure(value: Any, field: str) -> float:
         number = math.nan
     if abs(number) <= limits.FIGURE:
         return number
-    raise wrong(field, "a number", value)
+    too_large = isinstance(value, int) or math.isfinite(number)
+    limit = (
+        f" of size at most {limits.FIGURE:.0f}" if too_large and not isinstance(value, bool) else ""
+    )
+    raise wrong(field, f"a number{limit}", value)
 
 
 def choice(value: object, field: str, choices: Collection[str]) -> str:

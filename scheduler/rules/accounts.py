@@ -76,10 +76,10 @@ class Accounts:
         if hold.amounts == amounts:
             return
         self._book(host, key, hold, -1)
-        less = _excess(hold.amounts, amounts)
+        less = excess(hold.amounts, amounts)
         for part in reversed(hold.parts):
-            part.amounts, less = _excess(part.amounts, less), _excess(less, part.amounts)
-        parts = (*hold.parts, _Part(_excess(amounts, hold.amounts), growth=True))
+            part.amounts, less = excess(part.amounts, less), excess(less, part.amounts)
+        parts = (*hold.parts, _Part(excess(amounts, hold.amounts), growth=True))
         hold.amounts, hold.parts = amounts, tuple(part for part in parts if part.amounts)
         self._book(host, key, hold, 1)
 
@@ -162,6 +162,6 @@ def _is_second_report(part: _Part, hearing: Hearing, interval: float) -> bool:
     return hearing.sent_after >= part.first_report + interval / 2
 
 
-def _excess(amounts: Amounts, over: Amounts) -> dict[str, int]:
+def excess(amounts: Amounts, over: Amounts) -> dict[str, int]:
     differences = ((name, amount - over.get(name, 0)) for name, amount in amounts.items())
     return {name: difference for name, difference in differences if difference > 0}

@@ -42,13 +42,24 @@ class ClaimBook:
         self._regroup(consumer, old, claim)
         if claim is None or not claim.lapses:
             self.deadlines.clear(consumer)
-        elif old is None or not old.lapses or old.lease != claim.lease:
+        elif self.deadlines.get(consumer) is None or (old and old.lease != claim.lease):
             self.deadlines.set(consumer, now + (claim.ttl or self.settings.claim_ttl))
         elif (self.deadlines.get(consumer) or math.inf) <= now:
             self.suspects.add(consumer)  # it changed in some other way just as its time ran out
         self._account(consumer, now, age)
         if claim and claim.adopted and old and not old.adopted:
             self.accounts.show(claim.host, consumer, now)
+
+    def distrust(self, consumer: str, *, seen: bool) -> None:
+        """Before a reload sets a claim: it may have been released and made again meanwhile."""
+        self.deadlines.clear(consumer)
+        if not seen:
+            self.sightings.dismiss(consumer)
+            self.sightings.end_absence(consumer)
+        for host in self._fleet.places.pop(consumer, ()):
+            self.accounts.close(host, consumer)
+        for sibling, key in self._mirrors.pop(consumer, ()):
+            self.accounts.close(sibling, key)
 
     def set_departed(self, consumer: str, claim: Claim | None, since: float) -> None:
         self.departed.pop(consumer, None)

@@ -63,11 +63,13 @@ def _respell(state: State, node: HostState) -> Iterator[Change]:
 def _file(state: State, nodes: list[HostState], edited: dict[str, Aggregate]) -> None:
     """Put nodes in the aggregates that their agents name, and out of others of those levels."""
     known = state.fleet.aggregates
+    room = limits.AGGREGATES - len(known)
     joining: dict[str, list[str]] = {}
     leaving: dict[str, set[str]] = {}
     for node in nodes:
         for level, name in node.filed_under:
-            if name not in edited and (name in known or len(known) < limits.AGGREGATES):
+            if name not in edited and (name in known or room > 0):
+                room -= name not in known
                 edited[name] = known.get(name) or Aggregate(name, level=level)
             if name not in edited or edited[name].level != level:
                 continue

@@ -1,7 +1,8 @@
 """Moving a claim to another host, and changing its size on its own."""
 
 import dataclasses
-from collections.abc import Mapping
+import functools
+from collections.abc import Sequence
 
 from scheduler.engine import planner
 from scheduler.engine.alternates import find_alternates
@@ -12,8 +13,10 @@ from scheduler.engine.table import CONSUMERS
 from scheduler.model import fields, limits
 from scheduler.model.claim import HELD, Claim
 from scheduler.model.errors import Conflict, InvalidRequest, NoValidHost
+from scheduler.model.journal import Document
 from scheduler.model.request import Item, parse_item
 from scheduler.model.text import quoted
+from scheduler.rules.accounts import Amounts, excess
 from scheduler.rules.call import Call, Decision, Outcome
 from scheduler.rules.listings import claim_view
 from scheduler.rules.rows import write
@@ -21,13 +24,10 @@ from scheduler.rules.selection import check_admission, refused, selection
 from scheduler.rules.state import State
 
 # A resize is judged on room alone: the rules that chose its host are not asked again.
-_SHRINKING = {"ResourceClassFilter": "no_match"}
-_GROWING = {
-    **_SHRINKING,
-    "UpFilter": "hosts_down",
-    "EnabledFilter": "hosts_down",
-    "CapacityFilter": "no_capacity",
-}
+_SHRINKING = {"ResourceClassFilter"}
+_GROWING = {*_SHRINKING, "UpFilter", "EnabledFilter", "CapacityFilter"}
+
+_alternates = functools.partial(fields.whole, least=0, most=limits.ALTERNATES)
 
 
 def move_claim(
@@ -44,51 +44,42 @@ def move_claim(
     named = fields.optional(fields.name, host, "host")
     source = fields.optional(fields.name, from_host, "from_host")
     seconds = fields.optional(fields.seconds, ttl, "ttl")
-    spares = fields.whole(
-        0 if alternates is None else alternates, "alternates", 0, limits.ALTERNATES
-    )
+    spares = fields.optional(_alternates, alternates, "alternates")
     if fields.optional(fields.flag, force, "force") and named is None:
         raise InvalidRequest("force needs a host to be named")
     claim = state.claim(fields.name(consumer, "consumer"))
     wanted = _item_at_destination(claim, item)
-    check_admission(
-        state, call, [wanted._replace(shared_resources={})] if item is None else [wanted]
-    )
+    if item is not None:
+        check_admission(state, call, [wanted])
 
-    current = claim.moving_to or claim.host
-    target = named and state.fleet.resolve(named)
-    same_rules = wanted.rules() == (claim.moving_item or claim.item)
-    has_left = source is not None and state.fleet.resolve(source) != current
-    repeats = target == current or (source and not target and claim.moving_to == claim.host)
-    if has_left or (repeats and same_rules):
-        return Outcome(selection(claim.consumer, current, claim.item, []))
+    def answer(host: str, others: Sequence[str] = ()) -> Document:
+        return selection(claim.consumer, host, claim.item, list(others))
+
+    target = state.fleet.resolve(named) if named else None
+    if _is_done(claim, wanted, target, state.fleet.resolve(source) if source else None):
+        return Outcome(answer(claim.moving_to or claim.host))
     if target == claim.host and item is None:
-        return Outcome(
-            selection(claim.consumer, claim.host, claim.item, []), [write(claim.staying())]
-        )
+        return Outcome(answer(claim.host), [write(claim.staying())])
 
-    if named:
-        state.host(named, call.now)
     scene = moving_scene(state, call, claim)
-    scene.waive_groups = bool(force)
-    open_item = _avoiding(wanted, hosts_to_avoid(claim, item is not None))
-    items = [_hinted(wanted, force_hosts=(target,)) if target else open_item]
+    elsewhere = _avoiding(wanted, hosts_to_avoid(claim, new_item=item is not None))
+    items, here = [elsewhere], scene
+    if target:
+        items = [wanted]
+        here = dataclasses.replace(scene, waive_groups=bool(force))
+        here.target = state.host(target, call.now).name
     request = {"consumer": consumer, "host": host, "force": force, "item": wanted.to_document()}
     try:
-        plan = planner.place(scene, items, call.searches)
+        plan = planner.place(here, items, call.searches)
     except NoValidHost as refusal:
-        return refused(state, scene, request, items, refusal)
+        return refused(state, here, request, items, refusal)
 
-    chosen = plan[claim.consumer].host
-    others = []
-    if spares:
-        scene.waive_groups = False
-        others = find_alternates(scene, [open_item], {claim.consumer: chosen}, spares)[
-            claim.consumer
-        ]
-    moved = _moved(claim, chosen, wanted.rules(), seconds, state.settings.claim_ttl)
-    answer = selection(claim.consumer, chosen, claim.item, others)
-    return Outcome(answer, [write(moved)], Decision(request, items, plan))
+    chosen = {claim.consumer: plan[claim.consumer].host}
+    others = find_alternates(scene, [elsewhere], chosen, spares)[claim.consumer] if spares else []
+    seconds = seconds or claim.ttl or state.settings.claim_ttl
+    moved = _moved(claim, chosen[claim.consumer], wanted.rules(), seconds)
+    decision = Decision(request, items, plan)
+    return Outcome(answer(chosen[claim.consumer], others), [write(moved)], decision)
 
 
 def abort_move(state: State, call: Call, consumer: object) -> Outcome:
@@ -106,56 +97,51 @@ def resize_claim(state: State, call: Call, consumer: object, resources: object) 
     if item == claim.item:
         return Outcome(claim_view(state, claim, call.now))
 
-    growth = {
-        name: n - before.get(name, 0) for name, n in amounts.items() if n > before.get(name, 0)
-    }
     scene = moving_scene(state, call, claim)
+    scene.target = claim.host
     bare = Item(item.kind, item.resources, (claim.consumer,), extra_specs=item.extra_specs)
-    if refusal := _resize_refusal(scene, claim.host, bare, growth):
-        request = {"consumer": consumer, "resources": amounts}
-        return refused(state, scene, request, [_hinted(bare, force_hosts=(claim.host,))], refusal)
+    if refusal := _resize_refusal(scene, claim.host, bare, excess(amounts, before)):
+        return refused(state, scene, {"consumer": consumer, "resources": amounts}, [bare], refusal)
     resized = claim.at(claim.host, item)
     return Outcome(claim_view(state, resized, call.now), [write(resized)])
 
 
-def _resize_refusal(
-    scene: Scene, host: str, item: Item, growth: dict[str, int]
-) -> NoValidHost | None:
+def _resize_refusal(scene: Scene, host: str, item: Item, growth: Amounts) -> NoValidHost | None:
     kind = KIND_RULES[item.kind]
-    needs = (
-        f"needs {kind.describe(item._replace(resources=growth), 1)} more" if growth else "shrinks"
-    )
+    more = kind.describe(item._replace(resources=growth or item.resources), 1)
+    needs = f"needs {more} more" if growth else f"needs {more}"
     if host not in scene.fleet.hosts:
         return NoValidHost("hosts_down", f"{needs}; {host} is not reported") if growth else None
-    codes = _GROWING if growth else _SHRINKING
-    filters = [judge for judge in scene.policy.filters[item.kind] if judge.name in codes]
-    policy = dataclasses.replace(scene.policy, filters={item.kind: filters})
+    asked = _GROWING if growth else _SHRINKING
+    judges = {judge.name: judge for judge in scene.policy.filters[item.kind] if judge.name in asked}
+    policy = dataclasses.replace(scene.policy, filters={item.kind: list(judges.values())})
     for name, reason in reasons_against(dataclasses.replace(scene, policy=policy), item, host):
-        label = scene.fleet.hosts[host].label
+        code = judges[name].code if name in judges else "no_match"
         return NoValidHost(
-            codes.get(name, "no_match"), f"{needs}; its {kind.noun}, {label}, {reason}"
+            code, f"{needs}; its {kind.noun}, {scene.fleet.hosts[host].label}, {reason}"
         )
     return None
+
+
+def _is_done(claim: Claim, wanted: Item, target: str | None, source: str | None) -> bool:
+    """Whether a call repeats one that has already moved the claim."""
+    current = claim.moving_to or claim.host
+    if source and source != current:
+        return True
+    arrived = target == current if target else bool(source) and claim.moving_to == claim.host
+    return arrived and wanted.rules() == (claim.moving_item or claim.item)
 
 
 def _item_at_destination(claim: Claim, item: object) -> Item:
     rules = (claim.moving_item or claim.item)._replace(consumers=(claim.consumer,))
     if item is None:
         return rules
-    implied = {
-        "consumers": [claim.consumer],
-        "kind": rules.kind,
-        "resources": dict(rules.resources),
-    }
-    new = parse_item(item, "item", implied)
+    implied = {"consumers": [claim.consumer], "kind": rules.kind}
+    new = parse_item(item, "item", {**implied, "resources": dict(rules.resources)})
     if new.consumers != rules.consumers:
-        raise InvalidRequest(
-            f"item.consumers must be left out, or name only {quoted(claim.consumer)}"
-        )
+        raise InvalidRequest("item.consumers must be left out, or name only the consumer")
     if new.kind != rules.kind:
-        raise Conflict(
-            f"consumer {quoted(claim.consumer)} has a {rules.kind} claim, not {new.kind}"
-        )
+        raise Conflict(f"consumer {quoted(claim.consumer)} has a {rules.kind} claim")
     # A consumer is a member of its groups until it is released.
     return new.joining(claim.item.groups)
 
@@ -163,7 +149,7 @@ def _item_at_destination(claim: Claim, item: object) -> Item:
 def moving_scene(state: State, call: Call, claim: Claim) -> Scene:
     """A scene in which a consumer does not count against itself."""
     accounts, consumer = state.book.accounts, claim.consumer
-    own: dict[str, Mapping[str, int]] = {}
+    own: dict[str, Amounts] = {}
     # A held claim, or a move's old destination, lets go of the pools that share capacity with it.
     let_go = claim.host if claim.state == HELD else claim.moving_to
     for sibling in state.fleet.siblings(let_go) if let_go else ():
@@ -182,15 +168,12 @@ def hosts_to_avoid(claim: Claim, new_item: bool = False) -> tuple[str, ...]:
 
 
 def _avoiding(item: Item, hosts: tuple[str, ...]) -> Item:
-    return _hinted(item, ignore_hosts=(*item.hints.get("ignore_hosts", ()), *hosts))
+    ignored = (*item.hints.get("ignore_hosts", ()), *hosts)
+    return item._replace(hints={**item.hints, "ignore_hosts": ignored})
 
 
-def _hinted(item: Item, **hints: tuple[str, ...]) -> Item:
-    return item._replace(hints={**item.hints, **hints})
-
-
-def _moved(claim: Claim, host: str, item: Item, ttl: float | None, default_ttl: float) -> Claim:
-    claim = claim._replace(lease=claim.lease + 1, ttl=ttl or claim.ttl or default_ttl)
+def _moved(claim: Claim, host: str, item: Item, ttl: float) -> Claim:
+    claim = claim._replace(lease=claim.lease + 1, ttl=ttl)
     if claim.state != HELD:
         return claim._replace(moving_to=host, moving_item=None if item == claim.item else item)
     left = tuple(name for name in (*claim.left, claim.host) if name != host)

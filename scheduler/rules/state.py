@@ -4,11 +4,12 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable
 
 from scheduler.engine.fleet import Fleet
+from scheduler.model import limits
 from scheduler.model.claim import Claim
 from scheduler.model.errors import NotFound, NotReady
 from scheduler.model.host import HostState
 from scheduler.model.journal import Change, Document, Row, Table
-from scheduler.model.reports import Report
+from scheduler.model.reports import WHOLE_REPORT, Report
 from scheduler.model.request import Item
 from scheduler.model.text import quoted
 from scheduler.model.topology import Aggregate, Group
@@ -63,6 +64,8 @@ class State:
         known = self.feeds.by_sender.get(report.sender)
         before = known.rejected if known else []
         feed = self.feeds.hear(report, hearing)
+        if report.sender not in self.feeds.by_sender:
+            return [(WHOLE_REPORT, f"the scheduler already has {limits.AGENTS} agents")]
         if feed and report.hosts is not None and hearing.live:
             self.readiness.heard(report.sender)
         return sorted(set(feed.rejected).difference(before)) if feed and feed.rejected else []
@@ -87,11 +90,20 @@ class State:
         }
         for table, key, value, age in rows:
             missing.get(table, set()).discard(key)
+            if table == "claims":
+                if key in book.claims:
+                    book.distrust(key, seen=value.get("seen", False))
+                age -= self._age_of_figures(value["host"], now)
             self._set(table, key, value, now, age)
         for table, keys in missing.items():
             for key in keys:
                 self._set(table, key, {"enabled": True} if table == "hosts" else None, now, 0)
         book.departed = OrderedDict(sorted(book.departed.items(), key=lambda entry: entry[1][1]))
+
+    def _age_of_figures(self, host: str, now: float) -> float:
+        """Figures that are in use show only claims that were already old when they were heard."""
+        source = self.feeds.source(host)
+        return now - source.heard_at if source and source.up_until > now else 0
 
     def _set(self, table: Table, key: str, value: Document | None, now: float, age: float) -> None:
         fleet, book = self.fleet, self.book

@@ -37,6 +37,8 @@ class IgnoreHostsFilter(Filter):
 
 class ForceHostsFilter(Filter):
     def mask(self, hosts: Hosts, item: Item) -> Mask | None:
+        if hosts.scene.target:
+            return named(hosts, [hosts.scene.target])
         members = item.hints.get("force_hosts")
         return _covered(hosts, members) if members else None
 

@@ -136,3 +136,12 @@ def test_an_owner_may_correct_its_claims(cloud):
     cloud.amend_claims(claims=[{"consumer": "s", "resources": {"VCPU": 3}}], owner="nova")
     cloud.amend_claims(claims=[{"consumer": "s", "host": "h1"}], owner="cinder")
     assert frees(cloud) == [4, 1]
+
+
+def test_a_named_host_does_not_stand_for_the_pools_under_it(cloud):
+    cloud.hypervisors(h={})
+    cloud.pool("a@x")
+    cloud.pool("h@x", 50)
+    cloud.select(volume(1))
+    with pytest.raises(NoValidHost):
+        cloud.move_claim(consumer="v", host="h")

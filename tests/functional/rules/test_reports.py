@@ -57,7 +57,10 @@ def test_timestamps_with_and_without_offsets_compare(cloud):
     ("fields", "reason"),
     [
         ({"free_capacity_gb": float("nan")}, "free_capacity_gb must be a number, not nan"),
-        ({"total_capacity_gb": 10**400}, "total_capacity_gb must be a number, not a huge number"),
+        (
+            {"total_capacity_gb": 10**400},
+            f"total_capacity_gb must be a number of size at most {10**15}, not a huge number",
+        ),
         ({"reserved_percentage": None}, "reserved_percentage must be a number, not null"),
         ({"consumers": "v"}, "consumers must be a list, not 'v'"),
     ],
