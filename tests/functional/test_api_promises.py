@@ -1,0 +1,169 @@
+"""What released callers and ledgers rely on. These expectations may be added to, never changed."""
+
+import contextlib
+import dataclasses
+import json
+import shutil
+import sqlite3
+import time
+from pathlib import Path
+
+import pytest
+
+from scheduler.ledger import tables
+from scheduler.ledger.opening import open_url
+from scheduler.model import errors
+from scheduler.model.claim import Claim
+from scheduler.model.request import Item
+from scheduler.model.topology import Aggregate, Group
+from scheduler.rpc import api
+from scheduler.simulate import Simulation
+
+PAGE = "limit=None, marker=None"
+SIGNATURES = {
+    "1.0": {
+        "update_service_capabilities": (
+            "service_name, host, capabilities, timestamp=None, cluster_name=None"
+        ),
+        "select_destinations": "request",
+        "explain": "request",
+        "confirm_claims": "consumers, hosts=None",
+        "renew_claims": "consumers, ttl=None",
+        "release_claims": "consumers, owner=None",
+        "move_claim": (
+            "consumer, host=None, from_host=None, force=False, item=None, ttl=None, alternates=0"
+        ),
+        "abort_move": "consumer",
+        "resize_claim": "consumer, resources",
+        "adopt_claims": "claims",
+        "get_claims": f"{PAGE}, consumers=None, host=None, group=None, state=None, owner=None",
+        "get_hosts": f"kind=None, {PAGE}, name=None",
+        "set_host": "name, enabled, reason=None",
+        "delete_host": "name",
+        "get_agents": PAGE,
+        "set_aggregate": "name, hosts, metadata=None, level=None",
+        "update_aggregate": (
+            "name, add_hosts=None, remove_hosts=None, metadata=None, enabled=None, reason=None, "
+            "level=None"
+        ),
+        "get_aggregates": f"{PAGE}, name=None",
+        "delete_aggregate": "name",
+        "set_group": "name, policy, level=None, max_per_domain=1, projects=None",
+        "get_groups": f"{PAGE}, name=None",
+        "delete_group": "name",
+    },
+    "1.1": {
+        "explain_host": "request, host",
+        "get_decisions": "consumer, limit=10",
+        "get_capacity": "request, by=None",
+        "audit": "",
+        "get_snapshot": "compressed=False",
+        "apply_topology": "aggregates, prune=False, dry_run=False",
+        "get_status": "",
+        "amend_claims": "claims, owner=None",
+    },
+}
+LEDGERS = Path(__file__).parents[1] / "fixtures" / "ledgers"
+DOCUMENTS = {"claims": Claim, "departed": Claim, "aggregates": Aggregate, "groups": Group}
+
+
+def test_each_method_keeps_its_version_and_signature():
+    """A new method or argument needs a new minor version: an older scheduler would refuse it."""
+    simulation = Simulation()
+    found = {}
+    with contextlib.closing(simulation.ledger):
+        for method, signature in simulation.manager.signatures.items():
+            arguments = (str(p.replace(annotation=p.empty)) for p in signature.parameters)
+            found.setdefault(api.METHOD_VERSIONS[method], {})[method] = ", ".join(arguments)
+    assert found == SIGNATURES
+    assert api.METHOD_VERSIONS.keys() == simulation.manager.signatures.keys()
+    assert list(SIGNATURES)[-1] == api.SCHEDULER_VERSION
+
+
+def test_addresses():
+    assert (api.EXCHANGE, api.SCHEDULER_TOPIC) == ("billet", "billet-scheduler")
+    assert (api.AGENT_TOPIC, api.AGENT_VERSION) == ("billet-agent", "1.2")
+
+
+def test_errors_and_refusal_codes():
+    names = "NoValidHost InvalidRequest NotFound Conflict NotReady Unavailable"
+    for name in names.split():
+        error = getattr(errors, name)
+        # oslo.messaging sends both, and a caller imports the class by them.
+        assert (error.__module__, error.__name__) == ("scheduler.model.errors", name)
+    codes = "no_capacity no_match group_policy hosts_down search_limit unsupported"
+    assert errors.PUBLIC_MESSAGES.keys() == set(codes.split())
+
+
+@contextlib.contextmanager
+def opened(number, folder):
+    """A copy of a format's ledger, as if it had just been written."""
+    path = shutil.copy(LEDGERS / f"format-{number}.sqlite", folder)
+    with contextlib.closing(sqlite3.connect(path)) as database, database:
+        for table in ("billet_rows", "billet_reports", "billet_decisions"):
+            assert database.execute(f"UPDATE {table} SET written = ?", [time.time()]).rowcount
+    with contextlib.closing(open_url(f"sqlite:///{path}")) as ledger:
+        yield ledger
+
+
+@pytest.fixture(params=range(1, tables.FORMAT + 1))
+def old(request, tmp_path):
+    """A scheduler started on each format's ledger, and the answers that it must give."""
+    with opened(request.param, tmp_path) as ledger:
+        simulation = Simulation(ledger=ledger)
+        simulation.manager.start()
+        yield simulation, json.loads((LEDGERS / f"format-{request.param}.json").read_text())
+
+
+def test_a_ledger_of_each_format_opens_whole(old):
+    simulation, questions = old
+    for question in questions:
+        answer = simulation.manager.call(question["method"], question["arguments"])
+        assert answer, question["method"]
+        for row, expected in zip(answer, question["answer"], strict=True):
+            assert {key: row[key] for key in expected} == expected
+
+
+def test_no_field_is_lost_when_a_row_is_written_again(old):
+    for table, key, value, _ in old[0].ledger.snapshot()[1]:
+        if table in DOCUMENTS:
+            rewritten = DOCUMENTS[table].from_document(key, value).to_document()
+            assert {field: rewritten[field] for field in value} == value
+
+
+def test_its_claims_carry_on(old):
+    call = old[0].manager.call
+    hosts = [{"name": "h1", "inventories": {"VCPU": {"total": 8}}, "consumers": ["lapsed"]}]
+    report = {"service_name": "compute", "host": "nova", "capabilities": {"hosts": hosts}}
+    call("update_service_capabilities", report)
+    call("confirm_claims", {"consumers": ["adopted"]})
+    moved, revived = call("get_claims", {"consumers": ["adopted", "lapsed"]})
+    assert (moved["host"], moved["resources"]) == ("h2", {"VCPU": 4})
+    assert (revived["state"], revived["groups"]) == ("confirmed", ["spread"])
+
+
+def test_its_journal_leads_to_its_rows(old):
+    ledger, replayed = old[0].ledger, {}
+    for entry in ledger.since(0):
+        replayed.update({(table, key): value for table, key, value in entry.changes})
+    rows = {(row.table, row.key): row.value for row in ledger.snapshot()[1]}
+    assert {key: value for key, value in replayed.items() if value is not None} == rows
+
+
+def test_the_newest_ledger_uses_every_field(tmp_path):
+    """If this fails, a field is new: write it in a ledger, so that later releases must read it."""
+    used = {}
+    with opened(tables.FORMAT, tmp_path) as ledger:
+        for table, _, value, _ in ledger.snapshot()[1]:
+            used.setdefault(table, set()).update(
+                key for key in value if value[key] not in (None, [], {})
+            )
+            used.setdefault("item", set()).update(value.get("item", ()))
+    assert used.pop("departed") <= used["claims"]
+    assert used == {
+        "claims": set(Claim._fields) - {"consumer"},
+        "item": set(Item._fields) - {"consumers", "tenant_groups"},
+        "aggregates": {field.name for field in dataclasses.fields(Aggregate)} - {"name"},
+        "groups": set(Group._fields) - {"name"},
+        "hosts": {"enabled", "reason"},
+    }
