@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from scheduler.engine.kinds import KIND_RULES
 from scheduler.engine.members import Index, MemberIndex, link, unlink
-from scheduler.engine.table import HostTable
+from scheduler.engine.table import UP_UNTIL, HostTable
 from scheduler.model.host import KINDS, HostState
 from scheduler.model.topology import Aggregate, Group, covering_names
 
@@ -34,6 +34,17 @@ class Fleet:
     def resolve(self, name: str) -> str:
         """A host's own name, given that or its node name."""
         return name if name in self.hosts else self.node_uuids.get(name, name)
+
+    def is_up(self, name: str, now: float) -> bool:
+        host = self.hosts.get(name)
+        if host is None:
+            return False
+        table = self.tables[host.kind]
+        return bool(table.read(UP_UNTIL)[table.rows[name]] > now)
+
+    def set_up_until(self, name: str, moment: float) -> None:
+        table = self.tables[self.hosts[name].kind]
+        table.writable(UP_UNTIL)[table.rows[name]] = moment
 
     def covered(self, member: str, pin: str | None = None) -> list[str]:
         """The known hosts that a name stands for: itself, a node, or the pools under it."""

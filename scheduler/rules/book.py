@@ -185,10 +185,10 @@ class ClaimBook:
     ) -> None:
         """Charge a claim to the pools that share capacity with its own, until they too show it."""
         mirrors: set[tuple[str, Key]] = set()
+        long_ago = now - self.settings.service_down_time
         for host, amounts in wanted.items():
-            for sibling in self._fleet.siblings(host) if claim else ():
-                assert claim is not None
-                long_ago = now - self.settings.service_down_time
+            assert claim is not None  # or nothing would be wanted
+            for sibling in self._fleet.siblings(host):
                 shown = self.accounts.settled_before(host, consumer, long_ago)
                 self._hold(claim, sibling, (consumer, host), amounts, now, shown=shown)
                 mirrors.add((sibling, (consumer, host)))
@@ -206,6 +206,5 @@ def _claimed_amounts(claim: Claim) -> dict[str, Amounts]:
     there = (claim.moving_item or claim.item).resources
     if claim.moving_to != claim.host:
         return {claim.host: here, claim.moving_to: there}
-    return {
-        claim.host: {name: max(here.get(name, 0), there.get(name, 0)) for name in {*here, *there}}
-    }
+    larger = {name: max(here.get(name, 0), there.get(name, 0)) for name in {*here, *there}}
+    return {claim.host: larger}

@@ -6,7 +6,6 @@ import math
 from collections import OrderedDict
 
 from scheduler.engine.fleet import Fleet
-from scheduler.engine.table import UP_UNTIL
 from scheduler.model import limits
 from scheduler.model.host import HostState
 from scheduler.model.reports import Report, Sender, volume
@@ -99,10 +98,11 @@ class Feeds:
         feed.report, feed.sequence = report._replace(hosts=None), self._sequence
         feed.heard_at = hearing.at
         feed.interval = report.interval or settings.report_interval
-        if hearing.live or feed.up_until > hearing.at:
-            patience = max(settings.service_down_time, 3 * (report.interval or 0))
-            since = hearing.at if hearing.live else hearing.sent_after
-            feed.up_until = max(feed.up_until if not hearing.live else -math.inf, since + patience)
+        patience = max(settings.service_down_time, 3 * (report.interval or 0))
+        if hearing.live:
+            feed.up_until = hearing.at + patience
+        elif feed.up_until > hearing.at:  # one that waited keeps an agent up, but revives none
+            feed.up_until = max(feed.up_until, hearing.sent_after + patience)
         if report.timestamp:
             feed.timestamps = (*feed.timestamps, report.timestamp)[-_REMEMBERED_TIMESTAMPS:]
 
@@ -141,21 +141,17 @@ class Feeds:
                 self.forget_host(next(iter(self.retired)), now)
             elif not self._forget_one_dead(now):
                 return f"the scheduler already has {limits.HOSTS} hosts"
-        if host.kind == "compute" and len({*fleet.compute_classes, *host.figures}) > (
-            limits.COMPUTE_CLASSES
-        ):
+        classes = {*fleet.compute_classes, *host.figures} if host.kind == "compute" else ()
+        if len(classes) > limits.COMPUTE_CLASSES:
             return f"hypervisors would have over {limits.COMPUTE_CLASSES} resource classes"
         return None
 
     def _merge_spellings(self, node: HostState, now: float) -> None:
         """A node reported now with its UUID and now without is one node."""
         fleet = self._fleet
-        if (
-            node.node_name is None
-            and node.name not in fleet.hosts
-            and node.name in fleet.node_uuids
-        ):
-            node.name, node.node_name = fleet.node_uuids[node.name], node.name
+        uuid = fleet.resolve(node.name)
+        if node.node_name is None and uuid != node.name:
+            node.name, node.node_name = uuid, node.name
             return
         twin = fleet.hosts.get(node.node_name or "")
         if twin and twin.kind == "baremetal" and twin.node_name is None:
@@ -170,7 +166,7 @@ class Feeds:
             self._choose(name, others, None, hearing)
             return
         del self._listers[name]
-        self._set_up_until(name, -math.inf)
+        self._fleet.set_up_until(name, -math.inf)
         self._book.relist(name, frozenset(), hearing.at)
         self.retired[name] = None
         if len(self.retired) > limits.RETIRED_HOSTS:
@@ -189,16 +185,16 @@ class Feeds:
         self._listers[name] = listers
         source = listers[0]
         host = source.hosts[name]
-        was_up = name in self._fleet.hosts and self._up_until(name) > hearing.at
+        may_be_up = hearing.live or self._fleet.is_up(name, hearing.at)
         if source is heard or source is not previous:
             self._use(host, hearing.at)
         if previous and source is not previous:
             self._book.accounts.doubt(name, source.heard_at - source.interval, hearing.at)
         if source is heard and hearing.live:
             self._book.hear(host, hearing, source.interval)
-        if hearing.live or was_up:
-            sound = (feed.up_until for feed in listers if not feed.hosts[name].down)
-            self._set_up_until(name, -math.inf if host.down else max(sound))
+        if may_be_up:
+            sound = [feed.up_until for feed in listers if not feed.hosts[name].down]
+            self._fleet.set_up_until(name, -math.inf if host.down else max(sound))
 
     def _use(self, host: HostState, now: float) -> None:
         fleet = self._fleet
@@ -213,7 +209,7 @@ class Feeds:
         if old is None or old.offers != host.offers:
             self._book.accounts.recharge(host.name)
         if old is None:
-            self._set_up_until(host.name, -math.inf)
+            self._fleet.set_up_until(host.name, -math.inf)
             self._book.reshare([host.name, *siblings] if siblings else (), now)
         renamed = host.node_name != (old.node_name if old else None)
         if renamed or (host.filed_under and not _is_filed(host)):
@@ -238,14 +234,6 @@ class Feeds:
         self.altered.add(feed.report.sender)
         for name in list(feed.hosts):
             self._withdraw(name, feed, Hearing(now, -math.inf))
-
-    def _up_until(self, name: str) -> float:
-        table = self._fleet.tables[self._fleet.hosts[name].kind]
-        return float(table.read(UP_UNTIL).item(table.rows[name]))
-
-    def _set_up_until(self, name: str, moment: float) -> None:
-        table = self._fleet.tables[self._fleet.hosts[name].kind]
-        table.writable(UP_UNTIL)[table.rows[name]] = moment
 
 
 def _merit(feed: Feed, name: str, in_use: bool, now: float) -> tuple[bool, bool, bool, bool, int]:

@@ -112,7 +112,7 @@ def get_hosts(
 def host_view(state: State, call: Call, host: HostState) -> Document:
     view, kind = call.scene(state.fleet).host(host.name), KIND_RULES[host.kind]
     source = state.feeds.source(host.name)
-    up = bool(view.column(UP_UNTIL)[0] > call.now)
+    up = state.fleet.is_up(host.name, call.now)
     reasons = (
         state.fleet.disabled.get(host.name),
         host.disabled_reason,

@@ -7,7 +7,6 @@ import zlib
 from collections.abc import Iterator
 from typing import Any
 
-from scheduler.engine.table import UP_UNTIL
 from scheduler.model import fields, limits
 from scheduler.model.claim import Claim
 from scheduler.model.host import HostState
@@ -49,9 +48,7 @@ def _groups(state: State) -> Iterator[Document]:
 
 def _reports(state: State, now: float) -> Iterator[Document]:
     def as_it_stands(host: HostState) -> HostState:
-        table = state.fleet.tables[host.kind]
-        down = table.read(UP_UNTIL)[table.rows[host.name]] <= now
-        return dataclasses.replace(host, down=True) if down else host
+        return host if state.fleet.is_up(host.name, now) else dataclasses.replace(host, down=True)
 
     for feed in state.feeds.by_sender.values():
         hosts = [as_it_stands(h) for h in feed.hosts.values() if state.feeds.source(h.name) is feed]

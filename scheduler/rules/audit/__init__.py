@@ -1,0 +1,35 @@
+"""Finds claims that later edits, adoptions or reports have put in the wrong."""
+
+from scheduler.model.text import printable
+from scheduler.rules.audit import groups, hosts
+from scheduler.rules.audit.mending import mending_moves
+from scheduler.rules.call import Call, Outcome
+from scheduler.rules.state import State
+
+MOST_OF_A_TYPE = 10_000
+
+
+def audit(state: State, call: Call) -> Outcome:
+    state.require_ready(call.now)
+    scene = call.scene(state.fleet)
+    sources = (
+        groups.broken(state),
+        hosts.misplaced(state, scene),
+        hosts.on_gone_hosts(state),
+        hosts.over_full(state, scene),
+        hosts.unclaimed(state),
+        hosts.doubly_filed(state),
+    )
+    findings = [f for source in sources for f in sorted(source, key=str)[:MOST_OF_A_TYPE]]
+    moves = mending_moves(state, call, findings)
+    answer = [
+        {
+            "type": finding.type,
+            "consumer": finding.consumer,
+            "host": finding.host,
+            "message": printable(finding.message),
+            "move": moves.get(finding.consumer or ""),
+        }
+        for finding in findings
+    ]
+    return Outcome(answer)

@@ -1,0 +1,15 @@
+"""One thing that an audit found."""
+
+from typing import NamedTuple
+
+from scheduler.engine.domains import Cell
+from scheduler.model.topology import Group
+
+
+class Finding(NamedTuple):
+    type: str
+    consumer: str | None
+    host: str
+    message: str
+    # For a member that strayed: its group, and the domains that a move must bring it back to.
+    toward: tuple[Group, Cell] | None = None

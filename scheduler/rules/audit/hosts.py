@@ -1,0 +1,106 @@
+"""Claims that their hosts should not have, and hosts that are not as they should be."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from scheduler.engine.arrays import Floats
+from scheduler.engine.filters import Filter
+from scheduler.engine.filters.metadata import MetadataFilter
+from scheduler.engine.filters.zone import AvailabilityZoneFilter
+from scheduler.engine.kinds import KIND_RULES
+from scheduler.engine.scene import Scene
+from scheduler.engine.table import CONSUMERS
+from scheduler.engine.view import Hosts
+from scheduler.model.claim import Claim
+from scheduler.model.request import Item
+from scheduler.rules.aggregate_checks import exclusive_places
+from scheduler.rules.audit.finding import Finding
+from scheduler.rules.state import State
+
+
+def misplaced(state: State, scene: Scene) -> Iterator[Finding]:
+    by_item: dict[int, list[Claim]] = {}  # alike claims share one item
+    for claim in state.claims.values():
+        if not claim.moving_to:
+            by_item.setdefault(id(claim.item), []).append(claim)
+    for claims in by_item.values():
+        kind = claims[0].item.kind
+        for judge in scene.policy.filters[kind]:
+            if isinstance(judge, AvailabilityZoneFilter):
+                yield from _refused_by(judge, "zone", scene.hosts(kind), claims)
+            elif isinstance(judge, MetadataFilter):
+                yield from _refused_by(judge, "isolation", scene.hosts(kind), claims)
+
+
+def _refused_by(judge: Filter, what: str, hosts: Hosts, claims: list[Claim]) -> Iterator[Finding]:
+    item = claims[0].item
+    mask = judge.mask(hosts, item)
+    if mask is None:
+        return
+    for claim in claims:
+        row = hosts.table.rows.get(claim.host)
+        if row is not None and not mask[row]:
+            host = hosts.one(row)
+            message = f"{claim.consumer} is on {host.first.label}, which {judge.why(host, item)}"
+            yield Finding(what, claim.consumer, claim.host, message)
+
+
+def on_gone_hosts(state: State) -> Iterator[Finding]:
+    for claim in state.claims.values():
+        if not claim.moving_to and state.feeds.source(claim.host) is None:
+            message = f"{claim.consumer} is on {claim.host}, which no agent lists"
+            yield Finding("host_gone", claim.consumer, claim.host, message)
+
+
+def over_full(state: State, scene: Scene) -> Iterator[Finding]:
+    """On each over-full host, the fewest claims that would have to leave."""
+    for kind in KIND_RULES:
+        hosts = scene.hosts(kind)
+        for resource, room in _rooms(hosts):
+            for row in np.flatnonzero((room < 0) & (hosts.consumers > 0)).tolist():
+                host, excess = hosts.table.states[row], -room.item(row)
+                what = f"is short of {excess:g} {resource}" if resource else "has several claims"
+                for consumer in _largest(state, host.name, resource, excess):
+                    message = f"{consumer} is on {host.label}, which {what}"
+                    yield Finding("over_full", consumer, host.name, message)
+
+
+def _rooms(hosts: Hosts) -> list[tuple[str, Floats]]:
+    kind = KIND_RULES[hosts.table.kind]
+    if kind.exclusive:  # a node in use has no room, but only a second claim is one too many
+        return [(CONSUMERS, 1 - hosts.consumers)]
+    everything = Item(hosts.table.kind, dict.fromkeys(hosts.scene.fleet.compute_classes, 1))
+    return [(limit.resource, limit.room) for limit in kind.limits(hosts, everything)]
+
+
+def _largest(state: State, host: str, resource: str, excess: float) -> Iterator[str]:
+    claims = [state.claims[consumer] for consumer in sorted(state.book.accounts.consumers(host))]
+    sizes = {c.consumer: c.item.resources.get(resource, int(resource == CONSUMERS)) for c in claims}
+    # Those that are leaving count first, and those that the host lists are the last to be moved.
+    for claim in sorted(claims, key=lambda c: (not c.moving_to, c.seen, -sizes[c.consumer])):
+        if excess > 0 and sizes[claim.consumer]:
+            excess -= sizes[claim.consumer]
+            if not claim.moving_to:
+                yield claim.consumer
+
+
+def unclaimed(state: State) -> Iterator[Finding]:
+    for consumer, hosts in state.book.sightings.hosts_listing.items():
+        if consumer not in state.claims:
+            message = f"{state.fleet.hosts[hosts[-1]].label} lists {consumer}, which has no claim"
+            yield Finding("unclaimed", consumer, hosts[-1], message)
+
+
+def doubly_filed(state: State) -> Iterator[Finding]:
+    """Two spellings of a node can be put in two racks before any report shows them to be one."""
+    for table in state.fleet.tables.values():
+        for code, aggregates in table.membership.values().items():
+            places = {place for each in aggregates for place in exclusive_places(each).items()}
+            counts = Counter(what for what, _ in places)
+            for what in (what for what, count in counts.items() if count > 1):
+                for row in np.flatnonzero(table.membership.codes == code).tolist():
+                    host = table.states[row]
+                    message = f"{host.label} has more than one {what}"
+                    yield Finding("topology", None, host.name, message)
