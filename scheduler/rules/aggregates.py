@@ -1,4 +1,4 @@
-"""Creating, editing, listing and deleting aggregates, one at a time or a whole topology at once."""
+"""Creating, editing, listing and deleting aggregates."""
 
 import dataclasses
 from typing import Any
@@ -25,7 +25,7 @@ def set_aggregate(
 ) -> Outcome:
     given = {"name": name, "hosts": hosts, "level": level}
     given["metadata"] = {} if metadata is None else metadata
-    return _save(state, call, _replacement(state, given, ""), [])
+    return _save(state, call, replacement(state, given, ""), [])
 
 
 def update_aggregate(
@@ -49,7 +49,7 @@ def update_aggregate(
     new_level = None if level == "" else fields.optional(fields.name, level, "level")
     old = pinned(state, fleet.aggregates[existing(fleet.aggregates, "aggregate", name)])
 
-    present = _identities(fleet, old)
+    present = identities_of(fleet, old)
     leaving = {fleet.node_uuids.get(member, member): member for member in removed}
     staying = {key: m for key, m in present.items() if key not in leaving and m not in leaving}
     joining = {fleet.node_uuids.get(member, member): member for member in added}
@@ -82,39 +82,11 @@ def delete_aggregate(state: State, call: Call, name: object) -> Outcome:
     return Outcome(changes=[Change("aggregates", key, None)])
 
 
-def apply_topology(
-    state: State, call: Call, aggregates: object, prune: object = False, dry_run: object = False
-) -> Outcome:
-    fleet = state.fleet
-    pruning = fields.optional(fields.flag, prune, "prune")
-    only_show = fields.optional(fields.flag, dry_run, "dry_run")
-    listed = []
-    for index, entry in enumerate(fields.listing(aggregates, "aggregates", limits.AGGREGATES)):
-        field = f"aggregates[{index}]"
-        given = fields.record(
-            entry, field, ("name", "hosts", "level", "metadata"), ("name", "hosts")
-        )
-        listed.append(_replacement(state, given, f"{field}."))
-    fields.distinct([aggregate.name for aggregate in listed], "aggregates[].name")
-
-    edits = {**_displaced(state, listed, bool(pruning)), **{a.name: a for a in listed}}
-    checks.check_edits(fleet, edits)
-    changes = _changes(fleet, edits)
-    answer = {
-        "changes": [_difference(fleet.aggregates.get(c.key), edits[c.key], c.key) for c in changes],
-        "unmatched": [
-            {"aggregate": a.name, "host": m} for a in listed for m in _unmatched(fleet, a)
-        ],
-        "warnings": checks.fencing_warnings(fleet, call.policy, edits),
-    }
-    return Outcome(answer, [] if only_show else changes)
-
-
 def _members(value: object, field: str) -> tuple[str, ...]:
     return fields.names(value, field, limits.AGGREGATE_MEMBERS)
 
 
-def _replacement(state: State, given: dict[str, Any], prefix: str) -> Aggregate:
+def replacement(state: State, given: dict[str, Any], prefix: str) -> Aggregate:
     """An aggregate as given. A drained one stays drained: only enabling it ends that."""
     name = fields.name(given["name"], f"{prefix}name")
     old = state.fleet.aggregates.get(name) or Aggregate(name)
@@ -132,33 +104,15 @@ def _save(state: State, call: Call, aggregate: Aggregate, warnings: list[str]) -
     fleet, edits = state.fleet, {aggregate.name: aggregate}
     checks.check_edits(fleet, edits)
     warnings = warnings + checks.fencing_warnings(fleet, call.policy, edits)
-    return Outcome({**_view(fleet, aggregate), "warnings": warnings}, _changes(fleet, edits))
+    return Outcome({**_view(fleet, aggregate), "warnings": warnings}, changes_of(fleet, edits))
 
 
-def _displaced(state: State, listed: list[Aggregate], prune: bool) -> dict[str, Aggregate | None]:
-    """Unlisted aggregates of the levels listed: deleted, or less the hosts that move out."""
-    taken: dict[str, set[str]] = {}
-    for aggregate in listed:
-        if aggregate.level:
-            taken.setdefault(aggregate.level, set()).update(_identities(state.fleet, aggregate))
-    edits: dict[str, Aggregate | None] = {}
-    for old in state.fleet.aggregates.values():
-        if old.level in taken:
-            members = _identities(state.fleet, old).items()
-            hosts = tuple(member for key, member in members if key not in taken[old.level])
-            if prune or len(hosts) < len(members):
-                edits[old.name] = (
-                    None if prune else pinned(state, dataclasses.replace(old, hosts=hosts))
-                )
-    return edits
-
-
-def _identities(fleet: Fleet, aggregate: Aggregate) -> dict[str, str]:
+def identities_of(fleet: Fleet, aggregate: Aggregate) -> dict[str, str]:
     """Members by what they stand for, so that a node's two spellings are one."""
     return {aggregate.pins.get(m) or fleet.node_uuids.get(m, m): m for m in aggregate.hosts}
 
 
-def _changes(fleet: Fleet, edits: checks.Edits) -> list[Change]:
+def changes_of(fleet: Fleet, edits: checks.Edits) -> list[Change]:
     def document(aggregate: Aggregate | None) -> Document | None:
         return {**aggregate.to_document(), "hosts": sorted(aggregate.hosts)} if aggregate else None
 
@@ -169,19 +123,7 @@ def _changes(fleet: Fleet, edits: checks.Edits) -> list[Change]:
     ]
 
 
-def _difference(old: Aggregate | None, new: Aggregate | None, name: str) -> Document:
-    before, after = (set(aggregate.hosts if aggregate else ()) for aggregate in (old, new))
-    compared = ["level", "metadata"] if old and new else []
-    return {
-        "name": name,
-        "action": "create" if old is None else "delete" if new is None else "update",
-        "added": sorted(after - before),
-        "removed": sorted(before - after),
-        "changed": [field for field in compared if getattr(old, field) != getattr(new, field)],
-    }
-
-
-def _unmatched(fleet: Fleet, aggregate: Aggregate) -> list[str]:
+def unmatched_of(fleet: Fleet, aggregate: Aggregate) -> list[str]:
     return [m for m in aggregate.hosts if not fleet.covered(m, aggregate.pins.get(m))]
 
 
@@ -193,5 +135,5 @@ def _view(fleet: Fleet, aggregate: Aggregate) -> Document:
         "level": aggregate.level,
         "enabled": aggregate.enabled,
         "disabled_reason": aggregate.reason,
-        "unmatched": _unmatched(fleet, aggregate),
+        "unmatched": unmatched_of(fleet, aggregate),
     }

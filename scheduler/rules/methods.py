@@ -16,8 +16,10 @@ from scheduler.rules import (
     hosts,
     listings,
     moves,
+    questions,
     selection,
     snapshot,
+    topology,
 )
 from scheduler.rules.call import Outcome
 
@@ -25,9 +27,9 @@ Rule = Callable[..., Outcome]
 
 _ALL: tuple[Rule, ...] = (
     selection.select_destinations,
-    selection.explain,
-    selection.explain_host,
-    selection.get_capacity,
+    questions.explain,
+    questions.explain_host,
+    questions.get_capacity,
     claims.confirm_claims,
     claims.renew_claims,
     claims.release_claims,
@@ -46,7 +48,7 @@ _ALL: tuple[Rule, ...] = (
     aggregates.update_aggregate,
     aggregates.get_aggregates,
     aggregates.delete_aggregate,
-    aggregates.apply_topology,
+    topology.apply_topology,
     groups.set_group,
     groups.get_groups,
     groups.delete_group,

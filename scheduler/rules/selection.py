@@ -1,18 +1,16 @@
-"""``select_destinations``, and the questions that ask about a request without placing it."""
+"""``select_destinations``, and the checks and refusals that moves and questions share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from scheduler.engine import capacity, planner
+from scheduler.engine import planner
 from scheduler.engine.alternates import find_alternates
-from scheduler.engine.explain import explain_items, reasons_against
-from scheduler.engine.plan import Plan
+from scheduler.engine.explain import explain_items
 from scheduler.engine.scene import Scene
-from scheduler.model import fields
 from scheduler.model.claim import Claim
 from scheduler.model.errors import Conflict, NotFound, NoValidHost
 from scheduler.model.journal import Change, Document
 from scheduler.model.request import Item, Request, parse_request
-from scheduler.model.text import counted, printable, quoted
+from scheduler.model.text import printable, quoted
 from scheduler.rules.call import Call, Decision, Outcome
 from scheduler.rules.rows import forget_departure, write
 from scheduler.rules.state import State
@@ -20,90 +18,38 @@ from scheduler.rules.state import State
 
 def select_destinations(state: State, call: Call, request: object) -> Outcome:
     parsed = parse_request(request)
-    check_admission(state, call, parsed.items)
-    items = _unclaimed(state, parsed.items)
-    scene = _scene(state, call, parsed, items)
+    scene = scene_for(state, call, parsed, ())
     try:
+        check_admission(state, call, parsed.items)
+        items = unclaimed(state, parsed.items)
+        scene = scene_for(state, call, parsed, items)
         plan = planner.place(scene, items, call.searches) if items else {}
     except NoValidHost as refusal:
         return refused(state, scene, request, parsed.items, refusal)
 
-    ttl = parsed.ttl or state.settings.claim_ttl
-    changes: list[Change] = []
-    for item in items:
-        rules = item.rules()
-        document = rules.to_document()
-        for consumer in item.consumers:
-            claim = Claim(consumer, plan[consumer].host, rules, owner=parsed.owner, ttl=ttl)
-            changes += write(claim, document), *forget_departure(state, consumer)
-
     hosts = {consumer: pick.host for consumer, pick in plan.items()}
-    alternates = parsed.alternates and find_alternates(
-        scene, parsed.items, hosts, parsed.alternates
-    )
+    others = {}
+    if parsed.alternates:
+        others = find_alternates(scene, parsed.items, hosts, parsed.alternates)
     answer = [
-        selection(
-            c, hosts.get(c) or state.claims[c].host, item, alternates[c] if alternates else []
-        )
+        selection(name, hosts.get(name) or state.claims[name].host, item, others.get(name, []))
         for item in parsed.items
-        for c in item.consumers
+        for name in item.consumers
     ]
+    changes = list(_new_claims(state, parsed, items, hosts))
     return Outcome(answer, changes, Decision(request, items, plan) if plan else None)
 
 
-def explain(state: State, call: Call, request: object) -> Outcome:
-    parsed = parse_request(request, question=True)
-    check_groups_exist(state, [item for item in parsed.items if not item.tenant_groups])
-    scene = _scene(state, call, parsed, parsed.items)
-    code = None
-    try:
-        check_admission(state, call, parsed.items)
-        items = parsed.items if parsed.ignore_capacity else _unclaimed(state, parsed.items)
-        scene = _scene(state, call, parsed, items)
-        message = _success(scene, planner.place(scene, items, call.searches) if items else {})
-        feasible = True
-    except NoValidHost as refusal:
-        feasible, code, message = False, refusal.code, refusal.detail
-        if waiting := state.readiness.waiting(call.now):
-            message += f"; but {waiting}"
-    except Conflict as conflict:
-        feasible, message = False, str(conflict)
-    known = [_in_known_groups(state, item) for item in parsed.items]
-    return Outcome(_explanation(state, scene, known, feasible, code, message))
-
-
-def explain_host(state: State, call: Call, request: object, host: object) -> Outcome:
-    parsed = parse_request(request, question=True)
-    check_groups_exist(state, parsed.items)
-    name = state.host(fields.name(host, "host"), call.now).name
-    scene = _scene(state, call, parsed, parsed.items)
-    items = []
-    for item in parsed.items:
-        reasons = [{"filter": f, "reason": why} for f, why in reasons_against(scene, item, name)]
-        items.append({"passes": not reasons, "reasons": reasons})
-    return Outcome({"host": name, "items": items})
-
-
-def get_capacity(state: State, call: Call, request: object, by: object = None) -> Outcome:
-    items = parse_request(request).items
-    check_admission(state, call, items)
-    level = fields.optional(fields.name, by, "by")
-    levels = {"zone", *(a.level for a in state.fleet.aggregates.values() if a.level)}
-    if level and level not in levels:
-        raise NotFound(f"no aggregate has level {quoted(level)}{fields.guess(level, levels)}")
-    state.require_ready(call.now)
-    # The copies are new consumers, whatever claims their ids may have.
-    batch = {c for item in items for c in item.consumers if c not in state.claims}
-    scene = call.scene(state.fleet, batch)
-    parts = capacity.parts_of(scene, {item.kind for item in items}, level)
-    measure = capacity.measure(scene, items, parts)
-
-    def finish() -> Document:
-        whole, *rest = ({"count": count, "exact": exact} for count, exact in measure())
-        domains = [{"name": name, **n} for name, n in zip(list(parts)[1:], rest, strict=True)]
-        return {**whole, "by": level, "domains": domains}
-
-    return Outcome(finish=finish)
+def _new_claims(
+    state: State, request: Request, items: Sequence[Item], hosts: dict[str, str]
+) -> Iterator[Change]:
+    ttl = request.ttl or state.settings.claim_ttl
+    for item in items:
+        rules = item.rules()
+        document = rules.to_document()
+        for name in item.consumers:
+            yield write(Claim(name, hosts[name], rules, owner=request.owner, ttl=ttl), document)
+            yield from forget_departure(state, name)
 
 
 def selection(consumer: str, host: str, item: Item, alternates: list[str]) -> Document:
@@ -114,7 +60,7 @@ def refused(
     state: State, scene: Scene, request: object, items: Sequence[Item], refusal: NoValidHost
 ) -> Outcome:
     state.require_ready(scene.now)
-    explanation = _explanation(state, scene, items, False, refusal.code, refusal.detail)
+    explanation = explanation_of(state, scene, items, refusal.code, refusal.detail)
     error = NoValidHost(refusal.code, explanation["message"], explanation)
     return Outcome(decision=Decision(request, items, error))
 
@@ -140,13 +86,13 @@ def check_admission(state: State, call: Call, items: Sequence[Item]) -> None:
     check_groups_exist(state, items)
 
 
-def _scene(state: State, call: Call, request: Request, items: Sequence[Item]) -> Scene:
+def scene_for(state: State, call: Call, request: Request, items: Sequence[Item]) -> Scene:
     scene = call.scene(state.fleet, {consumer for item in items for consumer in item.consumers})
     scene.ignore_capacity = request.ignore_capacity
     return scene
 
 
-def _unclaimed(state: State, items: Sequence[Item]) -> list[Item]:
+def unclaimed(state: State, items: Sequence[Item]) -> list[Item]:
     """The items less the consumers that an earlier call has claimed for."""
     claims, remaining = state.claims, []
     for item in items:
@@ -164,28 +110,14 @@ def _unclaimed(state: State, items: Sequence[Item]) -> list[Item]:
     return remaining
 
 
-def _in_known_groups(state: State, item: Item) -> Item:
-    return item._replace(groups=tuple(name for name in item.groups if name in state.fleet.groups))
-
-
-def _success(scene: Scene, plan: Plan) -> str:
-    if not plan:
-        return "every consumer already has its claim"
-    hosts = [scene.fleet.hosts[name].label for name in dict.fromkeys(p.host for p in plan.values())]
-    more = f" and {counted(len(hosts) - 3, 'other host')}" if len(hosts) > 3 else ""
-    return f"{counted(len(plan), 'consumer')} would be placed, on {', '.join(hosts[:3])}{more}"
-
-
-def _explanation(
-    state: State,
-    scene: Scene,
-    items: Sequence[Item],
-    feasible: bool,
-    code: str | None,
-    message: str,
+def explanation_of(
+    state: State, scene: Scene, items: Sequence[Item], code: str | None, message: str
 ) -> Document:
+    # A tenant may have named a group that does not exist.
+    known = state.fleet.groups
+    items = [i._replace(groups=tuple(name for name in i.groups if name in known)) for i in items]
     return {
-        "feasible": feasible,
+        "feasible": False,
         "ready": state.readiness.waiting(scene.now) is None,
         "code": code,
         "message": printable(message),

@@ -92,13 +92,8 @@ def _adoption(state: State, claim: Claim) -> Document:
 
 def _topology(state: State) -> Iterator[Document]:
     for name, aggregate in sorted(state.fleet.aggregates.items()):
-        document = aggregate.to_document()
-        yield {
-            "set_aggregate": {
-                "name": name,
-                **{k: document[k] for k in ("hosts", "metadata", "level")},
-            }
-        }
+        given = {"hosts": list(aggregate.hosts), "metadata": dict(aggregate.metadata)}
+        yield {"set_aggregate": {"name": name, **given, "level": aggregate.level}}
         if not aggregate.enabled:
             yield {"update_aggregate": {"name": name, "enabled": False, "reason": aggregate.reason}}
 
