@@ -3,7 +3,9 @@
 from typing import Any, Literal, NamedTuple
 
 Document = dict[str, Any]
-Table = Literal["claims", "departed", "aggregates", "groups", "hosts"]
+# "hosts" has the disabled ones. "forgotten" never has a row: a deletion there is delete_host's
+# word to every scheduler.
+Table = Literal["claims", "departed", "aggregates", "groups", "hosts", "forgotten"]
 
 
 class Change(NamedTuple):

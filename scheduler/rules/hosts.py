@@ -15,7 +15,7 @@ def set_host(
     on = fields.flag(enabled, "enabled")
     why = fields.optional(fields.text, reason, "reason")
     host = state.host(fields.name(name, "name"), call.now)
-    row = {"enabled": on, "reason": None if on else why}
+    row = None if on else {"enabled": False, "reason": why}
     return Outcome(
         changes=[Change("hosts", host.name, row)],
         afterwards=lambda: host_view(state, call, state.fleet.hosts[host.name]),
@@ -29,4 +29,4 @@ def delete_host(state: State, call: Call, name: object) -> Outcome:
     if consumers := state.book.accounts.consumers(key):
         claims = counted(len(consumers), "claim")
         raise Conflict(f"host {quoted(name, 300)} has {claims}, such as {quoted(min(consumers))}")
-    return Outcome(changes=[Change("hosts", key, None)])
+    return Outcome(changes=[Change("hosts", key, None), Change("forgotten", key, None)])

@@ -97,7 +97,7 @@ class State:
             self._set(table, key, value, now, age)
         for table, keys in missing.items():
             for key in keys:
-                self._set(table, key, {"enabled": True} if table == "hosts" else None, now, 0)
+                self._set(table, key, None, now, 0)
         book.departed = OrderedDict(sorted(book.departed.items(), key=lambda entry: entry[1][1]))
 
     def _age_of_figures(self, host: str, now: float) -> float:
@@ -120,10 +120,9 @@ class State:
             fleet.groups[key] = Group.from_document(key, value)
         elif table == "groups":
             fleet.groups.pop(key, None)
-        elif table == "hosts" and value:
-            fleet.set_enabled(key, value["enabled"], value.get("reason"))
         elif table == "hosts":
-            fleet.set_enabled(key, True)
+            fleet.set_enabled(key, value is None, value["reason"] if value else None)
+        elif table == "forgotten":
             self.feeds.forget_host(key, now)
 
     def _set_aggregate(self, name: str, new: Aggregate | None, now: float) -> None:

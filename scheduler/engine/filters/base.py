@@ -1,6 +1,7 @@
 """The filter interfaces."""
 
 import abc
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from scheduler.engine.arrays import Mask, both
 from scheduler.engine.kinds import Limit
+from scheduler.engine.table import CONSUMERS
 from scheduler.engine.view import Hosts
 from scheduler.model.host import HostState
 from scheduler.model.request import Item
@@ -78,8 +80,10 @@ class LimitFilter(Filter):
         limits = self.raw_limits(hosts, item)
         for name, held in hosts.scene.own.items() if hosts.scene.own else ():
             position = hosts.table.rows.get(name, -1) - hosts.rows.start
+            # Where it already is, it may stay even if the host is over-full.
+            floor = 0 if CONSUMERS in held else -math.inf
             for resource, _, room in limits if 0 <= position < len(hosts) else ():
-                room[position] = max(room[position], 0) + held.get(resource, 0)
+                room[position] = max(room[position], floor) + held.get(resource, 0)
         return limits
 
     def mask(self, hosts: Hosts, item: Item) -> Mask | None:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from scheduler.model.errors import Conflict, NotFound
+from scheduler.model.errors import Conflict, NotFound, NoValidHost
 from tests.support.simulated import Simulated, node, server, volume
 
 CLUSTER = {"cluster_name": "c@x"}
@@ -192,3 +192,14 @@ def test_thin_pools_on_one_array_count_each_others_allocations(cloud):
     cloud.pool("a@x", allocated_capacity_gb=500, **thin)
     cloud.pool("b@x", allocated_capacity_gb=300, **thin)
     assert cloud.free("b@x#p") == 1200
+
+
+def test_a_held_claim_that_moves_within_an_array_counts_once(cloud):
+    cloud.pool("a@x", 12)
+    cloud.pool("b@x", 6)
+    cloud.set_aggregate(name="array", hosts=["a", "b"], metadata={"shared_capacity": "true"})
+    cloud.select(volume(6))
+    assert cloud.move_claim(consumer="v")["host"] == "b@x#p"
+    cloud.select(volume(6, "w"))
+    with pytest.raises(NoValidHost):
+        cloud.move_claim(consumer="w")
