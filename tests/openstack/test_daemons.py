@@ -186,7 +186,7 @@ def test_an_outage_of_one_peer_stops_only_what_needs_it(cloud, ironic, placement
         assert "Placement is unavailable" in cloud.billet("audit").stdout
 
     # Ironic fails on its second page: no node is retired, and no provider removed.
-    ironic.create("g3", "gold")
+    cloud.wait_for_host(ironic.create("g3", "gold"))
     cloud.wait_until(lambda: len(placement.providers()) == 4, "a third node")
     failures = []
     cloud.ironic_gate.before = lambda _, path: "marker=" in path and lose(failures.append(path))
