@@ -20,6 +20,7 @@ SERVICE_PROJECT_NAME=service
 SSL_BUNDLE_FILE=$DATA_DIR/ca-bundle.pem
 KEYSTONE_SERVICE_URI=http://127.0.0.1:1/identity
 VIRT_DRIVER=libvirt
+MYSQL_SERVICE_NAME=mariadb
 NOVA_CONF=$NODE/nova.conf
 CINDER_CONF=$NODE/cinder.conf
 CINDER_ENABLED_BACKENDS=lvm:lvmdriver-1
@@ -93,6 +94,9 @@ function test_with_retry {
 {
     function phase { source "$BILLET_DIR/devstack/plugin.sh" "$@"; }
     source "$NODE/localrc"
+    for name in mysql postgresql; do
+        if is_service_enabled $name; then DATABASE_TYPE=$name; fi
+    done
     source "$BILLET_DIR/devstack/settings"
 }
 case $2 in

@@ -181,6 +181,17 @@ def test_ironic_is_read_when_it_is_enabled(node, driver, publishes):
     assert conf.placement.publish_nodes is publishes
 
 
+@pytest.mark.parametrize(
+    ("service", "server", "used"),
+    [("mysql", "mariadb", True), ("mysql", "mysql", False), ("postgresql", "mysql", True)],
+)
+def test_any_database_is_used_but_oracles_mysql(node, service, server, used):
+    cloud = node("cloud", f"rabbit,{service}", f"MYSQL_SERVICE_NAME={server}").run("configure")
+    conf = cloud.conf(scheduler.options.register_opts, "etc/billet.conf")
+    assert bool(conf.database.connection) is used
+    assert ("recreate_database billet" in cloud.lines("calls")) is used
+
+
 def test_a_subnode_with_no_broker_is_told_so(node):
     lost = node("lost", "billet-bm", broker="").run("stack", status=1)
     assert "RABBIT_HOST" in lost.lines("stack.log")[-1]

@@ -25,13 +25,14 @@ def test_the_sample_is_not_stale(tmp_path):
 
 def test_the_sample_has_every_option_of_the_daemons():
     conf = cfg.ConfigOpts()
+    builtin = set(conf)
     for module in (scheduler.options, volume_agent.options, baremetal_agent.options):
         module.register_opts(conf)
     parts = re.split(r"^\[(\w+)\]$", (ROOT / "etc/billet.conf.sample").read_text(), flags=re.M)
     sections = dict(zip(parts[1::2], parts[2::2], strict=True))
     for info, group in conf._all_opt_infos():
         section = group.name if group else "DEFAULT"
-        if section != "database":  # oslo.db's
+        if section != "database" and info["opt"].dest not in builtin:  # the libraries' own
             assert f"\n#{info['opt'].dest} =" in sections[section]
 
 
@@ -53,4 +54,4 @@ def test_a_misspelt_option_is_found(tmp_path):
         "[scheduler]\nclaim_tll = 5\n[upgrade_levels]\nscheduler = 1.0"
     )
     said = validate(tmp_path / "a.conf", status=1)
-    assert re.findall(r"(\S+) is not part of", said) == ["scheduler/claim_tll"]
+    assert re.findall(r"([\w/]+) is not part of", said) == ["scheduler/claim_tll"]
