@@ -29,5 +29,4 @@ def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
         ("DEFAULT", [*AGENT_OPTS]),
         (GROUP, [*OPTS, *file.OPTS]),
         (ironic.GROUP, [*auth.OPTS, *ironic.OPTS]),
-        *placement.list_opts(),
     ]

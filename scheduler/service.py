@@ -11,7 +11,7 @@ import oslo_messaging
 from oslo_config import cfg
 from oslo_service.backend.base import ServiceBase
 
-from scheduler import heartbeat, options
+from scheduler import heartbeat, options, periodic
 from scheduler.conf_check import safe_message
 from scheduler.ledger.journal import Ledger
 from scheduler.ledger.opening import open_ledger
@@ -73,10 +73,10 @@ class SchedulerService(ServiceBase):  # type: ignore[misc]
         )
         server.start()
         self._server = server
-        self._every(heartbeat.BEAT_SECONDS, self._beat)
-        self._every(1, self.manager.tick)
-        self._every(1, self.manager.keep_records)
-        self._every(1, self._configure)
+        self._every(heartbeat.BEAT_SECONDS, self._beat, "send a heartbeat")
+        self._every(1, self.manager.tick, "follow the journal")
+        self._every(1, self.manager.keep_records, "write history and reports")
+        self._every(1, self._configure, "apply the options")
         self._spawn(self._start_companions)
 
     def wait(self) -> None:
@@ -185,20 +185,8 @@ class SchedulerService(ServiceBase):  # type: ignore[misc]
         self._failure = error
         self._stopping.set()
 
-    def _every(self, seconds: float, action: Callable[[], None]) -> None:
-        def loop() -> None:
-            complaint = None
-            while not self._stopping.is_set():
-                try:
-                    action()
-                    complaint = None
-                except Exception as error:  # a loop must outlive whatever one round meets
-                    if complaint != (complaint := safe_message(error)):
-                        bug = not isinstance(error, BilletError)
-                        LOG.error("In %s: %s", action.__name__.strip("_"), complaint, exc_info=bug)
-                self._stopping.wait(seconds)
-
-        self._spawn(loop)
+    def _every(self, seconds: float, action: Callable[[], None], purpose: str) -> None:
+        self._spawn(lambda: periodic.repeat(action, seconds, self._stopping, f"Cannot {purpose}"))
 
     def _spawn(self, work: Callable[[], None]) -> None:
         self._threads.append(threading.Thread(target=work, daemon=True))

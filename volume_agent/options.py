@@ -64,5 +64,4 @@ def list_opts() -> list[tuple[str | cfg.OptGroup, list[cfg.Opt]]]:
     return [
         ("DEFAULT", [*AGENT_OPTS, *OPTS]),
         (backend, [*BACKEND_OPTS, *driver_opts.values()]),
-        *placement.list_opts(),
     ]

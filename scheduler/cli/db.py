@@ -13,7 +13,7 @@ from scheduler.ledger import archive, opening, schema, transfer
 from scheduler.ledger.link import Link
 from scheduler.ledger.tables import FORMAT
 from scheduler.model.errors import BadInput
-from scheduler.model.journal import Table
+from scheduler.model.journal import RowTable
 
 
 class _DatabaseCommand(Command):
@@ -102,7 +102,7 @@ def _described(link: Link, version: schema.Version) -> dict[str, Any]:
 
 
 def _counted(counts: Mapping[str, int]) -> dict[str, int]:
-    return dict.fromkeys([*get_args(Table), "reports", "decisions"], 0) | dict(counts)
+    return dict.fromkeys([*get_args(RowTable), "reports", "decisions"], 0) | dict(counts)
 
 
 @contextlib.contextmanager

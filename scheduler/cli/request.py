@@ -23,7 +23,7 @@ _HINTS = [
 ]
 # Flags that describe the one item, and so mean nothing beside a file, which has its own.
 _ITEM_FLAGS = ["consumer", "count", "spec", "trait", "forbid-trait", "image", "zone", "project"]
-_ITEM_FLAGS += [flag.removeprefix("--") for flag, *_ in _HINTS]
+_ITEM_FLAGS += ["shared"] + [flag.removeprefix("--") for flag, *_ in _HINTS]
 
 
 def add_resources(parser: Parser, file_help: str) -> None:
@@ -57,6 +57,13 @@ def add_arguments(parser: Parser) -> None:
     many("--forbid-trait", "TRAIT", "refuse hosts with this trait")
     many("--image", "KEY=VALUE", "an image property", type=arguments.pair)
     many("--zone", "ZONE", "an availability zone to choose from")
+    group.add_argument(
+        "--shared",
+        metavar="CLASS=N,...",
+        type=arguments.amounts,
+        action="extend",
+        help="resources that a node takes from a sharing provider in Placement",
+    )
     group.add_argument("--project", metavar="ID", help="the tenant")
     for flag, _, metavar, text in _HINTS:
         many(flag, metavar, text)
@@ -117,6 +124,7 @@ def _from_flags(args: Args) -> Document:
         "image": arguments.mapping(args.image, "--image"),
         "availability_zone": args.zone,
         "project_id": args.project,
+        "shared_resources": arguments.mapping(args.shared, "--shared"),
         "hints": {key: names for key, names in hints.items() if names},
     }
     return {"items": [{key: v for key, v in item.items() if v not in (None, [], {})}]}

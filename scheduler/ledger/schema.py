@@ -49,6 +49,8 @@ def sync(link: Link) -> Version:
     from alembic import command, config, util
 
     def upgrade(connection: sa.Connection) -> None:
+        if not getattr(connection.dialect, "is_mariadb", True):
+            raise BadInput("Oracle's MySQL cannot hold the ledger. Use MariaDB or PostgreSQL.")
         settings = config.Config(attributes={"connection": connection})
         settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
         try:

@@ -3,9 +3,9 @@
 from typing import Any, Literal, NamedTuple
 
 Document = dict[str, Any]
-# "hosts" has the disabled ones. "forgotten" never has a row: a deletion there is delete_host's
-# word to every scheduler.
-Table = Literal["claims", "departed", "aggregates", "groups", "hosts", "forgotten"]
+RowTable = Literal["claims", "departed", "aggregates", "groups", "hosts"]  # hosts: those disabled
+# "forgotten" never has a row. A deletion there tells every scheduler of a delete_host.
+Table = Literal[RowTable, "forgotten"]
 
 
 class Change(NamedTuple):

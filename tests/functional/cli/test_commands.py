@@ -224,3 +224,8 @@ def test_the_request_id_reaches_the_schedulers_record(client):
     client.with_context({"request_id": "req-42"}).select_destinations(request)
     wait_until(lambda: client.get_decisions("traced"), "the decision to be recorded")
     assert client.get_decisions("traced")[0]["request_id"] == "req-42"
+
+
+def test_shared_resources_are_refused_without_placement(billet):
+    done = billet("select --baremetal gold --shared DISK_GB=10")
+    assert (done.status, "unsupported: shared_resources needs [placement]" in done.err) == (1, True)
