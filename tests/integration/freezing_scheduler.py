@@ -1,6 +1,5 @@
 """billet-scheduler, which freezes once in the middle of its first claim, holding the lock."""
 
-import os
 import signal
 import sys
 
@@ -16,7 +15,8 @@ def write_and_freeze(transaction, entry, parent):
     if written and any(name.startswith(b"claims/") for name in entry.rows):
         journal._write = write
         print(FROZEN, flush=True)
-        os.kill(os.getpid(), signal.SIGSTOP)
+        # Not os.kill, after which this thread can run on for long enough to commit.
+        signal.raise_signal(signal.SIGSTOP)
     return written
 
 
