@@ -1,10 +1,12 @@
 """A real Cinder on loopback, whose schedulers ask Billet."""
 
+import contextlib
 import json
+import sqlite3
 from pathlib import Path
 
 from tests.openstack.peers import PEERS, Api, peer_process, run_peer, write_ini
-from tests.support.processes import LOOPBACK, is_listening, wait_until
+from tests.support.processes import LOOPBACK, PATIENCE, is_listening, wait_until
 
 ROOT = Path(__file__).resolve().parents[3]
 BILLET_DRIVER = "scheduler.cinder.driver.BilletScheduler"
@@ -103,6 +105,12 @@ class Cinder(Api):
             scheduler.start()
         self._wait_for_schedulers()
 
+    def enable_services(self):
+        """Cinder 29.0.0's ``PUT /os-services/enable`` answers 200 and changes nothing."""
+        connection = sqlite3.connect(self.directory / "cinder.sqlite", timeout=PATIENCE)
+        with contextlib.closing(connection), connection:
+            connection.execute("UPDATE services SET disabled = 0, disabled_reason = NULL")
+
     def scheduler_logs(self):
         return "".join(scheduler.log() for scheduler in self.schedulers)
 
@@ -196,6 +204,7 @@ class Cinder(Api):
                 "osapi_volume_listen": LOOPBACK,
                 "osapi_volume_listen_port": self.port,
                 "osapi_volume_workers": 1,
+                "scheduler_driver_init_wait_time": 10,
                 "periodic_fuzzy_delay": 0,
                 "periodic_interval": 1,
                 "backend_stats_polling_interval": 3,

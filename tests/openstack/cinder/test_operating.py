@@ -51,7 +51,7 @@ def test_a_back_end_disabled_in_cinder_is_passed_over_at_once(cinder, billet):
         cinder.wait_until(lambda: not big()["enabled"], "Billet to show it as disabled")
         assert big()["disabled_reason"] == "disabled in Cinder: fan"
     finally:
-        cinder.call("PUT", "/v3/os-services/enable", service)
+        cinder.enable_services()
     cinder.wait_until(lambda: big()["enabled"], "Billet to show it as enabled")
     assert cinder.create_volume(1, volume_type="plain")["pool"] == "store@b#big"
 
@@ -91,8 +91,8 @@ def test_switching_back_and_over_again(cinder, billet, claim):
     kept = cinder.create_volume(1, volume_type="a")["id"]
     gone = cinder.create_volume(1, volume_type="a")["id"]
 
-    cinder.switch_to(STOCK_DRIVER)
     try:
+        cinder.switch_to(STOCK_DRIVER)
         cinder.act(kept, "os-extend", new_size=4)
         assert cinder.settled(kept)["size"] == 4
         cinder.call("DELETE", f"/v3/volumes/{gone}")
