@@ -1,0 +1,1 @@
+"""Seeded random tests. Their models are written from the documented rules, not the engine."""

@@ -1,0 +1,26 @@
+"""What a manager keeps up to date step by step, in a form that can be compared."""
+
+
+def columns(scheduler):
+    """Each host's row, less its zeros, and who is where. Rows may be in any order."""
+
+    def look(state):
+        rows = {
+            name: {
+                key: repr(float(column[row]))
+                for key, column in table.columns.items()
+                if column[row]
+            }
+            for table in state.fleet.tables.values()
+            for name, row in table.rows.items()
+            if name not in state.feeds.retired
+        }
+        for row in rows.values():
+            row.pop("up_until", None)  # by each scheduler's own clock
+        return {
+            "rows": rows,
+            "places": dict(state.fleet.places),
+            "members": dict(state.fleet.members),
+        }
+
+    return scheduler.manager.read(look)
