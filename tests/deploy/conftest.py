@@ -5,6 +5,14 @@ from tests.deploy.tools import blocks
 from tests.support.rabbitmq import RabbitMQ
 
 
+@pytest.fixture(scope="session", autouse=True)
+def keep_bytecode():
+    """Dozens of programs are started, and each would compile all that it imports."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+        yield
+
+
 @pytest.fixture(scope="session")
 def broker(tmp_path_factory):
     with RabbitMQ(tmp_path_factory.mktemp("rabbitmq"), vhosts=8) as broker:

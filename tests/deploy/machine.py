@@ -53,7 +53,7 @@ class Machine:
 
     def shell(self, script):
         env = {"MACHINE": str(self.root), "PYTHON": sys.executable, "no_proxy": _no_proxy()}
-        # Compiling every dependency is a third of the time that pip takes.
+        # Most of the dependencies' modules are never imported.
         script = self.local(_STAND_INS + script).replace("pip install", "pip install --no-compile")
         return run("bash", "-c", script, cwd=self.clone, env=env)
 

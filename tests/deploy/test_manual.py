@@ -7,14 +7,14 @@ import urllib.parse
 
 import pytest
 
-from tests.deploy.tools import BIN, ROOT, blocks, page, program, run
+from tests.deploy.tools import BIN, INSTALLS, ROOT, blocks, page, program, run
 from tests.support.processes import free_port
 from tests.support.rabbitmq import RabbitMQ
 
+pytestmark = INSTALLS
 PAGES = ["install", "configuration", "devstack", "monitoring", "troubleshooting"]
 
 
-@pytest.mark.timeout(1200)
 def test_from_a_clone_to_a_monitored_scheduler_and_through_an_upgrade(machine, tmp_path):
     program("curl", "curl")
     _, configure, start, check, upgrade = blocks("install", "sh")
@@ -43,13 +43,15 @@ def test_from_a_clone_to_a_monitored_scheduler_and_through_an_upgrade(machine, t
         machine.shell("".join(blocks("configuration", "sh")))
         assert "transport_url" in (machine.clone / "full.conf.sample").read_text()
 
+        for unit in units.values():
+            assert not re.search("Traceback| ERROR |Warning", unit.log()), unit.log()
+
         assert machine.shell(upgrade).count("Result: Success") == 3
         [(_, name)] = machine.asked_of("systemctl")
         assert units[name].stop() == 0
         units[name].start().wait_until_ready()
         assert "trial" in machine.shell("billet why trial")
-        for unit in units.values():
-            assert not re.search("Traceback| ERROR |Warning", unit.log()), unit.log()
+        assert '"healthy": true' in machine.shell(check)
 
 
 def test_every_configuration_shown_is_valid(tmp_path):

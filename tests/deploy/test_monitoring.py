@@ -11,7 +11,7 @@ import pytest
 
 from tests.deploy.tools import program, run
 from tests.support.daemons import Deployment
-from tests.support.fleet import servers
+from tests.support.fleet import volumes
 from tests.support.processes import LOOPBACK, PATIENCE, free_port
 
 
@@ -106,40 +106,48 @@ def test_a_port_in_use_ends_the_scheduler(broker, tmp_path):
 
 
 def test_two_schedulers_announce_each_thing_once(broker, tmp_path):
+    def set_backend(state):
+        pool = {"storage_protocol": "FC", "total_capacity_gb": 10, "free_capacity_gb": 10}
+        (tmp_path / "draft").write_text(json.dumps({**pool, "backend_state": state}))
+        (tmp_path / "draft").replace(tmp_path / "pool.json")
+
+    def select(consumer, size, **request):
+        request["items"] = [volumes([consumer], size, project_id="p")]
+        context = {"request_id": "req-1", "auth_token": "hunter2"}
+        return client.call(context, "select_destinations", request=request)
+
+    def is_refused():
+        with pytest.raises(oslo_messaging.RemoteError) as error:
+            select("huge", 11)
+        return error.value.exc_type == "NoValidHost"  # and not NotReady
+
     options = {
-        "DEFAULT": {"service_down_time": 6},
         "monitoring": {"census_interval": 1},
         "oslo_messaging_notifications": {"driver": "messagingv2"},
     }
+    set_backend("up")
     with Deployment(tmp_path, broker.fresh_url(), options) as site, listening(site.conf()) as news:
-        schedulers = [site.scheduler("a"), site.scheduler("b")]
-        agent, client = site.baremetal_agent(), site.bare_client("b")
+        schedulers, client = [site.scheduler("a"), site.scheduler("b")], site.bare_client("b")
+        site.volume_agent(options={"san": {"stats_file": tmp_path / "pool.json"}})
         for name in "ab":
-            site.wait_until_ready(site.bare_client(name), hosts=5)
+            site.wait_until_ready(site.bare_client(name), hosts=1)
 
-        def select(consumers, **request):
-            request["items"] = [servers(consumers, project_id="p")]
-            context = {"request_id": "req-1", "auth_token": "hunter2"}
-            return client.call(context, "select_destinations", request=request)
-
-        [placed] = select(["brief"], ttl=1, owner="me")
-        with pytest.raises(oslo_messaging.RemoteError, match="NoValidHost"):
-            select(list("wxyz"))
+        [placed] = select("brief", 1, ttl=1, owner="me")
+        site.wait_until(is_refused, "a refusal")
         site.wait_until(lambda: news.of("claim.lapsed"), "a lapse")
-        agent.freeze()
-        site.wait_until(lambda: news.of("host.down"), "hosts to go down")
-        agent.thaw()
-        site.wait_until(lambda: news.of("host.up"), "hosts to come back")
+        set_backend("down")
+        site.wait_until(lambda: news.of("host.down"), "the pool to go down")
+        set_backend("up")
+        site.wait_until(lambda: news.of("host.up"), "the pool to come back")
         assert [scheduler.stop() for scheduler in schedulers] == [0, 0]
 
-    wanted = {"consumer": "brief", "kind": "baremetal", "resources": {"CUSTOM_GOLD": 1}}
+    wanted = {"consumer": "brief", "kind": "volume", "resources": {"DISK_GB": 1}}
     wanted |= {"project_id": "p", "host": placed["host"]}
     [placement], [refusal] = news.of("request.placed"), news.of("request.refused")
     assert (placement["consumers"], placement["request_id"]) == ([wanted], "req-1")
     assert (refusal["code"], refusal["publisher"]) == ("no_capacity", "billet-scheduler.b")
     [lapse] = news.of("claim.lapsed")
     assert lapse.items() >= {**wanted, "owner": "me", "moving_to": None}.items()
-    for change in news.of("host.down") + news.of("host.up"):
-        assert change["publisher"] == "billet-scheduler.a"
-        assert change["hosts"] == [f"node-{n}" for n in range(1, 6)]
+    for [change] in (news.of("host.down"), news.of("host.up")):
+        assert (change["publisher"], change["hosts"]) == ("billet-scheduler.a", [placed["host"]])
     assert "hunter2" not in str(news.heard)

@@ -6,9 +6,9 @@ import zipfile
 
 import pytest
 
-from tests.deploy.tools import run
+from tests.deploy.tools import INSTALLS, run
 
-pytestmark = pytest.mark.timeout(1200)  # pip may have a cold cache
+pytestmark = INSTALLS
 
 
 @pytest.fixture(scope="module")

@@ -7,8 +7,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
+# For tests that use the machine: one worker installs it for all, and pip may have a cold cache.
+INSTALLS = [pytest.mark.xdist_group("machine"), pytest.mark.timeout(1200)]
 
 
 def program(name, package):
