@@ -25,7 +25,7 @@ class Fleet:
         self.sharing = 0  # how many aggregates share capacity
         self.groups: dict[str, Group] = {}
         self.members: dict[str, set[str]] = {}  # by group
-        # The hosts that each consumer counts on: its own first, and last any it is moving to.
+        # The hosts that each consumer counts on: its own first, and last where it will end up.
         self.places: MutableMapping[str, tuple[str, ...]] = {}
         self.compute_classes = Counter[str]()
         self.index = MemberIndex()
@@ -63,10 +63,11 @@ class Fleet:
 
     def siblings(self, name: str) -> list[str]:
         """The other pools that draw on the same capacity as this one."""
-        for aggregate in self.aggregates_of(name) if self.sharing else ():
-            if aggregate.shares_capacity:
-                pools = self.tables["volume"].rows
-                return [pool for pool in self.hosts_in(aggregate) if pool != name and pool in pools]
+        pools = self.tables["volume"].rows
+        if self.sharing and (name in pools or name not in self.hosts):
+            for aggregate in self.aggregates_of(name):
+                if aggregate.shares_capacity:
+                    return sorted((self.hosts_in(aggregate) & pools.keys()) - {name})
         return []
 
     def put_host(self, host: HostState) -> int:

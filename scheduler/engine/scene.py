@@ -38,6 +38,8 @@ class Scene:
     batch: Collection[str] = ()
     # By host, what a moving or growing consumer holds that does not count against it.
     own: Mapping[str, Mapping[str, int]] | None = None
+    # Those of them that it may stay on even if they are over-full.
+    homes: Collection[str] = ()
     # The one host that a move or resize is about.
     target: str | None = None
     waive_groups: bool = False

@@ -48,7 +48,7 @@ class Shortlist:
 
     @functools.cached_property
     def scores(self) -> Scores:
-        return Scores(self.hosts, self.item)
+        return Scores(self.hosts.without_mover(), self.item)
 
     @property
     def countable(self) -> bool:

@@ -31,6 +31,18 @@ class Hosts:
     def one(self, row: int) -> "Hosts":
         return Hosts(self.scene, self.table, slice(row, row + 1), self.overlay)
 
+    def without_mover(self) -> "Hosts":
+        """These hosts as they would be if the consumer that is moving held nothing on them."""
+        if not self.scene.own:
+            return self
+        overlay = dict(self.overlay)
+        for name, held in self.scene.own.items():
+            for resource, amount in held.items() if name in self.table.rows else ():
+                key = charged(resource)
+                overlay[key] = overlay.get(key, self.table.read(key)).copy()
+                overlay[key][self.table.rows[name]] -= amount
+        return dataclasses.replace(self, overlay=overlay)
+
     def column(self, key: Hashable) -> Floats:
         column = self.overlay.get(key)
         return (self.table.read(key) if column is None else column)[self.rows]

@@ -112,8 +112,9 @@ class Accounts:
             for part in hold.parts:
                 part.first_report = None
             if hold.settled_at > sampled_after:
-                since = min((part.since for part in hold.parts), default=now)
-                self._keep_parts(host, key, hold, [_Part(hold.amounts, since=since)], now)
+                # As growth, since a listing would not tell whether it is at its present size.
+                since = max((part.since for part in hold.parts), default=now)
+                self._keep_parts(host, key, hold, [_Part(hold.amounts, True, since)], now)
 
     def recharge(self, name: str) -> None:
         """Add up a host's row afresh: it is new, or its resource classes have changed."""

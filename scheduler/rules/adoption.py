@@ -82,7 +82,7 @@ def _corrected(old: Claim, new: Claim) -> Claim:
     alike = (new.host, item.resources, item.groups) == (old.host, old.item.resources, old.groups)
     if item.kind != old.item.kind or not (owned or (alike and new.owner in (None, old.owner))):
         raise Conflict(f"consumer {quoted(old.consumer)} already has a different claim")
-    if not owned and old.state == CONFIRMED:
+    if old.state == CONFIRMED and (not owned or (new.host, item) == (old.host, old.item)):
         return old
     claim = old.at(new.host, item if owned else old.item).staying()
     claim = claim._replace(state=CONFIRMED, left=())

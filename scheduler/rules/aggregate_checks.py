@@ -44,7 +44,8 @@ def check_edits(fleet: Fleet, edits: Edits) -> None:
         places = exclusive_places(aggregate)
         old = fleet.aggregates.get(aggregate.name)
         # A clash that reports brought about must not block an unrelated edit.
-        settled = set(old.hosts) if old and exclusive_places(old) == places else set()
+        same = old and (exclusive_places(old), old.covers_pools) == (places, aggregate.covers_pools)
+        settled = set(old.hosts) if old and same else set()
         for member in (m for m in aggregate.hosts if m not in settled) if places else ():
             for other in _overlapping(fleet, edits, edited, aggregate, member):
                 for what, value in exclusive_places(other).items():

@@ -49,6 +49,13 @@ class ClaimBook:
         self._account(consumer, now, age)
         if claim and claim.adopted and old and not old.adopted:
             self.accounts.show(claim.host, consumer, now)
+        if (
+            claim
+            and claim.adopted
+            and not claim.seen
+            and self.sightings.lists(claim.host, consumer)
+        ):
+            self.suspects.add(consumer)
 
     def distrust(self, consumer: str, *, seen: bool) -> None:
         """Before a reload sets a claim: it may have been released and made again meanwhile."""
@@ -56,7 +63,7 @@ class ClaimBook:
         if not seen:
             self.sightings.dismiss(consumer)
             self.sightings.end_absence(consumer)
-        for host in self._fleet.places.pop(consumer, ()):
+        for host in set(self._fleet.places.pop(consumer, ())):
             self.accounts.close(host, consumer)
         for sibling, key in self._mirrors.pop(consumer, ()):
             self.accounts.close(sibling, key)
@@ -77,10 +84,8 @@ class ClaimBook:
             claim = self.claims[consumer]
             if claim.host == host.name:
                 self._watch(claim, host.consumers, hearing.at)
-        if self._released_at.get(host.name, math.inf) <= hearing.at:
-            table = self._fleet.tables[host.kind]
-            if table.read(IDLE)[table.rows[host.name]]:
-                self.forget_release(host.name)
+        if self._released_at.get(host.name, math.inf) <= hearing.at and self._is_idle(host.name):
+            self.forget_release(host.name)
 
     def relist(self, host: str, listed: frozenset[str], now: float) -> None:
         for consumer in self.sightings.update(host, listed):
@@ -94,6 +99,19 @@ class ClaimBook:
         for consumer in {c for pool in pools for c in self.accounts.consumers(pool)}:
             self._account(consumer, now)
 
+    def await_report(self, name: str, now: float) -> None:
+        """Offer a node again only once a report from after now shows it free."""
+        host = self._fleet.hosts.get(name)
+        if host and KIND_RULES[host.kind].exclusive:
+            table = self._fleet.tables[host.kind]
+            table.writable(RELEASED)[table.rows[name]] = 1
+            self._released_at[name] = now
+
+    def keep_if_busy(self, name: str, now: float) -> None:
+        """An older report is coming back into use. It must not free what a newer one took."""
+        if not self._is_idle(name):
+            self.await_report(name, now)
+
     def forget_release(self, node: str) -> None:
         if self._released_at.pop(node, None) is not None:
             table = self._fleet.tables[self._fleet.hosts[node].kind]
@@ -104,6 +122,10 @@ class ClaimBook:
         hosts = self._fleet.hosts
         listing = self.sightings.hosts_listing.get(claim.consumer, ())
         return [name for name in listing if hosts[name].kind == claim.item.kind]
+
+    def _is_idle(self, name: str) -> bool:
+        table = self._fleet.tables[self._fleet.hosts[name].kind]
+        return bool(table.read(IDLE)[table.rows[name]])
 
     def _watch(self, claim: Claim, listed: frozenset[str] | None, now: float) -> None:
         consumer = claim.consumer
@@ -118,11 +140,9 @@ class ClaimBook:
 
     def _leave_host(self, claim: Claim, now: float) -> None:
         self.sightings.end_absence(claim.consumer)
-        host = self._fleet.hosts.get(claim.host)
-        if host and KIND_RULES[host.kind].exclusive and claim.state == CONFIRMED:
-            table = self._fleet.tables[host.kind]
-            table.writable(RELEASED)[table.rows[host.name]] = 1
-            self._released_at[host.name] = now
+        if claim.state == CONFIRMED:
+            self.sightings.dismiss(claim.consumer, claim.host)
+            self.await_report(claim.host, now)
 
     def _regroup(self, consumer: str, old: Claim | None, new: Claim | None) -> None:
         members = self._fleet.members
@@ -140,9 +160,8 @@ class ClaimBook:
         claimed = tuple(wanted)
         seen_on = self.seen_on(claim) if claim and consumer in self.sightings.hosts_listing else ()
         elsewhere = [host for host in seen_on if host not in wanted]
-        # A move's destination goes last: affinity takes the last place for where it will end up.
-        places = (*claimed[:1], *elsewhere, *claimed[1:]) if elsewhere else claimed
-        for host in self._fleet.places.pop(consumer, ()):
+        places = (claimed[0], *elsewhere, claimed[-1]) if elsewhere else claimed
+        for host in set(self._fleet.places.pop(consumer, ())):
             if host not in places:
                 accounts.close(host, consumer)
         if claim:
@@ -188,7 +207,7 @@ class ClaimBook:
         long_ago = now - self.settings.service_down_time
         for host, amounts in wanted.items():
             assert claim is not None  # or nothing would be wanted
-            for sibling in self._fleet.siblings(host):
+            for sibling in self._fleet.siblings(host) if claim.item.kind == "volume" else ():
                 shown = self.accounts.settled_before(host, consumer, long_ago)
                 self._hold(claim, sibling, (consumer, host), amounts, now, shown=shown)
                 mirrors.add((sibling, (consumer, host)))

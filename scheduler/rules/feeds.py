@@ -25,6 +25,7 @@ class Feed:
     interval: float = 0
     heard_at: float = -math.inf
     up_until: float = -math.inf
+    ignored_at: float = -math.inf
     sequence: int = 0  # orders reports that came in the same instant
     timestamps: tuple[datetime.datetime, ...] = ()  # the newest last
 
@@ -85,12 +86,15 @@ class Feeds:
 
     def _is_news(self, feed: Feed, report: Report, hearing: Hearing) -> bool:
         if report.timestamp is None or not feed.timestamps:
-            return True
+            return hearing.at >= feed.heard_at  # threads can overtake each other
         if report.timestamp in feed.timestamps:
             return False
-        # An agent whose clock was set back must not go down for it.
-        last_chance = hearing.live and hearing.at + feed.interval > feed.up_until
-        return report.timestamp > feed.timestamps[-1] or last_chance
+        if report.timestamp > feed.timestamps[-1]:
+            return True
+        # An agent whose clock was set back must not go down for it: take its last report in time.
+        pace = hearing.at - feed.ignored_at if feed.ignored_at > feed.heard_at else 0
+        feed.ignored_at = hearing.at
+        return hearing.live and hearing.at + max(pace, feed.interval) > feed.up_until
 
     def _renew(self, feed: Feed, report: Report, hearing: Hearing) -> None:
         settings = self._book.settings
@@ -186,6 +190,8 @@ class Feeds:
         source = listers[0]
         host = source.hosts[name]
         may_be_up = hearing.live or self._fleet.is_up(name, hearing.at)
+        if source is not heard and source is not previous:
+            self._book.keep_if_busy(name, hearing.at)
         if source is heard or source is not previous:
             self._use(host, hearing.at)
         if previous and source is not previous:
@@ -199,7 +205,7 @@ class Feeds:
     def _use(self, host: HostState, now: float) -> None:
         fleet = self._fleet
         old = fleet.hosts.get(host.name)
-        siblings = fleet.siblings(host.name) if fleet.sharing and host.kind == "volume" else []
+        siblings = fleet.siblings(host.name) if host.kind == "volume" else []
         if siblings:
             allocated = sum(fleet.hosts[name].figures.allocated for name in siblings)
             ratio = self._book.settings.max_over_subscription_ratio

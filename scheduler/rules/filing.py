@@ -20,11 +20,8 @@ def pinned(state: State, aggregate: Aggregate) -> Aggregate:
         node = fleet.hosts.get(pin) if pin else None
         if node and node.name not in state.feeds.retired:
             members[node.label] = node.name if node.node_name else None
-        elif node or not pin:
-            # New hardware under a retired node's name takes its place.
+        else:  # new hardware under a retired node's name takes its place
             members[member] = fleet.node_uuids.get(member, pin)
-        else:
-            members[member] = pin
     pins = {member: pin for member, pin in members.items() if pin}
     return dataclasses.replace(aggregate, hosts=tuple(members), pins=pins)
 
@@ -53,11 +50,14 @@ def _respell(state: State, node: HostState) -> Iterator[Change]:
     if name in fleet.disabled:
         yield Change("hosts", node.name, {"enabled": False, "reason": fleet.disabled[name]})
         yield Change("hosts", name, None)
+        yield Change("forgotten", name, None)
     for consumer in state.book.accounts.consumers(name):
         claim = state.claims[consumer]
         if claim.item.kind == node.kind:
             host, moving_to = (fleet.resolve(h) if h else h for h in (claim.host, claim.moving_to))
             yield write(claim._replace(host=host or claim.host, moving_to=moving_to))
+            # A scheduler that has not yet heard the UUID must not take the name for a free node.
+            yield Change("forgotten", name, None)
 
 
 def _file(state: State, nodes: list[HostState], edited: dict[str, Aggregate]) -> None:

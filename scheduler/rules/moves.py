@@ -158,6 +158,8 @@ def moving_scene(state: State, call: Call, claim: Claim) -> Scene:
         own[host] = {**(accounts.held(host, consumer) or {}), CONSUMERS: 1}
     scene = call.scene(state.fleet, {consumer})
     scene.own = own
+    alone = (h for h in state.book.seen_on(claim) if accounts.consumers(h) == [consumer])
+    scene.homes = {claim.host, *alone}
     return scene
 
 

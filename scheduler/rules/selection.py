@@ -1,5 +1,6 @@
 """``select_destinations``, and the checks and refusals that moves and questions share."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 from scheduler.engine import planner
@@ -30,7 +31,9 @@ def select_destinations(state: State, call: Call, request: object) -> Outcome:
     hosts = {consumer: pick.host for consumer, pick in plan.items()}
     others = {}
     if parsed.alternates:
-        others = find_alternates(scene, parsed.items, hosts, parsed.alternates)
+        others = find_alternates(
+            scene, [*items, *_as_claimed(state, parsed)], hosts, parsed.alternates
+        )
     answer = [
         selection(name, hosts.get(name) or state.claims[name].host, item, others.get(name, []))
         for item in parsed.items
@@ -50,6 +53,17 @@ def _new_claims(
         for name in item.consumers:
             yield write(Claim(name, hosts[name], rules, owner=request.owner, ttl=ttl), document)
             yield from forget_departure(state, name)
+
+
+def _as_claimed(state: State, request: Request) -> Iterator[Item]:
+    """The consumers that a repeat names, under the rules that their claims would move by."""
+    for item in request.items:
+        claims = (state.claims[name] for name in item.consumers if name in state.claims)
+        for rules, alike in itertools.groupby(
+            claims, lambda claim: claim.moving_item or claim.item
+        ):
+            hints = {**item.hints, **rules.hints}
+            yield rules._replace(consumers=tuple(claim.consumer for claim in alike), hints=hints)
 
 
 def selection(consumer: str, host: str, item: Item, alternates: list[str]) -> Document:

@@ -28,9 +28,12 @@ class Sightings:
         unlink(self.hosts_listing, before - listed, host)
         return listed ^ before
 
-    def dismiss(self, consumer: str) -> None:
-        """A released consumer's old sightings say nothing about its next claim."""
-        self._with_dismissals.update(self.hosts_listing.pop(consumer, ()))
+    def dismiss(self, consumer: str, host: str | None = None) -> None:
+        """Forget sightings, or one host's, that the ledger has overtaken. A report can renew them."""
+        for name in self.hosts_listing.get(consumer, ()):
+            if host in (None, name):
+                unlink(self.hosts_listing, [consumer], name)
+                self._with_dismissals.add(name)
 
     def note_absent(self, consumer: str, now: float) -> None:
         self._absences[consumer] = self._absences.get(consumer, (now,))[0], now

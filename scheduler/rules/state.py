@@ -110,6 +110,8 @@ class State:
         if table == "claims":
             old, new = book.claims.get(key), self._claim(key, value)
             book.set_claim(key, new, now, age)
+            if new:
+                self._check_spelling(new.moving_to or new.host)
             for watcher in self.watchers if old != new else ():
                 watcher(old, new)
         elif table == "departed":
@@ -122,8 +124,14 @@ class State:
             fleet.groups.pop(key, None)
         elif table == "hosts":
             fleet.set_enabled(key, value is None, value["reason"] if value else None)
+            self._check_spelling(key)
         elif table == "forgotten":
             self.feeds.forget_host(key, now)
+
+    def _check_spelling(self, host: str) -> None:
+        """Another scheduler may have used a node's name, not knowing its UUID."""
+        if (uuid := self.fleet.resolve(host)) != host:
+            self.feeds.unfiled.add(uuid)
 
     def _set_aggregate(self, name: str, new: Aggregate | None, now: float) -> None:
         old = self.fleet.aggregates.get(name)

@@ -9,7 +9,6 @@ import numpy as np
 
 from scheduler.engine.arrays import Mask, both
 from scheduler.engine.kinds import Limit
-from scheduler.engine.table import CONSUMERS
 from scheduler.engine.view import Hosts
 from scheduler.model.host import HostState
 from scheduler.model.request import Item
@@ -80,8 +79,7 @@ class LimitFilter(Filter):
         limits = self.raw_limits(hosts, item)
         for name, held in hosts.scene.own.items() if hosts.scene.own else ():
             position = hosts.table.rows.get(name, -1) - hosts.rows.start
-            # Where it already is, it may stay even if the host is over-full.
-            floor = 0 if CONSUMERS in held else -math.inf
+            floor = 0 if name in hosts.scene.homes else -math.inf
             for resource, _, room in limits if 0 <= position < len(hosts) else ():
                 room[position] = max(room[position], floor) + held.get(resource, 0)
         return limits

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 from scheduler.engine.arrays import Mask, only
 from scheduler.engine.filters.base import Filter
-from scheduler.engine.table import CONSUMERS
 from scheduler.engine.view import Hosts
 from scheduler.model.request import Item
 
@@ -30,7 +29,7 @@ class IgnoreHostsFilter(Filter):
         return ~_covered(hosts, members) if members else None
 
     def why(self, host: Hosts, item: Item) -> str:
-        if CONSUMERS in (host.scene.own or {}).get(host.first.name, ()):
+        if host.first.name in host.scene.homes:
             return "is the one that it is leaving"
         return "is among the hosts to ignore"
 

@@ -56,7 +56,8 @@ class AggregateImagePropertiesIsolation(MetadataFilter):
     ) -> str | None:
         strict = self.is_strict(metadata)
         for key in sorted(rules.keys & {*metadata, *image}):
-            wanted, values = image.get(key), metadata.get(key)
+            wanted = image.get(key)
+            values = metadata.get(key) or metadata.get(FENCE_PREFIX + key)
             if values and wanted not in values and (wanted or strict):
                 return f"is kept for images with {key}={listed(values)}"
             if not values and strict:

@@ -18,7 +18,7 @@ class UpFilter(Filter):
         return hosts.column(UP_UNTIL) > hosts.scene.now
 
     def why(self, host: Hosts, item: Item) -> str:
-        return "is reported as down" if host.first.down else "is down, with no recent report"
+        return "is reported as down" if host.first.down else "is down: no recent report lists it"
 
 
 class EnabledFilter(Filter):

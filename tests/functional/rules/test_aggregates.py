@@ -151,3 +151,13 @@ def test_an_aggregate_of_hypervisors_can_leave_their_pools_out(cloud):
     metadata = {"availability_zone": "west", "covers:pools": "false"}
     cloud.set_aggregate(name="servers", hosts=["a"], metadata=metadata)
     assert racks_of(cloud) == {"a": ["servers"], "a@x#p": ["disks"]}
+    with pytest.raises(Conflict):
+        cloud.update_aggregate(name="servers", metadata={"covers:pools": None})
+
+
+def test_new_hardware_also_takes_the_place_of_a_node_that_was_deleted(cloud):
+    cloud.nodes({"uuid": "u0", "name": "n0"})
+    cloud.racks(r1="n0")
+    cloud.delete_host(name="n0")
+    cloud.nodes({"uuid": "u1", "name": "n0"})
+    assert racks_of(cloud) == {"u1": ["r1"]}

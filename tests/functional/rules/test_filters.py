@@ -176,3 +176,9 @@ def test_an_unknown_filter_is_named_and_capacity_cannot_be_turned_off():
     cloud = Simulated(volume_filters=[])
     cloud.pool()
     assert cloud.refusal(volume(101)).startswith("no_capacity")
+
+
+def test_a_fence_admits_its_images_where_its_key_is_also_a_strict_tag():
+    cloud = Simulated(aggregate_image_filter_strict_isolation=True)
+    tagged(cloud, fenced={"exclusive_image:os": "windows"}, linux={"os": "ubuntu"})
+    assert cloud.passing(node(image={"os": "windows"})) == ["fenced"]

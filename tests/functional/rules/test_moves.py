@@ -145,3 +145,31 @@ def test_a_named_host_does_not_stand_for_the_pools_under_it(cloud):
     cloud.select(volume(1))
     with pytest.raises(NoValidHost):
         cloud.move_claim(consumer="v", host="h")
+
+
+def test_a_move_does_not_take_a_node_that_another_has_claimed(cloud):
+    cloud.nodes("n0", "n1")
+    cloud.select(node("i j"))
+    cloud.nodes("n0", {"name": "n1", "instance_uuid": "i"})
+    with pytest.raises(NoValidHost):
+        cloud.move_claim(consumer="i")
+    cloud.release_claims(consumers=["j"])
+    assert cloud.move_claim(consumer="i")["host"] == "n1"
+
+
+def test_a_claim_does_not_weigh_against_its_own_host(cloud):
+    cloud.pool("a@x", 100)
+    cloud.pool("b@x", 90)
+    cloud.select(volume(20))
+    for _ in range(2):
+        moved = cloud.move_claim(consumer="v", from_host="a@x#p", item=volume(40))
+        assert moved["host"] == "a@x#p"
+
+
+def test_adopting_again_leaves_a_move_open(cloud):
+    cloud.hypervisors(h1={}, h2={})
+    entry = {"consumer": "s", "host": "h1", "resources": {"VCPU": 1}, "owner": "nova"}
+    cloud.adopt_claims(claims=[entry])
+    cloud.move_claim(consumer="s")
+    cloud.adopt_claims(claims=[entry])
+    assert cloud.claim("s")["moving_to"] == "h2"

@@ -173,3 +173,33 @@ def test_the_over_subscription_option_applies_to_pools_without_a_ratio():
     cloud = Simulated(config={"DEFAULT": {"max_over_subscription_ratio": 2}})
     cloud.pool(free=1000, thin_provisioning_support=True)
     assert cloud.free() == 2000
+
+
+def test_an_older_report_does_not_free_a_node_that_a_newer_one_showed_taken(cloud):
+    cloud.nodes("n0", agent="old")
+    cloud.nodes({"name": "n0", "instance_uuid": "stranger"}, agent="new")
+    cloud.nodes(agent="new")
+    assert cloud.passing(node()) == []
+    cloud.nodes("n0", agent="old")
+    assert cloud.passing(node()) == ["n0"]
+
+
+def test_two_schedulers_that_spell_a_node_differently_give_it_once(cloud):
+    other = Simulated(cloud.ledger)
+    for scheduler in (cloud, other):
+        scheduler.wait(0)
+        scheduler.nodes("n0")
+    cloud.select(node())
+    cloud.nodes({"uuid": "u0", "name": "n0"}, {"uuid": "u1", "name": "n1"})
+    assert other.refusal(node("j"))
+    entry = {"consumer": "k", "host": "n1", "kind": "baremetal", "resources": {"CUSTOM_GOLD": 1}}
+    other.adopt_claims(claims=[entry])
+    assert cloud.refusal(node("j"))
+
+
+def test_an_agent_that_reports_late_survives_its_clock_being_set_back(cloud):
+    cloud.pool(report=at(59))
+    for second in range(8):
+        cloud.wait(12.4)
+        assert cloud.get_hosts()[0]["up"]
+        cloud.pool(report=at(second))

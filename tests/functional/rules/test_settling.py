@@ -6,6 +6,7 @@ from scheduler.model.errors import Conflict, NotFound, NoValidHost
 from tests.support.simulated import Simulated, node, server, volume
 
 CLUSTER = {"cluster_name": "c@x"}
+FOUR = {"VCPU": {"total": 4}}
 
 
 @pytest.fixture
@@ -203,3 +204,57 @@ def test_a_held_claim_that_moves_within_an_array_counts_once(cloud):
     cloud.select(volume(6, "w"))
     with pytest.raises(NoValidHost):
         cloud.move_claim(consumer="w")
+
+
+def test_a_dead_hosts_last_list_does_not_outlive_an_evacuation(cloud):
+    cloud.set_group(name="g", policy="affinity")
+    cloud.hypervisors(h1={})
+    cloud.select(server(1), group="g")
+    cloud.hypervisors(h1={"consumers": ["s"]})
+    cloud.wait(60)
+    cloud.manager.report("compute", "other", {"hosts": [{"name": "h2", "inventories": FOUR}]})
+    cloud.move_claim(consumer="s")
+    cloud.confirm_claims(consumers=["s"])
+    assert cloud.select(server(1, "t"), group="g") == ["h2"]
+    cloud.delete_host(name="h1")
+
+
+def test_a_scheduler_that_hears_no_reports_does_not_undo_a_departure(cloud):
+    deaf = Simulated(cloud.ledger)
+    cloud.hypervisors(h={})
+    cloud.select(server(4))
+    for scheduler in (cloud, deaf):
+        scheduler.hypervisors(h={"consumers": ["s"]})
+        scheduler.wait(0)
+    for _ in range(2):
+        cloud.hypervisors(h={"consumers": []})
+        cloud.wait(900)
+    assert deaf.get_claims() == []
+
+
+def test_a_consumer_listed_only_before_its_adoption_can_depart(cloud):
+    cloud.hypervisors(h={"consumers": ["s"]})
+    cloud.adopt_claims(claims=[{"consumer": "s", "host": "h", "resources": {"VCPU": 1}}])
+    for _ in range(2):
+        cloud.wait(900)
+        cloud.hypervisors(h={"consumers": []})
+    assert cloud.get_claims() == []
+
+
+def test_growth_survives_a_change_of_agent(cloud):
+    cloud.pool("a@x", report=CLUSTER)
+    cloud.select(volume(10))
+    for backend in ("a@x", "b@x"):
+        cloud.pool(backend, 90, consumers=["v"], report=CLUSTER)
+    cloud.resize_claim(consumer="v", resources={"DISK_GB": 100})
+    cloud.manager.report("volume", "a@x", {"pools": []}, **CLUSTER)
+    cloud.pool("b@x", 90, consumers=["v"], report=CLUSTER)
+    assert cloud.passing(volume(1, "w")) == []
+
+
+def test_a_hypervisor_shares_nothing_with_the_pools_on_its_machine(cloud):
+    cloud.hypervisors(a={"inventories": {"DISK_GB": {"total": 100}}})
+    cloud.pool("a@x")
+    cloud.set_aggregate(name="array", hosts=["a"], metadata={"shared_capacity": "true"})
+    assert cloud.select({**server(1, "s t"), "resources": {"DISK_GB": 40}}) == ["a", "a"]
+    assert cloud.free() == 100
