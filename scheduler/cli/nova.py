@@ -48,7 +48,7 @@ class Check(Command):
 
         hypervisors = clients.nova.hypervisors()
         providers = Providers(clients.placement, settings.resync_interval)
-        providers.refresh({hypervisor["id"] for hypervisor in hypervisors}, ())
+        providers.refresh({hypervisor["id"] for hypervisor in hypervisors})
         nodes = fleet.assemble(hypervisors, providers.roots, (), {}, "")
         hosts = fleet.Fleet(nodes, (), providers.nested_classes)
         findings = [

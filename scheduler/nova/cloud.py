@@ -52,11 +52,14 @@ class Cloud:
         self._unclaimed: set[str] = set()
 
         interval = settings.poll_interval
-        self._listing = Poller("Listing Nova's hypervisors", self._list_hypervisors, interval)
+        self._listing = Poller(
+            "Listing Nova's hypervisors", self._list_hypervisors, interval, gentle=True
+        )
         self._following = Poller("Reading Nova and Placement", self._follow, interval)
         self._adopting = Poller("Adopting Nova's servers", self._adopt, interval)
 
     def start(self) -> None:
+        LOG.info("Reading Nova and Placement. None of Nova's calls is taken until that is done")
         self._listing.start()
         self._following.start()
         self._adopting.start()
@@ -79,9 +82,10 @@ class Cloud:
         self._following.wait(self._settings.timeout)
 
     def refresh(self) -> None:
-        """Ask Nova and Placement now. A slow answer is not waited for."""
-        self._listing.wake()
-        self._listing.wait(self._settings.timeout)
+        """Ask Nova and Placement now, except for a listing that would not come in time."""
+        if self._listing.took < self._settings.timeout / 2:
+            self._listing.wake()
+            self._listing.wait(self._settings.timeout)
         self.hurry()
         self.catch_up()
 
@@ -102,6 +106,11 @@ class Cloud:
 
     def _follow(self) -> None:
         if (hypervisors := self._hypervisors) is None:
+            if self._since is None:
+                # In a large cloud both this and the first listing take minutes: overlap them.
+                _, now = self._apis.nova.aggregates()
+                self._providers.refresh(None)
+                self._since = now
             return
         began = time.monotonic()
         with self._lock:
@@ -129,13 +138,14 @@ class Cloud:
         """Read what has changed, and add the hosts that were read to ``stale``."""
         found, now = self._apis.nova.aggregates()
         stale |= self.claims.unsettled_hosts()
-        if self._since:
+        first = not self.ready.is_set()
+        if self._since and not first:
             for server in self._apis.nova.changed_servers(self._since - _CHANGES_OVERLAP):
                 stale.update(self.fleet.homes.get(server, ()))
-        self._since = now
+        self._since = (self._since or now) if first else now
         names = {entry["id"]: entry["hypervisor_hostname"] for entry in hypervisors}
         read = self._providers.refresh(names, [uuid for uuid in names if names[uuid] in stale])
-        stale.update(names[uuid] for uuid in read)
+        stale.update(names[uuid] for uuid in (names if first else read))
         cells, zone = self._settings.cells, self._settings.default_availability_zone
         nodes = assemble(hypervisors, self._providers.roots, found, cells, zone)
         return Fleet(nodes, found, self._providers.nested_classes)

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 
 from scheduler.model.errors import BilletError
@@ -11,9 +12,16 @@ LOG = logging.getLogger(__name__)
 
 
 class Poller:
-    """Runs ``work`` again ``interval`` seconds after it ends. Rounds never overlap."""
+    """Runs ``work`` again ``interval`` seconds after it ends. Rounds never overlap.
 
-    def __init__(self, doing: str, work: Callable[[], None], interval: float) -> None:
+    A ``gentle`` one also rests for as long as its last round ``took``.
+    """
+
+    def __init__(
+        self, doing: str, work: Callable[[], None], interval: float, gentle: bool = False
+    ) -> None:
+        self.took = 0.0
+        self._gentle = gentle
         self._doing = doing
         self._work = work
         self._interval = interval
@@ -49,13 +57,14 @@ class Poller:
                 if self._stopping:
                     return
                 self._begun += 1
+            began = time.monotonic()
             self._attempt()
+            self.took = time.monotonic() - began
+            rest = max(self._interval, self.took) if self._gentle else self._interval
             with self._changed:
                 self._ended += 1
                 self._changed.notify_all()
-                self._changed.wait_for(
-                    lambda: self._stopping or self._wanted > self._begun, self._interval
-                )
+                self._changed.wait_for(lambda: self._stopping or self._wanted > self._begun, rest)
 
     def _attempt(self) -> None:
         failure = None

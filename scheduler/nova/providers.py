@@ -20,7 +20,7 @@ class Providers:
         self._placement = placement
         self._resync_interval = resync_interval
         self._turns = 0.0
-        self._last_round = time.monotonic()
+        self._last_round = time.monotonic()  # when it ended
         self._children: dict[str, Provider] = {}
         self.roots: dict[str, Provider] = {}  # the longest unread first
 
@@ -28,9 +28,11 @@ class Providers:
     def nested_classes(self) -> frozenset[str]:
         return frozenset(name for child in self._children.values() for name in child.inventories)
 
-    def refresh(self, wanted: Collection[str], stale: Collection[str]) -> set[str]:
-        """Follow the ``wanted`` providers and their children. Returns those of them just read."""
+    def refresh(self, wanted: Collection[str] | None, stale: Collection[str] = ()) -> set[str]:
+        """Follow the ``wanted`` roots, or all, and their children. Returns the roots just read."""
         listed = self._placement.request("GET", "/resource_providers")["resource_providers"]
+        if wanted is None:
+            wanted = {entry["root_provider_uuid"] for entry in listed}
         ours = [entry for entry in listed if entry["root_provider_uuid"] in wanted]
         generations = {entry["uuid"]: entry["generation"] for entry in ours}
         known = {**self.roots, **self._children}
@@ -48,12 +50,12 @@ class Providers:
                     known[uuid] = provider
         self.roots = {key: known[key] for key in known if key in generations and key in wanted}
         self._children = {key: known[key] for key in known.keys() & generations.keys() - {*wanted}}
+        self._last_round = time.monotonic()
         return self.roots.keys() & due
 
     def _next_in_turn(self) -> list[str]:
-        now = time.monotonic()
-        self._turns += len(self.roots) * min(1, (now - self._last_round) / self._resync_interval)
-        self._last_round = now
+        rested = time.monotonic() - self._last_round
+        self._turns += len(self.roots) * min(1, rested / self._resync_interval)
         count, self._turns = divmod(self._turns, 1)
         return list(self.roots)[: int(count)]
 
