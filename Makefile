@@ -32,7 +32,7 @@ openstack: $(VENV)/.dev $(PEERS)/.installed
 	$(BIN)/pytest -q tests/openstack $(PYTEST_ARGS)
 
 deploy-test: $(VENV)/.dev
-	$(BIN)/pytest -q tests/deploy $(PYTEST_ARGS)
+	$(BIN)/pytest -q -n 2 --dist loadgroup tests/deploy $(PYTEST_ARGS)
 
 bench: $(VENV)/.test
 	$(BIN)/python -m benchmarks $(BENCH_ARGS)

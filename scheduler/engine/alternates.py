@@ -1,6 +1,8 @@
 """The next best hosts for each consumer of a plan."""
 
-from collections.abc import Sequence
+import copy
+import dataclasses
+from collections.abc import Collection, Sequence
 
 from scheduler.engine.arrays import both, only
 from scheduler.engine.draft import Draft
@@ -12,11 +14,16 @@ from scheduler.model.request import Item
 
 
 def find_alternates(
-    scene: Scene, items: Sequence[Item], hosts: dict[str, str], count: int
+    scene: Scene,
+    items: Sequence[Item],
+    hosts: dict[str, str],
+    count: int,
+    held: Collection[str] = (),
 ) -> dict[str, list[str]]:
     """The hosts that each consumer could move to, if the others stay on ``hosts``.
 
     ``hosts`` has the picks that are not yet claims; ``items`` may have claimed consumers too.
+    The ``held`` ones would let go of their hosts in moving.
     """
     draft, ties = Draft(scene), Ties(scene, items)
     for item in items:
@@ -25,10 +32,13 @@ def find_alternates(
                 draft.take(consumer, item, scene.fleet.tables[item.kind].rows[hosts[consumer]])
     found = {}
     for item in items:
-        shortlist = Shortlist(draft, item)
-        rows = shortlist.hosts.table.rows
+        usual = Shortlist(draft, item)
+        rows = usual.hosts.table.rows
         for consumer in item.consumers:
             places = (hosts[consumer],) if consumer in hosts else scene.fleet.places[consumer]
+            # Moving within an array would free what it takes from the pools that share it.
+            siblings = scene.fleet.siblings(places[0]) if consumer in held else ()
+            shortlist = _crediting(draft, item, siblings) if siblings else usual
             elsewhere = ~only(len(rows), [rows[name] for name in places if name in rows])
             for policy in shortlist.policies:
                 policy.count(places, -1)
@@ -36,5 +46,11 @@ def find_alternates(
             found[consumer] = [s[0] for s in standings(shortlist, weighing, weighing.best(count))]
             for policy in shortlist.policies:
                 policy.count(places)
-        shortlist.drop_columns()
+        usual.drop_columns()
     return found
+
+
+def _crediting(draft: Draft, item: Item, pools: Sequence[str]) -> Shortlist:
+    credited = copy.copy(draft)
+    credited.scene = dataclasses.replace(draft.scene, own=dict.fromkeys(pools, item.resources))
+    return Shortlist(credited, item)

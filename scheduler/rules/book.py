@@ -107,6 +107,9 @@ class ClaimBook:
             table.writable(RELEASED)[table.rows[name]] = 1
             self._released_at[name] = now
 
+    def awaits_report(self, name: str) -> bool:
+        return name in self._released_at
+
     def keep_if_busy(self, name: str, now: float) -> None:
         """An older report is coming back into use. It must not free what a newer one took."""
         if not self._is_idle(name):

@@ -7,7 +7,7 @@ from scheduler.engine import planner
 from scheduler.engine.alternates import find_alternates
 from scheduler.engine.explain import explain_items
 from scheduler.engine.scene import Scene
-from scheduler.model.claim import Claim
+from scheduler.model.claim import HELD, Claim
 from scheduler.model.errors import Conflict, NotFound, NoValidHost
 from scheduler.model.journal import Change, Document
 from scheduler.model.request import Item, Request, parse_request
@@ -31,9 +31,9 @@ def select_destinations(state: State, call: Call, request: object) -> Outcome:
     hosts = {consumer: pick.host for consumer, pick in plan.items()}
     others = {}
     if parsed.alternates:
-        others = find_alternates(
-            scene, [*items, *_as_claimed(state, parsed)], hosts, parsed.alternates
-        )
+        claimed = list(_as_claimed(state, parsed))
+        held = {c for item in claimed for c in item.consumers if state.claims[c].state == HELD}
+        others = find_alternates(scene, items + claimed, hosts, parsed.alternates, {*hosts, *held})
     answer = [
         selection(name, hosts.get(name) or state.claims[name].host, item, others.get(name, []))
         for item in parsed.items

@@ -29,7 +29,7 @@ class Sightings:
         return listed ^ before
 
     def dismiss(self, consumer: str, host: str | None = None) -> None:
-        """Forget sightings, or one host's, that the ledger has overtaken. A report can renew them."""
+        """Forget sightings, or one host's, that the ledger has overtaken, until the next report."""
         for name in self.hosts_listing.get(consumer, ()):
             if host in (None, name):
                 unlink(self.hosts_listing, [consumer], name)

@@ -48,6 +48,10 @@ def _groups(state: State) -> Iterator[Document]:
 
 def _reports(state: State, now: float) -> Iterator[Document]:
     def as_it_stands(host: HostState) -> HostState:
+        if state.book.awaits_report(host.name) and host.figures.provision_state == "available":
+            host = dataclasses.replace(
+                host, figures=host.figures._replace(provision_state="deleting")
+            )
         return host if state.fleet.is_up(host.name, now) else dataclasses.replace(host, down=True)
 
     for feed in state.feeds.by_sender.values():

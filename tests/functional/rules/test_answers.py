@@ -179,3 +179,11 @@ def test_with_an_empty_ledger_it_waits_one_interval(cloud):
     assert (
         cloud.refusal(node()) == "no_match: needs 1 gold node; no baremetal node has been reported"
     )
+
+
+def test_a_snapshot_does_not_offer_a_node_that_was_just_released(site):
+    site.adopt_claims(claims=[{"consumer": "i", "host": "a1", "resources": GOLD}])
+    site.release_claims(consumers=["i"])
+    scenario = site.get_snapshot()
+    scenario["steps"].append({"get_capacity": {"request": {"items": [node()]}}})
+    assert play(scenario)[-1]["result"]["count"] == 3

@@ -106,3 +106,17 @@ def test_alternates_suit_the_group_and_hold_nothing(cloud):
         answer = cloud.select_destinations(request=request)
         assert [s["alternates"] for s in answer] == [["a2", "c1"], ["b2", "c1"]]
     assert cloud.passing(node("k")) == ["a2", "b2", "c1"]
+
+
+def test_a_pool_on_the_same_array_is_an_alternate_while_the_claim_is_held(cloud):
+    cloud.pool("a@x")
+    cloud.pool("b@x")
+    cloud.set_aggregate(name="array", hosts=["a", "b"], metadata={"shared_capacity": "true"})
+
+    def alternates():
+        request = {"items": [volume(60)], "alternates": 1}
+        return cloud.select_destinations(request=request)[0]["alternates"]
+
+    assert alternates() == alternates() == ["b@x#p"]
+    cloud.confirm_claims(consumers=["v"])
+    assert alternates() == []
