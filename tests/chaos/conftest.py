@@ -12,5 +12,5 @@ def seed():
 
 @pytest.fixture(scope="session")
 def broker(tmp_path_factory):
-    with RabbitMQ(tmp_path_factory.mktemp("rabbitmq"), vhosts=7) as broker:
+    with RabbitMQ(tmp_path_factory.mktemp("rabbitmq")) as broker:
         yield broker
