@@ -97,7 +97,7 @@ def measure(directory, sizes, tiny):
                 claims = fleet.claims()
                 for billet in ours.values():
                     billet.settle_in(claims)
-                yield hosts, _take_turns(fleet, sides, turns=1 if tiny else 6)
+                yield hosts, _take_turns(fleet, sides, turns=1 if tiny else 4)
 
 
 def _report(fleet, agents, sides):

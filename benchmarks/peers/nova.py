@@ -4,7 +4,8 @@ A time is the caller's whole ``select_destinations``, with alternates and the al
 Placement. The two share a broker and Placement, and each has a virtual host of its own.
 
 Billet polls Nova and Placement at its default interval, and pays for that alone: its requests are
-spread over its turn, and it and nova-api are frozen during nova-scheduler's.
+spread over its turn, and it and nova-api are frozen during nova-scheduler's. Most of a run is not
+timed: it is Billet's first reading of the fleet, which takes minutes at 10,000 nodes.
 """
 
 import contextlib
@@ -23,7 +24,7 @@ from tests.support.daemons import Deployment
 from tests.support.processes import wait_until
 
 _TARGET = {"exchange": "nova", "topic": "scheduler", "version": "4.5", "timeout": 300}
-_TURNS = 3
+_STOCK_PER_TURN = 3
 _POLL_CYCLE = 12  # seconds, at 10,000 nodes
 
 
@@ -64,12 +65,8 @@ class Contest(contextlib.ExitStack):
     def take_turns(self, turns):
         fleet, hosts = self._fleet, len(self._fleet.names)
         # A node that is given back stays out of use until the next poll, and small fleets run out.
-        count = min(20, max(3, hosts // 100))
-        stock_count = 3 if hosts <= 1000 else 2  # These take seconds each.
+        count = min(20, max(_STOCK_PER_TURN, hosts // 100))
         pause = _POLL_CYCLE * min(1, hosts / 10_000) / count
-        # The round after the first catches up on that one's minutes. This starts it now, and the
-        # next request waits for its end.
-        self._billet.call(CONTEXT, "update_aggregates", aggregates=[])
         self._ask_billet(fleet.item())  # to warm caches and connections
         with self._billet_frozen():
             self._select(self._stock, fleet.item())
@@ -81,7 +78,7 @@ class Contest(contextlib.ExitStack):
                 time.sleep(max(0, pause - sum(samples["billet-nova"][-1:])))
                 samples["billet-nova"].append(self._ask_billet(item))
             with self._billet_frozen():
-                samples["nova"] += [self._select(self._stock, i) for i in items[:stock_count]]
+                samples["nova"] += [self._select(self._stock, i) for i in items[:_STOCK_PER_TURN]]
         return samples
 
     def _adopt(self):
@@ -175,4 +172,5 @@ def measure(directory, broker, sizes, tiny):
             progress(f"Nova: {hosts:,} nodes")
             with Contest(cloud, Nodes(hosts)) as contest:
                 contest.start(directory / str(hosts), broker.fresh_url())
-                yield hosts, contest.take_turns(1 if tiny else _TURNS)
+                turns = 3 if hosts <= 1000 else 2  # of 20 seconds each, at 10,000
+                yield hosts, contest.take_turns(1 if tiny else turns)
