@@ -1,10 +1,12 @@
 """Consumers whose claims have changed, until their allocations are known to have followed."""
 
+import contextlib
 import logging
 import time
 from collections.abc import Collection
 
 from scheduler.model.claim import HELD, Claim
+from scheduler.model.errors import Unavailable
 from scheduler.model.text import printable
 from scheduler.placement import holdings
 from scheduler.placement.allocator import Allocator
@@ -22,6 +24,9 @@ class Backlog:
         self._offers = offers
         self._allocator = allocator
         self._since: dict[str, float] = {}
+        # Those that may hold more than they should, and so stand in another request's way. The
+        # rest can be many: every confirmed claim is checked when the ledger is loaded.
+        self.freeing: set[str] = set()
 
     def watch(self, before: Claim | None, after: Claim | None) -> None:
         """Runs under the manager's lock, for every scheduler's changes."""
@@ -31,10 +36,19 @@ class Backlog:
             return
         for claim in (before, after):
             if claim and holdings.is_tracked(claim, self._offers.sharing):
-                self.add(claim.consumer)
+                self._add(claim.consumer, frees=before is not None)
 
-    def add(self, consumer: str) -> None:
+    def settle(self, consumers: Collection[str]) -> None:
+        """Make these consumers' allocations what the ledger says: now, or when that can be done."""
+        for consumer in consumers:
+            self._add(consumer, frees=True)
+        with contextlib.suppress(Unavailable):
+            self.flush(consumers)
+
+    def _add(self, consumer: str, *, frees: bool) -> None:
         self._since[consumer] = time.monotonic()
+        if frees:
+            self.freeing.add(consumer)
 
     def flush(self, consumers: Collection[str] | None = None, *, older_than: float = 0) -> None:
         """Write what is due. What Placement refuses is left to the reconciler."""
@@ -51,4 +65,5 @@ class Backlog:
             except Refused as refusal:
                 LOG.warning("Cannot allocate for %s: %s", printable(consumer), refusal)
             if self._since.get(consumer) == since:
+                self.freeing.discard(consumer)
                 self._since.pop(consumer, None)

@@ -59,6 +59,17 @@ def noted(claim: Claim) -> Lenders | None:
     return (claim.notes or {}).get(NOTE)
 
 
+def sharing_in_use(claims: Iterable[Claim]) -> set[str]:
+    """The sharing providers on which these claims are known to have allocations."""
+    found: set[str] = set()
+    for claim in claims:
+        if (lenders := noted(claim)) is not None:
+            found.update(lenders.values())
+            if claim.item.kind == "volume":
+                found.add(names.pool(claim.host))
+    return found
+
+
 def known_lenders(claim: Claim, held: Allocations) -> dict[str, str]:
     """The lenders that a claim has noted or, failing that, is found to borrow from."""
     hosts = {host for host, _ in places(claim)}

@@ -30,6 +30,7 @@ class Mirror:
 
     def sync(self, generations: Mapping[str, int]) -> None:
         with self._lock:
+            self._placement.fail_if_down()  # Those who queued here need not time out in turn.
             deadline = time.monotonic() + SECONDS
             wanted = {uuid: want for uuid, want in self._wanted().items() if uuid in generations}
             self._settled = {uuid: was for uuid, was in self._settled.items() if uuid in wanted}

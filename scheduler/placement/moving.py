@@ -110,9 +110,7 @@ def _allocated(parts: Parts, before: Claim, after: Claim, lenders: Lenders) -> I
             _hold_on(parts, after, needed, lenders)
     finally:
         if had or needed:
-            parts.backlog.add(before.consumer)
-            with contextlib.suppress(Unavailable):
-                parts.backlog.flush([before.consumer])
+            parts.backlog.settle([before.consumer])
 
 
 def _hold_on(parts: Parts, after: Claim, needed: Allocations, lenders: Lenders) -> None:

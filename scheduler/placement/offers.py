@@ -9,7 +9,7 @@ from typing import NamedTuple
 from scheduler.model.request import Item
 from scheduler.placement import holdings, names
 from scheduler.placement.books import Books
-from scheduler.placement.client import Placement, Provider, Refused
+from scheduler.placement.client import Placement, PlacementDown, Provider, Refused
 
 # Callers choose the questions, so only so many are kept, and only while they are being asked.
 MOST_QUERIES = 64
@@ -59,13 +59,27 @@ class Offers:
         self._lock = threading.Lock()
         self._slots: dict[Query, _Slot] = {}  # least recently used first
         self.sharing: Mapping[str, Provider] = {}
+        self.knows_sharing = False
         self._has_pools = False
 
     def list_sharing(self) -> None:
-        """Learn which providers share, and so which pools are published."""
-        found = self._placement.providers(required=names.SHARING_TRAIT)
+        """Learn which providers share, and so which pools are published.
+
+        Until Placement first answers, they are those on which the ledger's claims have allocations.
+        """
+        try:
+            self._set_sharing(self._placement.providers(required=names.SHARING_TRAIT))
+        except (PlacementDown, Refused):
+            if not self.knows_sharing:
+                used = holdings.sharing_in_use(self._books.all_claims())
+                if not self.knows_sharing:  # Another thread may have had an answer meanwhile.
+                    self._set_sharing([Provider(uuid, uuid, 0) for uuid in used])
+            raise
+
+    def _set_sharing(self, found: list[Provider]) -> None:
         self.sharing = {provider.uuid: provider for provider in found}
         self._has_pools = any(p.uuid in (p.name, names.pool(p.name)) for p in found)
+        self.knows_sharing = True
 
     def concerns(self, subject: str) -> bool:
         """Whether Placement can have a say about a kind of host, or about LENDERS."""

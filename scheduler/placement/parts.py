@@ -28,7 +28,7 @@ class Parts:
         asked = {query for query in queries if self.offers.concerns(query.subject)}
 
         def catch_up() -> None:
-            self.backlog.flush()
+            self.backlog.flush(self.backlog.freeing)
             if any(query.subject == LENDERS for query in asked):
                 self.offers.list_sharing()
                 self.mirror.sync(self.placement.generations())

@@ -51,18 +51,26 @@ class Reconciler:
         earlier, self._differed = self._differed, {d.uuid: d.claim for d in differences if d.claim}
         self._stuck &= self._differed.keys()
         deadline = time.monotonic() + SECONDS
+        deleted = set()
         for uuid, claim, _, held in sorted(differences, key=lambda d: d.uuid in self._stuck):
             if time.monotonic() > deadline:
                 break
             if claim is None:
-                if self._allocator.delete(uuid, held):
+                # A consumer that is deleted and made again starts its generations afresh, so they
+                # do not protect it. Look at Placement just before, and at the ledger after.
+                if self._placement.holding(uuid) == held and self._allocator.delete(uuid, held):
                     LOG.info("Deleted the allocation of %s, which has no claim", uuid)
+                    deleted.add(uuid)
             elif earlier.get(uuid) == claim and not self._allocator.is_foreign(held):
                 self._mend(uuid, claim)
+        claims = self._claims() if deleted else {}
+        for uuid in deleted & claims.keys():
+            self._mend(uuid, claims[uuid])
 
     def audit(self) -> list[dict[str, Any]]:
         generations = self._placement.generations()
         with self._lock:
+            self._placement.fail_if_down()  # Those who queued here need not time out in turn.
             findings = [self._finding(d) for d in self._compare(generations, len(generations))]
             unread = len(self._survey.unread)
         nodes = self._offers.tracked("baremetal") - self._books.retired()

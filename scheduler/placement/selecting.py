@@ -28,7 +28,11 @@ def select(parts: Parts, call: Call, request: Request) -> list[dict[str, Any]]:
         unanswered = [c for c in claims.values() if c.state == HELD and noted(c) is None]
         new = [claim for claim in unanswered if claim.consumer not in older]
         # These include the claims of a call that died before it could allocate.
-        pending = [c for c in unanswered if holdings.is_tracked(c, parts.offers.sharing)]
+        pending = [
+            claim
+            for claim in unanswered
+            if claim.item.shared_resources or holdings.is_tracked(claim, parts.offers.sharing)
+        ]
         try:
             lenders = _allocate(parts, pending, narrowing) if pending else {}
         except BilletError as error:
@@ -39,10 +43,11 @@ def select(parts: Parts, call: Call, request: Request) -> list[dict[str, Any]]:
             continue
         if lenders is None:
             books.take_back({claim.consumer: claim for claim in new + pending}.values())
-            parts.backlog.flush(consumers)
         elif books.note([(claim, lenders[claim.consumer]) for claim in pending]):
             lenders = {name: noted(claim) or {} for name, claim in claims.items()} | lenders
             return [with_lenders(s, lenders[s["consumer"]]) for s in selections]
+        # What was written may have replaced the allocation of a newer claim, made by a repeat.
+        parts.backlog.settle([claim.consumer for claim in pending])
     raise Unavailable(GAVE_UP)
 
 

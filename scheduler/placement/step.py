@@ -8,9 +8,9 @@ from typing import Any
 
 from oslo_config import cfg
 
-from scheduler.conf_check import safe_message
+from scheduler import periodic
 from scheduler.manager import Manager
-from scheduler.model.errors import BilletError, NoValidHost, Unavailable
+from scheduler.model.errors import NoValidHost, Unavailable
 from scheduler.model.request import Request, parse_request
 from scheduler.placement import client, holdings, moving, selecting
 from scheduler.placement.calls import Call
@@ -34,8 +34,6 @@ class PlacementStep:
         self._interval: float = conf.placement.sync_interval
         self._stopping = threading.Event()
         self._threads: list[threading.Thread] = []
-        # Until Placement has been tried once, it is not known which pools are published.
-        self._tried = threading.Event()
         self.compared = threading.Event()  # set once a whole pass has been made
         self._handlers: dict[str, Callable[[Call], Any]] = {
             "select_destinations": self._select,
@@ -55,15 +53,15 @@ class PlacementStep:
             "placement-offers": (self._parts.offers.refresh, self._interval),
             "placement-compare": (self._compare, self._interval),
         }
-        for name, arguments in loops.items():
-            thread = threading.Thread(target=self._repeat, args=arguments, name=name, daemon=True)
+        for name, (work, seconds) in loops.items():
+            args = (work, seconds, self._stopping, "Cannot keep Placement up to date")
+            thread = threading.Thread(target=periodic.repeat, args=args, name=name, daemon=True)
             self._threads.append(thread)
             thread.start()
 
     def stop(self) -> None:
         """A pass that is under way gets a moment to end. Cutting one short is safe."""
         self._stopping.set()
-        self._tried.set()
         for thread in self._threads:
             thread.join(TICK_SECONDS)
 
@@ -103,10 +101,15 @@ class PlacementStep:
         if "request" not in call.arguments:
             return None
         request = parse_request(call.arguments["request"], question=question)
-        if any(item.shared_resources and item.kind != "baremetal" for item in request.items):
+        sharers = {item.kind for item in request.items if item.shared_resources}
+        if sharers - {"baremetal"}:
             raise NoValidHost("unsupported", "only bare metal can have shared_resources")
-        concerned = any(self._concerns(item.kind) for item in request.items)
-        return request if concerned and request.owner != holdings.NOVA_OWNER else None
+        if request.owner == holdings.NOVA_OWNER:
+            if sharers:
+                raise NoValidHost("unsupported", "Nova's claims cannot have shared_resources")
+            return None
+        concerned = [self._concerns(kind) for kind in {item.kind for item in request.items}]
+        return request if any(concerned) else None
 
     def _change(self, call: Call, change: Callable[..., Any]) -> Any:
         consumer = call.arguments.get("consumer")
@@ -116,9 +119,11 @@ class PlacementStep:
         return call.make(nothing)
 
     def _concerns(self, kind: str) -> bool:
-        if kind == "volume":
-            self._tried.wait()
-        return self._parts.offers.concerns(kind)
+        offers = self._parts.offers
+        if kind == "volume" and not offers.knows_sharing:
+            with contextlib.suppress(PlacementDown, Refused):
+                offers.list_sharing()
+        return offers.concerns(kind)
 
     def _adopt(self, call: Call) -> None:
         call.make(nothing)
@@ -144,11 +149,8 @@ class PlacementStep:
 
     def _follow(self) -> None:
         parts = self._parts
-        if parts.placement.trouble or not self._tried.is_set():
-            try:
-                parts.offers.list_sharing()
-            finally:
-                self._tried.set()
+        if parts.placement.trouble or not parts.offers.knows_sharing:
+            parts.offers.list_sharing()
             LOG.info("Placement is answering")
         parts.backlog.flush(older_than=TICK_SECONDS)
 
@@ -160,19 +162,6 @@ class PlacementStep:
         parts.mirror.sync(generations)
         parts.reconciler.heal(generations)
         self.compared.set()
-
-    def _repeat(self, work: Callable[[], None], seconds: float) -> None:
-        complaint = None
-        while not self._stopping.is_set():
-            try:
-                work()
-                complaint = None
-            except Exception as error:  # A loop must outlive whatever one round meets.
-                is_news = complaint != (complaint := safe_message(error))
-                if is_news and not self._stopping.is_set():
-                    bug = not isinstance(error, BilletError)
-                    LOG.warning("Cannot keep Placement up to date: %s", complaint, exc_info=bug)
-            self._stopping.wait(seconds)
 
 
 def _with_uuid(aggregate: Mapping[str, Any]) -> dict[str, Any]:

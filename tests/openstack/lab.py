@@ -39,7 +39,7 @@ class Lab(contextlib.ExitStack):
         self._track_pools = pool_tracker(directory, placement.auth)
         self._nodes, self._pools, self._schedulers = [], [], []
 
-    def scheduler(self, ledger="ledger", sync_interval=3600):
+    def scheduler(self, ledger="ledger", sync_interval=3600, started=True):
         """Start one. By default its only comparison is the first, which is over on return."""
         section = {**self._gate.auth, "sync_interval": sync_interval, "timeout": PATIENCE}
         opened = open_url(f"sqlite:///{self._directory}/{ledger}.sqlite")
@@ -47,9 +47,10 @@ class Lab(contextlib.ExitStack):
         scheduler = Scheduler(load_conf(self._directory, {"placement": section}), opened)
         self._schedulers.append(scheduler)
         self._report()
-        scheduler.step.start()
         self.callback(scheduler.stop)
-        wait_until(scheduler.step.compared.is_set, "the first comparison")
+        if started:
+            scheduler.step.start()
+            wait_until(scheduler.step.compared.is_set, "the first comparison")
         return scheduler
 
     def add(self, *nodes):

@@ -85,6 +85,13 @@ def test_from_enrolment_to_allocation_and_back(cloud, ironic, placement):
         silver: {"CUSTOM_SILVER": exactly},
     }
 
+    # A node is reserved for as long as Ironic has it in maintenance.
+    ironic.change("PUT", silver, "/maintenance", {"reason": "a fan"})
+    cloud.wait_for_free("CUSTOM_SILVER", [])
+    assert placement.read(silver, "inventories") == {"CUSTOM_SILVER": {**exactly, "reserved": 1}}
+    ironic.change("DELETE", silver, "/maintenance")
+    cloud.wait_for_free("CUSTOM_SILVER", [silver])
+
     server = str(uuid4())
     (host,) = cloud.place(servers([server]))
     (other,) = set(gold) - {host}

@@ -5,6 +5,8 @@ A call on the bare manager is one whose scheduler died before it reached Placeme
 
 from uuid import uuid4
 
+import pytest
+
 from tests.support.fleet import servers
 from tests.support.processes import wait_until
 
@@ -50,6 +52,43 @@ def test_an_allocation_deleted_under_a_running_scheduler_comes_back(lab):
 
     lab.placement.call("DELETE", f"/allocations/{server}")
     wait_until(lambda: lab.held(server), "the allocation to be written again")
+
+
+@pytest.fixture
+def orphan(lab):
+    """A node, the consumer of an allocation on it that has no claim, and an idle scheduler."""
+    (host,) = lab.add_nodes(1)
+    scheduler, server = lab.scheduler(started=False), str(uuid4())
+    scheduler.place(servers([server]))
+    scheduler.manager.call("release_claims", {"consumers": [server]})
+    return host, server, scheduler
+
+
+def test_an_orphan_that_another_service_has_since_replaced_is_not_deleted(lab, gate, orphan):
+    host, server, _ = orphan
+
+    def replace():  # The new allocation has the generation that the old one had.
+        lab.placement.call("DELETE", f"/allocations/{server}")
+        lab.placement.take(host, GOLD, server)
+
+    replaced = gate.once("GET", f"/allocations/{server}", replace, when="after")
+    lab.scheduler()
+
+    assert replaced.is_set()
+    assert lab.held(server) == {host: GOLD}
+
+
+def test_an_orphan_that_is_claimed_again_as_it_is_deleted_ends_up_allocated(lab, gate, orphan):
+    host, server, other = orphan
+
+    def claim_again():
+        lab.placement.call("DELETE", f"/allocations/{server}")
+        other.place(servers([server]))
+
+    gate.once("POST", "/allocations", claim_again)
+    lab.scheduler()
+
+    assert lab.held(server) == {host: GOLD}
 
 
 def test_a_repeat_of_a_call_that_died_picks_again_if_its_node_was_taken(lab):

@@ -67,6 +67,20 @@ def test_it_asks_again_before_refusing(lab):
     ]
 
 
+def test_a_refusal_does_not_wait_for_a_restarted_scheduler_to_check_every_claim(lab, gate):
+    taken, _ = lab.add_nodes(2)
+    lab.placement.take(taken, GOLD)
+    earlier = lab.scheduler(started=False)
+    earlier.place(servers(["old"]))
+    earlier.confirm_claims(consumers=["old"])
+    gate.requests.clear()
+
+    with pytest.raises(NoValidHost, match="no_capacity"):
+        lab.scheduler(started=False).place(servers(["new"]))
+
+    assert [path for _, path in gate.requests if "/allocations" in path] == []
+
+
 def test_answers_are_kept_fresh_in_the_background(lab):
     nodes = lab.add_nodes(2)
     scheduler = lab.scheduler(sync_interval=0.2)
@@ -133,6 +147,20 @@ def test_a_provider_deleted_under_a_claim_does_not_poison_the_consumer(lab, gate
 
     assert list(lab.placement.providers()) == [host]
     assert lab.held("a") == {host: GOLD}
+
+
+def test_a_call_that_was_overtaken_leaves_the_newer_claim_its_allocation(lab, gate):
+    first, second = lab.add_nodes(2)
+    scheduler = lab.scheduler()
+
+    def overtake():
+        scheduler.release_claims(consumers=["a"])
+        scheduler.place(servers(["a"], hints={"force_hosts": [second]}))
+
+    gate.once("POST", "/allocations", overtake)
+
+    assert scheduler.place(servers(["a"], hints={"force_hosts": [first]})) == [second]
+    assert lab.held("a") == {second: GOLD}
 
 
 def test_a_consumer_with_another_services_allocation_is_a_conflict(lab):

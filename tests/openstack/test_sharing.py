@@ -2,9 +2,9 @@
 
 import pytest
 
-from scheduler.model.errors import NoValidHost
+from scheduler.model.errors import NoValidHost, Unavailable
 from scheduler.placement import names
-from tests.openstack.agents import pool
+from tests.openstack.agents import node, pool
 from tests.support.fleet import servers, volumes
 from tests.support.processes import wait_until
 
@@ -133,6 +133,39 @@ def test_any_class_can_come_from_another_services_provider(lab):
     assert lab.held("a") == {near: GOLD, subnet: {"IPV4_ADDRESS": 2}}
 
 
-def test_only_bare_metal_may_share(lab):
-    with pytest.raises(NoValidHost, match="unsupported"):
-        lab.scheduler().place(volumes(["v"], 1, shared_resources={"DISK_GB": 1}))
+def test_shared_resources_that_would_not_be_allocated_are_refused(lab):
+    scheduler = lab.scheduler()
+    with pytest.raises(NoValidHost, match="unsupported: only bare metal"):
+        scheduler.place(volumes(["v"], 1, shared_resources={"DISK_GB": 1}))
+    with pytest.raises(NoValidHost, match="unsupported: Nova's claims"):
+        scheduler.place(with_disk(["a"], 1), owner="nova")
+
+
+def test_a_new_node_that_has_no_provider_is_not_given_out_without_its_disk(lab):
+    (host,) = lab.add_nodes(1)
+    lab.set_pools(pool("one"))
+    scheduler = lab.scheduler()
+    scheduler.set_aggregate(name="r1", hosts=[ONE, host])
+    assert scheduler.place(with_disk(["a"], 10)) == [host]
+    lab.add(node(uuid=None, name="untracked"))
+
+    with pytest.raises(NoValidHost):
+        scheduler.place(with_disk(["b"], 10))
+    assert scheduler.get_claims(consumers=["b"]) == []
+
+
+def test_a_call_that_comes_before_the_background_has_started_is_allocated(lab):
+    lab.set_pools(pool("one"))
+    assert lab.scheduler(started=False).place(volumes(["v"], 100)) == [ONE]
+    assert lab.held("v") == {names.pool(ONE): {"DISK_GB": 100}}
+
+
+def test_a_scheduler_that_starts_in_an_outage_knows_which_pools_have_allocations(lab, gate, racks):
+    scheduler, _ = racks
+    scheduler.place(with_disk(["db"], 800))
+    assert scheduler.place(volumes(["v"], 300)) == [ONE]
+
+    with gate.shut():
+        restarted = lab.scheduler(started=False)
+        with pytest.raises(Unavailable, match="Placement is unavailable"):
+            restarted.place(volumes(["w"], 250))
