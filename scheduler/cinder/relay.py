@@ -143,7 +143,7 @@ class _Agent:
         self._ask_for_reports()
 
 
-def listen(broker: cfg.ConfigOpts, name: str, ask_for_reports: Callable[[], None]) -> None:
+def listen(broker: cfg.ConfigOpts, name: str, ask_for_reports: Callable[[], None]) -> Any:
     """Serve as an agent, so that a Billet that has just started gets its reports at once."""
     connection = transport.connect(broker)
     target = oslo_messaging.Target(api.EXCHANGE, api.AGENT_TOPIC, server=name)
@@ -155,7 +155,7 @@ def listen(broker: cfg.ConfigOpts, name: str, ask_for_reports: Callable[[], None
             LOG.error("Cannot listen for Billet: %s", safe_message(error))
             time.sleep(_LISTEN_AGAIN_SECONDS)
         else:
-            return
+            return server
 
 
 @contextlib.contextmanager

@@ -36,7 +36,9 @@ def broker(tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def deployment(broker, tmp_path_factory):
-    with Deployment(tmp_path_factory.mktemp("billet"), broker.fresh_url()) as deployment:
+    # A call that a stopping scheduler drops is repeated after this long.
+    options = {"DEFAULT": {"rpc_response_timeout": 15}}
+    with Deployment(tmp_path_factory.mktemp("billet"), broker.fresh_url(), options) as deployment:
         deployment.scheduler().wait_for_log("The scheduler is serving")
         yield deployment
 

@@ -1,14 +1,18 @@
 """What the driver adds to a cinder-volume's report, and when it sends one."""
 
+import threading
 from datetime import datetime, timedelta
 from unittest import mock
 
+import oslo_messaging
 import pytest
+from oslo_config import cfg
 
 from scheduler.cinder import reports
 from scheduler.cinder.records import Backend, Records, Volume
-from scheduler.cinder.relay import Forwarder
+from scheduler.cinder.relay import Forwarder, listen
 from scheduler.client import SchedulerClient, Unreachable
+from scheduler.rpc import transport
 
 NOW = datetime(2026, 1, 1, 12)
 OLD = NOW - timedelta(seconds=30)
@@ -126,3 +130,20 @@ def test_no_report_goes_without_its_volumes_and_a_failure_does_not_end_forwardin
     assert client.update_service_capabilities.call_count == 2
     assert "the database is away" in caplog.text
     assert "Could not forward the report of one@a: the broker is away" in caplog.text
+
+
+def test_a_starting_billet_can_ask_for_reports():
+    conf = cfg.ConfigOpts()
+    conf([], default_config_files=[], default_config_dirs=[])
+    connection = transport.connect(conf, transport.EMBEDDED_URL)
+    conf.set_override("transport_url", transport.EMBEDDED_URL)
+    asked = threading.Event()
+    server = listen(conf, "cinder.one", asked.set)
+    try:
+        agents = oslo_messaging.Target("billet", "billet-agent", version="1.2", fanout=True)
+        oslo_messaging.get_rpc_client(connection, agents).cast({}, "publish_service_capabilities")
+        assert asked.wait(120)
+    finally:
+        server.stop()
+        server.wait()
+        connection.cleanup()
