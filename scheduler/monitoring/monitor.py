@@ -1,11 +1,11 @@
 """What the daemon starts and stops: the threads behind metrics, health and notifications."""
 
-import logging
 import threading
 from collections.abc import Callable
 
 from oslo_config import cfg
 
+from scheduler import periodic
 from scheduler.manager import Manager
 from scheduler.model.errors import Unavailable
 from scheduler.monitoring import census, health, options
@@ -13,8 +13,6 @@ from scheduler.monitoring.metrics import Metrics
 from scheduler.monitoring.notifications import Notifications
 from scheduler.monitoring.outages import Outages
 from scheduler.monitoring.web import WebServer
-
-LOG = logging.getLogger(__name__)
 
 
 class Monitor:
@@ -40,11 +38,11 @@ class Monitor:
         if settings.enabled:
             address = settings.bind_host, settings.bind_port
             self._server = WebServer(*address, self._metrics, self._health)
-            self._every(health.PROBE_SECONDS, self._health.probe)
+            self._every(health.PROBE_SECONDS, self._health.probe, "check health")
         if self._notifications.enabled:
             self._notifications.start()
         if settings.enabled or self._notifications.enabled:
-            self._every(settings.census_interval, self._take_census)
+            self._every(settings.census_interval, self._take_census, "take a census")
 
     def stop(self) -> None:
         self._stopping.set()
@@ -62,13 +60,6 @@ class Monitor:
             for change in self._outages.changes(taken, self._manager.link_status()["peers"]):
                 self._notifications.announce(*change)
 
-    def _every(self, seconds: float, action: Callable[[], None]) -> None:
-        def loop() -> None:
-            while not self._stopping.is_set():
-                try:
-                    action()
-                except Exception:
-                    LOG.exception("Monitoring failed, and will try again")
-                self._stopping.wait(seconds)
-
-        threading.Thread(target=loop, name=action.__name__, daemon=True).start()
+    def _every(self, seconds: float, action: Callable[[], None], purpose: str) -> None:
+        args = action, seconds, self._stopping, f"Cannot {purpose}"
+        threading.Thread(target=periodic.repeat, args=args, name=purpose, daemon=True).start()
