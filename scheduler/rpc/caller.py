@@ -178,6 +178,8 @@ class Caller:
 
     def _broker_error(self, error: Exception, maybe_sent: bool = True) -> Unreachable:
         reason = safe_message(error).removeprefix("(0, 0): ")
+        if "no exchange" in reason:  # the broker deletes a fanout exchange that has no listener
+            return Unreachable(f"no scheduler is listening at {self.broker}", maybe_sent=False)
         return Unreachable(f"cannot reach the broker at {self.broker}: {reason}", maybe_sent)
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.deploy.machine import Machine
-from tests.deploy.tools import blocks
+from tests.support.manual import blocks
 from tests.support.rabbitmq import RabbitMQ
 
 

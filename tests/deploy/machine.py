@@ -11,7 +11,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.deploy.tools import ROOT, program, run
+from tests.deploy.tools import program, run
+from tests.support.manual import ROOT
 from tests.support.processes import Process, wait_until
 
 _DIRECTORIES = [

@@ -15,10 +15,11 @@ from scheduler import conf_check
 from scheduler.cinder import options as cinder_options
 from scheduler.placement import auth
 from scheduler.placement import options as placement_options
-from tests.deploy.tools import BIN, ROOT, blocks, page, program, run
+from tests.deploy.tools import BIN, program, run
 from tests.support.commands import Billet
 from tests.support.databases import MariaDB
 from tests.support.fleet import servers, volumes
+from tests.support.manual import ROOT, blocks, page
 from tests.support.processes import Process, wait_until
 
 STAND_IN = Path(__file__).with_name("devstack.sh")

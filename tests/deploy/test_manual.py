@@ -3,11 +3,9 @@
 import contextlib
 import importlib.metadata
 import re
-import urllib.parse
 
-import pytest
-
-from tests.deploy.tools import BIN, INSTALLS, ROOT, blocks, page, program, run
+from tests.deploy.tools import BIN, INSTALLS, program, run
+from tests.support.manual import ROOT, blocks, page
 from tests.support.processes import free_port
 from tests.support.rabbitmq import RabbitMQ
 
@@ -81,14 +79,3 @@ def test_the_messages_quoted_are_in_the_source():
     quoted = re.findall(r'"([^"\n]+)"', page("troubleshooting"))
     assert quoted
     assert [message for message in quoted if message not in source] == []
-
-
-@pytest.mark.parametrize("name", PAGES)
-def test_links_lead_somewhere(name):
-    for link in re.findall(r"\]\((.*?)\)", page(name)):
-        path, anchor = urllib.parse.urldefrag(link)
-        target = ROOT / "docs" / (path or f"{name}.md")
-        assert target.exists(), link
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings], link

@@ -8,7 +8,8 @@ from oslo_config import cfg
 import baremetal_agent.options
 import scheduler.options
 import volume_agent.options
-from tests.deploy.tools import BIN, ROOT, run
+from tests.deploy.tools import BIN, run
+from tests.support.manual import ROOT
 
 
 def validate(path, *options, status=0):

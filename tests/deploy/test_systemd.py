@@ -5,8 +5,9 @@ import shutil
 import pytest
 
 from tests.deploy.machine import Notifying
-from tests.deploy.tools import BIN, ROOT, program, run
+from tests.deploy.tools import BIN, program, run
 from tests.support.databases import MariaDB
+from tests.support.manual import ROOT
 from tests.support.processes import wait_until
 
 UNITS = ["billet-scheduler", "billet-volume-agent", "billet-baremetal-agent"]

@@ -1,7 +1,6 @@
-"""Running other people's programs, and reading the manual."""
+"""Running other people's programs."""
 
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -9,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
+from tests.support.manual import ROOT
+
 BIN = Path(sys.executable).parent
 # For tests that use the machine: one worker installs it for all, and pip may have a cold cache.
 INSTALLS = [pytest.mark.xdist_group("machine"), pytest.mark.timeout(1200)]
@@ -34,12 +34,3 @@ def run(*command, cwd=ROOT, env=None, status=0):
     )
     assert done.returncode == status, done.stdout
     return done.stdout
-
-
-def page(name):
-    return (ROOT / "docs" / f"{name}.md").read_text()
-
-
-def blocks(name, language):
-    """A page's code blocks in one language."""
-    return re.findall(rf"^```{language}\n(.*?)^```$", page(name), re.MULTILINE | re.DOTALL)

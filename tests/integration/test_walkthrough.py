@@ -5,22 +5,20 @@ import os
 import re
 import shlex
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from tests.support.daemons import BIN
+from tests.support.manual import blocks, page
 from tests.support.processes import PATIENCE, Process, wait_until
 
-PAGE = (Path(__file__).parents[2] / "docs" / "racks-walkthrough.md").read_text()
-
-
-def blocks(language):
-    return re.findall(rf"^```{language}\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL)
+PAGE = "racks-walkthrough"
 
 
 def save_files(directory, url):
-    for name, text in re.findall(r"^`(\S+)`:\n\n```\w+\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL):
+    for name, text in re.findall(
+        r"^`(\S+)`:\n\n```\w+\n(.*?)^```", page(PAGE), re.MULTILINE | re.DOTALL
+    ):
         (directory / name).write_text(re.sub(r"rabbit://\S+", url, text))
 
 
@@ -55,10 +53,10 @@ def test_the_page_does_what_it_shows(broker, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{BIN}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("PYTHONUTF8", "1")
     save_files(tmp_path, broker.fresh_url())
-    [setup] = (block.splitlines() for block in blocks("sh"))
+    [setup] = (block.splitlines() for block in blocks(PAGE, "sh"))
     daemons = [shlex.split(line.removesuffix("&")) for line in setup if line.endswith("&")]
     shell = Shell([line for line in setup if not line.endswith("&")])
-    session = "".join(blocks("console"))
+    session = "".join(blocks(PAGE, "console"))
     steps = re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", session, re.MULTILINE)
     assert (len(daemons), len(steps)) == (2, session.count("$ "))
 
