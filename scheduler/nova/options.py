@@ -2,10 +2,10 @@
 
 from oslo_config import cfg, types
 
-from scheduler.model import limits
 from scheduler.placement import auth
 
 GROUP = "nova"
+MOST_ALTERNATES = 10  # for each server, which a batch of any size may ask for
 
 OPTS = [
     cfg.BoolOpt(
@@ -61,7 +61,7 @@ OPTS = [
         "max_attempts",
         default=3,
         min=1,
-        max=limits.ALTERNATES + 1,
+        max=MOST_ALTERNATES + 1,
         help="As Nova's [scheduler] max_attempts: the chosen host and its alternates.",
     ),
     cfg.StrOpt(

@@ -4,7 +4,6 @@ import logging
 from collections import Counter
 from typing import Any
 
-from scheduler.model import limits
 from scheduler.model.errors import NoValidHost, Unavailable
 from scheduler.model.journal import Document
 from scheduler.nova import allocations, demands, scope, wire
@@ -15,6 +14,7 @@ from scheduler.nova.core import OWNER, Core
 from scheduler.nova.demands import Unsupported
 from scheduler.nova.fleet import Node
 from scheduler.nova.groups import operators_groups
+from scheduler.nova.options import MOST_ALTERNATES
 from scheduler.nova.request import Spec
 
 LOG = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ class Placing:
         rules = {"image": self._image(), **self._groups()}
         count = self._settings.max_attempts - 1 if with_alternates else 0
         # Some alternates are of no use to Nova, so ask for more than it wants.
-        selections = self._place(rules, limits.ALTERNATES if count else 0)
+        selections = self._place(rules, MOST_ALTERNATES if count else 0)
         policies = self._policies(rules) if count else set()
         return [
             [self._selection(node) for node in self._choices(selection, policies)[: 1 + count]]
@@ -66,8 +66,8 @@ class Placing:
                 self._allocate(selections)
                 return selections
             except NoValidHost as refusal:
-                # A server may have been deleted, or a host enabled, since the last reading.
-                if refreshed or refusal.code in ("unsupported", "search_limit"):
+                # Since the last reading a server may have gone, or a host or an agent come.
+                if refreshed or refusal.code == "search_limit":
                     raise
                 self._cloud.refresh()
                 refreshed = True

@@ -110,16 +110,19 @@ def test_a_shelved_server_gives_up_its_host_and_is_placed_again(cloud):
 def test_an_evacuated_server_holds_its_source_until_that_comes_back(cloud):
     server = cloud.boot_on("near-1")
     source = cloud.nova.computes["near-1"]
+    unfinished = "/os-migrations?status=done"  # evacuated, but not yet cleaned up at the source
     source.kill()
     cloud.set_service("near-1", forced_down=True)
     try:
-        server = cloud.act(server, "evacuate", {})
+        cloud.act(server, "evacuate", {})
+        # Nova shows it as ACTIVE a moment before it records the new host.
+        cloud.wait(lambda: cloud.api("GET", unfinished)["migrations"], "the evacuation to end")
+        server = cloud.settled(server["id"])
         assert sorted(cloud.allocations(server)) == ["near-1", "near-2"]
         assert cloud.wait_for_agreement(server)["host"] == "near-2"
         cloud.wait(lambda: not cloud.host("near-1")["up"], "near-1 to be down")
     finally:
         source.start()
-        unfinished = "/os-migrations?status=done"
         cloud.wait(lambda: not cloud.api("GET", unfinished)["migrations"], "near-1 to clean up")
         cloud.set_service("near-1", forced_down=False)
     assert list(cloud.allocations(server)) == ["near-2"]
