@@ -80,7 +80,9 @@ class ClaimBook:
         if host.consumers is not None:
             self.relist(host.name, host.consumers, hearing.at)
         self.accounts.hear(host.name, host.consumers or (), hearing, interval)
-        for consumer in self.accounts.consumers(host.name):
+        # A host that never lists its consumers, as most pools do not, has nothing to say of them.
+        telling = host.consumers is not None or self.sightings.has_absences
+        for consumer in self.accounts.consumers(host.name) if telling else ():
             claim = self.claims[consumer]
             if claim.host == host.name:
                 self._watch(claim, host.consumers, hearing.at)

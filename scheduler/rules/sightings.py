@@ -11,6 +11,10 @@ class Sightings:
         # The first and the latest of an unbroken run of lists from a claim's own host without it.
         self._absences: dict[str, tuple[float, float]] = {}
 
+    @property
+    def has_absences(self) -> bool:
+        return bool(self._absences)
+
     def lists(self, host: str, consumer: str) -> bool:
         return host in self.hosts_listing.get(consumer, ())
 

@@ -10,6 +10,8 @@ from scheduler.engine.view import Hosts
 from scheduler.model.host import DISK_GB, HostState, PoolFigures
 from scheduler.model.request import Item
 
+_COLUMNS = PoolFigures._fields[:-1]  # all but the total, which only listings read
+
 
 def _provisioning(item: Item) -> str:
     """On a pool that cannot do thin provisioning, the thin columns repeat the thick ones."""
@@ -25,7 +27,7 @@ class Volume(Kind):
     noun = "pool"
 
     def store(self, table: HostTable, row: int, host: HostState) -> None:
-        for column, value in zip(PoolFigures._fields[:-1], host.figures, strict=False):
+        for column, value in zip(_COLUMNS, host.figures, strict=False):
             table.writable(column)[row] = value
 
     def limits(self, hosts: Hosts, item: Item) -> list[Limit]:

@@ -88,7 +88,7 @@ def _capabilities(properties: object) -> dict[str, Any]:
         return {}
     if not isinstance(properties, dict):
         raise fields.wrong("properties", "a mapping", properties)
-    found = {sys.intern(key): value for key, value in properties.items()}
+    found = dict(properties)
     packed = fields.bounded(found, "properties").get("capabilities")
     if isinstance(packed, str):
         for pair in packed.split(","):

@@ -1,7 +1,6 @@
 """Pools, from a Cinder driver's ``get_volume_stats()``, with Cinder's capacity arithmetic."""
 
 import math
-import sys
 from typing import Any
 
 from scheduler.model import fields, limits
@@ -42,8 +41,8 @@ def label(pool: dict[str, Any]) -> Any:
 
 def parse(pool: dict[str, Any], origin: Origin) -> HostState:
     report = origin.report
-    # Each message brings its own copy of every key; a large fleet should keep one.
-    capabilities = {sys.intern(key): value for key, value in pool.items() if key != "consumers"}
+    capabilities = dict(pool)
+    capabilities.pop("consumers", None)
     if pool is report:
         pool_name = report.get("volume_backend_name")
         pool_name = "_pool0" if pool_name is None else pool_name
@@ -56,6 +55,7 @@ def parse(pool: dict[str, Any], origin: Origin) -> HostState:
     if isinstance(protocol, str):
         capabilities["storage_protocol"] = _PROTOCOL_FAMILIES.get(protocol, protocol)
     name = f"{origin.backend}#{pool_name}" if pool_name else origin.backend
+    reason = pool.get("disabled_reason") or report.get("disabled_reason")
     return HostState(
         fields.name(name, "the pool's full name"),
         "volume",
@@ -66,9 +66,7 @@ def parse(pool: dict[str, Any], origin: Origin) -> HostState:
         common.zone(pool, origin.zone),
         common.consumers(pool),
         down=(pool.get("backend_state") or report.get("backend_state")) == "down",
-        disabled_reason=_disabled_reason(
-            pool.get("disabled_reason") or report.get("disabled_reason")
-        ),
+        disabled_reason=fields.text(reason, "disabled_reason") if reason else None,
     )
 
 
@@ -92,10 +90,6 @@ def sharing(host: HostState, allocated_elsewhere: float, over_subscription: floa
         return _figures(pool, over_subscription)
     except InvalidRequest:
         return PoolFigures(0, 0, 0, 0, host.figures.allocated, host.figures.total)
-
-
-def _disabled_reason(value: object) -> str | None:
-    return fields.text(value, "disabled_reason") if value else None
 
 
 def _inherit(pool: dict[str, Any], report: dict[str, Any]) -> None:
