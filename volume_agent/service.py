@@ -50,8 +50,6 @@ def _load_driver(conf: cfg.ConfigOpts, backend: str) -> VolumeDriver:
     driver_class = plugins.load("billet.volume_drivers", conf[backend].volume_driver, option)
     conf.register_opts(driver_class.OPTS, backend)
     conf_check.check(conf)
-    if missing := sorted(driver_class.__abstractmethods__):
-        raise BadInput(f"{option}: {driver_class.__name__} does not implement {missing[0]}()")
     driver: VolumeDriver = driver_class(conf, backend)
     return driver
 

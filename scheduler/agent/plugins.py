@@ -20,4 +20,7 @@ def load(namespace: str, name: str, option: str) -> Any:
     if name not in manager.names():
         installed = ", ".join(sorted(set(manager.entry_points_names())))
         raise BadInput(f"{option} must be one of {installed}, not {quoted(name)}")
-    return manager[name].plugin
+    plugin: Any = manager[name].plugin
+    if missing := sorted(getattr(plugin, "__abstractmethods__", ())):
+        raise BadInput(f"{option}: {plugin.__name__} does not implement {missing[0]}()")
+    return plugin
