@@ -11,7 +11,6 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 
 from scheduler import concurrency
-from scheduler.model.errors import BadInput
 from scheduler.model.text import printable
 
 
@@ -221,46 +220,3 @@ def _ready(socket: int, to_write: bool, timeout: float | None) -> bool:
     poller = select.poll()
     poller.register(socket, select.POLLIN | (select.POLLOUT if to_write else 0))
     return bool(poller.poll(None if timeout is None else timeout * 1000))
-
-
-_SCHEMES: dict[str, type[Backend]] = {
-    "sqlite": SQLite,
-    "sqlite+pysqlite": SQLite,
-    "mysql": MariaDB,
-    "mysql+pymysql": MariaDB,
-    "mariadb": MariaDB,
-    "mariadb+pymysql": MariaDB,
-    "postgresql": PostgreSQL,
-    "postgresql+psycopg2": PostgreSQL,
-}
-
-
-def for_url(text: str | sa.URL, timeouts: Timeouts) -> Backend:
-    """The backend for ``[database] connection``. Errors never repeat the URL."""
-    option = "[database] connection"
-    try:
-        url = sa.make_url(text)
-    except (sa.exc.ArgumentError, ValueError):
-        raise BadInput(
-            f"{option} is not a URL such as mysql+pymysql://USER:PASSWORD@HOST/DATABASE."
-        ) from None
-    kind = _SCHEMES.get(url.drivername)
-    if kind is None:
-        raise BadInput(
-            f"{option} must start with sqlite://, mysql+pymysql:// or postgresql+psycopg2://."
-        )
-    if kind is SQLite:
-        if url.database in (None, "", ":memory:") or url.host or url.username or url.password:
-            raise BadInput(f"{option} must name a file, as in sqlite:////var/lib/billet/ledger.db.")
-    elif text is not url and "@" in str(text).partition("@")[2].partition("?")[0]:
-        # The rest of the password would be taken for the host, and shown in errors.
-        raise BadInput(f"{option} has more than one @. Write it as %40 in a name or password.")
-    elif not url.database:
-        raise BadInput(f"{option} names no database after the host.")
-    try:
-        return kind(url, timeouts)
-    except ImportError as error:
-        extra = kind.driver.partition("+")[0]
-        raise BadInput(f"{option} needs {error.name}: install billet-scheduler[{extra}].") from None
-    except (sa.exc.ArgumentError, ValueError, TypeError):
-        raise BadInput(f"{option} has a parameter whose value is not valid.") from None

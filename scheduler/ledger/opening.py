@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from oslo_config import cfg
 from oslo_db import options
 
-from scheduler.ledger import backends, schema, sqlite_file, tables
+from scheduler.ledger import schema, sqlite_file, tables, urls
 from scheduler.ledger.backends import Backend, Fault, MariaDB, SQLite, Timeouts
 from scheduler.ledger.journal import Ledger
 from scheduler.ledger.link import Link, fault_of
@@ -36,7 +36,7 @@ def open_ledger(conf: cfg.ConfigOpts) -> Ledger:
 
 def open_url(url: str, timeouts: Timeouts = TIMEOUTS) -> Ledger:
     """As ``open_ledger``, given a value for ``[database] connection``."""
-    return _open(backends.for_url(url, timeouts))
+    return _open(urls.backend_for(url, timeouts))
 
 
 def private_ledger() -> Ledger:
@@ -64,7 +64,7 @@ def configured(conf: cfg.ConfigOpts, timeouts: Timeouts = TIMEOUTS) -> Backend:
         return SQLite(sa.URL.create("sqlite", database=str(path)), timeouts)
     if parameters:
         url += ("&" if "?" in url else "?") + parameters
-    backend = backends.for_url(url, timeouts)
+    backend = urls.backend_for(url, timeouts)
     if isinstance(backend, MariaDB) and sync_wait is not None:
         backend.session_setup.append(f"SET wsrep_sync_wait = {sync_wait:d}")
     return backend

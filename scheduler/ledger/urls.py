@@ -1,0 +1,48 @@
+"""Reading ``[database] connection``, and saying what is wrong with it."""
+
+import sqlalchemy as sa
+
+from scheduler.ledger.backends import Backend, MariaDB, PostgreSQL, SQLite, Timeouts
+from scheduler.model.errors import BadInput
+
+_SCHEMES: dict[str, type[Backend]] = {
+    "sqlite": SQLite,
+    "sqlite+pysqlite": SQLite,
+    "mysql": MariaDB,
+    "mysql+pymysql": MariaDB,
+    "mariadb": MariaDB,
+    "mariadb+pymysql": MariaDB,
+    "postgresql": PostgreSQL,
+    "postgresql+psycopg2": PostgreSQL,
+}
+
+
+def backend_for(text: str | sa.URL, timeouts: Timeouts) -> Backend:
+    """The backend for ``[database] connection``. Errors never repeat the URL."""
+    option = "[database] connection"
+    try:
+        url = sa.make_url(text)
+    except (sa.exc.ArgumentError, ValueError):
+        raise BadInput(
+            f"{option} is not a URL such as mysql+pymysql://USER:PASSWORD@HOST/DATABASE."
+        ) from None
+    kind = _SCHEMES.get(url.drivername)
+    if kind is None:
+        raise BadInput(
+            f"{option} must start with sqlite://, mysql+pymysql:// or postgresql+psycopg2://."
+        )
+    if kind is SQLite:
+        if url.database in (None, "", ":memory:") or url.host or url.username or url.password:
+            raise BadInput(f"{option} must name a file, as in sqlite:////var/lib/billet/ledger.db.")
+    elif text is not url and "@" in str(text).partition("@")[2].partition("?")[0]:
+        # The rest of the password would be taken for the host, and shown in errors.
+        raise BadInput(f"{option} has more than one @. Write it as %40 in a name or password.")
+    elif not url.database:
+        raise BadInput(f"{option} names no database after the host.")
+    try:
+        return kind(url, timeouts)
+    except ImportError as error:
+        extra = kind.driver.partition("+")[0]
+        raise BadInput(f"{option} needs {error.name}: install billet-scheduler[{extra}].") from None
+    except (sa.exc.ArgumentError, ValueError, TypeError):
+        raise BadInput(f"{option} has a parameter whose value is not valid.") from None
