@@ -7,9 +7,8 @@ from scheduler.cli.base import Args
 from scheduler.cli.output import Block, Table, record
 from scheduler.model.text import counted
 from scheduler.rpc import results
+from scheduler.rules.settings import LIVE_LAG
 
-# Past this, reports no longer settle claims or free nodes.
-_LAG_SECONDS = 2
 _NEARLY_FULL = 0.9
 
 
@@ -74,7 +73,7 @@ def _scheduler_problems(status: results.Status) -> Iterator[str]:
     if not status["ready"]:
         whom = words.some(status["waiting_for"]) or "the first reports"
         yield f"The scheduler is waiting for {whom}. Until then a refusal is NotReady."
-    if (status["lag"] or 0) > _LAG_SECONDS:
+    if (status["lag"] or 0) > LIVE_LAG:
         yield (
             f"The scheduler is {words.duration(status['lag'])} behind on reports. "
             "Check its CPU and the broker, or raise the agents' report_interval."
