@@ -3,12 +3,12 @@
 import json
 import re
 import shlex
-from pathlib import Path
 
 import pytest
 import yaml
 
 from scheduler.cli.embedded import wait_until
+from tests.support.manual import blocks
 
 FC1, FC2, FC3 = (f"demo@san#fc-{n}" for n in (1, 2, 3))  # 820, 640 and 410 GB free
 
@@ -208,15 +208,20 @@ def test_a_snapshot_can_be_played_with_a_rack_lost(billet, tmp_path):
     assert "what-if.json" in done.err
 
 
-def manual(page, language):
-    text = (Path(__file__).parents[3] / "docs" / page).read_text()
-    return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
-
-
 def test_the_manuals_client_example_runs(client, capsys):
-    exec(manual("client.md", "python")[0], {})
+    [example] = blocks("client", "python")
+    exec(example, {})
     assert capsys.readouterr().out == f"Create the volume on {FC1}\n"
     assert client.get_claims()[0]["state"] == "confirmed"
+
+
+def test_the_manuals_requests_are_understood(billet):
+    [lines] = blocks("commands", "sh")
+    volumes, nodes, server = (billet(line.removeprefix("billet ")) for line in lines.splitlines())
+    assert (volumes.status, len(volumes.lines)) == (0, 4)
+    # This fleet has no traits and no hypervisors.
+    assert (nodes.status, "CUSTOM_RAID" in nodes.err) == (1, True)
+    assert (server.status, server.out.startswith("Does not fit")) == (0, True)
 
 
 def test_the_request_id_reaches_the_schedulers_record(client):

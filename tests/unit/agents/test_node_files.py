@@ -11,6 +11,7 @@ from baremetal_agent.service import make_feed
 from baremetal_agent.sources.file import read_nodes
 from scheduler.model.errors import BadInput
 from tests.support.agents import configured
+from tests.support.manual import blocks
 
 # What `openstack baremetal node list --long` printed for three made-up nodes, by client version.
 EXPORTS = Path(__file__).with_name("exports")
@@ -25,6 +26,14 @@ def read(tmp_path_factory):
         return read_nodes(str(directory / name))
 
     return read
+
+
+def test_the_manuals_table_is_read(read):
+    [table] = blocks("agents", "csv")
+    [first, second], faults = read(table, "nodes.csv")
+    assert first["traits"] == ["CUSTOM_RAID", "CUSTOM_GPU"]
+    assert (first["maintenance"], second["maintenance"]) == (False, True)
+    assert not faults
 
 
 @pytest.mark.parametrize("version", ["3.1", "6.3"])

@@ -1,18 +1,17 @@
 import re
-from pathlib import Path
 
 import pytest
 
 import baremetal_agent.options
 import volume_agent.options
+from tests.support.manual import page
 
-DOCS = Path(__file__).parents[3] / "docs"
 OWN_SECTIONS = ("DEFAULT", "backend", "baremetal")
 
 
 @pytest.mark.parametrize("module", [baremetal_agent.options, volume_agent.options])
 def test_every_option_has_help_and_is_in_the_manual(module):
-    documented = set(re.findall(r"(\w+)`", (DOCS / "agents.md").read_text()))
+    documented = set(re.findall(r"(\w+)`", page("agents")))
     opts = [
         opt
         for group, opts in module.list_opts()

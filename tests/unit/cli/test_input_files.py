@@ -4,6 +4,7 @@ import pytest
 
 from scheduler.cli import adoption, output, topology_file
 from scheduler.model.errors import BadInput
+from tests.support.manual import blocks
 
 RACKS = [
     {"name": "a", "level": "row", "hosts": ["n1", "n2"]},
@@ -31,6 +32,17 @@ def saved(tmp_path):
 )
 def test_spreadsheets_read_like_clean_files(saved, text, encoding):
     assert topology_file.read_table(saved(text, encoding=encoding)) == (RACKS, [])
+
+
+def test_the_manuals_files_are_read(saved):
+    claims, racks = blocks("commands", "csv")
+    resources = [claim["resources"] for claim in adoption.read(saved(claims))]
+    assert resources == [{"DISK_GB": 500}, {"CUSTOM_GOLD": 1}]
+    entries, warnings = topology_file.read_table(saved(racks))
+    assert ([entry["name"] for entry in entries], warnings) == (["rack1", "rack2", "row-a"], [])
+    [document] = blocks("commands", "yaml")
+    [rack] = topology_file.read_document(saved(document, "racks.yaml"))
+    assert rack["metadata"] == {"availability_zone": "east"}
 
 
 def test_level_picks_columns(saved):

@@ -3,13 +3,13 @@
 import socket
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from scheduler.cli.main import COMMANDS
 from scheduler.rpc.line import Line
 from tests.support.commands import Billet
+from tests.support.manual import page
 
 
 @pytest.fixture
@@ -115,7 +115,7 @@ def test_a_missing_transport_url_is_pointed_out(tmp_path, monkeypatch):
 
 def test_every_command_has_help_and_is_in_the_manual(billet):
     listed = billet.ok("help").out
-    manual = (Path(__file__).parents[3] / "docs" / "commands.md").read_text()
+    manual = page("commands")
     for name in COMMANDS:
         assert f"  {name}  " in listed
         assert f"usage: billet {name} " in billet.ok(f"{name} --help").out
