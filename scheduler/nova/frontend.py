@@ -1,5 +1,6 @@
 """Serves Nova's scheduler RPC: exchange ``nova``, topic ``scheduler``."""
 
+import functools
 import logging
 import threading
 import time
@@ -8,6 +9,7 @@ from typing import Any
 import oslo_messaging
 from oslo_config import cfg
 
+from scheduler.conf_check import safe_message
 from scheduler.model.errors import BilletError, NotReady, NoValidHost, Unavailable
 from scheduler.model.journal import Document
 from scheduler.model.text import printable
@@ -27,6 +29,7 @@ VERSION = "4.5"
 _REFUSED = "No valid host was found."
 _FAILED = "The scheduler could not handle this request. Try again later."
 _RETRY_PAUSE = 1
+_LISTEN_AGAIN_SECONDS = 10
 
 
 class NovaFrontEnd:
@@ -39,12 +42,14 @@ class NovaFrontEnd:
         self._stopping = threading.Event()
         self._serving = False
         self._transport = transport.connect(conf, settings.transport_url)
-        self._server = oslo_messaging.get_rpc_server(
+        self._new_server = functools.partial(
+            oslo_messaging.get_rpc_server,
             self._transport,
             oslo_messaging.Target(settings.control_exchange, TOPIC, server=conf.host),
             [Endpoint(settings, core, clients, self._cloud, self._stopping)],
             serializer=transport.RequestIds(),  # which drops the user's token
         )
+        self._server = self._new_server()
 
     def start(self) -> None:
         self._cloud.start()
@@ -61,10 +66,17 @@ class NovaFrontEnd:
 
     def _serve(self) -> None:
         self._cloud.ready.wait()
-        if not self._stopping.is_set():
-            self._server.start()
-            self._serving = True
-            LOG.info("Serving Nova's scheduler RPC")
+        while not self._stopping.is_set():
+            try:
+                self._server.start()  # Waits for an absent broker, but raises if one refuses.
+            except Exception as error:
+                LOG.error("Cannot listen on Nova's broker: %s", safe_message(error))
+                self._stopping.wait(_LISTEN_AGAIN_SECONDS)
+                self._server = self._new_server()  # One that failed ignores a second start.
+            else:
+                self._serving = True
+                LOG.info("Serving Nova's scheduler RPC")
+                return
 
 
 class Endpoint:
