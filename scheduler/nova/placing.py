@@ -1,5 +1,6 @@
 """Answers one of Nova's requests: claim in the ledger, allocate in Placement, name alternates."""
 
+import contextlib
 import logging
 from collections import Counter
 from typing import Any
@@ -114,7 +115,7 @@ class Placing:
         return list(self._core.call("select_destinations", request=request))
 
     def _allocate(self, selections: list[Document]) -> None:
-        """Write the allocations and make the claims last, or else give the claims up."""
+        """Write the allocations and make the claims last. If Placement refuses, give them up."""
         servers, nodes = self._spec.servers, self._cloud.fleet.nodes
         hosts = {selection["consumer"]: selection["host"] for selection in selections}
         try:
@@ -122,16 +123,23 @@ class Placing:
                 raise Outdated(unknown, "Nova has no such host")
             chosen = {server: nodes[host] for server, host in hosts.items()}
             allocations.write(self._apis.placement, self._spec, chosen, self._source)
-        except Exception:
+        except Exception as error:
             if self._claim:
                 self._core.call("abort_move", consumer=servers[0])
+            elif isinstance(error, Unavailable):
+                # Placement may have written them and not answered, so a retry must get the same
+                # hosts. If none comes, the claims go when Nova gives the servers up.
+                for server, host in hosts.items():
+                    self._cloud.claims.watch(server, [host])
             else:
                 self._core.release(servers)
             raise
         if self._claim:
             self._cloud.claims.watch(servers[0], [self._claim["host"], hosts[servers[0]]])
         else:
-            self._core.call("confirm_claims", consumers=servers)
+            # A refusal now would leave the allocations behind. The next report confirms as well.
+            with contextlib.suppress(Unavailable):
+                self._core.call("confirm_claims", consumers=servers)
 
     def _find_source(self) -> None:
         """Put a moving server's claim where Nova has the server, which the ledger may not know."""
