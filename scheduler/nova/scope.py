@@ -68,8 +68,9 @@ def hints(
             "no_match", "no host is left by the hosts, cell and aggregates that Nova asks for"
         )
     ignored = names.union(barred) - allowed
-    if len(ignored) < len(allowed):
-        return {"ignore_hosts": sorted(ignored)[: limits.CONSUMERS_PER_REQUEST]}
+    if len(ignored) < len(allowed) and len(ignored) <= limits.CONSUMERS_PER_REQUEST:
+        return {"ignore_hosts": sorted(ignored)}
+    # Cut short, this hint only narrows the choice, where the other would let a barred host in.
     return {"force_hosts": sorted(allowed)[: limits.CONSUMERS_PER_REQUEST]}
 
 

@@ -1,5 +1,6 @@
 import pytest
 
+from scheduler.model import limits
 from scheduler.model.errors import NoValidHost
 from scheduler.nova import scope
 from scheduler.nova.fleet import Aggregate
@@ -45,6 +46,11 @@ def test_a_service_host_stands_for_all_its_nodes():
 def test_hosts_that_nova_cannot_use_are_left_out():
     assert hints(spec(), barred={"x"}) == {"ignore_hosts": ["x"]}
     assert hints(spec(ignore_hosts=["a"]), barred={"x", "b"}) == {"force_hosts": ["c", "d"]}
+
+
+def test_a_hint_that_is_too_long_lets_no_ignored_host_in(monkeypatch):
+    monkeypatch.setattr(limits, "CONSUMERS_PER_REQUEST", 1)
+    assert hints(spec(ignore_hosts=["a"]), barred={"x"}) == {"force_hosts": ["b"]}
 
 
 def test_no_host_left_is_a_refusal_and_not_an_empty_hint():
