@@ -39,6 +39,12 @@ _HYPERVISOR_FACTS = (
     "hypervisor_type",
     "hypervisor_version",
 )
+# Its other attributes. Nova's ComputeCapabilitiesFilter matches these even without a scope.
+_HIDDEN_FACTS = re.compile(
+    "(cpu|disk|ram)_allocation_ratio|free_(disk|ram)_mb|total_usable_(disk_gb|ram_mb)|"
+    "vcpus_(total|used)|num_(instances|io_ops)|disk_mb_used|failed_builds|host_ip|nodename|uuid|"
+    "cell_uuid|supported_instances"
+)
 # (setting, value, trait): a setting is "hw:x" in a flavor and "hw_x" in an image.
 _IMPLIED_TRAITS = [
     ("os:secure_boot", "required", "COMPUTE_SECURITY_UEFI_SECURE_BOOT"),
@@ -144,7 +150,8 @@ def unsupported_specs(flavor: Flavor, kind: str) -> Iterator[tuple[str, str]]:
                 yield key, feature
         scope, _, path = key.partition(":")
         fact = path.partition(":")[0]
-        if kind == "compute" and scope == "capabilities" and fact not in _HYPERVISOR_FACTS:
+        unknown = kind == "compute" and scope == "capabilities" and fact not in _HYPERVISOR_FACTS
+        if unknown or _HIDDEN_FACTS.fullmatch(key):
             yield key, "a host attribute that Nova's API does not show"
 
 

@@ -105,6 +105,7 @@ def test_only_the_extra_specs_that_novas_filters_read_are_conditions():
         (spec({"accel:device_profile": "x"}), "an accelerator"),
         (spec({}, {"hw_mem_encryption": True}), "encrypted memory"),
         (spec({"capabilities:free_ram_mb": ">= 1"}), "a host attribute that Nova's API does not"),
+        (spec({"free_ram_mb": ">= 1"}), "a host attribute that Nova's API does not"),
         (spec(scheduler_hints={"query": ["[]"]}), "the hint query"),
         (spec(GOLD | {"resources:CUSTOM_GOLD": "0"}), "no resources at all"),
     ],
