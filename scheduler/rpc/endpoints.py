@@ -1,6 +1,7 @@
 """The scheduler's side of its RPC API."""
 
 import functools
+import logging
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
@@ -11,7 +12,10 @@ from oslo_context import context
 from scheduler.heartbeat import Pulse
 from scheduler.manager import Manager
 from scheduler.model.errors import BilletError, NotReady, Unavailable
+from scheduler.model.text import printable
 from scheduler.rpc import api
+
+LOG = logging.getLogger(__name__)
 
 _START_SECONDS = 5
 _MOST_WAITING = 16  # leaves threads free for the heartbeats that end the wait
@@ -41,7 +45,8 @@ class SchedulerEndpoint:
         sent_after = self._pulse.heard
         try:
             self._manager.signatures[method].check(method, arguments)
-        except BilletError:
+        except BilletError as error:
+            LOG.warning("Ignoring a report: %s", printable(error))  # a cast has no caller to tell
             raise oslo_messaging.ExpectedException from None
         self._manager.report(**arguments, sent_after=sent_after)
 
