@@ -17,7 +17,8 @@ Parameters = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
 # After a timeout, calls fail at once for this long. Otherwise each of the callers that queued
 # meanwhile would sit out a timeout of its own, one after another.
 REST_SECONDS = 1.0
-_RACE_ATTEMPTS = 8
+# A race is lost only to a writer that won, so even many schedulers all get their turn.
+_RACE_ATTEMPTS = 32
 
 
 def fault_of(error: Unavailable) -> Fault:

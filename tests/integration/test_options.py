@@ -18,10 +18,11 @@ def favourite(client):
 def test_sigterm_stops_each_daemon_cleanly(either_site):
     site = either_site
     site.storage()
-    site.serving()
+    scheduler, _ = site.serving()
     site.ask_to_report(site.baremetal_agent())
 
-    for daemon in site.daemons:
+    # The scheduler goes last, since an agent rightly complains when nobody is listening.
+    for daemon in sorted(site.daemons, key=lambda daemon: daemon is scheduler):
         assert daemon.stop(signal.SIGTERM) == 0
         # py-amqp warns whenever oslo.messaging deletes a fanout queue that it is consuming.
         assert not re.findall("Traceback|ERROR|WARNING (?!amqp)|Warning", daemon.log())
