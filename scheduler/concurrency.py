@@ -1,10 +1,14 @@
 """The choice between native threads and eventlet. No other module knows of eventlet."""
 
+import contextlib
 import os
 import sys
 import warnings
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:  # eventlet should be the first to import it
+    import threading
 
 T = TypeVar("T")
 
@@ -47,6 +51,17 @@ def run_native(work: Callable[[], T]) -> T:
 
     result: T = tpool.execute(work)
     return result
+
+
+def join(thread: "threading.Thread", seconds: float) -> None:
+    """Wait a while for a thread to end. On Python 3.13, eventlet's join raises if it does not."""
+    if not is_green():
+        thread.join(seconds)
+        return
+    import eventlet
+
+    with contextlib.suppress(eventlet.Timeout):
+        thread.join(seconds)
 
 
 def _refuse(message: str) -> None:

@@ -15,8 +15,8 @@ from oslo_service import opts as service_opts
 from oslo_service import service as oslo_service
 from oslo_service import systemd
 
+from scheduler import concurrency, conf_check
 from scheduler import conf as configuration
-from scheduler import conf_check
 from scheduler.model.errors import BadInput, BilletError
 
 LOG = logging.getLogger(__name__)
@@ -137,7 +137,7 @@ class _Supervisor(oslo_service.ServiceBase):  # type: ignore[misc]
             target=_attempt, args=(self._service.stop, "Cannot stop cleanly"), daemon=True
         )
         stopper.start()
-        stopper.join(STOP_SECONDS)
+        concurrency.join(stopper, STOP_SECONDS)
         if stopper.is_alive():
             LOG.warning("Still stopping after %s seconds; exiting now", STOP_SECONDS)
         self._ended = True

@@ -9,6 +9,7 @@ import oslo_messaging
 from oslo_config import cfg
 from oslo_service.backend.base import ServiceBase
 
+from scheduler import concurrency
 from scheduler.agent.feed import Feed
 from scheduler.agent.reporter import Reporter
 from scheduler.conf_check import safe_message
@@ -55,7 +56,7 @@ class Agent(ServiceBase):  # type: ignore[misc]
         for reporter in self._reporters:
             reporter.stop()
         if self._listening.is_set():
-            self._listener.join(_BROKER_SECONDS)
+            concurrency.join(self._listener, _BROKER_SECONDS)
 
     def wait(self) -> None:
         self._stopped.wait()

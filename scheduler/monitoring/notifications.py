@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import oslo_messaging
 from oslo_config import cfg
 
-from scheduler import conf_check
+from scheduler import concurrency, conf_check
 from scheduler.model import events, fields
 from scheduler.model.errors import BadInput
 from scheduler.model.journal import Document
@@ -56,7 +56,7 @@ class Notifications:
         """Send what is queued, unless the broker is away."""
         if self._sender.is_alive():
             self._queue.put(None)
-            self._sender.join(_FLUSH_SECONDS)
+            concurrency.join(self._sender, _FLUSH_SECONDS)
 
     def hear(self, event: events.Event) -> None:
         if not isinstance(event, events.LostRace):

@@ -8,7 +8,7 @@ from typing import Any
 
 from oslo_config import cfg
 
-from scheduler import periodic
+from scheduler import concurrency, periodic
 from scheduler.manager import Manager
 from scheduler.model.errors import NoValidHost, Unavailable
 from scheduler.model.request import Request, parse_request
@@ -63,7 +63,7 @@ class PlacementStep:
         """A pass that is under way gets a moment to end. Cutting one short is safe."""
         self._stopping.set()
         for thread in self._threads:
-            thread.join(TICK_SECONDS)
+            concurrency.join(thread, TICK_SECONDS)
 
     def call(
         self, method: str, arguments: Mapping[str, Any], *, request_id: str | None = None

@@ -7,6 +7,7 @@ from typing import Any
 
 import oslo_messaging
 
+from scheduler import concurrency
 from scheduler.conf_check import safe_message
 from scheduler.rpc import api
 from scheduler.rpc.transport import RequestIds
@@ -59,7 +60,7 @@ class Line:
 
     def close(self) -> None:
         """oslo.messaging would wait for ever to say goodbye to a broker that is away."""
-        self.close_after(0).join(_CLOSE_SECONDS)
+        concurrency.join(self.close_after(0), _CLOSE_SECONDS)
 
     def close_after(self, seconds: float) -> threading.Thread:
         closing = threading.Timer(seconds, self._close)
