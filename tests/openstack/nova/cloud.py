@@ -185,7 +185,9 @@ class Cloud(contextlib.ExitStack):
             server = self.api("GET", f"/servers/{server_id}")["server"]
             reached = server["status"] in (status, "ERROR") if status else True
             idle = server["status"] not in _BUSY and not server["OS-EXT-STS:task_state"]
-            return reached and idle and server
+            # Nova saves the status before it saves the fault.
+            explained = server["status"] != "ERROR" or "fault" in server
+            return reached and idle and explained and server
 
         server = self.wait(at_rest, f"server {server_id} to be {status or 'at rest'}")
         node = server["OS-EXT-SRV-ATTR:hypervisor_hostname"]
