@@ -3,6 +3,7 @@
 usage: python -m benchmarks.bare ROLE CONFIG_FILE... [-- ARGUMENT...]
 """
 
+import contextlib
 import itertools
 import json
 import sys
@@ -49,7 +50,8 @@ def report(transport, kind, hosts, per_agent):
     began = time.monotonic()
     for sent in range(360 * fleet.agents):
         time.sleep(max(0, began + sent * REPORT_SECONDS / fleet.agents - time.monotonic()))
-        fanout.cast({}, "update_service_capabilities", **fleet.report(sent % fleet.agents))
+        with contextlib.suppress(Exception):  # while the scheduler restarts, nobody listens
+            fanout.cast({}, "update_service_capabilities", **fleet.report(sent % fleet.agents))
 
 
 def call(transport, kind, name):
