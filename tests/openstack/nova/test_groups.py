@@ -83,7 +83,9 @@ def test_switching_back_to_nova_scheduler_and_over_again(cloud):
     assert cloud.wait_for_agreement(existing)["image"] == {"licence": "none"}
     cloud.wait(lambda: cloud.claim(existing)["groups"] == [f"nova:{group}"], "its group")
     cloud.wait(lambda: not cloud.claim(doomed), "the deleted server's claim to be released")
-    assert cloud.boot(hints={"group": group})["node"] not in (existing["node"], None)
+    # nova-scheduler does not keep a server to the default zone, so it may have left both free.
+    free = {"near-1", "near-2"} - {existing["node"]}
+    assert {cloud.boot(hints={"group": group})["node"] for _ in free} == free
     assert cloud.boot(hints={"group": group})["message"] == refusal("group_policy")
 
     cloud.api("DELETE", f"/os-server-groups/{group}", project=PROJECT)
