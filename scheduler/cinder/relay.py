@@ -17,7 +17,6 @@ from scheduler.cinder import reports
 from scheduler.cinder.claims import REVIEW_SECONDS, ClaimKeeper
 from scheduler.cinder.records import Backend, Records
 from scheduler.client import SchedulerClient
-from scheduler.conf_check import safe_message
 from scheduler.model.errors import BilletError
 from scheduler.model.text import printable
 from scheduler.rpc import api, transport
@@ -26,7 +25,6 @@ LOG = logging.getLogger(__name__)
 
 # For the clocks of Cinder's machines, and transactions that commit late. A review finds the rest.
 _OVERLAP_SECONDS = 60
-_LISTEN_AGAIN_SECONDS = 10
 
 
 class Forwarder:
@@ -147,15 +145,11 @@ def listen(broker: cfg.ConfigOpts, name: str, ask_for_reports: Callable[[], None
     """Serve as an agent, so that a Billet that has just started gets its reports at once."""
     connection = transport.connect(broker)
     target = oslo_messaging.Target(api.EXCHANGE, api.AGENT_TOPIC, server=name)
-    while True:
-        server = oslo_messaging.get_rpc_server(connection, target, [_Agent(ask_for_reports)])
-        try:
-            server.start()  # Waits for an absent broker, but raises if one refuses.
-        except Exception as error:
-            LOG.error("Cannot listen for Billet: %s", safe_message(error))
-            time.sleep(_LISTEN_AGAIN_SECONDS)
-        else:
-            return server
+    return transport.listen(
+        lambda: oslo_messaging.get_rpc_server(connection, target, [_Agent(ask_for_reports)]),
+        "Billet's broker",
+        stopping=threading.Event(),  # Cinder never tells its driver to stop.
+    )
 
 
 @contextlib.contextmanager

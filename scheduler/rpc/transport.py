@@ -1,5 +1,8 @@
 """The connection to the broker, and the request context that rides on each message."""
 
+import logging
+import threading
+from collections.abc import Callable
 from typing import Any
 
 import oslo_messaging
@@ -10,8 +13,11 @@ from scheduler import conf_check
 from scheduler.model import errors
 from scheduler.model.text import printable
 
+LOG = logging.getLogger(__name__)
+
 # kombu's in-process broker, for the demo and tests.
 EMBEDDED_URL = "kombu+memory:////"
+_LISTEN_AGAIN_SECONDS = 10
 
 
 def connect(conf: cfg.ConfigOpts, url: str | None = None) -> Any:
@@ -26,6 +32,20 @@ def connect(conf: cfg.ConfigOpts, url: str | None = None) -> Any:
         raise errors.BadInput(
             "transport_url is not a usable URL; expected rabbit://USER:PASSWORD@HOST:PORT/"
         ) from None
+
+
+def listen(new_server: Callable[[], Any], where: str, stopping: threading.Event) -> Any:
+    """Start an RPC server, however many tries it takes. Returns it, or None once ``stopping``."""
+    while not stopping.is_set():
+        server = new_server()  # One that has failed ignores a second start.
+        try:
+            server.start()  # Waits for an absent broker, but raises if one refuses.
+        except Exception as error:
+            LOG.error("Cannot listen on %s: %s", where, conf_check.safe_message(error))
+            stopping.wait(_LISTEN_AGAIN_SECONDS)
+        else:
+            return server
+    return None
 
 
 class RequestIds(oslo_messaging.NoOpSerializer):  # type: ignore[misc]

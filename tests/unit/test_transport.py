@@ -1,0 +1,33 @@
+"""Starting an RPC server on a broker that refuses."""
+
+import threading
+from unittest import mock
+
+from scheduler.rpc import transport
+
+
+def refused():
+    server = mock.Mock()
+    server.start.side_effect = OSError("rabbit://billet:secret@broker/ refused the login")
+    return server
+
+
+def test_a_refusal_is_logged_without_the_password_and_a_new_server_tried(monkeypatch, caplog):
+    monkeypatch.setattr(transport, "_LISTEN_AGAIN_SECONDS", 0)
+    accepted = mock.Mock()
+    servers = iter([refused(), accepted])
+
+    assert transport.listen(servers.__next__, "the broker", threading.Event()) is accepted
+
+    assert "Cannot listen on the broker" in caplog.text
+    assert "secret" not in caplog.text
+
+
+def test_stopping_ends_the_tries():
+    stopping = threading.Event()
+
+    def new_server():
+        stopping.set()
+        return refused()
+
+    assert transport.listen(new_server, "the broker", stopping) is None
