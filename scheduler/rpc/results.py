@@ -84,6 +84,7 @@ class Claim(TypedDict):
     image: dict[str, str] | None
     expires_in: float | None
     shared_resources: NotRequired[dict[str, int]]
+    volume_type_id: NotRequired[str]
 
 
 class Host(TypedDict):

@@ -87,6 +87,7 @@ def claim_view(state: State, claim: Claim, now: float) -> Document:
         "image": dict(item.image) or None,
         "expires_in": None if deadline is None else round(deadline - now, 1),
         **shared,
+        **{key: value for key, value in item.volume.items() if key == "volume_type_id"},
     }
 
 
