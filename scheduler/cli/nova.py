@@ -17,7 +17,7 @@ from scheduler.options import FILTER_SCHEDULER_OPTS
 
 
 class Check(Command):
-    """List the flavors and scheduler settings of a Nova that Billet would not honour.
+    """List the flavors, aggregates and settings of a Nova that Billet would not honour.
 
     It reads Nova and Placement with the credentials in [nova], changes nothing, and needs no
     running scheduler. It exits 1 if it lists anything.
@@ -53,6 +53,7 @@ class Check(Command):
         hosts = fleet.Fleet(nodes, (), providers.nested_classes)
         findings = [
             *sorted(check.flavors(clients.nova.flavors(), hosts, nova_conf)),
+            *check.aggregates(clients.nova.aggregates()[0]),
             *check.hosts(hypervisors, settings.cells),
         ]
         if args.nova_conf:

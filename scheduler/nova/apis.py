@@ -1,4 +1,4 @@
-"""What Billet reads from Nova's and Glance's REST APIs, and how it reaches them and Placement."""
+"""What Billet reads from the REST APIs of Nova and its neighbours, and how it reaches them."""
 
 import datetime
 import email.utils
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from oslo_config import cfg
 
 from scheduler.conf_check import safe_message
-from scheduler.model.errors import BadInput, Unavailable
+from scheduler.model.errors import BadInput, NoValidHost, Unavailable
 from scheduler.model.journal import Document
 from scheduler.nova import options
 from scheduler.nova.fleet import Aggregate
@@ -54,6 +54,7 @@ class Server(NamedTuple):
 
 class _Api:
     name: str
+    version_path = ""  # how its paths begin, which some catalogs have in the endpoint as well
 
     def __init__(self, adapter: "Adapter") -> None:
         self._adapter = adapter
@@ -72,7 +73,8 @@ class _Api:
         return response
 
     def _url(self, path: str) -> str:
-        return path
+        endpoint = self.version_path and self._adapter.get_endpoint()
+        return endpoint.rstrip("/").removesuffix(self.version_path) + path if endpoint else path
 
     def _field(self, response: "Response", key: str | None) -> Any:
         """A field of the answer, or with no ``key`` all of it. None if there is no such thing."""
@@ -136,6 +138,7 @@ class Nova(_Api):
 
 class Glance(_Api):
     name = "Glance"
+    version_path = "/v2"
 
     def properties(self, image_id: str | None) -> Document:
         """An image's properties, custom ones included. A deleted image has none."""
@@ -144,16 +147,33 @@ class Glance(_Api):
         image = self._field(self._get(f"/v2/images/{image_id}", may_be_gone=True), None) or {}
         return {key: value for key, value in image.items() if not _IMAGE_RECORD.fullmatch(key)}
 
-    def _url(self, path: str) -> str:
-        # Some catalogs have the version in the endpoint.
-        endpoint = self._adapter.get_endpoint()
-        return endpoint.rstrip("/").removesuffix("/v2") + path if endpoint else path
+
+class Neutron(_Api):
+    name = "Neutron"
+    version_path = "/v2.0"
+
+    def segments(self, network: str | None, port: str | None) -> frozenset[str]:
+        """The segments on which an interface can have its address. None, unless it is routed."""
+        query = {"network_id": network}
+        if port:
+            found = self._field(self._get(f"/v2.0/ports/{port}", may_be_gone=True), "port")
+            if found is None:
+                raise NoValidHost("no_match", f"port {port} has been deleted")
+            query = {"network_id": found["network_id"]}
+            if found["fixed_ips"]:  # All of a port's addresses are on one segment.
+                query["id"] = found["fixed_ips"][0]["subnet_id"]
+        elif not (network and names.is_uuid(network)):  # "auto" or "none"
+            return frozenset()
+        listed = self._get("/v2.0/subnets", may_be_gone=False, fields="segment_id", **query)
+        subnets = self._field(listed, "subnets")
+        return frozenset(filter(None, (subnet.get("segment_id") for subnet in subnets)))
 
 
 class Apis(NamedTuple):
     nova: Nova
     placement: Placement
     glance: Glance
+    neutron: Neutron
 
 
 def connect(conf: cfg.ConfigOpts) -> Apis:
@@ -173,4 +193,9 @@ def connect(conf: cfg.ConfigOpts) -> Apis:
             endpoint_override=settings[f"{service_type}_endpoint_override"],
         )
 
-    return Apis(Nova(compute), Placement(beside("placement")), Glance(beside("image")))
+    return Apis(
+        Nova(compute),
+        Placement(beside("placement")),
+        Glance(beside("image")),
+        Neutron(beside("network")),
+    )

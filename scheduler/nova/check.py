@@ -1,4 +1,4 @@
-"""What in a cloud's flavors and ``nova.conf`` would work differently, or not at all, on Billet."""
+"""What in a cloud and its ``nova.conf`` would work differently, or not at all, on Billet."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 from scheduler.model.journal import Document
 from scheduler.model.topology import is_true
 from scheduler.nova import demands, options
+from scheduler.nova.aggregates import fault_in
 from scheduler.nova.demands import Flavor
-from scheduler.nova.fleet import Fleet, cell_of
+from scheduler.nova.fleet import Aggregate, Fleet, cell_of
 
 # By section and option, in lower case.
 NovaConf = Mapping[str, Mapping[str, str]]
@@ -32,14 +33,10 @@ _COVERED_FILTERS = {
     "PciPassthroughFilter",
 }
 _LOST = "has no counterpart in Billet: its rule would no longer hold"
-_UNSUPPORTED_SWITCHES = (
-    "image_metadata_prefilter",
-    "query_placement_for_routed_network_aggregates",
-)
 
 
 class Finding(NamedTuple):
-    type: str  # flavor, filter, option or host
+    type: str  # flavor, aggregate, filter, option or host
     name: str
     problem: str
 
@@ -62,9 +59,6 @@ def configuration(nova_conf: NovaConf, settings: Any, cap: int | None) -> Iterat
                 advice = f"needs max_instances_per_host = {own} in Billet's [filter_scheduler]"
                 yield Finding("filter", name, advice)
     scheduler = nova_conf.get("scheduler", {})
-    for name in _UNSUPPORTED_SWITCHES:
-        if is_true(scheduler.get(name)):
-            yield Finding("option", f"[scheduler] {name}", _LOST)
     if scheduler.get("discover_hosts_in_cells_interval", "-1").isdecimal():
         advice = "nova-scheduler does this; run nova-manage cell_v2 discover_hosts instead"
         yield Finding("option", "[scheduler] discover_hosts_in_cells_interval", advice)
@@ -80,6 +74,12 @@ def hosts(hypervisors: Iterable[Document], cells: Mapping[str, str]) -> Iterator
     for service in sorted({hypervisor["service"]["host"] for hypervisor in hypervisors}):
         if cells and cell_of(service, cells) is None:
             yield Finding("host", service, "is not used: no pattern in [nova] cells matches it")
+
+
+def aggregates(listed: Iterable[Aggregate]) -> Iterator[Finding]:
+    for aggregate in listed:
+        if fault := fault_in(aggregate.metadata):
+            yield Finding("aggregate", aggregate.name, f"its hosts would not be used: {fault}")
 
 
 def _flavor_problems(flavor: Flavor, fleet: Fleet, by_aggregate: bool) -> Iterator[str]:

@@ -117,7 +117,7 @@ class Cloud:
             stale, self._stale = self._stale, set()
         try:
             fleet = self._read(hypervisors, stale)
-            self._mirror.update(fleet)
+            fleet = fleet.closing(self._mirror.update(fleet))
             unclaimed = self.claims.compare(fleet, stale & fleet.nodes.keys())
         except Exception:
             self.doubt(stale)

@@ -55,7 +55,6 @@ _IMPLIED_TRAITS = [
     ("hw:cpu_thread_policy", "require", "HW_CPU_HYPERTHREADING"),
     ("hw:cpu_thread_policy", "isolate", "!HW_CPU_HYPERTHREADING"),
 ]
-_IMAGE_FORMATS = "aki ami ari iso ploop qcow2 raw vdi vhd vhdx vmdk"
 
 
 class Unsupported(NoValidHost):
@@ -111,11 +110,6 @@ def traits(flavor: Flavor, properties: Mapping[str, Any]) -> list[str]:
     found.update(properties.get("traits_required") or ())
     found.update(_implied_traits(flavor, properties))
     return sorted(found)
-
-
-def image_type_traits(disk_format: str | None) -> list[str]:
-    known = disk_format in _IMAGE_FORMATS.split()
-    return [f"COMPUTE_IMAGE_TYPE_{str(disk_format).upper()}"] if known else []
 
 
 def capabilities(flavor: Flavor, properties: Mapping[str, Any], kind: str) -> dict[str, str]:

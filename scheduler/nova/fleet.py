@@ -2,7 +2,7 @@
 
 import fnmatch
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from scheduler.model.journal import Document
@@ -43,6 +43,7 @@ class Node(NamedTuple):
     in_service: bool
     capabilities: Document
     provider: Provider
+    unfenced: bool = False  # in an aggregate that Billet could not copy whole
 
     @property
     def reserved(self) -> bool:
@@ -72,6 +73,14 @@ class Fleet:
                 self.homes.setdefault(consumer, []).append(node.name)
         # Offered only below a node, as a vGPU is.
         self.nested_classes = nested_classes.difference(*self._classes.values())
+
+    def closing(self, unfenced: Collection[str]) -> "Fleet":
+        """With these nodes out of service, since what may run on them is not known."""
+        if not unfenced:
+            return self
+        closed = [self.nodes[name]._replace(in_service=False, unfenced=True) for name in unfenced]
+        # A node takes the place of an earlier one of its name.
+        return Fleet([*self.nodes.values(), *closed], self.aggregates, self.nested_classes)
 
     def kind_for(self, resources: Mapping[str, int]) -> str:
         """Nova does not say whether a flavor is for bare metal. Its resource classes do."""

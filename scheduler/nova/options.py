@@ -25,6 +25,7 @@ OPTS = [
     ),
     cfg.StrOpt("placement_endpoint_override", help="Placement's URL, in place of the catalog's."),
     cfg.StrOpt("image_endpoint_override", help="Glance's URL, in place of the catalog's."),
+    cfg.StrOpt("network_endpoint_override", help="Neutron's URL, in place of the catalog's."),
     cfg.FloatOpt(
         "poll_interval",
         default=10,
@@ -73,9 +74,11 @@ OPTS = [
 
 # The options of Nova's [scheduler] section that have the same name and meaning here.
 PREFILTERS = (
+    "image_metadata_prefilter",
     "limit_tenants_to_placement_aggregate",
     "placement_aggregate_required_for_tenants",
     "query_placement_for_image_type_support",
+    "query_placement_for_routed_network_aggregates",
 )
 OPTS += [
     cfg.BoolOpt(name, default=False, help=f"As Nova's [scheduler] {name}.") for name in PREFILTERS

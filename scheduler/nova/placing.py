@@ -7,7 +7,7 @@ from typing import Any
 
 from scheduler.model.errors import NoValidHost, Unavailable
 from scheduler.model.journal import Document
-from scheduler.nova import allocations, demands, scope, wire
+from scheduler.nova import allocations, demands, prefilters, scope, wire
 from scheduler.nova.allocations import Outdated
 from scheduler.nova.apis import Apis
 from scheduler.nova.cloud import Cloud
@@ -38,6 +38,7 @@ class Placing:
         # For a server that already has a host: that host, and its claim if it has one.
         self._source: Node | None = None
         self._claim: Document | None = None
+        self._networks: list[scope.Condition] = []
         self._misses: Counter[str] = Counter()
 
     def answer(self, with_alternates: bool) -> list[list[Document]]:
@@ -46,7 +47,8 @@ class Placing:
             return [[self._selection(self._check_rebuild())]]
         if not (self._spec.is_boot or self._spec.cell or self._settings.cells):
             raise Unsupported("a move to a host whose cell is not known")
-        self._spec.item(self._cloud.fleet, self._settings)  # Refuse before changing anything.
+        self._spec.item(self._cloud.fleet)  # Refuse before changing anything.
+        self._networks = list(prefilters.networks(self._spec, self._apis, self._settings))
         if not self._spec.is_boot:
             self._find_source()
         rules = {"image": self._image(), **self._groups()}
@@ -82,14 +84,16 @@ class Placing:
 
     def _claim_hosts(self, rules: Document, alternates: int) -> list[Document]:
         spec, fleet = self._spec, self._cloud.fleet
-        item = spec.item(fleet, self._settings) | rules
+        item = spec.item(fleet) | rules
+        item["traits"] = sorted({*item["traits"], *prefilters.traits(spec, self._settings)})
         others = self._cloud.others[item["kind"]]
         known = item["kind"] == "compute" or others.usable
         if not known and demands.capabilities(spec.flavor, spec.properties, item["kind"]):
             raise Unsupported(demands.NODE_CAPABILITIES)
         # After one miss a host is read again, and may still have room for part of a batch.
         barred = others.barred | {host for host, misses in self._misses.items() if misses > 1}
-        required = list(scope.conditions(spec, fleet, self._settings))
+        required = [*scope.conditions(spec, fleet), *self._networks]
+        required += prefilters.tenant(spec, fleet, self._settings)
         if others.usable and (zone := item.pop("availability_zone", None)):
             required.append(lambda node: node.zone == zone)  # An agent knows nothing of Nova's.
 
@@ -216,6 +220,8 @@ class Placing:
         node = self._cloud.fleet.nodes.get(next(iter(spec.listed("force_nodes")), ""))
         if node is None:
             raise NoValidHost("hosts_down", "Nova's API does not list the server's host")
+        if node.unfenced:
+            raise NoValidHost("hosts_down", f"an aggregate of {node.name} could not be copied")
         image = self._image()
         wanted = demands.image_capabilities(spec.properties) if node.kind == "compute" else {}
         item = {

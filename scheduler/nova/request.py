@@ -1,7 +1,7 @@
 """One ``select_destinations`` call of Nova's, and the item that it becomes."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from scheduler.model import limits
 from scheduler.model.journal import Document
@@ -67,24 +67,27 @@ class Spec:
         return not (self.cell or self.destination.get("allow_cross_cell_move"))
 
     @property
+    def networks(self) -> set[tuple[str | None, str | None]]:
+        """The network and the port of each interface. Either may be missing."""
+        requested = (self._fields.get("requested_networks") or {}).get("objects") or ()
+        return {(entry.get("network_id"), entry.get("port_id")) for entry in requested}
+
+    @property
     def traits(self) -> list[str]:
         params = self._fields.get("request_level_params") or {}
         forbidden = [f"!{trait}" for trait in params.get("root_forbidden") or ()]
         named = demands.traits(self.flavor, self.properties)
         return sorted({*named, *(params.get("root_required") or ()), *forbidden})
 
-    def item(self, fleet: Fleet, settings: Any) -> Document:
+    def item(self, fleet: Fleet) -> Document:
         """What each server needs, less its groups, image and hosts. Raises ``Unsupported``."""
         kind = fleet.kind_for(self.resources)
         for feature in self._unsupported(fleet, kind):
             raise Unsupported(feature)
-        traits = self.traits
-        if settings.query_placement_for_image_type_support and not self.volume_backed:
-            traits = sorted({*traits, *demands.image_type_traits(self.image.get("disk_format"))})
         item = {
             "kind": kind,
             "resources": self.resources,
-            "traits": traits,
+            "traits": self.traits,
             "extra_specs": demands.capabilities(self.flavor, self.properties, kind)
             | demands.aggregate_conditions(self.flavor),
             "project_id": self.project_id,

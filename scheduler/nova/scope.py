@@ -4,11 +4,10 @@ Nova names service hosts, cells and its own aggregates. Billet's hints name node
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from scheduler.model import limits
 from scheduler.model.errors import NoValidHost
-from scheduler.model.topology import TENANT_PREFIX
 from scheduler.nova.fleet import Aggregate, Fleet, Node
 from scheduler.nova.request import Spec
 
@@ -22,7 +21,7 @@ class Others(NamedTuple):
     barred: frozenset[str] = frozenset()  # Nova lacks them, or would not build on them
 
 
-def conditions(spec: Spec, fleet: Fleet, settings: Any) -> Iterator[Condition]:
+def conditions(spec: Spec, fleet: Fleet) -> Iterator[Condition]:
     """What Nova requires of a node, less its cell."""
     ignored = {host.lower() for host in spec.listed("ignore_hosts")}
     forced = {host.lower() for host in spec.listed("force_hosts")}
@@ -41,14 +40,10 @@ def conditions(spec: Spec, fleet: Fleet, settings: Any) -> Iterator[Condition]:
 
     by_uuid = {aggregate.uuid: aggregate for aggregate in fleet.aggregates}
     for choice in spec.destination.get("aggregates") or ():
-        yield _within(by_uuid[uuid] for uuid in choice.split(",") if uuid in by_uuid)
+        yield within(by_uuid[uuid] for uuid in choice.split(",") if uuid in by_uuid)
     if forbidden := spec.destination.get("forbidden_aggregates"):
-        inside = _within(by_uuid[uuid] for uuid in forbidden if uuid in by_uuid)
+        inside = within(by_uuid[uuid] for uuid in forbidden if uuid in by_uuid)
         yield lambda node: not inside(node)
-    if settings.limit_tenants_to_placement_aggregate:
-        own = [aggregate for aggregate in fleet.aggregates if _is_for(aggregate, spec.project_id)]
-        if own or settings.placement_aggregate_required_for_tenants:
-            yield _within(own)
 
 
 def hints(
@@ -74,11 +69,6 @@ def hints(
     return {"force_hosts": sorted(allowed)[: limits.CONSUMERS_PER_REQUEST]}
 
 
-def _within(aggregates: Iterable[Aggregate]) -> Condition:
+def within(aggregates: Iterable[Aggregate]) -> Condition:
     services = {service for aggregate in aggregates for service in aggregate.services}
     return lambda node: node.service in services
-
-
-def _is_for(aggregate: Aggregate, project_id: str) -> bool:
-    metadata = aggregate.metadata.items()
-    return any(key.startswith(TENANT_PREFIX) and value == project_id for key, value in metadata)

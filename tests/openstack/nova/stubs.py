@@ -4,6 +4,7 @@ import json
 import threading
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs
 
 from tests.support.processes import LOOPBACK
 
@@ -28,7 +29,8 @@ class Stubs(ThreadingHTTPServer):
         super().__init__((LOOPBACK, 0), _Handler)
         self.url = f"http://{LOOPBACK}:{self.server_port}"
         self.images = {}
-        self.catalog = {"image": self.url}
+        self.neutron = {"networks": [], "subnets": [], "ports": []}
+        self.catalog = {"image": self.url, "network": self.url}
         self.auth = {
             "auth_type": "v3password",
             "auth_url": f"{self.url}/v3",
@@ -51,7 +53,27 @@ class Stubs(ThreadingHTTPServer):
         self.images[image_id] = {**IMAGE, **properties, "id": image_id}
         return image_id
 
-    def answer(self, method, path, body):
+    def network(self, *segments):
+        """Add a network with a subnet on each segment, and return its id."""
+        network = self._add("networks", name="network", shared=True, subnets=["any"])
+        for segment in segments:
+            self._add("subnets", network_id=network, segment_id=segment)
+        return network
+
+    def subnets_of(self, network):
+        return _matching(self.neutron["subnets"], {"network_id": [network]})
+
+    def port(self, network, subnet=None):
+        """Add a port, whose address is deferred unless it has a subnet, and return its id."""
+        addresses = [{"subnet_id": subnet, "ip_address": "192.0.2.1"}] if subnet else []
+        allocation = "immediate" if subnet else "deferred"
+        return self._add("ports", network_id=network, fixed_ips=addresses, ip_allocation=allocation)
+
+    def _add(self, collection, **fields):
+        self.neutron[collection].append({"id": str(uuid.uuid4()), "tenant_id": "blue", **fields})
+        return self.neutron[collection][-1]["id"]
+
+    def answer(self, method, path, query, body):
         match method, path.strip("/").split("/"):
             case "POST", ["v3", "auth", "tokens"]:
                 return self._token(body["auth"]["identity"]["password"]["user"]["password"])
@@ -63,10 +85,22 @@ class Stubs(ThreadingHTTPServer):
                 return 200, self.images[image_id]
             case "DELETE", ["v2", "images", image_id] if image_id in self.images:
                 return 200, self.images.pop(image_id)
-            case "GET", ["v2.0", "extensions"]:  # A move between cells needs this one.
+            case "GET", ["v2.0", *rest]:
+                return self._neutron(rest, query)
+        return 404, {}
+
+    def _neutron(self, path, query):
+        match path:
+            case ["extensions"]:  # A move between cells needs this one.
                 return 200, {"extensions": [{"alias": "binding-extended", "name": "Bindings"}]}
-            case "GET", ["v2.0", collection]:
-                return 200, {collection.replace("-", "_"): []}
+            case ["quotas", _]:
+                return 200, {"quota": {"port": -1}}
+            case [collection]:
+                listed = _matching(self.neutron.get(collection, []), query)
+                return 200, {collection.replace("-", "_"): listed}
+            case [collection, name]:
+                for found in _matching(self.neutron.get(collection, []), {"id": [name]}):
+                    return 200, {collection[:-1]: found}
         return 404, {}
 
     def _token(self, password):
@@ -80,11 +114,17 @@ class Stubs(ThreadingHTTPServer):
         return 201, {"token": token}
 
 
+def _matching(entries, query):
+    filters = {key: values for key, values in query.items() if key not in ("fields", "limit")}
+    return [e for e in entries if all(e.get(key) in values for key, values in filters.items())]
+
+
 class _Handler(BaseHTTPRequestHandler):
     def _serve(self):
         sent = self.rfile.read(int(self.headers.get("Content-Length") or 0))
-        path = self.path.partition("?")[0]
-        status, answer = self.server.answer(self.command, path, json.loads(sent or "null"))
+        path, _, query = self.path.partition("?")
+        body = json.loads(sent or "null")
+        status, answer = self.server.answer(self.command, path, parse_qs(query), body)
         content = json.dumps(answer).encode()
         self.send_response(status)
         self.send_header("Content-Type", "application/json")

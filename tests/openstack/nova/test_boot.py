@@ -88,6 +88,13 @@ def test_hosts_kept_for_one_tenant_take_no_other(cloud):
     assert cloud.boot()["message"] == refusal("no_match")
 
 
+def test_hosts_whose_aggregate_cannot_be_copied_take_no_one(cloud):
+    cloud.aggregate(["near-1"], filter_tenant_id="red", ram_weight_multiplier="heavy")
+
+    assert cloud.boot(project="red")["node"] == "near-2"
+    assert not cloud.host("near-1")["up"]
+
+
 def test_a_failed_build_goes_to_an_alternate_and_its_claim_follows(cloud):
     # flaky is the emptiest host, and the next is far-1, which is in another cell.
     cloud.boot_on("near-1", flavor=cloud.flavor(vcpus=VCPUS))

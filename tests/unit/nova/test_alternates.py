@@ -27,7 +27,7 @@ def hosts(request, policy="affinity", **values):
     simulation = Simulation()
     core = Core(simulation.manager)
     placement = SimpleNamespace(providers=lambda **filters: [], allocate=lambda *arguments: None)
-    apis = Apis(Nova(None), placement, Glance(None))
+    apis = Apis(Nova(None), placement, Glance(None), None)
     cloud = Cloud(settings(**values), core, apis)
     cloud.fleet = fleet(cells=values.get("cells"), **providers)
     with contextlib.closing(simulation.ledger):

@@ -2,7 +2,8 @@ import pytest
 
 from scheduler.cli.nova import read_nova_conf
 from scheduler.model.errors import BadInput
-from scheduler.nova import check
+from scheduler.nova import check, options
+from scheduler.nova.fleet import Aggregate
 from tests.unit.nova.builders import GOLD, fleet, hypervisor, settings
 
 
@@ -41,10 +42,16 @@ def test_options_that_billet_lacks_or_sets_otherwise():
     }
     findings = check.configuration({"scheduler": scheduler}, settings(max_attempts=5), None)
     assert [finding.name.removeprefix("[scheduler] ") for finding in findings] == [
-        "image_metadata_prefilter",
         "discover_hosts_in_cells_interval",
+        "image_metadata_prefilter",
         "limit_tenants_to_placement_aggregate",
     ]
+
+
+@pytest.mark.parametrize("name", options.PREFILTERS)
+def test_a_request_filter_that_is_on_in_both_is_fine(name):
+    nova_conf = {"scheduler": {name: "true"}}
+    assert not list(check.configuration(nova_conf, settings(**{name: True}), None))
 
 
 def test_a_cap_on_servers_must_be_carried_over():
@@ -58,6 +65,11 @@ def test_a_host_that_the_cell_map_misses():
     hypervisors = [hypervisor("a1"), hypervisor("b1")]
     assert [finding.name for finding in check.hosts(hypervisors, {"a*": "cell"})] == ["b1"]
     assert not list(check.hosts(hypervisors, {}))
+
+
+def test_an_aggregate_that_cannot_be_copied():
+    listed = [Aggregate("u", cap, frozenset(), {"max_instances_per_host": cap}) for cap in "1x"]
+    assert [finding.name for finding in check.aggregates(listed)] == ["x"]
 
 
 def test_later_files_win(tmp_path):

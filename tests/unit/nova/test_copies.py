@@ -60,6 +60,28 @@ def test_a_copy_that_overlaps_another_rack_keeps_its_metadata(core, caplog):
     assert sum("Cannot copy aggregate nova:r2" in line for line in caplog.messages) == 1
 
 
+@pytest.mark.parametrize(
+    "rejected",
+    [
+        {"ram_weight_multiplier": "heavy"},
+        {"aggregate_image_filter_strict_isolation": "very"},
+        {f"filter_tenant_id{number}": "red" for number in range(300)},
+    ],
+)
+def test_a_rejected_aggregate_closes_its_hosts_and_keeps_its_images_in(core, rejected):
+    def hosts_for(metadata, **image):
+        made = fleet(rack("r1", "ab", **metadata))
+        core.report("compute", reports(made.closing(Mirror(core).update(made)), {})["compute"])
+        item = {"consumers": ["s"], "kind": "compute", "resources": {"VCPU": 1}, "image": image}
+        (verdict,) = core.call("explain", request={"items": [item]})["items"]
+        return "".join(sorted(entry["host"] for entry in verdict["ranking"]))
+
+    fence = {"exclusive_image:licence": "oracle"}
+    assert hosts_for(rejected) == "cd"
+    assert hosts_for(rejected | fence, licence="oracle") == ""
+    assert hosts_for(fence, licence="oracle") == "ab"
+
+
 def test_a_copy_does_not_fence_the_pools_on_a_hypervisor(core):
     pool = {"total_capacity_gb": 10, "free_capacity_gb": 10, "volume_backend_name": "lvm"}
     report = {"service_name": "volume", "host": "a@lvm", "capabilities": pool}

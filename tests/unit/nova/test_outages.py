@@ -27,7 +27,7 @@ def rig():
     core = Core(simulation.manager)
     nova, placement = mock.Mock(), mock.Mock()
     placement.providers.return_value = []
-    apis = Apis(nova, placement, Glance(None))
+    apis = Apis(nova, placement, Glance(None), None)
     cloud = Cloud(settings(timeout=1), core, apis)
     request = spec(GOLD)
     request.servers = [SERVER]

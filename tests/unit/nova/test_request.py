@@ -7,11 +7,11 @@ import pytest
 from scheduler.model.request import parse_item
 from scheduler.nova import demands, wire
 from scheduler.nova.demands import Flavor, Unsupported
-from tests.unit.nova.builders import GOLD, fleet, settings, spec, versioned
+from tests.unit.nova.builders import GOLD, fleet, spec, versioned
 
 
-def item(request, **values):
-    made = request.item(fleet(nested=["CUSTOM_FPGA"]), settings(**values))
+def item(request):
+    made = request.item(fleet(nested=["CUSTOM_FPGA"]))
     parse_item(made | {"consumers": request.servers}, "item")
     return made
 
@@ -67,12 +67,6 @@ def test_the_kind_follows_from_the_resources(specs, kind):
 )
 def test_traits(specs, properties, traits):
     assert item(spec(specs, properties))["traits"] == traits
-
-
-def test_the_image_format_is_a_trait_only_if_asked_for_and_not_on_a_volume():
-    option = {"query_placement_for_image_type_support": True}
-    assert item(spec(), **option)["traits"] == ["COMPUTE_IMAGE_TYPE_QCOW2"]
-    assert item(spec(is_bfv=True), **option)["traits"] == item(spec())["traits"] == []
 
 
 def test_only_the_extra_specs_that_novas_filters_read_are_conditions():

@@ -2,7 +2,7 @@ import pytest
 
 from scheduler.model import limits
 from scheduler.model.errors import NoValidHost
-from scheduler.nova import scope
+from scheduler.nova import prefilters, scope
 from scheduler.nova.fleet import Aggregate
 from tests.unit.nova.builders import fleet, settings, spec, versioned
 
@@ -14,7 +14,8 @@ LIMITED = {"limit_tenants_to_placement_aggregate": True}
 
 
 def hints(request, kind="compute", barred=(), **values):
-    required = list(scope.conditions(request, FLEET, settings(**values)))
+    required = [*scope.conditions(request, FLEET)]
+    required += prefilters.tenant(request, FLEET, settings(**values))
     return scope.hints(FLEET, kind, required, barred)
 
 
