@@ -41,6 +41,15 @@ def needs_text(items: Sequence[Item]) -> str:
     return "needs " + " and ".join(parts)
 
 
+def _wants(shortlists: Sequence[Shortlist]) -> str:
+    """A question that ignores capacity is about the kind of pool, whatever size it gives."""
+    items = [shortlist.item for shortlist in shortlists]
+    if shortlists[0].hosts.scene.ignore_capacity and all(item.kind == "volume" for item in items):
+        count = sum(len(item.consumers) for item in items)
+        return "needs a pool" if count == 1 else f"needs pools for {count} volumes"
+    return needs_text(items)
+
+
 def _too_few_hosts(need: Need) -> NoValidHost | None:
     shortlist = need.shortlist
     room = shortlist.slots(shortlist.open).sum()
@@ -77,7 +86,7 @@ def _nearest_miss(shortlist: Shortlist, code: str) -> NoValidHost:
     reason = judge.why(host, item) if judge else "is outside the part of the fleet asked about"
     noun = KIND_RULES[item.kind].noun
     return NoValidHost(
-        code, f"{needs_text([item])}; the nearest {noun}, {host.first.label}, {reason}"
+        code, f"{_wants([shortlist])}; the nearest {noun}, {host.first.label}, {reason}"
     )
 
 
@@ -154,4 +163,4 @@ def _against_policy(policy: GroupPolicy, needs: list[Need]) -> NoValidHost | Non
 
 
 def _refuse(code: str, needs: list[Need], finding: str, rule: str = "") -> NoValidHost:
-    return NoValidHost(code, f"{needs_text([need.item for need in needs])}{rule}; {finding}")
+    return NoValidHost(code, f"{_wants([need.shortlist for need in needs])}{rule}; {finding}")

@@ -72,7 +72,11 @@ def move_claim(
     try:
         plan = planner.place(here, items, call.searches)
     except NoValidHost as refusal:
-        return refused(state, here, request, items, refusal)
+        growth = excess(wanted.resources, claim.item.resources)
+        at_home = target == claim.host and growth and refusal.code == "no_capacity"
+        # On its own host only the growth lacks room, so say that.
+        clearer = _resize_refusal(here, claim.host, wanted, growth) if at_home else None
+        return refused(state, here, request, items, clearer or refusal)
 
     chosen = {claim.consumer: plan[claim.consumer].host}
     others = find_alternates(scene, [elsewhere], chosen, spares)[claim.consumer] if spares else []
