@@ -30,8 +30,8 @@ _RENEW_BELOW = 3 * REVIEW_SECONDS
 class Step(enum.Enum):
     RELEASE = "released"
     ADOPT = "adopted"
-    FINISH_MOVE = "finished the move of"
-    ABORT_MOVE = "gave up the move of"
+    FINISH_MOVE = "finished the change of"
+    ABORT_MOVE = "gave up the change of"
     RESIZE = "resized"
     RENEW = "renewed"
 
@@ -49,15 +49,33 @@ def next_step(claim: Claim | None, volume: Volume | None) -> Step | None:
 
 
 def _correction(claim: Claim, volume: Volume) -> Step | None:
+    if claim["moving_to"] == claim["host"] == volume.pool:
+        return _end_in_place(claim, volume)
     if claim["moving_to"] == volume.pool:
         return Step.FINISH_MOVE
     if claim["host"] != volume.pool:
         return Step.ADOPT
     if claim["moving_to"]:
         return None if volume.moving else Step.ABORT_MOVE
-    if claim["resources"].get("DISK_GB") != volume.size and volume.status != "extending":
-        return Step.RESIZE
-    return None
+    if _is_retyped(claim, volume) or claim["project_id"] != volume.project_id:
+        return Step.ADOPT
+    surplus = claim["resources"].get("DISK_GB", 0) - volume.size
+    # An earlier release of the driver grows the claim itself for an extend.
+    return Step.RESIZE if surplus < 0 or (surplus and volume.status != "extending") else None
+
+
+def _end_in_place(claim: Claim, volume: Volume) -> Step | None:
+    """An extend or a retype has worked if the volume is no longer what its claim says."""
+    if _is_retyped(claim, volume) or claim["resources"].get("DISK_GB") != volume.size:
+        return Step.FINISH_MOVE
+    if volume.moving or volume.status == "extending":
+        return None
+    # With no type to compare, take the new one. The next look puts that right if it is wrong.
+    return Step.ABORT_MOVE if "volume_type_id" in claim else Step.FINISH_MOVE
+
+
+def _is_retyped(claim: Claim, volume: Volume) -> bool:
+    return claim.get("volume_type_id", volume.volume_type_id) != volume.volume_type_id
 
 
 class ClaimKeeper:
@@ -91,7 +109,9 @@ class ClaimKeeper:
 
         Returns its pool.
         """
-        self.follow([volume_id])
+        for _ in Step:  # An earlier change may be unfinished, and one step can lead to another.
+            if not self._follow([volume_id]):
+                break
         claim = self._claims([volume_id]).get(volume_id)
         if claim is None:
             raise errors.NotFound(f"volume {volume_id} has no claim, and could not be adopted")
@@ -101,7 +121,8 @@ class ClaimKeeper:
             self._client.confirm_claims([volume_id])
         return claim["host"]
 
-    def _follow(self, ids: Sequence[str]) -> None:
+    def _follow(self, ids: Sequence[str]) -> bool:
+        """Take the next step for each. Returns whether any was due."""
         before = self._claims(ids)
         volumes = {volume.id: volume for volume in self._records.volumes(ids)}
         steps = {n: step for n in ids if (step := next_step(before.get(n), volumes.get(n)))}
@@ -115,6 +136,7 @@ class ClaimKeeper:
         for step, names in due.items():
             if done := _each_that_works(functools.partial(self._take, step, volumes), names):
                 LOG.info("Billet %s %s", step.value, counted(done, "volume claim"))
+        return bool(due)
 
     def _claims(self, ids: Sequence[str]) -> dict[str, Claim]:
         found = self._client.get_claims(consumers=ids, owner=self._owner)
@@ -123,6 +145,8 @@ class ClaimKeeper:
     def _take(self, step: Step, volumes: dict[str, Volume], names: Sequence[str]) -> None:
         match step:
             case Step.RELEASE:
+                # The volumes of a group's copy take over its room before that is let go.
+                self.follow(self._records.members(names))
                 self._client.release_claims(names, owner=self._owner)
             case Step.ADOPT:
                 self._adopt([volumes[name] for name in names])
@@ -134,8 +158,9 @@ class ClaimKeeper:
                 for name in names:
                     self._client.abort_move(name)
             case Step.RESIZE:
-                for name in names:
-                    self._resize(volumes[name])
+                # They are that big, whether or not they fit: there is nothing to refuse.
+                sizes = [{"consumer": n, "resources": {"DISK_GB": volumes[n].size}} for n in names]
+                self._client.amend_claims(sizes, owner=self._owner)
 
     def _adopt(self, volumes: Sequence[Volume]) -> None:
         specs = functools.cache(self._records.extra_specs)
@@ -143,12 +168,6 @@ class ClaimKeeper:
         self._client.adopt_claims(
             [items.adoption(v, specs(v.volume_type_id), self._owner, reported) for v in volumes]
         )
-
-    def _resize(self, volume: Volume) -> None:
-        try:
-            self._client.resize_claim(volume.id, {"DISK_GB": volume.size})
-        except errors.NoValidHost:
-            self._adopt([volume])  # It is that big, whether or not it fits.
 
 
 def _each_that_works(act: Callable[[Sequence[str]], None], names: Sequence[str]) -> int:

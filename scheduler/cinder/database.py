@@ -11,11 +11,37 @@ from cinder.db import api as db
 from cinder.db import models
 from oslo_utils import timeutils
 
+from scheduler.cinder import rows
 from scheduler.cinder.records import Backend, Volume
 
-_TABLE = models.Volume
-# Columns, not Cinder's volume objects: each of those joins six more tables.
-_COLUMNS = [getattr(_TABLE, name) for name in Volume._fields if name != "pool"]
+_VOLUME, _SNAPSHOT, _GROUP = models.Volume, models.Snapshot, models.Group
+# Columns, not Cinder's objects: each of those joins several more tables.
+_PLACE = [_VOLUME.cluster_name, _VOLUME.host, _VOLUME.project_id]
+_VOLUME_COLUMNS = [
+    _VOLUME.id,
+    _VOLUME.size,
+    _VOLUME.status,
+    _VOLUME.migration_status,
+    _VOLUME.created_at,
+    _VOLUME.scheduled_at,
+    _VOLUME.launched_at,
+    _VOLUME.volume_type_id,
+    _VOLUME.source_volid,
+    _VOLUME.snapshot_id,
+    *_PLACE,
+]
+_SNAPSHOT_COLUMNS = [
+    _SNAPSHOT.id,
+    _SNAPSHOT.volume_size,
+    _SNAPSHOT.status,
+    _SNAPSHOT.progress,
+    _SNAPSHOT.created_at,
+    _SNAPSHOT.updated_at,
+    _SNAPSHOT.use_quota,
+    _SNAPSHOT.group_snapshot_id,
+    _SNAPSHOT.cgsnapshot_id,
+    *_PLACE,
+]
 
 
 class CinderDatabase:
@@ -44,23 +70,35 @@ class CinderDatabase:
         return {member.name: member for member in members}
 
     def volumes(self, ids: Sequence[str] | None = None) -> list[Volume]:
-        return self._read() if ids is None else self._read(_TABLE.id.in_(ids))
+        def wanted(table: Any) -> list[Any]:
+            return [] if ids is None else [table.id.in_(ids)]
+
+        groups = _ids(_GROUP, ~_GROUP.deleted, _GROUP.status == "creating", *wanted(_GROUP))
+        return [
+            *map(rows.unfinished_group, groups),
+            *self._volumes(*wanted(_VOLUME)),
+            *self._snapshots(*wanted(_SNAPSHOT)),
+        ]
 
     def volumes_on(self, backend: str) -> list[Volume]:
         def under(column: Any) -> Any:
             return (column == backend) | column.startswith(f"{backend}#", autoescape=True)
 
-        return self._read(under(_TABLE.cluster_name) | under(_TABLE.host))
+        there = under(_VOLUME.cluster_name) | under(_VOLUME.host)
+        return self._volumes(there) + self._snapshots(there)
+
+    def members(self, group_ids: Sequence[str]) -> list[str]:
+        return _ids(_VOLUME, ~_VOLUME.deleted, _VOLUME.group_id.in_(group_ids))
 
     def changed_since(self, seconds_ago: float) -> list[str]:
-        """The ids of volumes made, changed or deleted lately."""
+        """The ids of volumes, snapshots and groups made, changed or deleted lately."""
         since = timeutils.utcnow() - timedelta(seconds=seconds_ago)
-        recent = (
-            (_TABLE.created_at >= since)
-            | (_TABLE.updated_at >= since)
-            | (_TABLE.deleted_at >= since)
-        )
-        return [row.id for row in _select([_TABLE.id], recent)]
+
+        def recent(row: Any) -> Any:
+            return (row.created_at >= since) | (row.updated_at >= since) | (row.deleted_at >= since)
+
+        tables = (_VOLUME, _SNAPSHOT, _GROUP)
+        return [name for table in tables for name in _ids(table, recent(table))]
 
     def extra_specs(self, volume_type_id: str | None) -> Mapping[str, str]:
         specs = models.VolumeTypeExtraSpecs
@@ -71,14 +109,23 @@ class CinderDatabase:
         """Volumes older than pools name only their back end; if it has one pool, they are there."""
         self._only_pool[backend] = pools[0] if len(pools) == 1 else backend
 
-    def _read(self, *conditions: Any) -> list[Volume]:
-        columns = [_TABLE.cluster_name, _TABLE.host, *_COLUMNS]
-        volumes = []
-        for cluster, host, id_, size, *rest in _select(columns, ~_TABLE.deleted, *conditions):
-            # A create that is being retried has lost its host, but keeps its last cluster.
-            pool = host and (cluster or host)
-            volumes.append(Volume(id_, self._only_pool.get(pool, pool), size or 0, *rest))
-        return volumes
+    def _volumes(self, *conditions: Any) -> list[Volume]:
+        found = _select(_VOLUME_COLUMNS, ~_VOLUME.deleted, *conditions)
+        return [rows.volume(row, self._pool(row)) for row in found]
+
+    def _snapshots(self, *conditions: Any) -> list[Volume]:
+        joined = _SNAPSHOT.volume_id == _VOLUME.id
+        found = _select(_SNAPSHOT_COLUMNS, joined, ~_SNAPSHOT.deleted, *conditions)
+        return [rows.snapshot(row, self._pool(row)) for row in found]
+
+    def _pool(self, row: Any) -> str | None:
+        # A create that is being retried has lost its host, but keeps its last cluster.
+        pool = row.host and (row.cluster_name or row.host)
+        return self._only_pool.get(pool, pool)
+
+
+def _ids(table: Any, *conditions: Any) -> list[str]:
+    return [row.id for row in _select([table.id], *conditions)]
 
 
 def _select(columns: list[Any], *conditions: Any) -> list[Any]:

@@ -22,7 +22,7 @@ from scheduler.cinder.claims import ClaimKeeper
 from scheduler.cinder.database import CinderDatabase
 from scheduler.cinder.operations import Operations
 from scheduler.cinder.records import Backend, backend_of
-from scheduler.cinder.reports import Report
+from scheduler.cinder.reports import Completer, Report
 from scheduler.client import SchedulerClient
 from scheduler.model.errors import BadInput, BilletError, NoValidHost
 from scheduler.model.text import printable
@@ -86,12 +86,9 @@ class BilletScheduler(filter_scheduler.FilterScheduler):  # type: ignore[misc]
         self._records = CinderDatabase()
         interval = max(CONF.backend_stats_polling_interval, CONF.periodic_interval)
         self._keeper = ClaimKeeper(self._client, self._records, self._owner, interval)
-        self._forwarder = relay.Forwarder(
-            self._client,
-            self._records,
-            interval,
-            {"max_over_subscription_ratio": CONF.max_over_subscription_ratio},
-        )
+        defaults = {"max_over_subscription_ratio": CONF.max_over_subscription_ratio}
+        completer = Completer(interval, defaults, CONF.billet.count_snapshots)
+        self._forwarder = relay.Forwarder(self._client, self._records, completer)
         self._started = threading.Lock()
         self._heard = False
         configured = {*CONF.scheduler_default_filters, *CONF.scheduler_default_weighers}
@@ -171,26 +168,28 @@ class BilletScheduler(filter_scheduler.FilterScheduler):  # type: ignore[misc]
     def backend_passes_filters(
         self, context: Any, backend: str, request_spec: Any, filter_properties: Any
     ) -> Any:
-        """Extend and migrate, which change a claim; manage, snapshots and copies of groups."""
+        """Everything that Cinder has already tied to one back end or pool."""
         spec = jsonutils.to_primitive(request_spec)
+        operation = spec.get("operation") or "place"
         subject = spec.get("volume_id") or spec.get("snapshot_id") or spec["group_id"]
-        size = int((filter_properties or {}).get("new_size") or spec["volume_properties"]["size"])
+        size = spec["volume_properties"]["size"]
         item = items.from_spec(spec, subject, size)
 
         def migrate(billet: Operations) -> Any:
             return self._state(context, billet.migrate(item, backend))
 
         def extend(billet: Operations) -> Destination:
-            self._check_online_extend(context, backend, spec)
-            return Destination.of(billet.extend(item, backend), billet.backends)
+            grown = items.extension(spec, int(filter_properties["new_size"]))
+            return Destination.of(billet.change(grown, backend), billet.backends)
 
-        def check(billet: Operations) -> Destination:
+        def add(billet: Operations) -> Destination:
+            """A snapshot or a group's copy is claimed. What is managed has its room already."""
             item.setdefault("project_id", _project(context, spec))
-            pool = billet.check(item, backend, ignore_capacity=size == 0)
-            return Destination.of(pool, billet.backends)
+            needs_room = size and not operation.startswith("manage_existing")
+            place = billet.create if needs_room else billet.check
+            return Destination.of(place(item, backend), billet.backends)
 
-        operation = spec.get("operation") or "place"
-        work = {"migrate_volume": migrate, "extend_volume": extend}.get(operation, check)
+        work = {"migrate_volume": migrate, "extend_volume": extend}.get(operation, add)
         return self._ask(context, operation.replace("_", " "), subject, work)
 
     def find_retype_backend(
@@ -272,15 +271,6 @@ class BilletScheduler(filter_scheduler.FilterScheduler):  # type: ignore[misc]
             if pool in (state.backend_id, backend_of(state.backend_id)):
                 return state
         raise NoValidHost("hosts_down", f"this cinder-scheduler has no report of {pool}")
-
-    def _check_online_extend(self, context: Any, pool: str, spec: dict[str, Any]) -> None:
-        # No extra spec can say this, since a pool that is silent about it passes.
-        attached = spec["volume_properties"].get("attach_status") != "detached"
-        if (
-            attached
-            and self._state(context, pool).capabilities.get("online_extend_support") is False
-        ):
-            raise NoValidHost("no_match", f"{pool} cannot extend an attached volume")
 
 
 def _project(context: Any, spec: dict[str, Any]) -> Any:

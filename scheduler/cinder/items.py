@@ -11,6 +11,9 @@ Item = dict[str, Any]
 Document = Mapping[str, Any]
 
 GROUP_HINT = "billet_group"
+# Cinder takes a pool that is silent about online_extend_support to have it, but no extra spec
+# passes a silent pool. So every forwarded pool states it under this name.
+EXTENDS_ATTACHED = "extends_attached_volumes"
 # Cinder ignores a hint unless its filter is in scheduler_default_filters, and so does the driver.
 VOLUME_HINTS = {"same_host": "SameBackendFilter", "different_host": "DifferentBackendFilter"}
 UNSUPPORTED_HINTS = {"local_to_instance": "InstanceLocalityFilter", "query": "JsonFilter"}
@@ -28,19 +31,30 @@ VOLUME_FIELDS = (
 
 def from_spec(spec: Document, consumer: str, size: int) -> Item:
     """What a request spec asks for. Billet has no size 0: ask of that with ``ignore_capacity``."""
-    volume = spec.get("volume_properties") or {}
+    volume = dict(spec.get("volume_properties") or {})
+    volume_type = spec.get("volume_type") or {}
+    if volume_type.get("id"):
+        volume["volume_type_id"] = volume_type["id"]  # In a retype, the new one.
     # Only creates and groups have resource_properties: a migration may change the zone.
     zone = (spec.get("resource_properties") or {}).get("availability_zone")
     return _without_blanks(
         consumers=[consumer],
         kind="volume",
         resources={"DISK_GB": max(size, 1)},
-        extra_specs=_texts((spec.get("volume_type") or {}).get("extra_specs")),
+        extra_specs=_texts(volume_type.get("extra_specs")),
         availability_zone=spec.get("availability_zones") or zone,
         project_id=volume.get("project_id"),
         qos_specs=_texts(volume.get("qos_specs")),
         volume={key: volume[key] for key in VOLUME_FIELDS if volume.get(key) is not None},
     )
+
+
+def extension(spec: Document, size: int) -> Item:
+    """What a volume needs of its pool in order to grow to ``size``."""
+    item = from_spec(spec, spec["volume_id"], size)
+    if spec["volume_properties"].get("attach_status") != "detached":
+        item.setdefault("extra_specs", {})[f"capabilities:{EXTENDS_ATTACHED}"] = "<is> True"
+    return item
 
 
 def adoption(
@@ -58,6 +72,7 @@ def adoption(
         resources={"DISK_GB": volume.size},
         extra_specs=dict(extra_specs),
         project_id=volume.project_id,
+        volume=_without_blanks(volume_type_id=volume.volume_type_id),
         owner=owner,
         unreported=made is not None and made > reported,
     )
@@ -97,7 +112,7 @@ def hinted(
     tied = {}
     for hint, needed in VOLUME_HINTS.items():
         if hints.get(hint) and needed in filters:
-            found = look_up(_names(hints, hint))
+            found = (v for v in look_up(_names(hints, hint)) if not v.is_snapshot)
             tied[hint] = sorted(v.id for v in found if v.project_id == item.get("project_id"))
     if tied.get("same_host") == []:
         raise NoValidHost("no_match", "the hint same_host names no volume of this project")

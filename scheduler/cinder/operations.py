@@ -28,7 +28,7 @@ class Operations:
         self._client, self._keeper, self._owner = client, keeper, owner
         self.backends = backends
 
-    def create(self, item: Item, within: str | None, tried: Sequence[str]) -> str:
+    def create(self, item: Item, within: str | None, tried: Sequence[str] = ()) -> str:
         """Claim a pool, other than those on which this volume has already failed."""
         if tried:
             self._client.release_claims(item["consumers"], owner=self._owner)
@@ -36,16 +36,17 @@ class Operations:
         request = {"items": [item], "owner": self._owner, "ttl": HOLD_SECONDS}
         return self._client.select_destinations(request)[0]["host"]
 
-    def check(self, item: Item, within: str, ignore_capacity: bool) -> str:
-        """The best pool of a back end that would take an item. Nothing is claimed."""
-        return self._best(items.confined(item, self.backends, within), ignore_capacity)
+    def check(self, item: Item, within: str) -> str:
+        """The best pool of a back end that suits an item, however full. Nothing is claimed."""
+        return self._best(items.confined(item, self.backends, within))
 
-    def extend(self, item: Item, pool: str) -> str:
-        """Grow a claim to the item's size, if its pool still suits its type."""
+    def change(self, item: Item, pool: str) -> str:
+        """Claim a new size or type where the volume is, until Cinder has changed it or failed."""
         (volume_id,) = item["consumers"]
-        pool = self.check(item, pool, ignore_capacity=True)
-        self._keeper.follow([volume_id])
-        self._client.resize_claim(volume_id, item["resources"])
+        item = items.confined(item, self.backends, pool)
+        pool = self._keeper.prepare_move(volume_id)
+        # Forced, because the groups of a volume that stays where it is have no say.
+        self._client.move_claim(volume_id, host=pool, force=True, item=item, ttl=HOLD_SECONDS)
         return pool
 
     def migrate(self, item: Item, within: str | None) -> str:
@@ -58,30 +59,26 @@ class Operations:
 
     def retype(self, item: Item, pool: str, may_migrate: bool) -> str:
         """The volume's own pool if that suits the new type, however full; else another."""
-        (volume_id,) = item["consumers"]
-        try:
-            self.check(item, pool, ignore_capacity=True)
-        except NoValidHost:
-            if not may_migrate:
-                raise
-            return self.migrate(item, within=None)
-        # The claim takes the new type's rules, by which later growth is judged. It stays where
-        # it is, so its groups have no say.
-        pool = self._keeper.prepare_move(volume_id)
-        self._client.move_claim(volume_id, host=pool, force=True, item=item, ttl=HOLD_SECONDS)
-        self._client.confirm_claims([volume_id], {volume_id: pool})
-        return pool
+        if may_migrate:
+            try:
+                self.check(item, pool)
+            except NoValidHost:
+                return self.migrate(item, within=None)
+        return self.change(item, pool)
 
     def group(self, first: Item, *others: Item) -> str:
         """The best pool for the first volume type whose back end also has pools for the others."""
-        passed_over: list[str] = []
+        misses: dict[str, NoValidHost] = {}  # by back end, the best first
         while True:
-            pool = self._best(items.confined(first, self.backends, avoiding=passed_over), True)
+            try:
+                pool = self._best(items.confined(first, self.backends, avoiding=misses))
+            except NoValidHost as refusal:
+                raise _nearest(misses) if misses else refusal from None
             try:
                 for item in others:
-                    self.check(item, backend_of(pool), ignore_capacity=True)
-            except NoValidHost:
-                passed_over.append(backend_of(pool))
+                    self.check(item, backend_of(pool))
+            except NoValidHost as refusal:
+                misses[backend_of(pool)] = refusal
             else:
                 return pool
 
@@ -94,14 +91,20 @@ class Operations:
             found |= {ranked["host"] for ranked in answer["items"][0]["ranking"]}
         return found
 
-    def _best(self, item: Item, ignore_capacity: bool) -> str:
+    def _best(self, item: Item) -> str:
         # Under another name, so that the answer is not about the claim that the volume has.
         item = {**item, "consumers": [f"{item['consumers'][0]}?"]}
         for _ in range(_PATIENCE_SECONDS):
-            answer = self._client.explain({"items": [item], "ignore_capacity": ignore_capacity})
+            answer = self._client.explain({"items": [item], "ignore_capacity": True})
             if answer["feasible"]:
                 return answer["items"][0]["ranking"][0]["host"]
             if answer["ready"]:
                 raise NoValidHost(answer["code"] or "no_match", answer["message"], dict(answer))
             time.sleep(1)
         raise NotReady(answer["message"])
+
+
+def _nearest(misses: Mapping[str, NoValidHost]) -> NoValidHost:
+    backend, refusal = next(iter(misses.items()))
+    detail = f"{backend} suits the group's first volume type, but another {refusal.detail}"
+    return NoValidHost(refusal.code, detail, refusal.explanation)

@@ -29,6 +29,12 @@ OPTS = [
         max=300,
         help="Seconds between looks for volumes that have been deleted, failed or moved.",
     ),
+    cfg.BoolOpt(
+        "count_snapshots",
+        default=True,
+        help="Whether a pool's allocated capacity includes its snapshots, each at its volume's "
+        "size. If not, a snapshot is subtracted only until the pool's own figures can show it.",
+    ),
 ]
 
 

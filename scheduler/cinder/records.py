@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import NamedTuple, Protocol
 
 _BEING_MADE = {"creating", "downloading", "restoring-backup"}
-_NEVER_MADE = {"error", "error_managing", "deleting", "error_deleting", "error_managing_deleting"}
+NEVER_MADE = {"error", "error_managing", "deleting", "error_deleting", "error_managing_deleting"}
 _MIGRATING = {"starting", "migrating", "completing"}
 
 
@@ -15,7 +15,7 @@ def backend_of(pool: str) -> str:
 
 
 class Volume(NamedTuple):
-    """A row of Cinder's volumes table. ``pool`` is named after the cluster, if there is one."""
+    """A volume, or a snapshot. ``pool`` is named after the cluster, if there is one."""
 
     id: str
     pool: str | None
@@ -24,14 +24,15 @@ class Volume(NamedTuple):
     migration_status: str | None = None
     created_at: datetime | None = None
     scheduled_at: datetime | None = None
-    launched_at: datetime | None = None
+    launched_at: datetime | None = None  # for a snapshot, when it last changed
     project_id: str | None = None
     volume_type_id: str | None = None
+    is_snapshot: bool = False
 
     @property
     def failed(self) -> bool:
         """It never came to exist. One that broke later still takes up room."""
-        return self.launched_at is None and self.status in _NEVER_MADE
+        return self.launched_at is None and self.status in NEVER_MADE
 
     @property
     def on_its_way(self) -> bool:
@@ -46,13 +47,18 @@ class Volume(NamedTuple):
         return self.status == "retyping" or self.migration_status in _MIGRATING
 
     @property
+    def copy_of(self) -> str | None:
+        """The volume whose migration fills this one."""
+        role, _, source = (self.migration_status or "").partition(":")
+        return source if role == "target" else None
+
+    @property
     def takes_room(self) -> bool:
         """Its size belongs in its pool's figures.
 
         The copy that a migration fills does not: the moving claim holds that room.
         """
-        copy = (self.migration_status or "").startswith("target:")
-        return self.size > 0 and not (self.failed or self.on_its_way or copy)
+        return self.size > 0 and not (self.failed or self.on_its_way or self.copy_of)
 
     @property
     def is_consumer(self) -> bool:
@@ -79,13 +85,18 @@ class Backend(NamedTuple):
 
 
 class Records(Protocol):
-    """Reads of Cinder's database. Only ``changed_since`` sees deleted volumes."""
+    """Reads of Cinder's database. Only ``changed_since`` sees what is deleted.
+
+    Volumes include snapshots, and a stand-in for each group that is being made.
+    """
 
     def backends(self) -> Mapping[str, Backend]: ...
 
     def volumes(self, ids: Sequence[str] | None = None) -> list[Volume]: ...
 
     def volumes_on(self, backend: str) -> list[Volume]: ...
+
+    def members(self, group_ids: Sequence[str]) -> list[str]: ...
 
     def changed_since(self, seconds_ago: float) -> list[str]: ...
 

@@ -31,14 +31,9 @@ class Forwarder:
     """Sends on each service's newest report. Copies share a timestamp, and count once."""
 
     def __init__(
-        self,
-        client: SchedulerClient,
-        records: Records,
-        interval: int,
-        pool_defaults: Mapping[str, Any],
+        self, client: SchedulerClient, records: Records, completer: reports.Completer
     ) -> None:
-        self._client, self._records = client, records
-        self._interval, self._pool_defaults = interval, pool_defaults
+        self._client, self._records, self._completer = client, records, completer
         self._changed = threading.Condition()
         self._waiting: dict[str, reports.Report] = {}
         self._hosts: set[str] = set()
@@ -77,7 +72,7 @@ class Forwarder:
             return
         self._records.set_pools(report.backend, list(report.pools()))
         volumes = self._records.volumes_on(report.backend)
-        reports.complete(report, backend, volumes, self._interval, self._pool_defaults)
+        self._completer.complete(report, backend, volumes)
         self._client.update_service_capabilities(
             "volume",
             report.host,

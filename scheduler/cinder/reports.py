@@ -1,10 +1,11 @@
 """A cinder-volume's report, with what Billet needs that only Cinder's database knows."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
+from scheduler.cinder.items import EXTENDS_ATTACHED
 from scheduler.cinder.records import Backend, Volume
 
 
@@ -35,39 +36,64 @@ class Report(NamedTuple):
         }
 
 
-def complete(
-    report: Report,
-    backend: Backend,
-    volumes: Iterable[Volume],
-    interval: int,
-    pool_defaults: Mapping[str, Any],
-) -> None:
-    """Add the zone, the disabled state and each pool's volumes to a report, in place.
+class Completer:
+    """Adds the zone, the disabled state and each pool's volumes to reports.
 
     A claim stops counting when its pool lists the volume, so the list and the figures must agree.
     cinder-volume's ``allocated_capacity_gb`` grows as soon as a create starts, which would count
     a burst twice and refuse volumes that fit; it is replaced by the sum of what is listed.
     """
-    report.capabilities.update(
-        availability_zone=backend.zone,
-        disabled_reason=backend.disabled_reason,
-        report_interval=interval,
-    )
-    # The array's own figures were sampled some time before the report was stamped. Cinder warns
-    # of a driver that takes half an interval, so a volume older than that is in them.
-    sampled = report.timestamp - timedelta(seconds=interval / 2)
-    counted = defaultdict(list)
-    for volume in volumes:
-        if volume.takes_room and not _too_new(volume, sampled):
-            counted[volume.pool].append(volume)
-    for name, pool in report.pools().items():
-        pool["consumers"] = sorted(volume.id for volume in counted[name] if volume.is_consumer)
-        pool["allocated_capacity_gb"] = sum(volume.size for volume in counted[name])
-        pool.update({key: value for key, value in pool_defaults.items() if not pool.get(key)})
+
+    def __init__(
+        self, interval: int, pool_defaults: Mapping[str, Any], count_snapshots: bool
+    ) -> None:
+        self._interval, self._pool_defaults = interval, pool_defaults
+        self._count_snapshots = count_snapshots
+        self._snapshots: dict[str, set[str]] = {}  # listed in each back end's last report
+
+    def complete(self, report: Report, backend: Backend, volumes: Sequence[Volume]) -> None:
+        """Change a report in place."""
+        report.capabilities.update(
+            availability_zone=backend.zone,
+            disabled_reason=backend.disabled_reason,
+            report_interval=self._interval,
+        )
+        by_pool = defaultdict(list)
+        for volume in (*self._shown(report, volumes), *_copies_beside_their_source(volumes)):
+            by_pool[volume.pool].append(volume)
+        for name, pool in report.pools().items():
+            self._complete_pool(pool, by_pool[name])
+
+    def _shown(self, report: Report, volumes: Sequence[Volume]) -> list[Volume]:
+        # The array's own figures were sampled some time before the report was stamped. Cinder warns
+        # of a driver that takes half an interval, so a volume older than that is in them.
+        sampled = report.timestamp - timedelta(seconds=self._interval / 2)
+        # Any edit makes a snapshot look new, but one that was listed has no claim to stand for it.
+        listed = self._snapshots.get(report.backend)
+        if listed is None:
+            listed = {
+                v.id for v in volumes if v.is_snapshot and (v.created_at or sampled) <= sampled
+            }
+        shown = [v for v in volumes if v.takes_room and not _too_new(v, sampled, listed)]
+        self._snapshots[report.backend] = {volume.id for volume in shown if volume.is_snapshot}
+        return shown
+
+    def _complete_pool(self, pool: dict[str, Any], volumes: Sequence[Volume]) -> None:
+        counted = (v for v in volumes if self._count_snapshots or not v.is_snapshot)
+        pool["consumers"] = sorted(volume.id for volume in volumes if volume.is_consumer)
+        pool["allocated_capacity_gb"] = sum(volume.size for volume in counted)
+        pool[EXTENDS_ATTACHED] = pool.get("online_extend_support") is not False
+        pool.update({key: value for key, value in self._pool_defaults.items() if not pool.get(key)})
 
 
-def _too_new(volume: Volume, sampled: datetime) -> bool:
+def _too_new(volume: Volume, sampled: datetime, listed: Collection[str]) -> bool:
     # One that bypassed the scheduler has no claim to stand for it, so it counts from the start.
-    if volume.scheduled_at is None or volume.launched_at is None:
+    if volume.scheduled_at is None or volume.launched_at is None or volume.id in listed:
         return False
     return volume.launched_at > sampled
+
+
+def _copies_beside_their_source(volumes: Sequence[Volume]) -> list[Volume]:
+    """A retype that the array cannot do copies within the pool, where one claim holds one size."""
+    pools = {volume.id: volume.pool for volume in volumes}
+    return [v for v in volumes if v.copy_of and not v.failed and pools.get(v.copy_of) == v.pool]

@@ -2,6 +2,7 @@
 
 import pytest
 
+from scheduler.client import SchedulerClient
 from scheduler.model.errors import NoValidHost
 from scheduler.simulate import Simulation
 
@@ -57,6 +58,17 @@ class Simulated(Simulation):
 
     def claim(self, consumer):
         return next(iter(self.get_claims(consumers=[consumer])), None)
+
+
+class Client(SchedulerClient):
+    """The real client's methods, answered by a simulated scheduler."""
+
+    def __init__(self, simulated):
+        self._simulated = simulated
+
+    def _call(self, method, repeatable=True, **arguments):
+        given = {name: value for name, value in arguments.items() if value is not None}
+        return self._simulated.manager.call(method, given)
 
 
 def volume(size, consumers="v", **rules):

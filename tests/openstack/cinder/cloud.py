@@ -1,12 +1,12 @@
 """A real Cinder on loopback, whose schedulers ask Billet."""
 
-import contextlib
+import functools
 import json
-import sqlite3
 from pathlib import Path
 
 from tests.openstack.peers import PEERS, Api, peer_process, run_peer, write_ini
-from tests.support.processes import LOOPBACK, PATIENCE, is_listening, wait_until
+from tests.support.databases import run_sql
+from tests.support.processes import LOOPBACK, is_listening, wait_until
 
 ROOT = Path(__file__).resolve().parents[3]
 BILLET_DRIVER = "scheduler.cinder.driver.BilletScheduler"
@@ -28,6 +28,7 @@ class Cinder(Api):
     :param backends: Name to report. With no ``pools``, back end ``a`` has pool ``store@a#a``.
     :param clustered: More back ends, served as ``cluster@NAME`` in availability zone ``far``.
     :param schedulers: How many. The second runs on native threads, the others on eventlet.
+    :param database: The URL of an empty one. By default, a SQLite file.
     :param options: More for cinder.conf, as ``{section: {option: value}}``.
     """
 
@@ -41,9 +42,13 @@ class Cinder(Api):
         clustered=None,
         schedulers=1,
         driver=BILLET_DRIVER,
+        database=None,
         options=None,
     ):
         super().__init__(directory)
+        self._database = database or f"sqlite:///{self.directory}/cinder.sqlite"
+        self._has_tables = False
+        self.lost = set()  # processes that are not expected to be running
         self.headers = {"X-Auth-Token": "admin:admin", "OpenStack-API-Version": "volume 3.70"}
         self._reports = {**backends, **(clustered or {})}
         sections = self._sections(transport_url, billet_config_files)
@@ -62,21 +67,25 @@ class Cinder(Api):
             for n in range(1, schedulers + 1)
         ]
         self._storage = [self._service("cinder-volume", HOST, enabled_backends=",".join(backends))]
+        self._clustered = ",".join(clustered or ())
         if clustered:
-            own = {"cluster": "cluster", "storage_availability_zone": "far"}
-            names = ",".join(clustered)
-            self._storage.append(
-                self._service("cinder-volume", "member", enabled_backends=names, **own)
-            )
+            self.first_member = self.member("member")
+            self._storage.append(self.first_member)
+
+    def member(self, host):
+        """A cinder-volume of the cluster, not yet started."""
+        own = {"cluster": "cluster", "storage_availability_zone": "far"}
+        return self._service("cinder-volume", host, enabled_backends=self._clustered, **own)
 
     @property
     def processes(self):
         return [self.process, *self.schedulers, *self._storage]
 
     def start(self):
-        if not (self.directory / "cinder.sqlite").exists():
+        if not self._has_tables:
             command = ["cinder-manage", "--config-file", "cinder.conf", "db", "sync"]
             run_peer("cinder-manage", command, self.directory)
+            self._has_tables = True
         for process in self.processes:
             process.start()
         return self
@@ -88,9 +97,12 @@ class Cinder(Api):
         return self
 
     def is_ready(self):
+        return len(self.services_up()) == len(self._reports)
+
+    def services_up(self):
         response = self.send("GET", "/v3/os-services?binary=cinder-volume")
         services = response.json()["services"] if response.ok else []
-        return sum(service["state"] == "up" for service in services) == len(self._reports)
+        return {service["host"] for service in services if service["state"] == "up"}
 
     def kill(self):
         for process in self.processes:
@@ -107,15 +119,24 @@ class Cinder(Api):
 
     def enable_services(self):
         """Cinder 29.0.0's ``PUT /os-services/enable`` answers 200 and changes nothing."""
-        connection = sqlite3.connect(self.directory / "cinder.sqlite", timeout=PATIENCE)
-        with contextlib.closing(connection), connection:
-            connection.execute("UPDATE services SET disabled = 0, disabled_reason = NULL")
+        self.sql("UPDATE services SET disabled = 0, disabled_reason = NULL")
+
+    def lose(self, member, host):
+        """Kill a cinder-volume, and skip the minute that Cinder takes to call it down."""
+        member.kill()
+        self.lost.add(member)
+        long_ago = "created_at = '2000-01-01', updated_at = '2000-01-01'"
+        self.sql(f"UPDATE services SET {long_ago} WHERE host LIKE :host", host=f"{host}@%")
+
+    def sql(self, statement, **parameters):
+        return run_sql(self._database, statement, **parameters)
 
     def scheduler_logs(self):
         return "".join(scheduler.log() for scheduler in self.schedulers)
 
     def wait_until(self, condition, what):
-        return wait_until(condition, what, interval=0.2, watching=self.processes)
+        running = [process for process in self.processes if process not in self.lost]
+        return wait_until(condition, what, interval=0.2, watching=running)
 
     def begin_volume(self, size, hints=None, project="admin", **fields):
         """Ask for a volume, and return its id at once."""
@@ -154,6 +175,27 @@ class Cinder(Api):
 
         return self.wait_until(made, f"{kind} {name} to be made")
 
+    def begin_snapshot(self, volume_id, **fields):
+        body = {"snapshot": {"volume_id": volume_id, **fields}}
+        return self.call("POST", "/v3/snapshots", body)["snapshot"]["id"]
+
+    def take_snapshot(self, volume_id, **fields):
+        return self.finished("snapshot", self.begin_snapshot(volume_id, **fields))
+
+    def create_group(self, *volume_types):
+        body = {"group": {"group_type": self._group_type, "volume_types": volume_types}}
+        return self.finished("group", self.call("POST", "/v3/groups", body)["group"]["id"])
+
+    def delete_groups(self):
+        """Delete every group with its volumes, and wait until they are gone."""
+        paths = [f"/v3/groups/{group['id']}/action" for group in self.get("/v3/groups")["groups"]]
+        # Cinder leaves a refused copy in `creating`, which protects its source from deletion.
+        for path in paths:
+            self.call("POST", path, {"reset_status": {"status": "error"}})
+        for path in paths:
+            self.call("POST", path, {"delete": {"delete-volumes": True}})
+        self.wait_until(lambda: not self.get("/v3/groups")["groups"], "every group to be deleted")
+
     def act(self, volume_id, action, **arguments):
         """Start one of a volume's actions, such as ``os-extend``."""
         self.call("POST", f"/v3/volumes/{volume_id}/action", {action: arguments})
@@ -167,6 +209,11 @@ class Cinder(Api):
         for volume in self.volumes():
             self.send("DELETE", f"/v3/volumes/{volume['id']}?cascade=true&force=true")
         self.wait_until(lambda: not self.volumes(), "every volume to be deleted")
+
+    @functools.cached_property
+    def _group_type(self):
+        body = {"group_type": {"name": "any"}}
+        return self.call("POST", "/v3/group_types", body)["group_type"]["id"]
 
     def _wait_for_schedulers(self):
         for scheduler in self.schedulers:
@@ -212,10 +259,7 @@ class Cinder(Api):
                 **{f"quota_{name}": -1 for name in ("volumes", "gigabytes", "snapshots")},
             },
             "billet": {"config_files": ",".join(map(str, billet_config_files)), "sync_interval": 1},
-            "database": {
-                "connection": f"sqlite:///{self.directory}/cinder.sqlite",
-                "sqlite_synchronous": False,
-            },
+            "database": {"connection": self._database, "sqlite_synchronous": False},
             "oslo_concurrency": {"lock_path": self.directory},
             # RabbitMQ 4.3 refuses the transient queues that are the default.
             "oslo_messaging_rabbit": {

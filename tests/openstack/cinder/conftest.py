@@ -6,6 +6,7 @@ from scheduler.client import SchedulerClient
 from tests.openstack.cinder import glance
 from tests.openstack.cinder.cloud import BILLET_DRIVER, STOCK_DRIVER, Cinder, pool
 from tests.support.daemons import Deployment
+from tests.support.databases import MariaDB
 from tests.support.rabbitmq import RabbitMQ
 
 # Each has a volume type of its name, and type `plain` takes a or b. The roomiest pool wins: b#big.
@@ -20,7 +21,14 @@ BACKENDS = {
     "tiny": pool(10),
     "ceph1": pool(20, thin_provisioning_support=True, max_over_subscription_ratio=1),
     "ceph2": pool(20, thin_provisioning_support=True, max_over_subscription_ratio=1),
+    "picky": {
+        "pools": [
+            pool(30, pool_name="small", goodness_function="volume.size < 3 ? 100 : 0"),
+            pool(40, pool_name="large", goodness_function="50"),
+        ]
+    },
 }
+PICKY = {"filter_function": "volume.size < 10 and extra.volume_backend_name == 'picky'"}
 CLUSTERED = {"array": pool(100)}
 FILTERS = (
     "AvailabilityZoneFilter,CapacityFilter,CapabilitiesFilter,"
@@ -37,7 +45,14 @@ def broker(tmp_path_factory):
 @pytest.fixture(scope="package")
 def deployment(broker, tmp_path_factory):
     # A call that a stopping scheduler drops is repeated after this long.
-    options = {"DEFAULT": {"rpc_response_timeout": 15}}
+    options = {
+        "DEFAULT": {"rpc_response_timeout": 15},
+        "filter_scheduler": {
+            "volume_filters": "AvailabilityZoneFilter,CapabilitiesFilter,DriverFilter",
+            "volume_weighers": "CapacityWeigher,GoodnessWeigher",
+            "goodness_weight_multiplier": 2,
+        },
+    }
     with Deployment(tmp_path_factory.mktemp("billet"), broker.fresh_url(), options) as deployment:
         deployment.scheduler().wait_for_log("The scheduler is serving")
         yield deployment
@@ -54,6 +69,7 @@ def cloud(broker, deployment, billet, tmp_path_factory):
     """The cloud. It remembers ``first_volume``, made before the switch, and ``first_claims``."""
     with (
         glance.serve() as glance_url,
+        MariaDB() as database,
         Cinder(
             tmp_path_factory.mktemp("cinder"),
             broker.fresh_url(),
@@ -62,8 +78,10 @@ def cloud(broker, deployment, billet, tmp_path_factory):
             clustered=CLUSTERED,
             schedulers=2,
             driver=STOCK_DRIVER,
+            database=database.url,
             options={
-                "DEFAULT": {"glance_api_servers": glance_url, "scheduler_default_filters": FILTERS}
+                "DEFAULT": {"glance_api_servers": glance_url, "scheduler_default_filters": FILTERS},
+                "picky": PICKY,
             },
         ) as cinder,
     ):
@@ -88,8 +106,24 @@ def cinder(cloud, billet):
 
     cloud.wait_until(is_empty, "an empty fleet")
     yield cloud
+    cloud.delete_groups()
     cloud.delete_volumes()
     cloud.wait_until(lambda: not billet.get_claims(), "every claim to be released")
+
+
+@pytest.fixture
+def counted(cloud, billet):
+    """``counted(pool, 5)`` waits until a pool's figures have 5 GB, and no claim adds to them."""
+
+    def wait(name, size):
+        def settled():
+            (found,) = billet.get_hosts(name=name)
+            taken = found["total"]["DISK_GB"] - found["free"]["DISK_GB"]
+            return found["capabilities"]["allocated_capacity_gb"] == taken == size
+
+        cloud.wait_until(settled, f"{size} GB to count once on {name}")
+
+    return wait
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 """Cinder's own fake driver, given real figures. This runs inside cinder-volume.
 
-A volume's metadata steers it: ``fail = create:a,extend:b`` fails those operations on those back
-ends, and ``wait_for = FILE`` holds a create or a migration until that file exists.
+Metadata steers it: ``fail = create:a,extend:b`` fails those operations on those back ends, and
+``wait_for = FILE`` holds an operation until that file exists. A group's copy heeds its sources'.
 """
 
 import json
@@ -27,6 +27,16 @@ class SizedDriver(fake_driver.FakeLoggingVolumeDriver):
     def create_volume(self, volume):
         self._perform("create", volume)
 
+    def create_group_from_src(
+        self, context, group, volumes, group_snapshot, snapshots, source_group, source_vols
+    ):
+        for source in source_vols or snapshots:
+            self._perform("copy", source)
+        return None, None
+
+    def create_snapshot(self, snapshot):
+        self._perform("snapshot", snapshot)
+
     def extend_volume(self, volume, new_size):
         self._perform("extend", volume)
 
@@ -36,6 +46,7 @@ class SizedDriver(fake_driver.FakeLoggingVolumeDriver):
         return True, None
 
     def retype(self, context, volume, new_type, diff, host):
+        self._perform("retype", volume)
         return host["host"] == volume.host
 
     def clone_image(self, context, volume, image_location, image_meta, image_service):
@@ -47,10 +58,14 @@ class SizedDriver(fake_driver.FakeLoggingVolumeDriver):
     def manage_existing_get_size(self, volume, existing_ref):
         return int(existing_ref["size"])
 
+    def manage_existing_snapshot_get_size(self, snapshot, existing_ref):
+        return int(existing_ref["size"])
+
     def _nothing(self, *args, **kwargs):
         pass
 
-    create_cloned_volume = create_volume_from_snapshot = manage_existing = unmanage = _nothing
+    create_cloned_volume = create_volume_from_snapshot = _nothing
+    manage_existing = manage_existing_snapshot = unmanage = _nothing
 
     def _perform(self, operation, volume):
         while (gate := volume.metadata.get("wait_for")) and not Path(gate).exists():

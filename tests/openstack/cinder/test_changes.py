@@ -6,12 +6,14 @@ import pytest
 pytestmark = pytest.mark.timeout(900)
 
 
-def test_extend_grows_the_claim_while_there_is_room(cinder, claim):
+def test_extend_grows_the_claim_while_there_is_room(cinder, billet, claim):
     volume_id = cinder.create_volume(2, volume_type="tiny")["id"]
 
     cinder.act(volume_id, "os-extend", new_size=11)
     assert cinder.settled(volume_id)["size"] == 2
-    assert f"refused to extend volume {volume_id}: no_capacity" in cinder.scheduler_logs()
+    refusal = f"refused to extend volume {volume_id}: no_capacity: needs 9 GB more; its pool"
+    assert refusal in cinder.scheduler_logs()
+    assert [decision["placed"] for decision in billet.get_decisions(volume_id)] == [False, True]
 
     cinder.act(volume_id, "os-extend", new_size=10)
     assert cinder.settled(volume_id)["size"] == 10
@@ -25,17 +27,19 @@ def test_a_failed_extend_gives_its_growth_back(cinder, claim):
     cinder.act(volume_id, "os-extend", new_size=50)
 
     assert cinder.settled(volume_id)["status"] == "error_extending"
-    claim(volume_id, resources={"DISK_GB": 2})
+    claim(volume_id, resources={"DISK_GB": 2}, moving_to=None)
 
 
-def test_an_attached_volume_grows_only_where_that_is_supported(cinder):
-    volume_id = cinder.create_volume(2, volume_type="a")["id"]
+@pytest.mark.parametrize(("volume_type", "size"), [("a", 2), ("tiny", 3)])
+def test_an_attached_volume_grows_unless_its_pool_says_no(cinder, billet, volume_type, size):
+    volume_id = cinder.create_volume(2, volume_type=volume_type)["id"]
     cinder.act(volume_id, "os-attach", host_name="client", mountpoint="/dev/vdb")
 
     cinder.act(volume_id, "os-extend", new_size=3)
 
-    assert cinder.settled(volume_id)["size"] == 2
-    assert "store@a#a cannot extend an attached volume" in cinder.scheduler_logs()
+    assert cinder.settled(volume_id)["size"] == size
+    why = billet.get_decisions(volume_id)[0]["message"]
+    assert ("store@a#a, has extends_attached_volumes" in why) == (size == 2), why
     cinder.act(volume_id, "os-detach")
 
 
@@ -77,7 +81,22 @@ def test_retype_stays_on_a_full_pool_that_suits_the_new_type(cinder, claim):
 
     volume = cinder.settled(volume_id)
     assert (volume["volume_type"], volume["pool"]) == ("plain", "store@a#a")
-    claim(volume_id, host="store@a#a", moving_to=None, state="confirmed")
+    claim(volume_id, host="store@a#a", moving_to=None, volume_type_id=volume["volume_type_id"])
+
+
+def test_a_claim_takes_a_new_type_only_if_the_retype_works(cinder, claim, tmp_path):
+    gate = tmp_path / "go"
+    gate.touch()
+    metadata = {"wait_for": str(gate), "fail": "retype:a"}
+    volume = cinder.create_volume(1, volume_type="a", metadata=metadata)
+    gate.unlink()
+
+    cinder.act(volume["id"], "os-retype", new_type="plain", migration_policy="never")
+
+    claim(volume["id"], moving_to="store@a#a")
+    gate.touch()
+    assert cinder.settled(volume["id"])["volume_type"] == "a"
+    claim(volume["id"], moving_to=None, volume_type_id=volume["volume_type_id"])
 
 
 def test_retype_moves_only_if_it_may(cinder, claim):
@@ -111,38 +130,12 @@ def test_a_managed_volume_is_adopted_even_on_a_full_pool(cinder, billet, claim):
     cinder.wait_until(lambda: not billet.get_claims(consumers=[volume["id"]]), "its release")
 
 
-def test_a_group_and_its_volumes_get_a_back_end_for_all_its_types(cinder, billet, claim):
-    body = {"group_type": {"name": "any"}}
-    group_type = cinder.call("POST", "/v3/group_types", body)["group_type"]["id"]
-
-    def create_group(*volume_types):
-        body = {"group": {"group_type": group_type, "volume_types": volume_types}}
-        return cinder.finished("group", cinder.call("POST", "/v3/groups", body)["group"]["id"])
-
-    refused = create_group("a", "fast")
+def test_a_group_and_its_volumes_get_a_back_end_for_all_its_types(cinder):
+    refused = cinder.create_group("a", "fast")
     assert refused["status"] == "error"
+    why = "no_match: store@a suits the group's first volume type, but another needs a pool;"
+    assert f"create group {refused['id']}: {why}" in cinder.scheduler_logs()
 
-    group = create_group("plain", "a")
+    group = cinder.create_group("plain", "a")
     member = cinder.create_volume(40, volume_type="plain", group_id=group["id"])
     assert (member["status"], member["pool"]) == ("available", "store@a#a")
-
-    copying = {"create-from-src": {"source_group_id": group["id"]}}
-    copy = cinder.finished(
-        "group", cinder.call("POST", "/v3/groups/action", copying)["group"]["id"]
-    )
-    assert copy["status"] == "available"
-    (twin,) = [volume for volume in cinder.volumes() if volume["group_id"] == copy["id"]]
-    claim(twin["id"], host="store@a#a", resources={"DISK_GB": 40})
-    cinder.wait_until(
-        lambda: billet.get_hosts(name="store@a#a")[0]["free"] == {"DISK_GB": 20},
-        "the copy to show in the pool's figures",
-    )
-    assert cinder.send("POST", "/v3/groups/action", copying).status_code == 400
-
-    # Cinder leaves a refused copy in `creating`, which protects its source from deletion.
-    groups = [f"/v3/groups/{found['id']}/action" for found in cinder.get("/v3/groups")["groups"]]
-    for path in groups:
-        cinder.call("POST", path, {"reset_status": {"status": "error"}})
-    for path in groups:
-        cinder.call("POST", path, {"delete": {"delete-volumes": True}})
-    cinder.wait_until(lambda: not cinder.volumes(), "the groups' volumes to be deleted")

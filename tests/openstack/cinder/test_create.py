@@ -49,7 +49,7 @@ def test_a_volume_being_made_counts_once_however_many_reports_pass(cinder, bille
     assert cinder.settled(slow)["status"] == "available"
 
 
-def test_a_refusal_is_explained_in_the_log_and_not_to_the_tenant(cinder):
+def test_a_refusal_is_explained_in_the_log_and_not_to_the_tenant(cinder, billet):
     volume = cinder.create_volume(500, volume_type="plain")
 
     assert volume["status"] == "error"
@@ -61,13 +61,14 @@ def test_a_refusal_is_explained_in_the_log_and_not_to_the_tenant(cinder):
     assert "store@b#big" in line
     (message,) = cinder.get(f"/v3/messages?resource_uuid={volume['id']}")["messages"]
     assert "store@" not in str(message)
+    assert [decision["code"] for decision in billet.get_decisions(volume["id"])] == ["no_capacity"]
 
 
 def test_copies_stay_with_their_source_and_images_go_anywhere(cinder, claim):
     source = cinder.create_volume(1, volume_type="plain")
     cinder.act(source["id"], "os-migrate_volume", host="store@a#a")
     assert cinder.settled(source["id"])["pool"] == "store@a#a"
-    snapshot = take_snapshot(cinder, source["id"])
+    snapshot = cinder.take_snapshot(source["id"])
     assert snapshot["status"] == "available"
 
     for origin, pool in [
@@ -84,7 +85,7 @@ def test_a_clone_or_snapshot_needs_room_beside_its_source(cinder):
     source = cinder.create_volume(60, volume_type="a")
 
     assert cinder.create_volume(60, source_volid=source["id"])["status"] == "error"
-    assert take_snapshot(cinder, source["id"])["status"] == "error"
+    assert cinder.take_snapshot(source["id"])["status"] == "error"
 
 
 def test_a_retry_skips_the_pool_that_failed(cinder, claim):
@@ -99,6 +100,14 @@ def test_a_volume_that_fails_everywhere_keeps_no_claim(cinder, billet):
 
     assert volume["status"] == "error"
     cinder.wait_until(lambda: not billet.get_claims(), "the failed volume's release")
+
+
+def test_filter_and_goodness_functions(cinder):
+    def create(size):
+        return cinder.create_volume(size, volume_type="picky")["pool"]
+
+    assert [create(size) for size in (2, 3, 10)] == ["store@picky#small", "store@picky#large", None]
+    assert "has a filter_function" in cinder.scheduler_logs()
 
 
 def test_a_zone_and_a_cluster(cinder, claim):
@@ -157,8 +166,3 @@ def test_cinders_hints_see_only_the_projects_own_volumes(cinder):
     assert create("blue", same_host=on_a) == "store@a#a"
     assert create("blue", different_host=[on_b]) == "store@a#a"
     assert create("red", same_host=on_a) is None
-
-
-def take_snapshot(cinder, volume_id):
-    made = cinder.call("POST", "/v3/snapshots", {"snapshot": {"volume_id": volume_id}})
-    return cinder.finished("snapshot", made["snapshot"]["id"])

@@ -17,6 +17,8 @@ POOLS = {
     "store@tiny#tiny": "nova",
     "store@ceph1#ceph1": "nova",
     "store@ceph2#ceph2": "nova",
+    "store@picky#small": "nova",
+    "store@picky#large": "nova",
     "cluster@array#array": "far",
 }
 
@@ -54,6 +56,43 @@ def test_a_back_end_disabled_in_cinder_is_passed_over_at_once(cinder, billet):
         cinder.enable_services()
     cinder.wait_until(lambda: big()["enabled"], "Billet to show it as enabled")
     assert cinder.create_volume(1, volume_type="plain")["pool"] == "store@b#big"
+
+
+def test_a_frozen_back_end_is_passed_over_until_it_is_thawed(cinder, billet):
+    def reason():
+        return billet.get_hosts(name="store@b#big")[0]["disabled_reason"]
+
+    cinder.call("PUT", "/v3/os-services/freeze", {"host": "store@b"})
+    try:
+        assert cinder.create_volume(1, volume_type="plain")["pool"] == "store@a#a"
+        cinder.wait_until(lambda: reason() == "frozen in Cinder", "Billet to show it as frozen")
+    finally:
+        cinder.call("PUT", "/v3/os-services/thaw", {"host": "store@b"})
+    cinder.wait_until(lambda: not reason(), "Billet to show it as thawed")
+    assert cinder.create_volume(1, volume_type="plain")["pool"] == "store@b#big"
+
+
+def test_a_cluster_is_one_pool_that_serves_while_any_member_is_up(cinder, counted):
+    def create(size):
+        return cinder.create_volume(size, availability_zone="far")
+
+    with cinder.member("spare") as spare:
+        spare.wait_for_log("Driver post RPC initialization completed")
+        assert [create(size)["status"] for size in (60, 41)] == ["available", "error"]
+
+        cinder.lose(spare, "spare")
+    last = create(40)
+    assert (last["status"], last["pool"]) == ("available", "member@array#array")
+    counted("cluster@array#array", 100)
+    cinder.delete_volumes()
+
+    cinder.lose(cinder.first_member, "member")
+    try:
+        assert create(1)["status"] == "error"
+        assert "(down or disabled in Cinder: cluster@array)" in cinder.scheduler_logs()
+    finally:
+        cinder.lost.discard(cinder.first_member.start())
+        cinder.wait_until(cinder.is_ready, "the first member to be up again")
 
 
 def test_a_pool_disabled_in_billet_is_passed_over(cinder, billet):

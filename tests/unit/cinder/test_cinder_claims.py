@@ -9,7 +9,8 @@ from oslo_utils import timeutils
 from scheduler.cinder.claims import HOLD_SECONDS, REVIEW_SECONDS, ClaimKeeper, Step, next_step
 from scheduler.cinder.records import Backend, Records, Volume
 from scheduler.cinder.relay import Watcher
-from scheduler.client import Conflict, NoValidHost, SchedulerClient, Unreachable
+from scheduler.client import Conflict, SchedulerClient, Unreachable
+from tests.support.simulated import Client, Simulated
 
 THEN = datetime(2026, 1, 1)
 CLAIM = {
@@ -19,10 +20,15 @@ CLAIM = {
     "state": "confirmed",
     "moving_to": None,
     "expires_in": None,
+    "project_id": None,
+    "volume_type_id": "old",
 }
 HELD = {**CLAIM, "state": "held", "expires_in": HOLD_SECONDS}
 MOVING = {**CLAIM, "moving_to": "b#p", "expires_in": HOLD_SECONDS}
-VOLUME = Volume("v", "a#p", 5, "available", scheduled_at=THEN, launched_at=THEN)
+CHANGING = {**MOVING, "moving_to": "a#p"}
+UNTYPED = {key: value for key, value in CHANGING.items() if key != "volume_type_id"}
+VOLUME = Volume("v", "a#p", 5, "available", None, THEN, THEN, THEN, volume_type_id="old")
+RETYPED = VOLUME._replace(volume_type_id="new")
 UNMADE = VOLUME._replace(status="creating", launched_at=None)
 
 CASES = {
@@ -51,8 +57,19 @@ CASES = {
     ),
     "migrated": (MOVING, VOLUME._replace(pool="b#p"), Step.FINISH_MOVE),
     "failed to migrate": (MOVING, VOLUME._replace(migration_status="error"), Step.ABORT_MOVE),
-    "extending": (CLAIM, VOLUME._replace(status="extending", size=2), None),
-    "failed to extend": (CLAIM, VOLUME._replace(status="error_extending", size=2), Step.RESIZE),
+    "retyping in place": (CHANGING, VOLUME._replace(status="retyping"), None),
+    "retyped in place": (CHANGING, RETYPED, Step.FINISH_MOVE),
+    "failed to retype in place": (CHANGING, VOLUME, Step.ABORT_MOVE),
+    "retyped or not, with no type to compare": (UNTYPED, VOLUME, Step.FINISH_MOVE),
+    "retyped unseen": (CLAIM, RETYPED, Step.ADOPT),
+    "given to another project": (CLAIM, VOLUME._replace(project_id="red"), Step.ADOPT),
+    "extending": (CHANGING, VOLUME._replace(status="extending"), None),
+    "extended": (CHANGING, VOLUME._replace(size=9), Step.FINISH_MOVE),
+    "extending again": (CHANGING, VOLUME._replace(status="extending", size=9), Step.FINISH_MOVE),
+    "failed to extend": (CHANGING, VOLUME._replace(status="error_extending"), Step.ABORT_MOVE),
+    "extended unseen": (CLAIM, VOLUME._replace(status="extending", size=9), Step.RESIZE),
+    "grown ahead of its volume": (CLAIM, VOLUME._replace(status="extending", size=2), None),
+    "grown in vain": (CLAIM, VOLUME._replace(status="error_extending", size=2), Step.RESIZE),
 }
 
 
@@ -92,16 +109,30 @@ def test_one_volume_that_cannot_be_adopted_does_not_hold_up_the_rest(client, rec
     assert "volume c is left as it is: c is another owner's" in caplog.text
 
 
-def test_a_volume_that_outgrew_its_pool_is_recorded_as_it_is(client, records):
-    client.get_claims.return_value = [CLAIM]
-    client.resize_claim.side_effect = NoValidHost("no_capacity", "full")
+def test_a_volume_that_outgrew_its_pool_is_recorded_without_a_refusal(records):
+    billet = Simulated()
+    billet.pool("a", free=1)
+    entry = {"consumer": "v", "host": "a#p", "resources": {"DISK_GB": 5}, "owner": "cinder"}
+    billet.adopt_claims(claims=[entry])
     records.volumes.return_value = [VOLUME._replace(size=9)]
 
-    ClaimKeeper(client, records, "cinder", 60).follow(["v"])
+    ClaimKeeper(Client(billet), records, "cinder", 60).follow(["v"])
 
-    ((entry,),) = client.adopt_claims.call_args.args
-    assert entry["resources"] == {"DISK_GB": 9}
-    assert entry["extra_specs"] == {"provisioning:type": "thick"}
+    assert billet.claim("v")["resources"] == {"DISK_GB": 9}
+    assert billet.get_decisions(consumer="v") == []
+
+
+def test_a_copied_groups_claim_is_released_only_after_its_volumes_have_theirs(client, records):
+    client.get_claims.side_effect = lambda consumers, owner: [
+        {**HELD, "consumer": name} for name in consumers if name == "group"
+    ]
+    records.volumes.side_effect = lambda ids: [VOLUME] if "v" in ids else []
+    records.members.return_value = ["v"]
+
+    ClaimKeeper(client, records, "cinder", 60).follow(["group"])
+
+    writes = [call[0] for call in client.method_calls if call[0] != "get_claims"]
+    assert writes == ["adopt_claims", "release_claims"]
 
 
 def test_a_volume_claimed_and_made_between_two_reads_is_not_adopted(client, records):

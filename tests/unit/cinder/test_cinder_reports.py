@@ -23,10 +23,16 @@ def volume(name, size, status="available", pool="one@a#p", **fields):
     return Volume(name, pool, size, status, **{"scheduled_at": OLD, "launched_at": OLD, **fields})
 
 
-def completed(capabilities, volumes=(), backend=BACKEND):
+def completed(capabilities, volumes=(), backend=BACKEND, completer=None):
     report = reports.Report(backend.host, backend.cluster_name, NOW, capabilities)
-    reports.complete(report, backend, volumes, 60, {"max_over_subscription_ratio": "auto"})
+    completer = completer or reports.Completer(60, {"max_over_subscription_ratio": "auto"}, True)
+    completer.complete(report, backend, volumes)
     return capabilities
+
+
+def usage(volumes, completer=None):
+    pool = completed({"volume_backend_name": "p"}, volumes, completer=completer)
+    return pool["allocated_capacity_gb"], pool["consumers"]
 
 
 def test_a_report_gains_the_zone_the_state_and_its_interval():
@@ -83,6 +89,28 @@ def test_a_report_without_pools_is_one_pool_of_its_cluster(capabilities, pool):
     assert capabilities["consumers"] == ["v"]
 
 
+def test_a_snapshot_is_listed_once_it_is_old_enough_and_stays_listed_when_edited():
+    completer = reports.Completer(60, {}, True)
+    made = volume("s", 7, is_snapshot=True, created_at=OLD)
+    changed = made._replace(launched_at=NOW)
+
+    assert usage([], completer) == usage([changed], completer) == (0, [])
+    assert usage([made], completer) == usage([changed], completer) == (7, ["s"])
+    assert usage([changed]) == (7, ["s"])  # after a restart
+
+
+def test_snapshots_can_be_left_to_the_pools_own_figures():
+    volumes = [volume("s", 7, is_snapshot=True), volume("v", 7)]
+
+    assert usage(volumes, reports.Completer(60, {}, count_snapshots=False)) == (7, ["s", "v"])
+
+
+def test_a_copy_within_one_pool_takes_room_of_its_own():
+    volumes = [volume("v", 7, "retyping"), volume("copy", 7, migration_status="target:v")]
+
+    assert usage(volumes) == (14, ["v"])
+
+
 def test_cinders_default_ratio_fills_in_but_never_overrides():
     pools = [{"pool_name": "p"}, {"pool_name": "q", "max_over_subscription_ratio": "2.0"}]
 
@@ -103,7 +131,7 @@ def relay():
     client, records = mock.create_autospec(SchedulerClient), mock.create_autospec(Records)
     records.backends.return_value = {"one@a": BACKEND}
     records.volumes_on.return_value = []
-    return Forwarder(client, records, 60, {}), client, records
+    return Forwarder(client, records, reports.Completer(60, {}, True)), client, records
 
 
 def test_only_the_newest_waiting_report_goes_and_with_cinders_timestamp(relay):
