@@ -15,6 +15,8 @@ CAP_KEY = "max_instances_per_host"
 TENANT_PREFIX = "filter_tenant_id"
 FENCE_PREFIX = "exclusive_image:"
 MULTIPLIER_SUFFIX = "_multiplier"
+# In an image that is only partly known: patterns for the keys that it is known to lack.
+KNOWN_KEYS = "billet:known_keys"
 
 POLICIES = tuple(
     scope + policy

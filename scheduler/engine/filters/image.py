@@ -1,14 +1,15 @@
 """Hosts kept for certain images: lax and strict isolation, and the exclusive fence."""
 
+import fnmatch
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from scheduler.engine.filters.metadata import MetadataFilter, listed
+from scheduler.engine.filters.metadata import MetadataFilter, listed, merged_metadata
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.view import Hosts
 from scheduler.model import topology
 from scheduler.model.request import Item
-from scheduler.model.topology import FENCE_PREFIX, STRICT_KEY, is_true, split_values
+from scheduler.model.topology import FENCE_PREFIX, KNOWN_KEYS, STRICT_KEY, is_true, split_values
 
 _READ_BY_THE_SCHEDULER = (topology.ZONE_KEY, STRICT_KEY, topology.SHARED_KEY, topology.CAP_KEY)
 
@@ -17,6 +18,13 @@ class _Rules(NamedTuple):
     keys: frozenset[str]
     fenced: frozenset[tuple[str, str]]  # image properties that some aggregate fences
     strict: bool
+
+
+class _Doubt(NamedTuple):
+    """The keys for which an image may have any value, and how its present hosts treat them."""
+
+    keys: tuple[str, ...]
+    at_home: frozenset[tuple[Any, ...]]
 
 
 class AggregateImagePropertiesIsolation(MetadataFilter):
@@ -39,17 +47,46 @@ class AggregateImagePropertiesIsolation(MetadataFilter):
         settings = metadata.get(STRICT_KEY)
         return any(map(is_true, settings)) if settings else bool(self.options[STRICT_KEY])
 
-    def question(self, hosts: Hosts, item: Item) -> tuple[_Rules, frozenset[Any]] | None:
+    def question(self, hosts: Hosts, item: Item) -> tuple[Any, ...] | None:
         rules = self._rules(hosts.scene.fleet)
         if not rules.keys and not rules.fenced:
             return None
         tags = (tag for tag in item.image.items() if tag[0] in rules.keys or tag in rules.fenced)
-        return rules, frozenset(tag for tag in tags if tag[1])
+        doubt = self._doubt(hosts, item, rules) if KNOWN_KEYS in item.image else None
+        return rules, frozenset(tag for tag in tags if tag[1]), doubt
 
     def refusal(self, metadata: dict[str, frozenset[str]], question: Any) -> str | None:
-        rules, tags = question
+        rules, tags, doubt = question
         image = dict(tags)
+        if doubt:
+            if reason := self._risk(metadata, doubt, rules):
+                return reason
+            unknown = {*doubt.keys, *(FENCE_PREFIX + key for key in doubt.keys)}
+            metadata = {key: values for key, values in metadata.items() if key not in unknown}
         return _across_fence(metadata, image, rules) or self._unlike_tags(metadata, image, rules)
+
+    def _doubt(self, hosts: Hosts, item: Item, rules: _Rules) -> _Doubt:
+        known = split_values(item.image[KNOWN_KEYS])
+        absent = rules.keys.union(key for key, _ in rules.fenced).difference(item.image)
+        keys = [key for key in absent if not any(fnmatch.fnmatchcase(key, k) for k in known)]
+        scene = hosts.scene
+        homes = [dict(merged_metadata(scene.fleet.aggregates_of(name))) for name in scene.homes]
+        stances = (self._stance(metadata, key) for metadata in homes for key in keys)
+        return _Doubt(tuple(sorted(keys)), frozenset(stances))
+
+    def _stance(self, metadata: dict[str, frozenset[str]], key: str) -> tuple[Any, ...]:
+        return key, metadata.get(key), metadata.get(FENCE_PREFIX + key), self.is_strict(metadata)
+
+    def _risk(
+        self, metadata: dict[str, frozenset[str]], doubt: _Doubt, rules: _Rules
+    ) -> str | None:
+        """A host is safe if any value would do there, or if it is like the one being left."""
+        fenced = {key for key, _ in rules.fenced}
+        for key in doubt.keys:
+            matters = key in fenced or key in metadata or self.is_strict(metadata)
+            if matters and self._stance(metadata, key) not in doubt.at_home:
+                return f"may not suit the image, whose {key} is not known"
+        return None
 
     def _unlike_tags(
         self, metadata: dict[str, frozenset[str]], image: dict[str, str], rules: _Rules
