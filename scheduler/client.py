@@ -2,8 +2,8 @@
 
 import copy
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Self, TypeVar, cast
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Self, cast
 
 from oslo_config import cfg
 from oslo_context import context as oslo_context
@@ -18,6 +18,7 @@ from scheduler.model.errors import (
     NoValidHost,
     Unavailable,
 )
+from scheduler.paging import every_row
 from scheduler.rpc import caller, results, transport
 from scheduler.rpc.caller import SchedulerFault, Unreachable, UnsupportedVersion
 
@@ -38,7 +39,6 @@ __all__ = [
 
 Document = Mapping[str, Any]
 Names = Sequence[str]
-Row = TypeVar("Row", bound=Mapping[str, Any])
 
 PAGE_SIZE = 1000
 
@@ -344,25 +344,25 @@ class SchedulerClient:
 
     def iter_claims(self, page_size: int = PAGE_SIZE, **filters: Any) -> Iterator[results.Claim]:
         """Every claim that matches ``get_claims``'s filters."""
-        return _pages(self.get_claims, "consumer", page_size, **filters)
+        return every_row(self.get_claims, "consumer", page_size, **filters)
 
     def iter_hosts(
         self, kind: str | None = None, page_size: int = PAGE_SIZE
     ) -> Iterator[results.Host]:
         """Every host, or every host of one kind."""
-        return _pages(self.get_hosts, "name", page_size, kind=kind)
+        return every_row(self.get_hosts, "name", page_size, kind=kind)
 
     def iter_agents(self, page_size: int = PAGE_SIZE) -> Iterator[results.Agent]:
         """Every agent."""
-        return _pages(self.get_agents, "name", page_size)
+        return every_row(self.get_agents, "name", page_size)
 
     def iter_aggregates(self, page_size: int = PAGE_SIZE) -> Iterator[results.Aggregate]:
         """Every aggregate."""
-        return _pages(self.get_aggregates, "name", page_size)
+        return every_row(self.get_aggregates, "name", page_size)
 
     def iter_groups(self, page_size: int = PAGE_SIZE) -> Iterator[results.Group]:
         """Every group."""
-        return _pages(self.get_groups, "name", page_size)
+        return every_row(self.get_groups, "name", page_size)
 
     def _call(self, method: str, repeatable: bool = True, **arguments: Any) -> Any:
         return self._caller.call(self._current_context(), method, _given(**arguments), repeatable)
@@ -374,13 +374,3 @@ class SchedulerClient:
 def _given(**arguments: Any) -> dict[str, Any]:
     """Leave out what is not used, so that a scheduler that predates it still takes the call."""
     return {name: value for name, value in arguments.items() if value is not None}
-
-
-def _pages(listing: Callable[..., list[Row]], key: str, size: int, **filters: Any) -> Iterator[Row]:
-    marker = None
-    while True:
-        page = listing(limit=size, marker=marker, **filters)
-        yield from page
-        if len(page) < size:
-            return
-        marker = page[-1][key]

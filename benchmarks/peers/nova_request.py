@@ -1,6 +1,7 @@
 """A fleet's request for one node, as nova-conductor would send it."""
 
 from benchmarks.peers.nova_rows import PROJECT
+from tests.openstack.nova.stubs import IMAGE
 
 CONTEXT = {"user_id": PROJECT, "project_id": PROJECT, "is_admin": True, "roles": ["admin"]}
 _UNSET = (
@@ -11,6 +12,7 @@ _UNSET = (
 
 def select_arguments(item, server, image_id):
     properties = _object("ImageMetaProps", "1.44", **item["image"])
+    image = {key: IMAGE[key] for key in ("disk_format", "updated_at")}
     no_limits = dict.fromkeys(("numa_topology", "vcpu", "disk_gb", "memory_mb"))
     spec = _object(
         "RequestSpec",
@@ -21,7 +23,7 @@ def select_arguments(item, server, image_id):
         project_id=PROJECT,
         user_id=PROJECT,
         flavor=_flavor(item),
-        image=_object("ImageMeta", "1.8", id=image_id, disk_format="raw", properties=properties),
+        image=_object("ImageMeta", "1.8", id=image_id, **image, properties=properties),
         is_bfv=False,
         scheduler_hints={},
         requested_resources=[],

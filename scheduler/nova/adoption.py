@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable
 from scheduler.model import limits
 from scheduler.model.errors import Conflict, InvalidRequest, NotFound
 from scheduler.model.journal import Document
-from scheduler.nova import demands
-from scheduler.nova.apis import Apis, Server
+from scheduler.nova import images
+from scheduler.nova.apis import Apis, Image, Server
 from scheduler.nova.core import OWNER, Core, pages
 from scheduler.nova.fleet import Fleet
 
@@ -25,10 +25,10 @@ def adopt(core: Core, apis: Apis, fleet: Fleet, consumers: Iterable[str]) -> lis
     servers: Iterable[Server | None] = map(apis.nova.server, unclaimed)
     if len(unclaimed) > max(20, _LIST_ABOVE * len(fleet.homes)):
         servers = apis.nova.servers()
-    properties = functools.cache(apis.glance.properties)
+    find = functools.cache(apis.glance.image)
     # The rest are migrations, other services' consumers, and allocations that Nova leaked.
     entries = [
-        _entry(server, fleet, properties)
+        _entry(server, fleet, find)
         for server in servers
         if server and server.uuid in unclaimed and server.node in fleet.homes[server.uuid]
     ]
@@ -39,16 +39,17 @@ def adopt(core: Core, apis: Apis, fleet: Fleet, consumers: Iterable[str]) -> lis
     return [entry["host"] for entry in entries]
 
 
-def _entry(server: Server, fleet: Fleet, properties: Callable[[str | None], Document]) -> Document:
+def _entry(server: Server, fleet: Fleet, find: Callable[[str | None], Image | None]) -> Document:
     node = fleet.nodes[str(server.node)]
-    tags = demands.image_tags(properties(server.image_id))
+    image = find(server.image_id)
+    tags = images.as_tags(image.properties) if image else images.UNKNOWN
     return {
         "consumer": server.uuid,
         "host": node.name,
         "resources": node.provider.allocations[server.uuid],
         "owner": OWNER,
         "project_id": server.project_id,
-        "image": tags if len(tags) <= limits.MAPPING_KEYS else {},
+        "image": tags if len(tags) <= limits.MAPPING_KEYS else images.UNKNOWN,
     }
 
 

@@ -7,10 +7,12 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from oslo_config import cfg
+from oslo_utils import timeutils
 
 from scheduler.conf_check import safe_message
 from scheduler.model.errors import BadInput, NoValidHost, Unavailable
 from scheduler.model.journal import Document
+from scheduler.model.topology import is_true
 from scheduler.nova import options
 from scheduler.nova.fleet import Aggregate
 from scheduler.nova.request import ServerGroup
@@ -23,15 +25,23 @@ if TYPE_CHECKING:
 
 # From 2.88, listing hypervisors may call each one, and a single stopped host fails the listing.
 COMPUTE_VERSION = "2.87"
+VOLUME_VERSION = "3.27"  # the first with attachments
 
 # UNKNOWN is a server in a cell that is down.
 _UNSETTLED = ("BUILD", "MIGRATING", "RESIZE", "VERIFY_RESIZE", "REVERT_RESIZE", "UNKNOWN")
-# The fields of Glance's own record of an image, as opposed to its properties.
+# The fields of Glance's and Cinder's own records of an image, as opposed to its properties.
 _IMAGE_RECORD = re.compile(
     "checksum|container_format|created_at|direct_url|disk_format|file|id|min_disk|min_ram|name|"
     "os_glance_.*|os_hash_.*|os_hidden|owner|protected|schema|self|size|status|stores|updated_at|"
-    "virtual_size|visibility"
+    "virtual_size|visibility|image_id|image_name"
 )
+# What Nova adds to the properties that a server's snapshot inherits.
+_SNAPSHOT_RECORD = re.compile(
+    "base_image_ref|boot_roles|image_(location|state|type)|instance_(owner|uuid)|user_id|"
+    "owner_(project|user)_name"
+)
+# Glance's times are in whole seconds, so two edits close together can share one.
+_EDITS_APART = datetime.timedelta(seconds=3)
 
 
 class Server(NamedTuple):
@@ -40,6 +50,7 @@ class Server(NamedTuple):
     busy: bool  # an operation that may change its host is under way
     project_id: str | None
     image_id: str | None
+    status: str = ""
 
     @classmethod
     def read(cls, fields: Document) -> "Server":
@@ -49,7 +60,23 @@ class Server(NamedTuple):
             bool(fields.get("OS-EXT-STS:task_state")) or fields["status"] in _UNSETTLED,
             fields.get("tenant_id"),
             (fields.get("image") or {}).get("id"),
+            fields["status"],
         )
+
+    @property
+    def never_built(self) -> bool:
+        """It has failed with no host, so it can only be deleted."""
+        return self.status == "ERROR" and self.node is None
+
+
+class Image(NamedTuple):
+    properties: Document
+    version: str | None  # when it was last edited, if no later edit can have that time too
+
+
+class Volume(NamedTuple):
+    size: int  # in GiB
+    properties: Document  # of the image that it was made from
 
 
 class _Api:
@@ -102,16 +129,15 @@ class Nova(_Api):
             Aggregate(entry["uuid"], entry["name"], frozenset(entry["hosts"]), entry["metadata"])
             for entry in self._field(response, "aggregates")
         ]
-        date = response.headers.get("Date")
-        now = datetime.datetime.now(datetime.UTC)
-        return found, email.utils.parsedate_to_datetime(date) if date else now
+        return found, _clock(response)
 
     def server(self, uuid: str) -> Server | None:
         found = self._field(self._get(f"/servers/{uuid}", may_be_gone=True), "server")
         return Server.read(found) if found else None
 
-    def servers(self) -> Iterator[Server]:
-        return map(Server.read, self._pages("/servers/detail", "servers", all_tenants=1))
+    def servers(self, **filters: str) -> Iterator[Server]:
+        listed = self._pages("/servers/detail", "servers", all_tenants=1, **filters)
+        return map(Server.read, listed)
 
     def changed_servers(self, since: datetime.datetime) -> set[str]:
         """The servers that were changed or deleted since a time on Nova's clock."""
@@ -140,12 +166,37 @@ class Glance(_Api):
     name = "Glance"
     version_path = "/v2"
 
-    def properties(self, image_id: str | None) -> Document:
-        """An image's properties, custom ones included. A deleted image has none."""
+    def image(self, image_id: str | None) -> Image | None:
+        """An image, with its custom properties too. None if it has been deleted."""
         if not (image_id and names.is_uuid(image_id)):
-            return {}
-        image = self._field(self._get(f"/v2/images/{image_id}", may_be_gone=True), None) or {}
-        return {key: value for key, value in image.items() if not _IMAGE_RECORD.fullmatch(key)}
+            return None
+        response = self._get(f"/v2/images/{image_id}", may_be_gone=True)
+        if (fields := self._field(response, None)) is None:
+            return None
+        edited = fields.get("updated_at")
+        at_rest = edited and _clock(response) - timeutils.parse_isotime(edited) > _EDITS_APART
+        return Image(_without(_IMAGE_RECORD, fields), edited if at_rest else None)
+
+    def snapshots(self, server: str, image_id: str) -> list[Document]:
+        """The properties that each of a server's snapshots has inherited from this image."""
+        query = {"instance_uuid": server, "base_image_ref": image_id, "limit": 1000}
+        listed = self._field(self._get("/v2/images", may_be_gone=False, **query), "images")
+        return [_without(_SNAPSHOT_RECORD, _without(_IMAGE_RECORD, entry)) for entry in listed]
+
+
+class Cinder(_Api):
+    name = "Cinder"
+
+    def bootable_volumes(self, server: str) -> list[Volume]:
+        """Of those that are attached to a server, or reserved for it."""
+        response = self._get("/attachments", all_tenants=1, instance_id=server)
+        attached = {entry["volume_id"] for entry in self._field(response, "attachments") or ()}
+        volumes = [self._field(self._get(f"/volumes/{uuid}"), "volume") for uuid in attached]
+        return [
+            Volume(fields["size"], _without(_IMAGE_RECORD, fields.get("volume_image_metadata", {})))
+            for fields in volumes
+            if is_true(fields["bootable"])
+        ]
 
 
 class Neutron(_Api):
@@ -174,6 +225,7 @@ class Apis(NamedTuple):
     placement: Placement
     glance: Glance
     neutron: Neutron
+    cinder: Cinder
 
 
 def connect(conf: cfg.ConfigOpts) -> Apis:
@@ -190,12 +242,25 @@ def connect(conf: cfg.ConfigOpts) -> Apis:
             service_type=service_type,
             interface=compute.interface,
             region_name=compute.region_name,
-            endpoint_override=settings[f"{service_type}_endpoint_override"],
+            endpoint_override=settings[f"{service_type.replace('-', '_')}_endpoint_override"],
         )
 
+    volume = beside("block-storage")
+    volume.additional_headers = {"OpenStack-API-Version": f"volume {VOLUME_VERSION}"}
     return Apis(
         Nova(compute),
         Placement(beside("placement")),
         Glance(beside("image")),
         Neutron(beside("network")),
+        Cinder(volume),
     )
+
+
+def _clock(response: "Response") -> datetime.datetime:
+    """The time of an answer, by its sender's clock."""
+    date = response.headers.get("Date")
+    return email.utils.parsedate_to_datetime(date) if date else datetime.datetime.now(datetime.UTC)
+
+
+def _without(keys: re.Pattern[str], fields: Document) -> Document:
+    return {key: value for key, value in fields.items() if not keys.fullmatch(key)}

@@ -11,11 +11,12 @@ from collections.abc import Iterable, Mapping
 
 from scheduler.model.errors import Conflict, NotFound, Unavailable
 from scheduler.model.journal import Document
+from scheduler.nova.allocations import Allocations
 from scheduler.nova.apis import Apis, Server
 from scheduler.nova.core import OWNER, Core
 from scheduler.nova.fleet import Fleet
 from scheduler.placement import names
-from scheduler.placement.client import amounts
+from scheduler.placement.client import Refused
 
 LOG = logging.getLogger(__name__)
 
@@ -24,9 +25,10 @@ _RENEW_WITHIN = 300  # seconds before a move would lapse
 
 
 class Claims:
-    def __init__(self, core: Core, apis: Apis) -> None:
+    def __init__(self, core: Core, apis: Apis, allocations: Allocations) -> None:
         self._core = core
         self._apis = apis
+        self._allocations = allocations
         self._lock = threading.Lock()
         # Servers to look into, in order, each with the hosts that its operation has touched.
         self._watched: dict[str, set[str]] = {}
@@ -56,6 +58,8 @@ class Claims:
             self.departed[host] -= claims.keys()
             claims |= self._core.claims(allocations.keys() - claims.keys())
             unclaimed |= allocations.keys() - claims.keys()
+            for consumer in filter(self._allocations.in_doubt, allocations):
+                self.watch(consumer, [host])  # A write that timed out may land at any time.
             for consumer, claim in claims.items():
                 expected = (host, allocations.get(consumer), None)
                 found = (claim["host"], claim["resources"], claim["moving_to"])
@@ -64,7 +68,10 @@ class Claims:
         return unclaimed
 
     def watch_strays(self, fleet: Fleet) -> None:
-        """Watch the claims on hosts that Nova no longer has, which ``compare`` never sees."""
+        """Watch what ``compare`` misses: claims on lost hosts, and boots that got no answer."""
+        for server in self._apis.nova.servers(status="ERROR"):
+            if server.never_built and server.uuid in fleet.homes:
+                self.watch(server.uuid, fleet.homes[server.uuid])
         for claim in self._core.listing("get_claims", "consumer", owner=OWNER):
             if claim["host"] not in fleet.nodes:
                 self.watch(claim["consumer"])
@@ -80,7 +87,7 @@ class Claims:
             try:
                 with contextlib.suppress(NotFound, Conflict):  # A request changed it meanwhile.
                     again = self._settle(consumer, fleet)
-            except Unavailable as error:
+            except (Refused, Unavailable) as error:
                 # One cell that is down must not stop the reports of the others' hosts.
                 LOG.warning("Cannot check the claim of server %s: %s", consumer, error)
                 return
@@ -91,18 +98,21 @@ class Claims:
 
     def _settle(self, consumer: str, fleet: Fleet) -> bool:
         """Returns whether it needs another look."""
+        if not names.is_uuid(consumer):
+            return False
         # In this order, an operation that begins between the reads shows as a busy server.
         claim = self._core.claims([consumer]).get(consumer)
-        if claim is None or claim["owner"] != OWNER or not names.is_uuid(consumer):
-            return False
-        held = self._apis.placement.request("GET", f"/allocations/{consumer}")["allocations"]
+        held = self._apis.placement.holding(consumer)
         server = self._apis.nova.server(consumer)
+        if not (server and server.busy):
+            held = self._allocations.clean_up(consumer, held, server)
         homes = {
             fleet.by_uuid[provider].name: resources
-            for provider, resources in amounts(held).items()
+            for provider, resources in held.allocations.items()
             if provider in fleet.by_uuid
         }
-        for method, arguments in corrections(claim, homes, server):
+        calls = corrections(claim, homes, server) if claim and claim["owner"] == OWNER else []
+        for method, arguments in calls:
             LOG.debug("Server %s: %s", consumer, method)
             self._core.call(method, **arguments)
         if server and not server.busy and server.node in homes:

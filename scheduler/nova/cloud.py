@@ -13,11 +13,13 @@ from scheduler.model import limits
 from scheduler.model.journal import Document
 from scheduler.model.text import counted
 from scheduler.nova import adoption, aggregates
+from scheduler.nova.allocations import Allocations
 from scheduler.nova.apis import Apis
 from scheduler.nova.claims import Claims
 from scheduler.nova.core import OWNER, Core
 from scheduler.nova.fleet import Fleet, assemble, reports
 from scheduler.nova.groups import Groups
+from scheduler.nova.images import Images
 from scheduler.nova.poller import Poller
 from scheduler.nova.providers import Providers
 from scheduler.nova.scope import Others
@@ -35,8 +37,10 @@ class Cloud:
         self._settings = settings
         self._core = core
         self._apis = apis
-        self.claims = Claims(core, apis)
+        self.allocations = Allocations(apis.placement)
+        self.claims = Claims(core, apis, self.allocations)
         self.groups = Groups(core, apis.nova, settings.spread_levels)
+        self.images = Images(apis)
         self.fleet = Fleet([])
         self.others = {"compute": Others(), "baremetal": Others()}
         self.ready = threading.Event()

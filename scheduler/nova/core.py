@@ -1,10 +1,16 @@
 """The scheduler as this package calls it: in-process, and as the owner ``nova``."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any, Protocol
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Protocol, TypeVar
 
 from scheduler.model.errors import NotFound
 from scheduler.model.journal import Document
+from scheduler.paging import every_row
+from scheduler.rules.standbys import standbys
+from scheduler.rules.state import State
+
+T = TypeVar("T")
 
 OWNER = "nova"
 PREFIX = "nova:"  # of the aggregates and groups that are copies of Nova's
@@ -14,6 +20,8 @@ _PAGE = 500  # so that no call holds the scheduler's lock for long
 
 class Manager(Protocol):
     def call(self, method: str, arguments: dict[str, Any]) -> Any: ...
+
+    def read(self, look: Callable[[State], T]) -> T: ...
 
     def report(self, service_name: str, host: str, capabilities: Document) -> None: ...
 
@@ -52,11 +60,13 @@ class Core:
         return found
 
     def listing(self, method: str, key: str = "name", **arguments: Any) -> Iterator[Document]:
-        while page := self.call(method, limit=_PAGE, **arguments):
-            yield from page
-            if len(page) < _PAGE:
-                return
-            arguments["marker"] = page[-1][key]
+        return every_row(functools.partial(self.call, method), key, _PAGE, **arguments)
+
+    def standbys(self, groups: list[str], selections: list[Document]) -> list[list[str]]:
+        """The alternates of each selection that cannot break these groups, however late."""
+        if not groups or not any(selection["alternates"] for selection in selections):
+            return [selection["alternates"] for selection in selections]
+        return self._manager.read(lambda state: [standbys(state, groups, s) for s in selections])
 
     def copies(self, method: str) -> dict[str, Document]:
         """The aggregates or groups that are copies of Nova's, by name."""

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import os_resource_classes
 
-from scheduler.model import limits
 from scheduler.model.errors import NoValidHost
 from scheduler.model.journal import Document
 from scheduler.model.text import printable
@@ -157,21 +156,6 @@ def unsupported_properties(properties: Mapping[str, Any]) -> Iterator[str]:
         yield "a hypervisor version"
     if properties.get("hw_vm_mode") not in (None, "hvm"):
         yield "a virtual machine mode other than hvm"
-
-
-def image_tags(*sources: Mapping[str, Any]) -> dict[str, str]:
-    """Image properties for isolation. Later sources win, but never with a value that Nova parsed.
-
-    Nova turns ``true`` into a boolean, which would no longer equal an aggregate's text.
-    """
-    tags: dict[str, str] = {}
-    for source in sources:
-        for key, value in source.items():
-            if isinstance(value, str):
-                tags[key] = value[: limits.VALUE_LENGTH]
-            elif isinstance(value, int):
-                tags.setdefault(key, str(value).lower())
-    return {key: value for key, value in tags.items() if 0 < len(key) <= limits.NAME_LENGTH}
 
 
 def _implied_traits(flavor: Flavor, properties: Mapping[str, Any]) -> Iterator[str]:

@@ -9,15 +9,14 @@ from typing import Any
 import oslo_messaging
 from oslo_config import cfg
 
-from scheduler.conf_check import safe_message
-from scheduler.model.errors import BilletError, NotReady, NoValidHost, Unavailable
+from scheduler.model.errors import BilletError, InvalidRequest, NotReady, NoValidHost, Unavailable
 from scheduler.model.journal import Document
 from scheduler.model.text import printable
 from scheduler.nova import apis, options, wire
 from scheduler.nova.cloud import Cloud
 from scheduler.nova.core import Core, Manager
 from scheduler.nova.placing import Placing
-from scheduler.nova.request import Spec
+from scheduler.nova.request import Malformed, Spec
 from scheduler.rpc import transport
 
 LOG = logging.getLogger(__name__)
@@ -29,7 +28,6 @@ VERSION = "4.5"
 _REFUSED = "No valid host was found."
 _FAILED = "The scheduler could not handle this request. Try again later."
 _RETRY_PAUSE = 1
-_LISTEN_AGAIN_SECONDS = 10
 
 
 class NovaFrontEnd:
@@ -40,7 +38,7 @@ class NovaFrontEnd:
         core, clients = Core(manager), apis.connect(conf)
         self._cloud = Cloud(settings, core, clients)
         self._stopping = threading.Event()
-        self._serving = False
+        self._server: Any = None
         self._transport = transport.connect(conf, settings.transport_url)
         self._new_server = functools.partial(
             oslo_messaging.get_rpc_server,
@@ -49,7 +47,6 @@ class NovaFrontEnd:
             [Endpoint(settings, core, clients, self._cloud, self._stopping)],
             serializer=transport.RequestIds(),  # which drops the user's token
         )
-        self._server = self._new_server()
 
     def start(self) -> None:
         self._cloud.start()
@@ -58,7 +55,7 @@ class NovaFrontEnd:
     def stop(self) -> None:
         """Finish the calls under way."""
         self._stopping.set()
-        if self._serving:
+        if self._server:
             self._server.stop()
             self._server.wait()
             self._transport.cleanup()
@@ -66,17 +63,9 @@ class NovaFrontEnd:
 
     def _serve(self) -> None:
         self._cloud.ready.wait()
-        while not self._stopping.is_set():
-            try:
-                self._server.start()  # Waits for an absent broker, but raises if one refuses.
-            except Exception as error:
-                LOG.error("Cannot listen on Nova's broker: %s", safe_message(error))
-                self._stopping.wait(_LISTEN_AGAIN_SECONDS)
-                self._server = self._new_server()  # One that failed ignores a second start.
-            else:
-                self._serving = True
-                LOG.info("Serving Nova's scheduler RPC")
-                return
+        self._server = transport.listen(self._new_server, "Nova's broker", self._stopping)
+        if self._server:
+            LOG.info("Serving Nova's scheduler RPC")
 
 
 class Endpoint:
@@ -108,6 +97,8 @@ class Endpoint:
             if spec_obj is None or not return_objects:
                 raise BilletError(f"Nova's [upgrade_levels] scheduler is below {VERSION}")
             return self._select(Spec(spec_obj, instance_uuids), return_alternates)
+        except InvalidRequest as error:
+            failure: Exception = Malformed("The flavor, the image or a hint", error)
         except Exception as error:
             failure = error
         # Out here, since a cause would travel to the server's fault with its traceback.

@@ -77,3 +77,8 @@ class Groups:
 def operators_groups(groups: Iterable[str]) -> list[str]:
     """Those that are not copies of a server group."""
     return [name for name in groups if not name.startswith(PREFIX)]
+
+
+def unchecked_by_nova(groups: Iterable[str]) -> list[str]:
+    """All but the server groups that are not lifted, which nova-compute checks again."""
+    return [name for name in groups if not name.startswith(PREFIX) or name.count(":") > 1]

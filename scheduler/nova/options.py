@@ -26,6 +26,10 @@ OPTS = [
     cfg.StrOpt("placement_endpoint_override", help="Placement's URL, in place of the catalog's."),
     cfg.StrOpt("image_endpoint_override", help="Glance's URL, in place of the catalog's."),
     cfg.StrOpt("network_endpoint_override", help="Neutron's URL, in place of the catalog's."),
+    cfg.StrOpt(
+        "block_storage_endpoint_override",
+        help="Cinder's URL, with its /v3, in place of the catalog's.",
+    ),
     cfg.FloatOpt(
         "poll_interval",
         default=10,

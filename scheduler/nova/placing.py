@@ -7,21 +7,20 @@ from typing import Any
 
 from scheduler.model.errors import NoValidHost, Unavailable
 from scheduler.model.journal import Document
-from scheduler.nova import allocations, demands, prefilters, scope, wire
+from scheduler.nova import demands, prefilters, rebuild, scope, wire
 from scheduler.nova.allocations import Outdated
 from scheduler.nova.apis import Apis
 from scheduler.nova.cloud import Cloud
-from scheduler.nova.core import OWNER, Core
+from scheduler.nova.core import OWNER, PREFIX, Core
 from scheduler.nova.demands import Unsupported
 from scheduler.nova.fleet import Node
-from scheduler.nova.groups import operators_groups
+from scheduler.nova.groups import operators_groups, unchecked_by_nova
 from scheduler.nova.options import MOST_ALTERNATES
 from scheduler.nova.request import Spec
 
 LOG = logging.getLogger(__name__)
 
 _TRIES = 10
-_IMAGE_FILTER = "AggregateImagePropertiesIsolation"
 # A boot finds its cell from the chosen host, so in a cloud of one cell any UUID will do.
 _THE_ONLY_CELL = "ce11ce11-0000-4000-8000-000000000001"
 
@@ -38,13 +37,15 @@ class Placing:
         # For a server that already has a host: that host, and its claim if it has one.
         self._source: Node | None = None
         self._claim: Document | None = None
+        self._shelved = False
+        self._stand_in: str | None = None  # claims for a server whose own claim is another's
         self._networks: list[scope.Condition] = []
         self._misses: Counter[str] = Counter()
 
     def answer(self, with_alternates: bool) -> list[list[Document]]:
         self._cloud.catch_up()
         if self._spec.is_rebuild:
-            return [[self._selection(self._check_rebuild())]]
+            return [[self._selection(rebuild.check(self._spec, self._core, self._cloud))]]
         if not (self._spec.is_boot or self._spec.cell or self._settings.cells):
             raise Unsupported("a move to a host whose cell is not known")
         self._spec.item(self._cloud.fleet)  # Refuse before changing anything.
@@ -53,21 +54,20 @@ class Placing:
             self._find_source()
         rules = {"image": self._image(), **self._groups()}
         count = self._settings.max_attempts - 1 if with_alternates else 0
-        # Some alternates are of no use to Nova, so ask for more than it wants.
-        selections = self._place(rules, MOST_ALTERNATES if count else 0)
-        policies = self._policies(rules) if count else set()
-        return [
-            [self._selection(node) for node in self._choices(selection, policies)[: 1 + count]]
-            for selection in selections
-        ]
+        try:
+            # Some alternates are of no use to Nova, so ask for more than it wants.
+            choices = self._place(rules, MOST_ALTERNATES if count else 0)
+        finally:
+            with contextlib.suppress(Unavailable):  # It would lapse.
+                self._release_stand_in()
+        return [[self._selection(node) for node in nodes[: 1 + count]] for nodes in choices]
 
-    def _place(self, rules: Document, alternates: int) -> list[Document]:
+    def _place(self, rules: Document, alternates: int) -> list[list[Node]]:
+        """For each server, the node that it now holds, and then its alternates."""
         refreshed = False
         for _ in range(_TRIES):
             try:
-                selections = self._claim_hosts(rules, alternates)
-                self._allocate(selections)
-                return selections
+                return self._allocate(self._claim_hosts(rules, alternates), rules)
             except NoValidHost as refusal:
                 # Since the last reading a server may have gone, or a host or an agent come.
                 if refreshed or refusal.code == "search_limit":
@@ -114,36 +114,51 @@ class Placing:
         if self._claim:
             move = {"consumer": servers[0], "item": item, "alternates": alternates}
             return [self._core.call("move_claim", **move)]
-        items = [item | {"consumers": servers}]
+        items = [item | {"consumers": [self._stand_in] if self._stand_in else servers}]
         request = {"items": items, "alternates": alternates, "owner": OWNER}
         return list(self._core.call("select_destinations", request=request))
 
-    def _allocate(self, selections: list[Document]) -> None:
-        """Write the allocations and make the claims last. If Placement refuses, give them up."""
-        servers, nodes = self._spec.servers, self._cloud.fleet.nodes
-        hosts = {selection["consumer"]: selection["host"] for selection in selections}
+    def _allocate(self, selections: list[Document], rules: Document) -> list[list[Node]]:
+        """Write the allocations. The report that shows them will confirm the claims."""
+        servers = self._spec.servers
+        hosts = {server: entry["host"] for server, entry in zip(servers, selections, strict=True)}
         try:
-            if unknown := set(hosts.values()) - nodes.keys():
-                raise Outdated(unknown, "Nova has no such host")
-            chosen = {server: nodes[host] for server, host in hosts.items()}
-            allocations.write(self._apis.placement, self._spec, chosen, self._source)
+            choices = self._choices(selections, rules)
+            chosen = {server: nodes[0] for server, nodes in zip(servers, choices, strict=True)}
+            disabled = self._cloud.allocations.write(self._spec, chosen, self._source)
         except Exception as error:
-            if self._claim:
-                self._core.call("abort_move", consumer=servers[0])
-            elif isinstance(error, Unavailable):
-                # Placement may have written them and not answered, so a retry must get the same
-                # hosts. If none comes, the claims go when Nova gives the servers up.
-                for server, host in hosts.items():
+            for server, host in hosts.items():
+                # Placement may have written it all the same, and no retry may come.
+                if self._cloud.allocations.in_doubt(server) or isinstance(error, Unavailable):
                     self._cloud.claims.watch(server, [host])
-            else:
-                self._core.release(servers)
+            self._give_up_claims(retrying=isinstance(error, Unavailable))
             raise
         if self._claim:
             self._cloud.claims.watch(servers[0], [self._claim["host"], hosts[servers[0]]])
-        else:
-            # A refusal now would leave the allocations behind. The next report confirms as well.
-            with contextlib.suppress(Unavailable):
-                self._core.call("confirm_claims", consumers=servers)
+        return [[node for node in nodes if node.uuid not in disabled] for nodes in choices]
+
+    def _choices(self, selections: list[Document], rules: Document) -> list[list[Node]]:
+        """The chosen nodes, with the alternates that the conductor can take without asking."""
+        nodes = self._cloud.fleet.nodes
+        if unknown := {selection["host"] for selection in selections} - nodes.keys():
+            raise Outdated(unknown, "Nova has no such host")
+        groups = unchecked_by_nova([*rules["groups"], *rules["tenant_groups"]])
+        choices = []
+        for entry, names in zip(selections, self._core.standbys(groups, selections), strict=True):
+            known = [nodes[name] for name in (entry["host"], *names) if name in nodes]
+            choices.append([node for node in known if node.cell == known[0].cell])
+        return choices
+
+    def _give_up_claims(self, retrying: bool) -> None:
+        if self._claim:
+            self._core.call("abort_move", consumer=self._spec.servers[0])
+        elif not retrying:  # A retry must get the hosts that it may already hold.
+            self._core.release(self._spec.servers)
+        self._release_stand_in()
+
+    def _release_stand_in(self) -> None:
+        if self._stand_in:
+            self._core.release([self._stand_in])
 
     def _find_source(self) -> None:
         """Put a moving server's claim where Nova has the server, which the ledger may not know."""
@@ -151,10 +166,15 @@ class Placing:
         server = self._apis.nova.server(uuid)
         claim = self._core.claims([uuid]).get(uuid)
         self._source = fleet.nodes.get(server.node or "") if server else None
-        if self._source is None:  # It is shelved, or its host has been deleted.
+        self._shelved = bool(server and server.status == "SHELVED_OFFLOADED")
+        if claim and claim["owner"] != OWNER:
+            self._stand_in = PREFIX + uuid
+        elif self._source is None:  # It is shelved, or its host has been deleted.
             self._core.release([uuid])
-            return
-        host = self._source.name
+        else:
+            self._correct_claim(uuid, claim, self._source.name)
+
+    def _correct_claim(self, uuid: str, claim: Document | None, host: str) -> None:
         entry: Document = {"consumer": uuid, "host": host}
         if claim is None:
             entry |= {"resources": self._spec.resources, "owner": OWNER}
@@ -166,10 +186,8 @@ class Placing:
         self._claim = self._core.claims([uuid]).get(uuid)
 
     def _image(self) -> dict[str, str]:
-        """Nova leaves custom properties out. A claim keeps them, and outlives the image."""
-        kept = self._claim and self._claim["image"]
-        stored = kept or self._apis.glance.properties(self._spec.image.get("id"))
-        return demands.image_tags(stored, self._spec.properties)
+        kept = self._claim["image"] if self._claim else None
+        return self._cloud.images.tags(self._spec, kept, self._shelved)
 
     def _groups(self) -> dict[str, list[str]]:
         spec = self._spec
@@ -181,63 +199,6 @@ class Placing:
         joined = operators_groups(self._claim["groups"]) if self._claim else []
         asked = [name for name in spec.hint("billet_group") if name not in joined]
         return {"groups": [*joined, *copies], "tenant_groups": asked}
-
-    def _policies(self, rules: Document) -> set[str]:
-        """The hard policies that only Billet enforces: nova-compute checks its own again."""
-        names = [*rules["groups"], *rules["tenant_groups"]]
-        groups = filter(None, (self._core.named("get_groups", name) for name in names))
-        return {
-            group["policy"]
-            for group in groups
-            if "soft" not in group["policy"]
-            and (group["level"] or operators_groups([group["name"]]))
-        }
-
-    def _choices(self, selection: Document, policies: set[str]) -> list[Node]:
-        """The chosen node, then the alternates that are safe for the conductor to take unseen.
-
-        By then another member may be in an alternate's domain, unless that is the chosen node's.
-        """
-        nodes = self._cloud.fleet.nodes
-        if selection["host"] not in nodes:
-            raise Unavailable(f"Nova has just lost host {selection['host']}")
-        chosen = nodes[selection["host"]]
-        alternates = [nodes[name] for name in selection["alternates"] if name in nodes]
-        alternates = [node for node in alternates if node.cell == chosen.cell]
-        if any(not policy.startswith("aggregate-") for policy in policies):
-            return [chosen]
-        if policies:
-            domains = self._aggregates(chosen)
-            alternates = [node for node in alternates if self._aggregates(node) == domains]
-        return [chosen, *alternates]
-
-    def _aggregates(self, node: Node) -> set[str]:
-        return set(self._core.call("get_hosts", name=node.name)[0]["aggregates"])
-
-    def _check_rebuild(self) -> Node:
-        """A rebuild stays on its host, full or disabled. Only the new image can rule that out."""
-        spec = self._spec
-        node = self._cloud.fleet.nodes.get(next(iter(spec.listed("force_nodes")), ""))
-        if node is None:
-            raise NoValidHost("hosts_down", "Nova's API does not list the server's host")
-        if node.unfenced:
-            raise NoValidHost("hosts_down", f"an aggregate of {node.name} could not be copied")
-        image = self._image()
-        wanted = demands.image_capabilities(spec.properties) if node.kind == "compute" else {}
-        item = {
-            "consumers": spec.servers,
-            "kind": node.kind,
-            "resources": spec.resources,
-            "image": image,
-            "extra_specs": wanted,
-        }
-        request = {"items": [item], "ignore_capacity": True}
-        verdict = self._core.call("explain_host", request=request, host=node.name)
-        for reason in verdict["items"][0]["reasons"]:
-            if reason["filter"] in (_IMAGE_FILTER, "CapabilitiesFilter"):
-                raise NoValidHost("no_match", f"{node.name} {reason['reason']}")
-        self._core.amend([{"consumer": spec.servers[0], "image": image}])
-        return node
 
     def _selection(self, node: Node) -> Document:
         cell = node.cell or self._spec.cell or _THE_ONLY_CELL

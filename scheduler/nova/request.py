@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from scheduler.model import fields as checks
 from scheduler.model import limits
+from scheduler.model.errors import InvalidRequest, NoValidHost
 from scheduler.model.journal import Document
 from scheduler.nova import demands, wire
 from scheduler.nova.demands import Flavor, Unsupported
@@ -11,6 +13,25 @@ from scheduler.nova.fleet import Fleet
 
 # Hints that only filters which Billet lacks would read. Passing over them would misplace a server.
 _UNSUPPORTED_HINTS = ("query", "build_near_host_ip")
+# The hints that hold names, and how many each may hold.
+_NAMING_HINTS = {
+    "billet_group": limits.GROUPS_PER_ITEM,
+    "spread_by": limits.GROUPS_PER_ITEM,
+    "same_host": limits.CONSUMERS_PER_REQUEST,
+    "different_host": limits.CONSUMERS_PER_REQUEST,
+}
+
+
+class Malformed(NoValidHost):
+    """A request that no retry would get through. The tenant is told which ``part`` is at fault."""
+
+    def __init__(self, part: str, error: InvalidRequest) -> None:
+        super().__init__("unsupported", str(error))
+        self.part = part
+
+    @property
+    def public_message(self) -> str:
+        return f"{self.part} has a value that the scheduler cannot accept."
 
 
 class ServerGroup(NamedTuple):
@@ -80,7 +101,8 @@ class Spec:
         return sorted({*named, *(params.get("root_required") or ()), *forbidden})
 
     def item(self, fleet: Fleet) -> Document:
-        """What each server needs, less its groups, image and hosts. Raises ``Unsupported``."""
+        """What each server needs, less its groups, image and hosts. Raises ``NoValidHost``."""
+        self._check_hints()
         kind = fleet.kind_for(self.resources)
         for feature in self._unsupported(fleet, kind):
             raise Unsupported(feature)
@@ -96,6 +118,13 @@ class Spec:
         if zone := self._fields.get("availability_zone"):
             item["availability_zone"] = zone
         return item
+
+    def _check_hints(self) -> None:
+        for name, most in _NAMING_HINTS.items():
+            try:
+                checks.names(self.hint(name), f"the hint {name}", most)
+            except InvalidRequest as error:
+                raise Malformed(f"The hint {name}", error) from None
 
     def _unsupported(self, fleet: Fleet, kind: str) -> Iterator[str]:
         yield from (feature for _, feature in demands.unsupported_specs(self.flavor, kind))

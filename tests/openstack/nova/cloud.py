@@ -5,9 +5,10 @@ import uuid
 
 from scheduler.client import SchedulerClient
 from scheduler.model.errors import PUBLIC_MESSAGES
+from tests.openstack.cinder.cloud import Cinder, pool
 from tests.openstack.nova.nova import COMPUTES, FAR, NEAR, Nova
 from tests.openstack.nova.stubs import Stubs
-from tests.openstack.peers import Ironic, Placement
+from tests.openstack.peers import PEERS, Ironic, Placement
 from tests.support.daemons import Deployment
 from tests.support.processes import wait_until
 from tests.support.rabbitmq import RabbitMQ
@@ -45,14 +46,18 @@ class Cloud(contextlib.ExitStack):
             peer.start()
         self.broker = self.enter_context(RabbitMQ(here / "rabbitmq", vhosts=4))
         urls = {NEAR: self.broker.fresh_url(), FAR: self.broker.fresh_url()}
-        self.nova = Nova(here / "nova", urls, self.placement, self.ironic, self.stubs)
+        self._configure_billet(urls[NEAR])
+        self.cinder = self._idle_cinder()
+        peers = self.placement, self.ironic, self.cinder, self.stubs
+        self.nova = Nova(here / "nova", urls, *peers)
         self.nova.create_databases()
         self.placement.wait()
         self.ironic.wait()
         self.nodes = [self.ironic.enroll(f"node-{n}", "gold") for n in range(4)]
         self.enter_context(self.nova).discover_hosts()
         self.stubs.catalog |= {"compute": f"{self.nova.url}/v2.1", "placement": self.placement.url}
-        self._start_billet(urls[NEAR])
+        self.stubs.catalog["volumev3"] = f"{self.cinder.url}/v3"
+        self._start_billet()
 
         self.rack_of = {"near-1": "rack-1", "near-2": "rack-2"}
         self.rack_of |= {node: f"rack-{1 + n // 2}" for n, node in enumerate(self.nodes)}
@@ -65,12 +70,27 @@ class Cloud(contextlib.ExitStack):
         self.plain_image = self.stubs.image()
         self.small, self.gold = self.flavor(), self.flavor(**GOLD)
 
-    def _start_billet(self, nova_url):
+    def _idle_cinder(self):
+        """Not started, since few tests need it. The weighers prefer its pool ``a``."""
+        paste = (PEERS / "etc/cinder/api-paste.ini").read_text()
+        stand_in = f"{__package__}.peer_path.cinder_tokens:filter_factory"
+        path = self.directory / "cinder-paste.ini"
+        path.write_text(paste.replace("osprofiler.web:WsgiMiddleware.factory", stand_in))
+        return Cinder(
+            self.directory / "cinder",
+            self.broker.fresh_url(),
+            self.deployment.config_files,
+            {"a": pool(1000), "b": pool(100)},
+            options={"DEFAULT": {"api_paste_config": path}},
+        )
+
+    def _configure_billet(self, nova_url):
         self.settings = {
             **self.stubs.auth,
             "enabled": True,
             "transport_url": nova_url,
             "cells": f"far-*:{FAR},*:{NEAR}",
+            "placement_endpoint_override": "",
             "poll_interval": 2,
             "timeout": 120,
             "retry_timeout": 300,
@@ -78,9 +98,11 @@ class Cloud(contextlib.ExitStack):
         options = {"DEFAULT": {"service_down_time": 600}, "nova": self.settings}
         deployment = Deployment(self.directory / "billet", self.broker.fresh_url(), options)
         self.deployment = self.enter_context(deployment)
-        self.scheduler = deployment.scheduler()
+
+    def _start_billet(self):
+        self.scheduler = self.deployment.scheduler()
         self.scheduler.wait_for_log("Serving Nova's scheduler RPC")
-        self.billet = self.enter_context(SchedulerClient(deployment.conf(), timeout=120))
+        self.billet = self.enter_context(SchedulerClient(self.deployment.conf(), timeout=120))
         count = len(COMPUTES) - 1 + len(self.nodes)
         self.wait(lambda: len(self.billet.get_hosts()) == count, "Billet to know every host")
 
@@ -127,11 +149,9 @@ class Cloud(contextlib.ExitStack):
         self.api("PUT", f"/os-services/{service['id']}", changes)
 
     def set_traits(self, host, add=(), remove=()):
-        for trait in add:
-            self.placement.call("PUT", f"/traits/{trait}")
-        path = f"/resource_providers/{self.placement.providers()[host]}/traits"
-        body = self.placement.get(path)
-        self.placement.call("PUT", path, body | {"traits": [*{*body["traits"], *add} - {*remove}]})
+        provider = self.placement.providers()[host]
+        traits = {*self.placement.read(provider, "traits"), *add} - {*remove}
+        self.placement.write(provider, "traits", list(traits))
 
     # What a tenant does.
 
@@ -228,10 +248,11 @@ class Cloud(contextlib.ExitStack):
             claim = self.claim(server)
             found = claim and (claim["host"], claim["resources"], claim["moving_to"])
             resources = self.allocations(server).get(server["node"])
-            return found == (server["node"], resources, None) and claim
+            agrees = found == (server["node"], resources, None)
+            return agrees and claim["state"] == "confirmed" and claim
 
         claim = self.wait(agreed, f"the claim of {server['id']} to be on {server['node']}")
-        assert (claim["state"], claim["owner"]) == ("confirmed", "nova")
+        assert claim["owner"] == "nova"
         return claim
 
     def wait_for_free_nodes(self):
@@ -241,9 +262,12 @@ class Cloud(contextlib.ExitStack):
 
         self.wait(free, "every node to be free")
 
+    def delete_servers(self):
+        self.delete(*self._servers())
+
     def clear(self):
         """Delete what a test made. No claim or allocation may be left."""
-        self.delete(*self._servers())
+        self.delete_servers()
         for aggregate in self.api("GET", "/os-aggregates")["aggregates"]:
             if aggregate["id"] not in self._keep:
                 path = f"/os-aggregates/{aggregate['id']}"

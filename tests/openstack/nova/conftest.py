@@ -20,3 +20,17 @@ def cloud(shared_cloud):
     """The one cloud, with no servers."""
     yield shared_cloud
     shared_cloud.clear()
+
+
+@pytest.fixture(scope="package")
+def shared_cinder(shared_cloud):
+    with shared_cloud.cinder as cinder:
+        yield cinder
+
+
+@pytest.fixture
+def cinder(shared_cinder, cloud):
+    """That cloud's Cinder, with no volumes."""
+    yield shared_cinder
+    cloud.delete_servers()
+    shared_cinder.delete_volumes()

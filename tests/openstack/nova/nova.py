@@ -24,13 +24,19 @@ _FAKE_DRIVER_VCPUS = 1000
 class Nova(Api):
     """``url_by_cell`` has each cell's transport URL. The API shares the near cell's."""
 
-    def __init__(self, directory, url_by_cell, placement, ironic, stubs):
+    def __init__(self, directory, url_by_cell, placement, ironic, cinder, stubs):
         super().__init__(directory)
         self.headers = {"X-Auth-Token": "admin", "OpenStack-API-Version": "compute 2.87"}
         self._url_by_cell = url_by_cell
         self._peers = {
             "placement": placement.auth,
             "neutron": {**placement.auth, "endpoint": stubs.url, "endpoint_override": stubs.url},
+            "cinder": {
+                **placement.auth,
+                "endpoint": cinder.url,
+                "endpoint_override": cinder.url,
+                "endpoint_template": f"{cinder.url}/v3",
+            },
             "glance": {"endpoint_override": stubs.url},
             "ironic": {**ironic.auth, "api_retry_interval": 1},
         }

@@ -19,6 +19,7 @@ IMAGE = {
     "size": 1024,
     "min_ram": 0,
     "min_disk": 0,
+    "updated_at": "2020-01-01T00:00:00Z",
 }
 
 
@@ -29,6 +30,7 @@ class Stubs(ThreadingHTTPServer):
         super().__init__((LOOPBACK, 0), _Handler)
         self.url = f"http://{LOOPBACK}:{self.server_port}"
         self.images = {}
+        self.requests = []
         self.neutron = {"networks": [], "subnets": [], "ports": []}
         self.catalog = {"image": self.url, "network": self.url}
         self.auth = {
@@ -74,6 +76,7 @@ class Stubs(ThreadingHTTPServer):
         return self.neutron[collection][-1]["id"]
 
     def answer(self, method, path, query, body):
+        self.requests.append((method, path))
         match method, path.strip("/").split("/"):
             case "POST", ["v3", "auth", "tokens"]:
                 return self._token(body["auth"]["identity"]["password"]["user"]["password"])
@@ -81,6 +84,8 @@ class Stubs(ThreadingHTTPServer):
                 return 200, {"name": "image", "properties": {key: {} for key in [*IMAGE, "id"]}}
             case "POST", ["v2", "images"]:
                 return 201, self.images[self.image(**body)]
+            case "GET", ["v2", "images"]:
+                return 200, {"images": _matching(list(self.images.values()), query)}
             case "GET", ["v2", "images", image_id] if image_id in self.images:
                 return 200, self.images[image_id]
             case "DELETE", ["v2", "images", image_id] if image_id in self.images:

@@ -4,8 +4,9 @@ import uuid
 
 import pytest
 
-from scheduler.nova import allocations, apis, options
-from scheduler.nova.allocations import Outdated
+from scheduler.nova import apis, options
+from scheduler.nova.allocations import Allocations, Outdated
+from tests.openstack.gate import Gate, lose
 from tests.unit.nova.builders import fleet, spec
 
 
@@ -14,13 +15,13 @@ def write(cloud):
     """Allocates the provider of a name for a server, and frees it after the test."""
     conf = cloud.deployment.conf()
     options.register_opts(conf)
-    placement = apis.connect(conf).placement
+    allocations = Allocations(apis.connect(conf).placement)
     providers = cloud.placement.providers() | {"deleted": str(uuid.uuid4())}
     server = str(uuid.uuid4())
 
     def write(name):
         node = fleet().nodes["a"]._replace(uuid=providers[name], name=name)
-        allocations.write(placement, spec(), {server: node}, None)
+        allocations.write(spec(), {server: node}, None)
         return list(cloud.allocations({"id": server}))
 
     yield write
@@ -37,3 +38,29 @@ def test_a_deleted_provider_does_not_block_the_next_choice(write):
         write("deleted")
     assert raised.value.hosts == {"deleted"}
     assert write("near-1") == ["near-1"]
+
+
+def test_what_placement_wrote_without_answering_is_freed(cloud):
+    running = cloud.boot_on("near-1")
+    written = []
+
+    def lose_answer(method, path):
+        if method == "POST":
+            written.append(path)
+            lose()
+
+    with Gate(cloud.placement) as gate:
+        gate.after = lose_answer
+        with cloud.configured(placement_endpoint_override=gate.url, retry_timeout=0):
+            failed = cloud.boot()
+            assert failed["message"].endswith("Try again later.")
+            cloud.wait(lambda: not cloud.allocations(failed), "the boot's allocation to be freed")
+
+            cloud.set_service("near-1", forced_down=True)
+            try:
+                cloud.act(running, "evacuate", {}, "ERROR")
+            finally:
+                cloud.set_service("near-1", forced_down=False)
+            cloud.wait(lambda: [*cloud.allocations(running)] == ["near-1"], "the source alone")
+            cloud.wait(lambda: len(written) == 4, "each write to be undone")
+            cloud.wait(lambda: not cloud.claim(failed), "the boot's claim to be released")

@@ -2,6 +2,7 @@
 
 import uuid
 
+from scheduler.nova import apis, options
 from tests.openstack.nova.cloud import PROJECT, refusal
 from tests.openstack.nova.nova import VCPUS
 from tests.openstack.nova.stubs import PASSWORD
@@ -78,6 +79,24 @@ def test_a_custom_image_property_keeps_servers_in_and_out_of_a_fence(cloud):
     licensed = cloud.boot_many(2, image=cloud.stubs.image(licence="oracle"))
     assert [server["node"] for server in licensed] == ["near-2"] * 2
     assert [server["node"] for server in cloud.boot_many(3)] == ["near-1"] * 3
+
+
+def test_glance_is_asked_once_for_each_edit_of_an_image(cloud):
+    conf = cloud.deployment.conf()
+    options.register_opts(conf)
+    glance, image = apis.connect(conf).glance, cloud.stubs.image(licence="oracle")
+
+    def boot():
+        before = cloud.stubs.requests.count(("GET", f"/v2/images/{image}"))
+        licence = cloud.claim(cloud.boot(image=image))["image"]["licence"]
+        return licence, cloud.stubs.requests.count(("GET", f"/v2/images/{image}")) - before
+
+    (_, first), (_, second) = boot(), boot()
+    assert second == first - 1
+    # Another edit could still follow with this time.
+    cloud.stubs.images[image] |= {"licence": "none", "updated_at": "2999-01-01T00:00:00Z"}
+    assert glance.image(image) == ({"licence": "none"}, None)
+    assert boot() == ("none", first)
 
 
 def test_hosts_kept_for_one_tenant_take_no_other(cloud):

@@ -107,6 +107,16 @@ def test_a_shelved_server_gives_up_its_host_and_is_placed_again(cloud):
     assert cloud.wait_for_agreement(cloud.act(server, "unshelve"))["host"] == "near-2"
 
 
+def test_an_unshelve_keeps_to_the_fence_of_an_image_that_has_been_deleted(cloud):
+    cloud.aggregate(["near-2"], **{"exclusive_image:licence": "oracle"})
+    image = cloud.stubs.image(licence="oracle")
+    server = cloud.act(cloud.boot(image=image), "shelve", None, "SHELVED_OFFLOADED")
+    del cloud.stubs.images[image]
+
+    claim = cloud.wait_for_agreement(cloud.act(server, "unshelve"))
+    assert (claim["host"], claim["image"]) == ("near-2", {"licence": "oracle"})
+
+
 def test_an_evacuated_server_holds_its_source_until_that_comes_back(cloud):
     server = cloud.boot_on("near-1")
     source = cloud.nova.computes["near-1"]

@@ -4,7 +4,6 @@ import uuid
 
 import pytest
 
-from tests.openstack.cinder.cloud import Cinder, pool
 from tests.openstack.nova.cloud import GOLD, PROJECT, refusal
 
 
@@ -24,14 +23,12 @@ def billet_group(cloud, policy):
     return {"billet_group": name}
 
 
-def test_affinity_puts_servers_and_their_volume_in_one_rack(cloud, tmp_path):
+def test_affinity_puts_servers_and_their_volume_in_one_rack(cloud, cinder):
     hints = billet_group(cloud, "aggregate-affinity")
     # One node of the first rack is taken, and its pool is the one that the weighers prefer.
     cloud.boot(flavor=cloud.gold, hypervisor_hostname=cloud.nodes[0], project="admin")
-    backends = {"a": pool(1000), "b": pool(100)}
     cloud.billet.update_aggregate("rack-1", add_hosts=["store@a"])
     cloud.billet.update_aggregate("rack-2", add_hosts=["store@b"])
-    url, files = cloud.broker.fresh_url(), cloud.deployment.config_files
 
     servers = cloud.boot_many(2, flavor=cloud.gold, hints=hints)
     assert racks(cloud, servers) == ["rack-2", "rack-2"]
@@ -39,18 +36,17 @@ def test_affinity_puts_servers_and_their_volume_in_one_rack(cloud, tmp_path):
         assert cloud.ironic.get(f"/v1/nodes/{server['node']}")["instance_uuid"] == server["id"]
         assert cloud.allocations(server) == {server["node"]: {"CUSTOM_GOLD": 1}}
 
-    with Cinder(tmp_path, url, files, backends) as cinder:
-        assert cinder.create_volume(10, project=PROJECT)["pool"] == "store@a#a"
-        volume = cinder.create_volume(10, hints, PROJECT)
-        assert (volume["status"], volume["pool"]) == ("available", "store@b#b")
+    assert cinder.create_volume(10, project=PROJECT)["pool"] == "store@a#a"
+    volume = cinder.create_volume(10, hints, PROJECT)
+    assert (volume["status"], volume["pool"]) == ("available", "store@b#b")
 
-        # Each front end releases its own claims, and only those.
-        cloud.delete(servers[0]["id"])
-        cloud.wait(lambda: not cloud.claim(servers[0]), "the server's claim to be released")
-        assert cloud.claim(volume)
-        cinder.delete_volumes()
-        cinder.wait_until(lambda: not cloud.billet.get_claims(owner="cinder"), "no volume's claim")
-        assert cloud.claim(servers[1])
+    # Each front end releases its own claims, and only those.
+    cloud.delete(servers[0]["id"])
+    cloud.wait(lambda: not cloud.claim(servers[0]), "the server's claim to be released")
+    assert cloud.claim(volume)
+    cinder.delete_volumes()
+    cinder.wait_until(lambda: not cloud.billet.get_claims(owner="cinder"), "no volume's claim")
+    assert cloud.claim(servers[1])
 
 
 def test_anti_affinity_uses_both_racks_and_refuses_a_third_server(cloud):

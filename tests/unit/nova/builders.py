@@ -22,14 +22,18 @@ def versioned(**fields):
     return {"nova_object.name": "Any", "nova_object.version": "1.0", "nova_object.data": fields}
 
 
-def spec(extra_specs=None, properties=None, **fields):
+def spec(*arguments, **fields):
+    return Spec(spec_obj(*arguments, **fields), ["server"])
+
+
+def spec_obj(extra_specs=None, properties=None, **fields):
     sizes = {"vcpus": 2, "memory_mb": 2048, "root_gb": 20, "ephemeral_gb": 0, "swap": 0}
     defaults = {
         "project_id": "blue",
         "flavor": versioned(**sizes, extra_specs=extra_specs or {}),
         "image": versioned(disk_format="qcow2", properties=versioned(**properties or {})),
     }
-    return Spec(versioned(**defaults | fields), ["server"])
+    return versioned(**defaults | fields)
 
 
 def hypervisor(name, service=None, **fields):

@@ -1,97 +1,117 @@
-"""What a boot leaves behind when Placement or the ledger fails halfway, from a real manager."""
+"""What a request leaves behind when Placement fails halfway."""
 
-import contextlib
-from types import SimpleNamespace
 from unittest import mock
 
 import pytest
 
-from scheduler.model.errors import Unavailable
-from scheduler.nova import wire
-from scheduler.nova.apis import Apis, Glance, Server
-from scheduler.nova.cloud import Cloud
-from scheduler.nova.core import Core
-from scheduler.nova.fleet import reports
-from scheduler.nova.placing import Placing
+from scheduler.model.errors import NoValidHost, Unavailable
 from scheduler.placement.client import PlacementDown, Refused
-from scheduler.simulate import Simulation
-from tests.unit.nova.builders import GOLD, fleet, provider, settings, spec
+from tests.unit.nova.builders import GOLD, provider, spec, versioned
+from tests.unit.nova.rig import SERVER
 
-SERVER = "5e55e55e-0000-4000-8000-000000000001"
+SIZE = spec().resources
 
 
-@pytest.fixture
-def rig():
-    """A cloud whose only free node is n1."""
-    simulation = Simulation()
-    core = Core(simulation.manager)
-    nova, placement = mock.Mock(), mock.Mock()
-    placement.providers.return_value = []
-    apis = Apis(nova, placement, Glance(None), None)
-    cloud = Cloud(settings(timeout=1), core, apis)
-    request = spec(GOLD)
-    request.servers = [SERVER]
+def time_out(rig, request):
+    rig.placement.answering = False
+    with pytest.raises(Unavailable):
+        rig.place(request)
+    rig.placement.answering = True
 
-    def report(allocations):
-        n1, n2 = provider(allocations, CUSTOM_GOLD=1), provider(reserved=1, CUSTOM_GOLD=1)
-        cloud.fleet = fleet(n1=n1, n2=n2)
-        core.report("baremetal", reports(cloud.fleet, {})["baremetal"])
 
-    def boot():
-        ((choice,),) = Placing(request, settings(), core, apis, cloud).answer(False)
-        return wire.plain(choice)["nodename"]
-
-    def state():
-        return core.claims([SERVER]).get(SERVER, {}).get("state")
-
-    with contextlib.closing(simulation.ledger):
-        report({})
-        yield SimpleNamespace(
-            core=core, apis=apis, cloud=cloud, report=report, boot=boot, state=state
-        )
+def move(*ignored):
+    return spec(requested_destination=versioned(cell={"uuid": "cell"}), ignore_hosts=[*ignored])
 
 
 def test_a_retry_gets_the_node_that_placement_allocated_without_answering(rig):
-    rig.apis.placement.allocate.side_effect = [PlacementDown("timed out"), None]
+    time_out(rig, spec(GOLD))
+    rig.report(n1=provider({SERVER: {"CUSTOM_GOLD": 1}}, CUSTOM_GOLD=1))
+
+    assert rig.place(spec(GOLD))[0] == "n1"
+    assert rig.claims()[SERVER]["state"] == "confirmed"
+
+
+@pytest.mark.parametrize("status", ["ERROR", "SHELVED_OFFLOADED", None])
+def test_with_no_retry_all_goes_once_nova_gives_up(rig, status):
+    time_out(rig, spec())
+    rig.server_is("BUILD", busy=True)
+    rig.settle()
+    assert rig.allocated() == ["a"]
+
+    rig.server_is(status)
+    if status is None:
+        rig.nova.server.return_value = None
+    rig.settle()
+    assert (rig.allocated(), rig.claims()) == ([], {})
+
+
+def test_a_write_that_lands_after_the_claim_has_gone_is_undone(rig):
+    time_out(rig, spec())
+    late, rig.placement.held = rig.placement.held, {}
+    rig.server_is("SHELVED_OFFLOADED")
+    rig.settle()
+
+    rig.placement.held = late
+    rig.report(a=provider({SERVER: SIZE}))
+    rig.cloud.claims.compare(rig.cloud.fleet, ["a"])
+    rig.settle()
+    assert rig.allocated() == []
+
+
+def test_a_boot_that_another_scheduler_left_unanswered_is_undone(rig):
+    rig.placement.held = {SERVER: {"uuid-a": SIZE}}
+    rig.report(a=provider({SERVER: SIZE}))
+    rig.server_is("ERROR")
+    rig.nova.servers.return_value = [rig.nova.server()]
+
+    rig.cloud.claims.watch_strays(rig.cloud.fleet)
+    rig.settle()
+    assert rig.allocated() == []
+
+
+@pytest.mark.parametrize(("retried", "left"), [(True, ["a", "c", "d"]), (False, ["a", "d"])])
+def test_an_evacuation_keeps_its_sources_and_not_the_host_that_timed_out(rig, retried, left):
+    rig.placement.held = {SERVER: {"uuid-a": SIZE, "uuid-d": SIZE}}
+    rig.server_is("REBUILD", "a", busy=True)
+    time_out(rig, move("a"))
+    assert rig.allocated() == ["a", "b", "d"]
+
+    if retried:
+        assert rig.place(move("a", "b"))[0] == "c"
+    rig.server_is("ACTIVE" if retried else "ERROR", "c" if retried else "a")
+    rig.settle()
+    assert rig.allocated() == left
+
+
+def test_an_allocation_is_undone_if_its_host_is_not_known_to_be_enabled(rig):
+    rig.placement.providers = mock.Mock(side_effect=PlacementDown("away"))
     with pytest.raises(Unavailable):
-        rig.boot()
-    rig.report({SERVER: {"CUSTOM_GOLD": 1}})
+        rig.place(spec())
+    rig.server_is("SHELVED_OFFLOADED")
+    rig.settle()
+    assert (rig.allocated(), rig.claims()) == ([], {})
 
-    assert rig.boot() == "n1"
-    assert rig.state() == "confirmed"
 
-
-def test_with_no_retry_the_claim_goes_when_nova_gives_up(rig):
-    rig.apis.placement.allocate.side_effect = PlacementDown("away")
-    with pytest.raises(Unavailable):
-        rig.boot()
-    assert rig.state() == "held"
-    rig.apis.placement.request.return_value = {"allocations": {}}
-    rig.apis.nova.server.return_value = Server(SERVER, None, False, "blue", None)
-
-    rig.cloud.claims.settle(rig.cloud.fleet)
-
-    assert rig.state() is None
+def test_nothing_is_left_on_a_host_that_has_just_been_disabled(rig):
+    rig.placement.disabled = ["a"]
+    with pytest.raises(NoValidHost):
+        rig.place(spec(force_hosts=["a"]))
+    assert (rig.allocated(), rig.claims()) == ([], {})
 
 
 def test_an_allocation_that_is_refused_leaves_no_claim(rig):
-    rig.apis.placement.allocate.side_effect = Refused(403, "", "not allowed")
+    rig.placement.allocate = mock.Mock(side_effect=Refused(403, "", "not allowed"))
     with pytest.raises(Refused):
-        rig.boot()
-    assert rig.state() is None
+        rig.place(spec())
+    assert not rig.claims()
 
 
-def test_an_allocated_server_is_placed_even_if_the_ledger_then_fails(rig, monkeypatch):
-    call = rig.core.call
+def test_a_boot_costs_one_commit_and_the_next_report_confirms_it(rig):
+    def entry():
+        return rig.core.call("get_status")["ledger"]["entry"]
 
-    def failing(method, **arguments):
-        if method == "confirm_claims":
-            raise Unavailable("the ledger is down")
-        return call(method, **arguments)
-
-    monkeypatch.setattr(rig.core, "call", failing)
-    assert rig.boot() == "n1"
-    assert rig.state() == "held"
-
-    rig.report({SERVER: {"CUSTOM_GOLD": 1}})
-    assert rig.state() == "confirmed"
+    before = entry()
+    rig.place(spec())
+    assert entry() == before + 1
+    rig.report(a=provider({SERVER: SIZE}))
+    assert rig.claims()[SERVER]["state"] == "confirmed"

@@ -129,17 +129,6 @@ def test_a_server_group_has_its_rule():
     assert spec(instance_group=group).group == ("g", "anti-affinity", 2, ())
 
 
-def test_glances_text_wins_over_a_value_that_nova_parsed():
-    glance = {"licence": "oracle", "hw_boot_menu": "yes", "os_type": "Windows", "tags": ["x"]}
-    nova = {"hw_boot_menu": True, "os_type": "windows", "hw_ipxe_boot": False}
-    assert demands.image_tags(glance, nova) == {
-        "licence": "oracle",
-        "hw_boot_menu": "yes",
-        "os_type": "windows",
-        "hw_ipxe_boot": "false",
-    }
-
-
 def test_an_alternate_carries_the_allocation_for_the_conductor():
     fields = wire.plain(wire.selection(fleet().nodes["n1"], "cell", {"CUSTOM_GOLD": 1}))
     assert (fields["service_host"], fields["nodename"]) == ("metal", "n1")

@@ -1,0 +1,35 @@
+"""A rebuild stays on its host, full or disabled. Only the new image can rule that out."""
+
+from scheduler.model.errors import NoValidHost
+from scheduler.nova import demands
+from scheduler.nova.cloud import Cloud
+from scheduler.nova.core import Core
+from scheduler.nova.fleet import Node
+from scheduler.nova.request import Spec
+
+_IMAGE_FILTERS = ("AggregateImagePropertiesIsolation", "CapabilitiesFilter")
+
+
+def check(spec: Spec, core: Core, cloud: Cloud) -> Node:
+    """The server's node, once its claim has the new image. Raises ``NoValidHost``."""
+    node = cloud.fleet.nodes.get(next(iter(spec.listed("force_nodes")), ""))
+    if node is None:
+        raise NoValidHost("hosts_down", "Nova's API does not list the server's host")
+    if node.unfenced:
+        raise NoValidHost("hosts_down", f"an aggregate of {node.name} could not be copied")
+    image = cloud.images.tags(spec, kept=None, shelved=False)
+    wanted = demands.image_capabilities(spec.properties) if node.kind == "compute" else {}
+    item = {
+        "consumers": spec.servers,
+        "kind": node.kind,
+        "resources": spec.resources,
+        "image": image,
+        "extra_specs": wanted,
+    }
+    request = {"items": [item], "ignore_capacity": True}
+    verdict = core.call("explain_host", request=request, host=node.name)
+    for reason in verdict["items"][0]["reasons"]:
+        if reason["filter"] in _IMAGE_FILTERS:
+            raise NoValidHost("no_match", f"{node.name} {reason['reason']}")
+    core.amend([{"consumer": spec.servers[0], "image": image}])
+    return node

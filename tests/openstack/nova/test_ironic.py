@@ -1,0 +1,55 @@
+"""What Nova's API accepts for a bare metal server, although its Ironic driver cannot do it."""
+
+from tests.openstack.nova.cloud import GOLD
+
+
+def test_moves_fail_and_leave_a_server_with_its_node_and_no_other(cloud):
+    cloud.wait_for_free_nodes()
+    server = cloud.boot(flavor=cloud.gold)
+    path, home = f"/servers/{server['id']}", server["node"]
+
+    def fails(action, arguments, name):
+        cloud.api("POST", f"{path}/action", {action: arguments})
+
+        def failed():
+            done = cloud.api("GET", f"{path}/os-instance-actions")["instanceActions"]
+            return any(entry["action"] == name and entry["message"] for entry in done)
+
+        cloud.wait(failed, f"{action} to fail")
+        cloud.wait(lambda: list(cloud.allocations(server)) == [home], "Nova to roll back")
+        assert cloud.wait_for_agreement(cloud.settled(server["id"]))["host"] == home
+
+    # These leave out the server's nova-compute, which has every node.
+    fails("migrate", None, "migrate")
+    fails("os-migrateLive", {"host": None, "block_migration": "auto"}, "live-migration")
+    # This one is given a node, and fails in the driver.
+    fails("resize", {"flavorRef": cloud.flavor(**GOLD)}, "resize")
+    assert cloud.billet.get_decisions(server["id"])[0]["placed"]
+
+    def free():
+        return [h for h in cloud.billet.get_hosts(kind="baremetal") if any(h["free"].values())]
+
+    cloud.wait(lambda: len(free()) == len(cloud.nodes) - 1, "the other nodes to be free")
+
+    cloud.set_service("metal", forced_down=True)
+    try:
+        fails("evacuate", {}, "evacuate")
+    finally:
+        cloud.set_service("metal", forced_down=False)
+        cloud.wait(lambda: cloud.host(home)["up"], "the nodes to be up")
+
+
+def test_a_node_that_cannot_be_deployed_gives_way_to_an_alternate(cloud):
+    cloud.wait_for_free_nodes()
+    item = {"consumers": ["next"], "kind": "baremetal", "resources": {"CUSTOM_GOLD": 1}}
+    best = cloud.billet.explain({"items": [item]})["items"][0]["ranking"][0]["host"]
+    # Ironic then refuses to deploy it, while Nova still offers it.
+    cloud.ironic.update(best, **{"instance_info/traits": ["CUSTOM_ABSENT"]})
+    try:
+        server = cloud.boot(flavor=cloud.gold)
+    finally:
+        cloud.ironic.update(best, instance_info={})
+
+    assert cloud.billet.get_decisions(server["id"])[0]["ranking"][0]["host"] == best
+    assert server["status"] == "ACTIVE"
+    assert cloud.wait_for_agreement(server)["host"] != best
