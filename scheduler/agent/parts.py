@@ -18,7 +18,9 @@ _FULLEST = 0.8
 class Splitter:
     """A host's part follows from its name, so it stays there until the number of parts changes."""
 
-    def __init__(self, service_name: str) -> None:
+    def __init__(self, service_name: str, size: int | None = None) -> None:
+        """``size`` asks for parts with fewer hosts than a report may carry."""
+        self._size = size
         self._key, self._name_fields = _HOST_LISTS[service_name]
         self._count = 1
 
@@ -26,7 +28,7 @@ class Splitter:
         hosts = capabilities.get(self._key)
         if not isinstance(hosts, list):
             return [capabilities]
-        self._count = count = _part_count(len(hosts), self._count)
+        self._count = count = _part_count(len(hosts), self._count, self._size)
         if count == 1:
             return [capabilities]
 
@@ -47,9 +49,10 @@ class Splitter:
         return int.from_bytes(hashlib.blake2b(ascii(name).encode(), digest_size=8).digest())
 
 
-def _part_count(hosts: int, count: int) -> int:
+def _part_count(hosts: int, count: int, size: int | None) -> int:
     """Double or halve the last count. The gap between the two stops it from flapping."""
-    limit = limits.HOSTS_PER_REPORT
+    # However small the size, the parts must not be too many.
+    limit = max(size, 4 * hosts // limits.REPORT_PARTS) if size else limits.HOSTS_PER_REPORT
     if count == 1 and hosts <= limit:
         return 1
     while hosts > count * limit * _FULLEST:

@@ -5,11 +5,9 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
-from scheduler.agent.parts import Splitter
-from scheduler.model import limits
 from scheduler.model.journal import Document
 from scheduler.model.text import counted
 from scheduler.nova import adoption, aggregates
@@ -22,6 +20,7 @@ from scheduler.nova.groups import Groups
 from scheduler.nova.images import Images
 from scheduler.nova.poller import Poller
 from scheduler.nova.providers import Providers
+from scheduler.nova.reporter import Reporter
 from scheduler.nova.scope import Others
 
 LOG = logging.getLogger(__name__)
@@ -47,13 +46,14 @@ class Cloud:
 
         self._providers = Providers(apis.placement, settings.resync_interval)
         self._mirror = aggregates.Mirror(core)
-        self._splitters = {kind: Splitter(kind) for kind in self.others}
+        self._reporters = {kind: Reporter(core, kind) for kind in self.others}
         self._hypervisors: list[Document] | None = None
         self._since: datetime.datetime | None = None
         self._next_resync = -math.inf
         self._lock = threading.Lock()
         self._stale: set[str] = set()  # hosts to read again
         self._unclaimed: set[str] = set()
+        self._refusing = False  # a request is waiting to hear of every host
 
         interval = settings.poll_interval
         self._listing = Poller(
@@ -90,6 +90,8 @@ class Cloud:
         if self._listing.took < self._settings.timeout / 2:
             self._listing.wake()
             self._listing.wait(self._settings.timeout)
+        with self._lock:
+            self._refusing = True
         self.hurry()
         self.catch_up()
 
@@ -119,6 +121,7 @@ class Cloud:
         began = time.monotonic()
         with self._lock:
             stale, self._stale = self._stale, set()
+            refusing, self._refusing = self._refusing, False
         try:
             fleet = self._read(hypervisors, stale)
             fleet = fleet.closing(self._mirror.update(fleet))
@@ -127,9 +130,10 @@ class Cloud:
             self.doubt(stale)
             raise
         self.claims.settle(fleet)
+        due = fleet.nodes.keys() if refusing else self._awaited(fleet, stale)
         # Published first: a host that the scheduler knows of must be one that a request can find.
         self.fleet = fleet
-        self._report(fleet, time.monotonic() - began)
+        self._report(fleet, time.monotonic() - began, due)
         self.others = self._find_others(fleet)
         with self._lock:
             self._unclaimed |= unclaimed
@@ -154,11 +158,15 @@ class Cloud:
         nodes = assemble(hypervisors, self._providers.roots, found, cells, zone)
         return Fleet(nodes, found, self._providers.nested_classes)
 
-    def _report(self, fleet: Fleet, took: float) -> None:
-        interval = min(self._settings.poll_interval + took, limits.REPORT_INTERVAL)
+    def _awaited(self, fleet: Fleet, read: set[str]) -> set[str]:
+        """Hosts whose claims may have changed. One that was only read in its turn is not."""
+        before = self.fleet.nodes
+        changed = {name for name in read if before.get(name) != fleet.nodes.get(name)}
+        return changed | self.claims.unsettled_hosts()
+
+    def _report(self, fleet: Fleet, took: float, due: Collection[str]) -> None:
         for kind, capabilities in reports(fleet, self.claims.departed).items():
-            for part in self._splitters[kind].split(capabilities | {"report_interval": interval}):
-                self._core.report(kind, part)
+            self._reporters[kind].report(capabilities, self._settings.poll_interval + took, due)
 
     def _find_others(self, fleet: Fleet) -> dict[str, Others]:
         agents = self._core.listing("get_agents")

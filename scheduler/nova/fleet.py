@@ -22,6 +22,7 @@ class Provider(NamedTuple):
     inventories: Mapping[str, Document]
     traits: Sequence[str]
     allocations: Mapping[str, dict[str, int]]  # by consumer
+    inferred: bool = False  # the inventories were deduced, and have yet to be read
 
 
 class Aggregate(NamedTuple):
