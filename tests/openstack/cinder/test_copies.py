@@ -9,6 +9,8 @@ import pytest
 pytestmark = pytest.mark.timeout(900)
 
 TINY = "store@tiny#tiny"
+# Deleting a group leaves Cinder's own total wrong, so groups keep off pools where a test reads it.
+THIN = "store@ceph1#ceph1"
 
 
 def test_a_burst_of_snapshots_fills_a_pool_and_no_more(cinder, billet, counted):
@@ -41,10 +43,10 @@ def test_a_snapshot_that_fails_is_released(cinder, billet, claim, tmp_path):
 
 
 def test_snapshots_that_need_no_decision_are_adopted_even_on_a_full_pool(cinder, claim):
-    group_id = cinder.create_group("tiny")["id"]
-    volume_id = cinder.create_volume(10, volume_type="tiny", group_id=group_id)["id"]
+    group_id = cinder.create_group("ceph1")["id"]
+    volume_id = cinder.create_volume(20, volume_type="ceph1", group_id=group_id)["id"]
 
-    body = {"snapshot": {"volume_id": volume_id, "ref": {"size": "10"}}}
+    body = {"snapshot": {"volume_id": volume_id, "ref": {"size": "20"}}}
     cinder.call("POST", "/v3/manageable_snapshots", body)
     whole = cinder.call("POST", "/v3/group_snapshots", {"group_snapshot": {"group_id": group_id}})
     whole = cinder.finished("group_snapshot", whole["group_snapshot"]["id"])
@@ -54,7 +56,7 @@ def test_snapshots_that_need_no_decision_are_adopted_even_on_a_full_pool(cinder,
     )
     for snapshot in (managed, of_the_group):
         assert cinder.finished("snapshot", snapshot["id"])["status"] == "available"
-        claim(snapshot["id"], host=TINY, state="confirmed", resources={"DISK_GB": 10})
+        claim(snapshot["id"], host=THIN, state="confirmed", resources={"DISK_GB": 20})
     cinder.call("DELETE", f"/v3/snapshots/{managed['id']}")
     cinder.call("DELETE", f"/v3/group_snapshots/{whole['id']}")
     cinder.wait_until(
@@ -76,9 +78,9 @@ def copy_group(cinder, group_id):
 def test_a_groups_copy_is_claimed_until_its_volumes_are(cinder, billet, counted, tmp_path):
     gate = tmp_path / "go"
     gate.touch()
-    group_id = cinder.create_group("tiny")["id"]
-    fields = {"volume_type": "tiny", "group_id": group_id, "metadata": {"wait_for": str(gate)}}
-    sources = {cinder.create_volume(size, **fields)["id"] for size in (1, 2)}
+    group_id = cinder.create_group("ceph1")["id"]
+    fields = {"volume_type": "ceph1", "group_id": group_id, "metadata": {"wait_for": str(gate)}}
+    sources = {cinder.create_volume(size, **fields)["id"] for size in (2, 4)}
     gate.unlink()
 
     with ThreadPoolExecutor(4) as threads:
@@ -89,17 +91,17 @@ def test_a_groups_copy_is_claimed_until_its_volumes_are(cinder, billet, counted,
 
     assert len(copies) == 2
     assert consumers() == sources | copies
-    assert cinder.create_volume(1, volume_type="tiny")["status"] == "available"
+    assert cinder.create_volume(2, volume_type="ceph1")["status"] == "available"
     gate.touch()
     assert {cinder.finished("group", name)["status"] for name in copies} == {"available"}
     volumes = {volume["id"] for volume in cinder.volumes()}
     cinder.wait_until(lambda: consumers() == volumes, "the volumes to take over the claims")
-    counted(TINY, 10)
+    counted(THIN, 20)
 
 
 def test_a_groups_copy_that_fails_is_released(cinder, billet):
-    group_id = cinder.create_group("tiny")["id"]
-    fields = {"volume_type": "tiny", "group_id": group_id, "metadata": {"fail": "copy:tiny"}}
+    group_id = cinder.create_group("ceph1")["id"]
+    fields = {"volume_type": "ceph1", "group_id": group_id, "metadata": {"fail": "copy:ceph1"}}
     source = cinder.create_volume(2, **fields)["id"]
 
     copy = copy_group(cinder, group_id)

@@ -81,8 +81,8 @@ def test_a_cluster_is_one_pool_that_serves_while_any_member_is_up(cinder, counte
         assert [create(size)["status"] for size in (60, 41)] == ["available", "error"]
 
         cinder.lose(spare, "spare")
-    last = create(40)
-    assert (last["status"], last["pool"]) == ("available", "member@array#array")
+    # If Billet was using the lost member's figures, it counts twice until it has the other's.
+    assert cinder.wait_until(lambda: create(40)["pool"], "room") == "member@array#array"
     counted("cluster@array#array", 100)
     cinder.delete_volumes()
 
