@@ -1,6 +1,7 @@
 """Recent decisions, refusals included, for ``billet why``."""
 
 import datetime
+import itertools
 import logging
 import threading
 from collections import deque
@@ -19,6 +20,7 @@ LOG = logging.getLogger(__name__)
 # Each consumer's record repeats the request, so a long one is cut down to these.
 _SHOWN_ITEMS = 10
 _SHOWN_NAMES = 20
+_TRIES = 3  # that a client gives a call by default
 
 
 class DecisionStore(Protocol):
@@ -73,7 +75,8 @@ class History:
         name = fields.name(consumer, "consumer")
         most = fields.whole(10 if limit is None else limit, "limit", most=1000)
         self.flush()
-        return self._store.find(name, most)
+        found = self._store.find(name, most * _TRIES)
+        return [next(alike) for _, alike in itertools.groupby(found, _identity)][:most]
 
     def _take(self, most: int) -> list[_Noted]:
         batch, count = [], 0
@@ -98,6 +101,13 @@ class History:
             for consumer in item.consumers:
                 outcome = _outcome(noted.decision, index, consumer)
                 yield consumer, {"consumer": consumer, **common, "request": shown, **outcome}
+
+
+def _identity(row: Document) -> object:
+    """A call whose answer was lost is made again, and refused again: that is one refusal."""
+    if row["placed"] or not row["request_id"]:
+        return object()
+    return [row[key] for key in ("request_id", "method", "request", "code")]
 
 
 def _outcome(decision: Decision, index: int, consumer: str) -> Document:

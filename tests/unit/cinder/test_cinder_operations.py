@@ -99,3 +99,14 @@ def test_an_extend_that_follows_another_at_once_keeps_its_growth_when_refused(si
 def test_a_refusal_that_ignores_capacity_names_no_size(site):
     with pytest.raises(NoValidHost, match="needs a pool; the nearest pool, a@x#p, reports no tier"):
         site.operations.check(volume(1, extra_specs={"tier": "none"}), POOL)
+
+
+def test_a_refusal_asked_for_again_because_its_answer_was_lost_is_shown_once(site):
+    arguments = {"request": {"items": [volume(100_000, "w")]}}
+    for request_id in ("req-1", "req-2", "req-2"):
+        with pytest.raises(NoValidHost):
+            site.billet.manager.call("select_destinations", arguments, request_id=request_id)
+
+    shown = site.billet.get_decisions(consumer="w", limit=2)
+
+    assert [decision["request_id"] for decision in shown] == ["req-2", "req-1"]
