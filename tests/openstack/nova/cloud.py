@@ -91,6 +91,7 @@ class Cloud(contextlib.ExitStack):
             "transport_url": nova_url,
             "cells": f"far-*:{FAR},*:{NEAR}",
             "placement_endpoint_override": "",
+            "query_placement_for_routed_network_aggregates": True,
             "poll_interval": 2,
             "timeout": 120,
             "retry_timeout": 300,

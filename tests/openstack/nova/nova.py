@@ -109,7 +109,11 @@ class Nova(Api):
         sections = self._common(name, cell)
         sections["DEFAULT"]["allow_resize_to_same_host"] = True
         sections["api"] = {"max_limit": 3}  # so that every listing has several pages
-        sections["conductor"] = sections["scheduler"] = {"workers": 1}
+        sections["conductor"] = {"workers": 1}
+        sections["scheduler"] = {
+            "workers": 1,
+            "query_placement_for_routed_network_aggregates": True,
+        }
         sections["quota"] = {"driver": "nova.quota.NoopQuotaDriver"}
         for section, database in {"api_database": "api", "database": cell}.items():
             sections[section] = {"connection": self._database(database), "sqlite_synchronous": 0}

@@ -5,8 +5,11 @@ from tests.openstack.nova.cloud import GOLD
 
 def test_moves_fail_and_leave_a_server_with_its_node_and_no_other(cloud):
     cloud.wait_for_free_nodes()
-    server = cloud.boot(flavor=cloud.gold)
-    path, home = f"/servers/{server['id']}", server["node"]
+    home, spare = cloud.nodes[:2]
+    # Only a running server can be live-migrated, and Ironic's fake deployment turns nothing on.
+    cloud.ironic.change("PUT", home, "/states/power", {"target": "power on"})
+    server = cloud.boot(flavor=cloud.gold, hypervisor_hostname=home, project="admin")
+    path = f"/servers/{server['id']}"
 
     def fails(action, arguments, name):
         cloud.api("POST", f"{path}/action", {action: arguments})
@@ -22,14 +25,16 @@ def test_moves_fail_and_leave_a_server_with_its_node_and_no_other(cloud):
     # These leave out the server's nova-compute, which has every node.
     fails("migrate", None, "migrate")
     fails("os-migrateLive", {"host": None, "block_migration": "auto"}, "live-migration")
-    # This one is given a node, and fails in the driver.
-    fails("resize", {"flavorRef": cloud.flavor(**GOLD)}, "resize")
-    assert cloud.billet.get_decisions(server["id"])[0]["placed"]
+    assert cloud.scheduler.log().count(f"No valid host for {server['id']}") == 2
 
-    def free():
-        return [h for h in cloud.billet.get_hosts(kind="baremetal") if any(h["free"].values())]
-
-    cloud.wait(lambda: len(free()) == len(cloud.nodes) - 1, "the other nodes to be free")
+    # This one is given a node, and fails in the driver, as it would again on each alternate.
+    cloud.billet.update_aggregate("rack-2", enabled=False)
+    try:
+        fails("resize", {"flavorRef": cloud.flavor(**GOLD)}, "resize")
+    finally:
+        cloud.billet.update_aggregate("rack-2", enabled=True)
+    assert cloud.billet.get_decisions(server["id"])[0]["ranking"][0]["host"] == spare
+    cloud.wait(lambda: cloud.host(spare)["free"] == {"CUSTOM_GOLD": 1}, "that node to be free")
 
     cloud.set_service("metal", forced_down=True)
     try:

@@ -99,18 +99,12 @@ def test_a_rebuild_checks_the_new_image_but_not_the_room(cloud):
     cloud.wait_for_agreement(server)
 
 
-def test_a_shelved_server_gives_up_its_host_and_is_placed_again(cloud):
-    server = cloud.act(cloud.boot_on("near-1"), "shelve", None, "SHELVED_OFFLOADED")
-    cloud.wait(lambda: not cloud.claim(server), "the claim to be released")
-    cloud.boot_on("near-1", flavor=cloud.flavor(vcpus=VCPUS))
-
-    assert cloud.wait_for_agreement(cloud.act(server, "unshelve"))["host"] == "near-2"
-
-
-def test_an_unshelve_keeps_to_the_fence_of_an_image_that_has_been_deleted(cloud):
-    cloud.aggregate(["near-2"], **{"exclusive_image:licence": "oracle"})
+def test_a_shelved_server_is_placed_again_within_the_fence_of_its_deleted_image(cloud):
+    cloud.aggregate(["near-1", "near-2"], **{"exclusive_image:licence": "oracle"})
     image = cloud.stubs.image(licence="oracle")
-    server = cloud.act(cloud.boot(image=image), "shelve", None, "SHELVED_OFFLOADED")
+    server = cloud.act(cloud.boot_on("near-1", image=image), "shelve", None, "SHELVED_OFFLOADED")
+    cloud.wait(lambda: not cloud.claim(server), "the claim to be released")
+    cloud.boot_on("near-1", flavor=cloud.flavor(vcpus=VCPUS), image=image)
     del cloud.stubs.images[image]
 
     claim = cloud.wait_for_agreement(cloud.act(server, "unshelve"))

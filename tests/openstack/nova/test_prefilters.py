@@ -1,13 +1,17 @@
 """The optional request filters of nova-scheduler."""
 
 import uuid
+from types import SimpleNamespace
 
 import pytest
 
-from scheduler.nova import prefilters
+from scheduler.model.errors import NoValidHost
+from scheduler.nova import apis, options, prefilters
 from tests.openstack.nova.cloud import refusal
-from tests.unit.nova.builders import settings, spec
+from tests.unit.nova.builders import provider, settings, spec, versioned
+from tests.unit.nova.rig import Rig
 
+EVERYWHERE = ["far-1", "near-1", "near-2"]
 DEVICES = {"hw_disk_bus": "scsi", "hw_vif_model": "spapr-vlan", "hw_video_model": "unheard-of"}
 
 
@@ -25,6 +29,12 @@ def test_traits_of_an_image(option, fields, expected):
     assert sorted(found) == [f"COMPUTE_{name}" for name in expected]
 
 
+def test_a_host_must_have_the_images_devices():
+    with Rig(image_metadata_prefilter=True) as rig:
+        rig.report(c=provider(traits=["COMPUTE_STORAGE_BUS_SCSI"]))
+        assert rig.place(spec(properties={"hw_disk_bus": "scsi"})) == ["c"]
+
+
 @pytest.fixture
 def segment(cloud):
     """Makes a segment that one host reaches, as Neutron does."""
@@ -34,9 +44,9 @@ def segment(cloud):
         name, aggregate = str(uuid.uuid4()), str(uuid.uuid4())
         cloud.placement.call("POST", "/resource_providers", {"name": name, "uuid": name})
         made.append(name)
-        for provider in (name, cloud.placement.providers()[host]):
-            joined = cloud.placement.read(provider, "aggregates")
-            cloud.placement.write(provider, "aggregates", [*joined, aggregate])
+        for member in (name, cloud.placement.providers()[host]):
+            joined = cloud.placement.read(member, "aggregates")
+            cloud.placement.write(member, "aggregates", [*joined, aggregate])
         return name
 
     yield segment
@@ -44,28 +54,31 @@ def segment(cloud):
         cloud.placement.call("DELETE", f"/resource_providers/{name}")
 
 
-def test_servers_go_where_their_segments_and_devices_are(cloud, segment):
+def test_a_server_goes_only_to_hosts_that_reach_its_segments(cloud, segment):
     stubs = cloud.stubs
-    near, far = stubs.network(segment("near-2")), stubs.network(segment("far-1"))
-    both = stubs.network(segment("near-1"), segment("near-2"))
-    second_subnet = stubs.subnets_of(both)[1]["id"]
-    cloud.set_traits("near-2", add=["COMPUTE_STORAGE_BUS_SCSI"])
-    switches = ["image_metadata_prefilter", "query_placement_for_routed_network_aggregates"]
+    conf = cloud.deployment.conf()
+    options.register_opts(conf)
+    clients, providers = apis.connect(conf), cloud.placement.providers()
+    first, second = segment("near-1"), segment("near-2")
+    both, one = stubs.network(first, second), stubs.network(second)
 
-    def host_for(*networks, **properties):
-        """The scheduler's answer. The stub of Neutron cannot see a build through."""
-        image = stubs.image(**properties)
-        (server,) = cloud.begin_boot(networks=list(networks) or "none", image=image)
-        cloud.settled(server)
-        return cloud.billet.get_decisions(server)[0]["ranking"][0]["host"]
+    def reached(*interfaces, settings=conf.nova):
+        request = spec(requested_networks=versioned(objects=[versioned(**i) for i in interfaces]))
+        required = list(prefilters.networks(request, clients, settings))
+        nodes = {host: SimpleNamespace(uuid=providers[host]) for host in EVERYWHERE}
+        return [host for host, node in nodes.items() if all(test(node) for test in required)]
 
-    cloud.boot_on("near-2")  # Now the weighers prefer near-1.
-    with cloud.configured(**dict.fromkeys(switches, True)):
-        assert host_for({"uuid": stubs.network(None)}) == "near-1"
-        assert host_for({"uuid": both}, {"uuid": near}) == "near-2"
-        assert host_for({"port": stubs.port(both, second_subnet)}) == "near-2"
-        assert host_for({"port": stubs.port(near)}) == "near-2"
-        assert host_for(hw_disk_bus="scsi") == "near-2"
-        for networks in ([near, far], [stubs.network(str(uuid.uuid4()))]):
-            server = cloud.boot(networks=[{"uuid": network} for network in networks])
-            assert server["message"] == refusal("no_match")
+    assert reached({"network_id": "auto"}, {"network_id": stubs.network(None)}) == EVERYWHERE
+    assert reached({"network_id": one}, settings=settings()) == EVERYWHERE
+    assert reached({"network_id": both}) == ["near-1", "near-2"]
+    assert reached({"network_id": both}, {"port_id": stubs.port(one)}) == ["near-2"]
+    assert reached({"port_id": stubs.port(both, stubs.subnets_of(both)[0]["id"])}) == ["near-1"]
+    with pytest.raises(NoValidHost, match="has no aggregate"):
+        reached({"network_id": stubs.network(str(uuid.uuid4()))})
+
+    apart = [{"uuid": one}, {"uuid": stubs.network(first)}]
+    assert cloud.boot(networks=apart)["message"] == refusal("no_match")
+    # The stub of Neutron makes no ports, so the build fails after the choice.
+    server = cloud.boot(networks=[{"uuid": one}])
+    ranking = cloud.billet.get_decisions(server["id"])[0]["ranking"]
+    assert [entry["host"] for entry in ranking] == ["near-2"]
