@@ -5,7 +5,7 @@ Placement. The two share a broker and Placement, and each has a virtual host of 
 
 Billet polls Nova and Placement at its default interval, and pays for that alone: its requests are
 spread over its turn, and it and nova-api are frozen during nova-scheduler's. Most of a run is not
-timed: it is Billet's first reading of the fleet, which takes minutes at 10,000 nodes.
+timed: it is Billet's first reading of the fleet, which waits for Nova to list every node.
 """
 
 import contextlib
