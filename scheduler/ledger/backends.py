@@ -11,6 +11,7 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 
 from scheduler import concurrency
+from scheduler.ledger import direct
 from scheduler.model.text import printable
 
 
@@ -116,7 +117,8 @@ class SQLite(Backend):
         return printable(self.path or "memory")
 
     def roll_back(self, connection: sa.Connection) -> None:
-        connection.rollback()  # unlike the statement, no error if SQLite has already rolled back
+        # Unlike the statement, this is no error if SQLite has already rolled back.
+        direct.on_driver(connection, sqlite3.Connection.rollback)
 
     def classify(self, error: BaseException) -> Fault:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -18,7 +17,7 @@ LOG = logging.getLogger(__name__)
 LARGEST_BYTES = 2 * 2**20  # compressed
 _PER_TRANSACTION = 200
 
-_INSERT = decisions.insert()
+_COLUMNS = f"{decisions.name} (consumer, body)"
 _FIND = (
     sa.select(decisions.c.body)
     .where(decisions.c.consumer == sa.bindparam("consumer"))
@@ -34,7 +33,7 @@ class Decisions:
         """Add (consumer, decision) pairs, oldest first. A call that fails may have added some."""
         self._link.write_batches(
             codec.batches(_records(made), _PER_TRANSACTION),
-            lambda transaction, batch: transaction.execute(_INSERT, batch),
+            lambda transaction, batch: transaction.insert(_COLUMNS, batch, width=2),
         )
 
     def find(self, consumer: str, limit: int) -> list[Document]:
@@ -64,7 +63,7 @@ class Decisions:
             yield ids[0], ids[-1]
 
 
-def _records(made: Iterable[tuple[str, Document]]) -> Iterator[tuple[dict[str, Any], int]]:
+def _records(made: Iterable[tuple[str, Document]]) -> Iterator[tuple[tuple[bytes, bytes], int]]:
     previous, body = None, b""
     for consumer, decision in made:
         if decision is not previous:  # the consumers of a refused batch share one
@@ -72,4 +71,4 @@ def _records(made: Iterable[tuple[str, Document]]) -> Iterator[tuple[dict[str, A
         if len(body) > LARGEST_BYTES:
             LOG.warning("The decision on %s is too large for the history.", quoted(consumer))
         else:
-            yield {"consumer": codec.to_bytes(consumer), "body": body}, len(body)
+            yield (codec.to_bytes(consumer), body), len(body)

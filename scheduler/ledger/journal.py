@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from scheduler.ledger import schema
 from scheduler.ledger.backends import Fault
 from scheduler.ledger.decisions import Decisions
+from scheduler.ledger.direct import marks
 from scheduler.ledger.entries import Encoded, decode_entries, decode_rows
 from scheduler.ledger.link import Link, Transaction, fault_of
 from scheduler.ledger.reports import Reports
@@ -25,12 +26,10 @@ _ENTRIES_PER_DELETE = 500
 _HEAD = sa.select(head.c.number, head.c.token, head.c.ledger_id, head.c.oldest_format)
 _LOCK_HEAD = _HEAD.with_for_update()
 _ADVANCE = (
-    head.update()
-    .where(head.c.id == 1, head.c.oldest_format <= sa.literal_column(str(FORMAT)))
-    .where(head.c.number == sa.bindparam("last"), head.c.token == sa.bindparam("parent"))
-    .values(number=sa.bindparam("next"), token=sa.bindparam("mine"))
+    f"UPDATE {head.name} SET number = ?, token = ?"
+    f" WHERE id = 1 AND number = ? AND token = ? AND oldest_format <= {FORMAT}"
 )
-_APPEND = journal.insert()
+_APPEND = f"INSERT INTO {journal.name} (number, part, token, parent, size, body) VALUES {marks(6)}"
 _ENTRIES = (
     sa.select(journal.c.number, journal.c.parent, journal.c.body)
     .where(journal.c.number.between(sa.bindparam("first"), sa.bindparam("last")))
@@ -196,11 +195,9 @@ def _head(source: Link | Transaction, statement: sa.Executable) -> Any:
 
 
 def _write(transaction: Transaction, entry: Encoded, parent: str) -> bool:
-    step = {"last": entry.number - 1, "parent": parent, "next": entry.number, "mine": entry.token}
-    if not transaction.execute(_ADVANCE, step):
+    if not transaction.write(_ADVANCE, (entry.number, entry.token, entry.number - 1, parent)):
         return False
-    record = {"number": entry.number, "token": entry.token, "parent": parent, "size": entry.size}
     for part, body in enumerate(entry.parts):
-        transaction.execute(_APPEND, record | {"part": part, "body": body})
+        transaction.write(_APPEND, (entry.number, part, entry.token, parent, entry.size, body))
     ROWS.write(transaction, entry.rows)
     return True

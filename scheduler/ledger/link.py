@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
+from scheduler.ledger import codec, direct
 from scheduler.ledger.backends import Backend, Fault
 from scheduler.model.errors import Unavailable
 
@@ -50,7 +51,7 @@ class Link:
 
         def begin(connection: sa.Connection) -> sa.Connection:
             for statement in statements:
-                connection.exec_driver_sql(statement)
+                direct.execute(connection, statement)
             return connection
 
         with self._my_turn():
@@ -198,6 +199,16 @@ class Transaction:
         """Returns the number of rows matched. A list of parameters makes it an executemany."""
         return self.run(lambda connection: connection.execute(statement, parameters).rowcount)
 
+    def write(self, sql: str, values: Sequence[Any] = ()) -> int:
+        """As ``execute``, but quicker: see ``direct``."""
+        return self.run(lambda connection: direct.execute(connection, sql, values))
+
+    def insert(self, into: str, rows: Iterable[tuple[Any, ...]], width: int) -> None:
+        """Add rows, whose last value is their body, to ``table (columns)`` in few statements."""
+        for some in codec.batches(((r, len(r[-1])) for r in rows), direct.MOST_VALUES // width):
+            values = [value for row in some for value in row]
+            self.write(f"INSERT INTO {into} VALUES {direct.marks(width, len(some))}", values)
+
     def commit(self) -> None:
-        self.run(lambda connection: connection.exec_driver_sql("COMMIT"))
+        self.write("COMMIT")
         self.committed = True

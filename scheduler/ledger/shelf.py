@@ -10,13 +10,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from scheduler.ledger import codec, tables
+from scheduler.ledger import codec, direct, tables
 from scheduler.ledger.backends import Now
 from scheduler.ledger.link import Transaction
 
 Stored = tuple[bytes, bytes, float]  # name, packed document, age
 
-_NAMES_PER_DELETE = 500
 _PARTS_PER_INSERT = 1000
 
 
@@ -24,8 +23,7 @@ class Shelf:
     def __init__(self, table: sa.Table, parts_per_read: int) -> None:
         name, part = table.c.name, table.c.part
         self._insert = table.insert()
-        self._delete_one = table.delete().where(name == sa.bindparam("one"))
-        self._delete = table.delete().where(name.in_(sa.bindparam("names", expanding=True)))
+        self._name = table.name
         self._page = (
             sa.select(name, part, table.c.body, table.c.written)
             .where(name >= sa.bindparam("name"))
@@ -37,13 +35,17 @@ class Shelf:
     def write(self, transaction: Transaction, bodies: Mapping[bytes, bytes | None]) -> None:
         """Replace documents, and delete those given as None."""
         names = list(bodies)
-        if len(names) == 1:  # the usual commit, and a list is compiled anew each time
-            transaction.execute(self._delete_one, {"one": names[0]})
-        else:
-            for start in range(0, len(names), _NAMES_PER_DELETE):
-                some = names[start : start + _NAMES_PER_DELETE]
-                transaction.execute(self._delete, {"names": some})
-        self.add(transaction, ({"name": n, "body": b} for n, b in bodies.items() if b is not None))
+        for start in range(0, len(names), direct.MOST_VALUES):
+            some = names[start : start + direct.MOST_VALUES]
+            where = f"name IN {direct.marks(len(some))}"
+            transaction.write(f"DELETE FROM {self._name} WHERE {where}", some)
+        parts = (
+            (name, number, part)
+            for name, body in bodies.items()
+            if body is not None
+            for number, part in enumerate(codec.split(body))
+        )
+        transaction.insert(f"{self._name} (name, part, body)", parts, width=3)
 
     def add(self, transaction: Transaction, records: Iterable[dict[str, Any]]) -> None:
         """Insert new documents, each given as values for the table's columns less ``part``."""

@@ -10,12 +10,22 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from scheduler.ledger import codec, tables
+from scheduler.ledger import codec, direct, tables
 from scheduler.ledger.opening import open_url
 from scheduler.model.errors import BadInput, NoValidHost, Unavailable
 from scheduler.model.journal import Change, Entry
 from tests.support.databases import connect, run_sql
 from tests.support.ledgers import HOSTILE_NAMES, append, claim, content, noise, pass_time
+
+
+def before_each_write(monkeypatch, note):
+    execute = direct.execute
+
+    def noting(connection, sql, values=()):
+        note(sql)
+        return execute(connection, sql, values)
+
+    monkeypatch.setattr(direct, "execute", noting)
 
 
 @pytest.fixture
@@ -90,12 +100,11 @@ class TestJournal(Opening):
         assert content(ledger) == (1, {("claims", "old"): {}})
         assert content(other)[1] == {("claims", "new"): {}}
 
-    def test_the_lock_keeps_writers_waiting(self, ledger, opened):
+    def test_the_lock_keeps_writers_waiting(self, ledger, opened, monkeypatch):
         other, trying = opened(), threading.Event()
         other.snapshot()
-        engine = other._link.backend.engine
-        sa.event.listen(engine, "before_cursor_execute", lambda *_: trying.set())
         with ThreadPoolExecutor(1) as pool, ledger.locked() as locked:
+            before_each_write(monkeypatch, lambda sql: trying.set())
             rival = pool.submit(other.commit, claim(1, "rival"))
             trying.wait()
             locked.commit(claim(1, "holder"))
@@ -121,18 +130,19 @@ class TestJournal(Opening):
         assert ledger.commit(claim(2, "c"))
         assert content(ledger) == (2, {("claims", "a"): {}, ("claims", "c"): {}})
 
-    def test_statements_do_not_grow_with_an_entry(self, ledger, monkeypatch):
+    def test_a_large_entry_takes_few_statements(self, ledger, monkeypatch):
         ledger.commit(claim(1, "a"))
         seen, dumped, dump = [], [], codec.dump
         engine = ledger._link.backend.engine
         sa.event.listen(engine, "before_cursor_execute", lambda *args: seen.append(args[2]))
+        before_each_write(monkeypatch, seen.append)
         monkeypatch.setattr(codec, "dump", lambda value: dumped.append(value) or dump(value))
         assert ledger.since(1) == []
         assert len(seen) == 1
         assert ledger.commit(claim(2, "b"))
         assert len(seen) == 1 + 6
         assert ledger.commit(Entry(3, [Change("claims", str(n), {"n": n}) for n in range(1000)]))
-        assert len(seen) == 1 + 6 + 7
+        assert len(seen) == 1 + 6 + 10
         assert dumped.count({"n": 7}) == 1
 
     def test_ages_count_from_the_last_write(self, ledger, url):

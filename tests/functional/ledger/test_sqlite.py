@@ -1,7 +1,6 @@
 """Configuration, the SQLite file, and the private ledger."""
 
 import contextlib
-import sqlite3
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,7 +8,7 @@ import pytest
 import sqlalchemy as sa
 
 from scheduler import conf
-from scheduler.ledger import link, opening
+from scheduler.ledger import direct, link, opening
 from scheduler.ledger.backends import Timeouts
 from scheduler.ledger.opening import open_ledger, open_url, private_ledger
 from scheduler.model.errors import BadInput, Unavailable
@@ -159,20 +158,16 @@ def test_private_ledgers_are_separate_and_serve_any_thread():
 
 
 @pytest.mark.parametrize("step", ["BEGIN", "UPDATE", "INSERT", "DELETE", "COMMIT"])
-def test_a_private_ledger_survives_a_failure_at_each_step(step):
-    ledger, failures = private_ledger(), [sqlite3.OperationalError("injected")]
+def test_a_private_ledger_survives_a_failure_at_each_step(step, monkeypatch):
+    ledger, execute = private_ledger(), direct.execute
     ledger.commit(claim(1, "a"))
 
-    def fail(cursor, statement, *_):
-        if statement.startswith(step) and failures:
-            raise failures.pop()
+    def spoil(connection, sql, values=()):
+        statement = ["SELECT injected"] if sql.startswith(step) else [sql, values]
+        return execute(connection, *statement)
 
-    engine = ledger._link.backend.engine
-    sa.event.listen(engine, "do_execute", fail)
-    try:
-        with pytest.raises(Unavailable, match="injected"):
-            ledger.commit(claim(2, "b"))
-    finally:
-        sa.event.remove(engine, "do_execute", fail)
+    with monkeypatch.context() as patch, pytest.raises(Unavailable, match="injected"):
+        patch.setattr(direct, "execute", spoil)
+        ledger.commit(claim(2, "b"))
     assert content(ledger) == (1, {("claims", "a"): {}})
     assert ledger.commit(claim(2, "b"))
