@@ -11,6 +11,12 @@ from scheduler.model.host import KINDS
 from scheduler.model.request import Item
 
 
+def charges(item: Item) -> list[tuple[Hashable, int]]:
+    """The columns that one consumer adds to, and how much. The first counts consumers."""
+    amounts = [(charged(name), amount) for name, amount in item.resources.items()]
+    return [(charged(CONSUMERS), 1), *amounts]
+
+
 class Draft:
     def __init__(self, scene: Scene, hardened: Collection[str] = ()) -> None:
         """The soft-affinity groups in ``hardened`` are treated as if they were hard as well."""
@@ -19,6 +25,8 @@ class Draft:
         self._hardened = hardened
         self._overlays: dict[str, dict[Hashable, Floats]] = {kind: {} for kind in KINDS}
         self._policies: dict[str, list[GroupPolicy]] = {}
+        # The item of the last pick, with its policies and what it charges.
+        self._taking: tuple[Item, list[GroupPolicy], list[tuple[Floats, int]]] | None = None
 
     def carried_into(self, scene: Scene) -> "Draft":
         """A draft of another decision, in which the room that this one took is gone too."""
@@ -42,22 +50,26 @@ class Draft:
 
     def take(self, consumer: str, item: Item, row: int) -> list[int]:
         """Put a consumer on a host. Returns the rows whose usage that changes."""
-        table = self.scene.fleet.tables[item.kind]
-        host = table.states[row]
-        self.placed[consumer] = host.name
-        for policy in self.policies(item):
-            policy.count((host.name,))
-        self._column(item.kind, CONSUMERS)[row] += 1
-        siblings = self.scene.fleet.siblings(host.name)
-        rows = [row, *(table.rows[name] for name in siblings)]
-        for name, amount in item.resources.items():
-            column = self._column(item.kind, name)
-            for each in rows:
-                column[each] += amount
+        fleet = self.scene.fleet
+        table = fleet.tables[item.kind]
+        name = self.placed[consumer] = table.states[row].name
+        if self._taking is None or self._taking[0] is not item:
+            columns = [(self._column(item.kind, key), amount) for key, amount in charges(item)]
+            self._taking = item, self.policies(item), columns
+        _, policies, columns = self._taking
+        for policy in policies:
+            policy.count((name,))
+        for column, amount in columns:
+            column[row] += amount
+        rows = [row]
+        for sibling in fleet.siblings(name):
+            rows.append(table.rows[sibling])
+            for column, amount in columns[1:]:
+                column[rows[-1]] += amount
         return rows
 
-    def _column(self, kind: str, resource: str) -> Floats:
-        overlay, key = self._overlays[kind], charged(resource)
+    def _column(self, kind: str, key: Hashable) -> Floats:
+        overlay = self._overlays[kind]
         if key not in overlay:
             table = self.scene.fleet.tables[kind]
             overlay[key] = table.read(key)[: len(table)].copy()

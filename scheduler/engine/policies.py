@@ -4,8 +4,6 @@ import abc
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-import numpy as np
-
 from scheduler.engine.arrays import Floats, Mask, both
 from scheduler.engine.domains import Domains, domains_of
 from scheduler.engine.scene import Scene
@@ -58,6 +56,7 @@ class _Census(GroupPolicy):
         super().__init__(group, domains)
         self.counts = Counter[str]()
         self._columns: dict[str, Floats] = {}
+        self._masks: dict[str, Mask] = {}  # made from the columns, and dropped when they change
 
     @abc.abstractmethod
     def _worth(self, members: int) -> int:
@@ -75,9 +74,11 @@ class _Census(GroupPolicy):
             if self._columns and (change := self._worth(before + step) - self._worth(before)):
                 for kind, column in self._columns.items():
                     column[self.domains.rows(kind, domain)] += change
+                self._masks.clear()
 
     def drop_columns(self) -> None:
         self._columns.clear()
+        self._masks.clear()
 
     def _domains(self, places: Sequence[str]) -> Collection[str]:
         """A member that is moving within a domain counts there once."""
@@ -86,17 +87,10 @@ class _Census(GroupPolicy):
 
     def _column(self, kind: str) -> Floats:
         if kind not in self._columns:
-            by_worth: dict[int, list[str]] = {}
-            for domain, members in self.counts.items():
-                by_worth.setdefault(self._worth(members), []).append(domain)
-            column = np.zeros(len(self.domains.fleet.tables[kind]))
-            for worth, domains in by_worth.items():
-                if worth:
-                    np.add.at(column, self.domains.all_rows(kind, domains), float(worth))
-            housed = self.domains.housed(kind) if self.group.level else None
-            if housed is not None:
-                column[~housed] = -_LAST
-            self._columns[kind] = column
+            worth = {domain: self._worth(members) for domain, members in self.counts.items()}
+            self._columns[kind] = self.domains.column(
+                kind, worth, -_LAST if self.group.level else 0
+            )
         return self._columns[kind]
 
 
@@ -108,8 +102,9 @@ class AntiAffinity(_Census):
         return max(0, self.group.max_per_domain - self.counts[domain])
 
     def mask(self, kind: str) -> Mask | None:
-        mask: Mask = self._column(kind) == 0
-        return mask
+        if kind not in self._masks:
+            self._masks[kind] = self._column(kind) == 0
+        return self._masks[kind]
 
     def why(self, host: Hosts, item: Item) -> str:
         for domain in self.domains.of(host.first.name):

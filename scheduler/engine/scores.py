@@ -1,6 +1,5 @@
 """Turns the weighers' columns into a ranking of the hosts that pass."""
 
-import dataclasses
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -19,58 +18,107 @@ class Ranked(NamedTuple):
     shares: dict[str, float]  # each weigher's part of the weight
 
 
-@dataclasses.dataclass(slots=True)
 class _Column:
-    weigher: Weigher
-    values: Floats
-    multiplier: Floats | float
-    copied: bool = False  # until then, the values may be the fleet's own
-    passing: Floats | None = None  # the values of the hosts that passed last time
+    """One weigher's values, and its shares of the weights of the hosts that pass."""
+
+    def __init__(self, weigher: Weigher, values: Floats, multiplier: Floats | float) -> None:
+        self.weigher = weigher
+        self.shares: Floats | None = None  # None if the hosts are all alike
+        self._values = values
+        self._copied = False  # until then, the values may be the fleet's own
+        self._multiplier = self._factor = multiplier
+        self._passing = values
+        self._low = self._high = math.nan
+
+    def gather(self, rows: Rows) -> None:
+        passing = self._passing = self._values.take(rows).astype(float, copy=False)
+        if not isinstance(self._multiplier, float):
+            self._factor = self._multiplier.take(rows)
+        self._rescale(_least(passing), _most(passing))
+
+    def store(self, row: int, value: float) -> None:
+        if not self._copied:
+            self._values, self._copied = self._values.astype(float), True
+        self._values[row] = value
+
+    def move(self, position: int, value: float) -> bool:
+        """Change the value of a host that passes. Returns whether the other shares changed too."""
+        passing, low, high = self._passing, self._low, self._high
+        old, passing[position] = passing.item(position), value
+        if not math.isfinite(high - low + value):
+            self._rescale(_least(passing), _most(passing))
+            return True
+        low = value if value <= low else _least(passing) if old == low else low
+        high = value if value >= high else _most(passing) if old == high else high
+        if low != self._low or high != self._high:
+            self._rescale(low, high)
+            return True
+        if self.shares is not None:
+            factor = self._factor if isinstance(self._factor, float) else self._factor[position]
+            self.shares[position] = (value - low) * (factor / (high - low))
+        return False
+
+    def _rescale(self, low: float, high: float) -> None:
+        """From 0 to 1, times the multiplier."""
+        self._low, self._high, values = low, high, self._passing
+        if not math.isfinite(high - low):
+            values = _unknown_last(values, self._factor)
+            low, high = _least(values), _most(values)
+        self.shares = None
+        if low != high:
+            self.shares = values - low
+            self.shares *= self._factor / (high - low)
 
 
 class Scores:
     """What the weighers say of every host, for one item."""
 
     def __init__(self, hosts: Hosts, item: Item) -> None:
-        self._item = item
         self._columns = []
         for weigher in hosts.scene.policy.weighers[item.kind]:
             values = weigher.weigh(hosts, item)
             if values is not None:
                 self._columns.append(_Column(weigher, values, weigher.multiplier(hosts)))
+        self.weighers = [column.weigher for column in self._columns]
         # Most picks of a batch leave the same hosts passing, which saves gathering them again.
         self._passed = b""
         self._rows: Rows = NO_ROWS
+        self._shares: list[tuple[str, Floats | None]] = []
+        self._weight: Floats | None = None
 
-    def refresh(self, host: Hosts) -> None:
-        """Weigh again the one host whose usage a pick changed."""
-        row, rows = host.rows.start, self._rows
-        position = int(rows.searchsorted(row))
-        passed = position < len(rows) and rows.item(position) == row
-        for column in self._columns:
-            value = column.weigher.weigh(host, self._item)
-            if value is None:
-                continue
-            if not column.copied:
-                column.values, column.copied = column.values.astype(float), True
-            column.values[row] = number = value.item()
-            if passed and column.passing is not None:
-                column.passing[position] = number
+    def refresh(self, row: int, values: Sequence[float | None]) -> None:
+        """Take what ``weighers`` now say of one host. That outdates any earlier weighing."""
+        position = int(self._rows.searchsorted(row))
+        passed = position < len(self._rows) and self._rows.item(position) == row
+        rescaled = False
+        for column, value in zip(self._columns, values, strict=True):
+            if value is not None:
+                column.store(row, value)
+                rescaled |= passed and column.move(position, value)
+        if rescaled:
+            self._add_up()
+        elif passed and self._weight is not None:
+            weight = 0.0  # added in the same order as the columns, so that ties stay ties
+            for _, shares in self._shares:
+                weight += 0.0 if shares is None else shares.item(position)
+            self._weight[position] = weight
 
     def over(self, passing: Mask, ranks: Sequence[Floats] = ()) -> "Weighing":
         """Scale and add up the weights of some hosts. ``ranks`` come before any weight."""
         if (passed := passing.tobytes()) != self._passed:
             self._passed, self._rows = passed, passing.nonzero()[0]
-            for column in self._columns:
-                column.passing = None
-        rows, shares = self._rows, []
-        for column in self._columns if len(rows) else ():
-            if column.passing is None:
-                column.passing = column.values.take(rows).astype(float, copy=False)
-            factor = column.multiplier
-            factor = factor if isinstance(factor, float) else factor.take(rows)
-            shares.append((column.weigher.name, _scaled(column.passing, factor)))
-        return Weighing(rows, shares, [rank.take(rows) for rank in ranks])
+            if not len(self._rows):
+                self._shares, self._weight = [], None
+            else:
+                for column in self._columns:
+                    column.gather(self._rows)
+                self._add_up()
+        rank = _sum([rank.take(self._rows) for rank in ranks]) if ranks else None
+        return Weighing(self._rows, self._shares, self._weight, rank)
+
+    def _add_up(self) -> None:
+        self._shares = [(column.weigher.name, column.shares) for column in self._columns]
+        self._weight = _sum([shares for _, shares in self._shares if shares is not None])
 
 
 class Weighing:
@@ -80,12 +128,13 @@ class Weighing:
         self,
         rows: Rows,
         shares: list[tuple[str, Floats | None]],
-        ranks: list[Floats],
+        weight: Floats | None,
+        rank: Floats | None,
     ) -> None:
         self.rows = rows
         self._shares = shares
-        self._weight = _sum([share for _, share in shares if share is not None])
-        self._rank = _sum(ranks)
+        self._weight = weight
+        self._rank = rank
 
     def order(self) -> Floats | None:
         """One number a host, higher being better; None if all are alike."""
@@ -126,21 +175,21 @@ class Weighing:
 
 
 def _sum(columns: list[Floats]) -> Floats | None:
-    return sum(columns[1:], columns[0]) if columns else None
+    if len(columns) < 2:
+        return columns[0] if columns else None
+    total = columns[0] + columns[1]
+    for column in columns[2:]:
+        total += column
+    return total
 
 
-def _scaled(values: Floats, multiplier: Floats | float) -> Floats | None:
-    """From 0 to 1, times the multiplier. None if the values are all alike."""
-    # Quicker than min() and max(), and a NaN is found just the same.
-    low, high = values.item(values.argmin()), values.item(values.argmax())
-    if not math.isfinite(high - low):
-        values = _unknown_last(values, multiplier)
-        low, high = values.min().item(), values.max().item()
-    if low == high:
-        return None
-    scaled = values - low
-    scaled *= multiplier / (high - low)
-    return scaled
+# Quicker than min() and max(), and a NaN is found just the same.
+def _least(values: Floats) -> float:
+    return values.item(values.argmin())
+
+
+def _most(values: Floats) -> float:
+    return values.item(values.argmax())
 
 
 def _unknown_last(values: Floats, multiplier: Floats | float) -> Floats:

@@ -1,7 +1,7 @@
 """One item held against every host of its kind: who passes, who does not and why, who is best."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +10,15 @@ from scheduler.engine.arrays import Floats, Mask, both
 from scheduler.engine.draft import Draft
 from scheduler.engine.filters.base import Filter, LimitFilter
 from scheduler.engine.kinds import Limit
+from scheduler.engine.outlook import Outlook
 from scheduler.engine.policies import GroupPolicy
 from scheduler.engine.scores import Scores, Weighing
+from scheduler.engine.view import Hosts
+from scheduler.engine.weights.base import Weigher
 from scheduler.model.request import Item
+
+# Which hosts pass the filters that read usage, and each weigher's column.
+_Usage = tuple[Mask | None, list[Floats | None]]
 
 
 class Verdict(NamedTuple):
@@ -107,15 +113,46 @@ class Shortlist:
 
     def take(self, consumer: str, row: int) -> None:
         """Make a pick, and judge again only the hosts that it changes."""
-        for changed in self._draft.take(consumer, self.item, row):
-            if self.open[changed] and self.objection(changed):
-                self.open[changed] = False
-            elif self.open[changed]:
-                self.scores.refresh(self.hosts.one(changed))
+        changed = self._draft.take(consumer, self.item, row)
+        if len(changed) == 1 and self._outlook:
+            self._note(row, *self._outlook.after_pick(row))
+            return
+        for each in changed:
+            if self.open[each]:
+                self._note(each, self._judge(self.hosts.one(each)), 0)
 
     def drop_columns(self) -> None:
         for policy in self.policies:
             policy.drop_columns()
+
+    @functools.cached_property
+    def _judge(self) -> Callable[[Hosts], _Usage]:
+        return functools.partial(_judge_usage, self.usage_filters, self.scores.weighers, self.item)
+
+    @functools.cached_property
+    def _outlook(self) -> Outlook[_Usage] | None:
+        judges: list[Filter | Weigher] = [*self.usage_filters, *self.scores.weighers]
+        if all(judge.by_column for judge in judges):
+            return Outlook(self.hosts, self.item, self._judge)
+        return None
+
+    def _note(self, row: int, usage: _Usage, position: int) -> None:
+        passing, weights = usage
+        if passing is None or passing[position]:
+            self.scores.refresh(row, [None if w is None else w.item(position) for w in weights])
+        else:
+            self.open[row] = False
+
+
+def _judge_usage(
+    filters: list[Filter], weighers: list[Weigher], item: Item, hosts: Hosts
+) -> _Usage:
+    passing = None
+    for judge in filters:
+        passing = both(passing, judge.mask(hosts, item))
+        if passing is not None and len(passing) == 1 and not passing[0]:
+            return passing, []  # a plug-in is not asked about a host that is already refused
+    return passing, [weigher.weigh(hosts, item) for weigher in weighers]
 
 
 def every(size: int, masks: Iterable[Mask]) -> Mask:

@@ -20,6 +20,9 @@ class Filter(abc.ABC):
     # Whether a pick can change its verdict on the host picked. If so, it is asked again about that
     # host alone, and must heed ``hosts.rows``. Otherwise ``mask`` is always given every host.
     reads_usage = False
+    # Whether it reads usage only as columns, and each host's only for that host. A large batch can
+    # then ask ahead of time how every host would fare after a pick.
+    by_column = False
     # The code of a refusal that it alone stands behind: no_match, no_capacity or hosts_down.
     code = "no_match"
 

@@ -13,6 +13,8 @@ from scheduler.model.topology import CAP_KEY
 
 
 class NumInstancesFilter(LimitFilter):
+    by_column = True
+
     def raw_limits(self, hosts: Hosts, item: Item) -> list[Limit]:
         cap = self._cap(hosts)
         if isinstance(cap, float) and cap == math.inf:

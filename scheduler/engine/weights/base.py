@@ -22,6 +22,7 @@ class Weigher(abc.ABC):
     # multiplier is set under this name in the ``weight_multipliers`` option.
     multiplier_name = ""
     default_multiplier = 1.0
+    by_column = False  # as for a filter
 
     def __init__(self, options: Mapping[str, Any]) -> None:
         """``options`` are the ``[filter_scheduler]`` values. A change makes new weighers."""

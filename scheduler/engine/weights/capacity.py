@@ -9,6 +9,7 @@ from scheduler.model.request import Item
 
 
 class CapacityWeigher(Weigher):
+    by_column = True
     multiplier_name = "capacity_weight_multiplier"
 
     def weigh(self, hosts: Hosts, item: Item) -> Floats | None:
@@ -16,6 +17,7 @@ class CapacityWeigher(Weigher):
 
 
 class AllocatedCapacityWeigher(Weigher):
+    by_column = True
     multiplier_name = "allocated_capacity_weight_multiplier"
 
     def weigh(self, hosts: Hosts, item: Item) -> Floats | None:

@@ -7,6 +7,7 @@ from scheduler.model.request import Item
 
 
 class NumInstancesWeigher(Weigher):
+    by_column = True
     multiplier_name = "num_instances_weight_multiplier"
 
     def weigh(self, hosts: Hosts, item: Item) -> Floats | None:

@@ -8,6 +8,7 @@ from scheduler.model.request import Item
 
 
 class _ClassWeigher(Weigher):
+    by_column = True
     resource_class: str
 
     def weigh(self, hosts: Hosts, item: Item) -> Floats | None:
@@ -37,6 +38,7 @@ _WEIGHED_ABOVE = {weigher.resource_class for weigher in (RAMWeigher, CPUWeigher,
 class FreeResourcesWeigher(Weigher):
     """Every other class that the item asks for, by how many times over a host could give it."""
 
+    by_column = True
     multiplier_name = "free_resources_weight_multiplier"
 
     def weigh(self, hosts: Hosts, item: Item) -> Floats | None:
