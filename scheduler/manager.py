@@ -13,14 +13,15 @@ from scheduler.engine.searches import Searches, SearchNeeded
 from scheduler.ledger.journal import Ledger
 from scheduler.model import events, limits
 from scheduler.model.claim import Claim
-from scheduler.model.errors import BilletError, InvalidRequest, NoValidHost, Unavailable
+from scheduler.model.errors import InvalidRequest, NoValidHost, Unavailable
 from scheduler.model.journal import Change, Document, Entry
 from scheduler.model.reports import parse_report
 from scheduler.model.text import printable, quoted
+from scheduler.parties import Parties
 from scheduler.records.history import History
 from scheduler.records.reports import ReportStore
-from scheduler.rules import claims, methods
-from scheduler.rules.call import Call, Outcome
+from scheduler.rules import claims, methods, together
+from scheduler.rules.call import Call, Outcome, attempt
 from scheduler.rules.chores import cross_off, find_chores
 from scheduler.rules.settings import Hearing, Settings
 from scheduler.rules.state import State, Watcher
@@ -62,6 +63,7 @@ class Manager:
         self._lock = threading.Lock()
         self._probing = threading.Lock()
         self._searching = threading.Lock()
+        self._parties = Parties(self._select_together)
         self._methods: dict[str, Callable[..., Any]] = {
             "update_service_capabilities": self.report,
             "get_decisions": self.history.find,
@@ -205,11 +207,23 @@ class Manager:
         def step(now: float) -> Outcome:
             return rule(self._state, Call(now, self.policy, searches, exclude), **arguments)
 
-        while True:
-            outcome = self._transact(step, commit)
-            if not isinstance(outcome.error, SearchNeeded):
-                return outcome
+        # In an outage, a party would wait for its leader's probe.
+        sharing = commit and not self._outage
+        ask = together.ask_for(method, arguments, searches, exclude) if sharing else None
+        outcome = (ask and self._parties.join(ask)) or self._transact(step, commit)
+        while isinstance(outcome.error, SearchNeeded):
             self._off_lock(outcome.error.run)
+            outcome = self._transact(step, commit)
+        return outcome
+
+    def _select_together(
+        self, asks: Callable[[], Sequence[together.Ask]]
+    ) -> Sequence[Outcome | None]:
+        """One commit for the small requests that are waiting by the time that the lock is free."""
+        outcomes: Sequence[Outcome | None] = self._transact(
+            lambda now: together.select_together(self._state, now, self.policy, asks())
+        ).answer
+        return outcomes
 
     def _answer(self, outcome: Outcome) -> Any:
         if outcome.error:
@@ -269,9 +283,7 @@ class Manager:
                 if head and not self._follow(head.since(self._number)):
                     continue
                 chores = find_chores(self._state, self.clock())
-                outcome = (
-                    Outcome(changes=chores.changes) if chores else _attempt(step, self.clock())
-                )
+                outcome = Outcome(changes=chores.changes) if chores else attempt(step, self.clock())
                 writes = outcome.changes and (commit or chores is not None)
                 if writes and not self._commit(head or self._ledger, outcome.changes):
                     self._tell(events.LostRace())
@@ -317,14 +329,6 @@ class Manager:
         self._number = _UNLOADED  # so that a failure half way through ends in a reload
         self._state.apply(changes, self.clock())
         self._number = number
-
-
-def _attempt(step: Step, now: float) -> Outcome:
-    """An error is an outcome like any other: it too stands only if memory was current."""
-    try:
-        return step(now)
-    except (BilletError, SearchNeeded) as error:
-        return Outcome(error=error)
 
 
 @contextlib.contextmanager

@@ -72,6 +72,14 @@ class Fleet:
                     return sorted((self.hosts_in(aggregate) & pools.keys()) - {name})
         return []
 
+    def regroup(self, consumer: str, leaving: Iterable[str], joining: Iterable[str]) -> None:
+        for group in leaving:
+            self.members[group].discard(consumer)
+            if not self.members[group]:
+                del self.members[group]
+        for group in joining:
+            self.members.setdefault(group, set()).add(consumer)
+
     def put_host(self, host: HostState) -> int:
         """Take a host's newest state. Returns its row."""
         old = self.hosts.get(host.name)

@@ -39,7 +39,7 @@ class ClaimBook:
             self.sightings.dismiss(consumer)
         if old and (claim is None or claim.host != old.host):
             self._leave_host(old, now)
-        self._regroup(consumer, old, claim)
+        self._fleet.regroup(consumer, old.groups if old else (), claim.groups if claim else ())
         if claim is None or not claim.lapses:
             self.deadlines.clear(consumer)
         elif self.deadlines.get(consumer) is None or (old and old.lease != claim.lease):
@@ -148,15 +148,6 @@ class ClaimBook:
         if claim.state == CONFIRMED:
             self.sightings.dismiss(claim.consumer, claim.host)
             self.await_report(claim.host, now)
-
-    def _regroup(self, consumer: str, old: Claim | None, new: Claim | None) -> None:
-        members = self._fleet.members
-        for group in old.groups if old else ():
-            members[group].discard(consumer)
-            if not members[group]:
-                del members[group]
-        for group in new.groups if new else ():
-            members.setdefault(group, set()).add(consumer)
 
     def _account(self, consumer: str, now: float, age: float = 0) -> None:
         """Bring a consumer's holds into line with its claim and with where it is seen."""

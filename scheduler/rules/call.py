@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.plan import Plan
 from scheduler.engine.scene import Exclude, Policy, Scene
-from scheduler.engine.searches import Searches
-from scheduler.model.errors import NoValidHost
+from scheduler.engine.searches import Searches, SearchNeeded
+from scheduler.model.errors import BilletError, NoValidHost
 from scheduler.model.events import Decided
 from scheduler.model.journal import Change
 from scheduler.model.request import Item
@@ -55,3 +55,11 @@ class Outcome(NamedTuple):
 
     def settled(self) -> "Outcome":
         return self._replace(answer=self.afterwards()) if self.afterwards else self
+
+
+def attempt(rule: Callable[..., Outcome], *arguments: Any) -> Outcome:
+    """An error is an outcome like any other: it too stands only if memory was current."""
+    try:
+        return rule(*arguments)
+    except (BilletError, SearchNeeded) as error:
+        return Outcome(error=error)

@@ -18,7 +18,10 @@ from scheduler.rules.state import State
 
 
 def select_destinations(state: State, call: Call, request: object) -> Outcome:
-    parsed = parse_request(request)
+    return select(state, call, request, parse_request(request))
+
+
+def select(state: State, call: Call, request: object, parsed: Request) -> Outcome:
     scene = scene_for(state, call, parsed, ())
     try:
         check_admission(state, call, parsed.items)

@@ -2,10 +2,10 @@
 
 import contextlib
 import dataclasses
+import functools
 import sqlite3
 from collections.abc import Callable
-
-import sqlalchemy as sa
+from unittest import mock
 
 STEPS = (
     "BEGIN IMMEDIATE",
@@ -34,20 +34,19 @@ class Driver:
 
     @contextlib.contextmanager
     def installed(self):
-        hooks = {"do_execute": self._one, "do_executemany": self._many}
-        for event, hook in hooks.items():
-            sa.event.listen(sa.Engine, event, hook)
-        try:
+        """Applies to the connections that are opened meanwhile."""
+        run = self._run
+
+        class Cursor(sqlite3.Cursor):
+            def execute(self, statement, parameters=()):
+                return run(super().execute, statement, parameters)
+
+        class Connection(sqlite3.Connection):
+            def cursor(self):
+                return super().cursor(Cursor)
+
+        with mock.patch("sqlite3.connect", functools.partial(sqlite3.connect, factory=Connection)):
             yield self
-        finally:
-            for event, hook in hooks.items():
-                sa.event.remove(sa.Engine, event, hook)
-
-    def _one(self, cursor, statement, parameters, context):
-        return self._run(cursor.execute, statement, parameters)
-
-    def _many(self, cursor, statement, parameters, context):
-        return self._run(cursor.executemany, statement, parameters)
 
     def _run(self, execute, statement, parameters):
         fault = self.fault
@@ -61,8 +60,7 @@ class Driver:
                 if fault.after:
                     execute(statement, parameters)
                 raise _failure()
-        execute(statement, parameters)
-        return True
+        return execute(statement, parameters)
 
 
 def _failure():

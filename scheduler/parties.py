@@ -1,0 +1,66 @@
+"""Threads that are waiting for the same thing, served together by the first of them."""
+
+import dataclasses
+import threading
+from collections.abc import Callable, Sequence
+from typing import Generic, TypeVar
+
+from scheduler.model.errors import Unavailable
+
+Ask = TypeVar("Ask")
+Answer = TypeVar("Answer")
+
+# Given a function that closes the party and returns its asks, gives an answer to each.
+Serve = Callable[[Callable[[], Sequence[Ask]]], Sequence[Answer | None]]
+
+
+@dataclasses.dataclass(slots=True)
+class _Party(Generic[Ask, Answer]):
+    asks: list[Ask]
+    gates: list[threading.Lock]  # one for each follower, held until the party has been served
+    answers: Sequence[Answer | None] = ()
+    outage: str | None = None
+
+
+class Parties(Generic[Ask, Answer]):
+    """Nobody waits for company: a party is whoever came while its leader waited for its turn."""
+
+    def __init__(self, serve: Serve[Ask, Answer]) -> None:
+        self._serve = serve
+        self._open: _Party[Ask, Answer] | None = None
+        self._joining = threading.Lock()
+
+    def join(self, ask: Ask) -> Answer | None:
+        """None means that this ask was not served, and should be tried alone."""
+        gate = None
+        with self._joining:
+            party = self._open = self._open or _Party([], [])
+            position = len(party.asks)
+            party.asks.append(ask)
+            if position:
+                gate = threading.Lock()
+                gate.acquire()
+                party.gates.append(gate)
+        if gate is None:
+            self._lead(party)
+        else:
+            gate.acquire()  # the leader's own waits are bounded
+        if party.outage is not None:
+            raise Unavailable(party.outage)
+        return party.answers[position] if party.answers else None
+
+    def _lead(self, party: _Party[Ask, Answer]) -> None:
+        try:
+            party.answers = self._serve(lambda: self._close(party))
+        except Unavailable as error:
+            party.outage = str(error)
+        finally:
+            self._close(party)
+            for gate in party.gates:
+                gate.release()
+
+    def _close(self, party: _Party[Ask, Answer]) -> Sequence[Ask]:
+        with self._joining:
+            if self._open is party:
+                self._open = None
+        return party.asks
