@@ -1,7 +1,6 @@
 """The scheduler daemon: the manager, its RPC server, and the loops that run beside them."""
 
 import contextlib
-import gc
 import logging
 import threading
 from collections.abc import Callable
@@ -11,7 +10,7 @@ import oslo_messaging
 from oslo_config import cfg
 from oslo_service.backend.base import ServiceBase
 
-from scheduler import heartbeat, options, periodic
+from scheduler import heartbeat, options, periodic, tuning
 from scheduler.conf_check import safe_message
 from scheduler.ledger.journal import Ledger
 from scheduler.ledger.opening import open_ledger
@@ -59,8 +58,7 @@ class SchedulerService(ServiceBase):  # type: ignore[misc]
         while not self._open():
             if self._stopping.wait(1):
                 return
-        # What was loaded stays, so the collector need not walk through it again and again.
-        gc.freeze()
+        tuning.after_loading()
         self._monitor.start()
         target = oslo_messaging.Target(api.EXCHANGE, api.SCHEDULER_TOPIC, server=self._conf.host)
         endpoint = SchedulerEndpoint(self.manager, self._front, self._pulse, self._stopping.is_set)

@@ -138,7 +138,7 @@ def _hints(value: object, field: str) -> dict[str, tuple[str, ...]]:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, str | int):
+    if isinstance(value, (str, int)):
         return value
     if isinstance(value, tuple):
         return list(value)

@@ -15,6 +15,9 @@ from scheduler.model.text import quoted
 
 Path = tuple[str, ...]
 
+_MAPPINGS = (dict, Mapping)
+_CONTAINERS = (list, dict)
+
 
 class CapabilitiesFilter(Filter):
     def mask(self, hosts: Hosts, item: Item) -> Mask | None:
@@ -54,14 +57,14 @@ def _frozen(path: Path, host: HostState) -> Any:
     """
     value: Any = host.capabilities
     for key in path:
-        if not isinstance(value, dict | Mapping) or key not in value:
+        if not isinstance(value, _MAPPINGS) or key not in value:
             return None
         value = value[key]
-    if type(value) is list and all(type(element) is str for element in value):
+    if not isinstance(value, _CONTAINERS):
+        return type(value), value
+    if type(value) is list and set(map(type, value)) <= {str}:
         return tuple, tuple(value)
-    if isinstance(value, list | dict):
-        return json, json.dumps(value)
-    return type(value), value
+    return json, json.dumps(value)
 
 
 def _thawed(frozen: Any) -> Any:
