@@ -1,40 +1,35 @@
-"""One loop for every method: catch up, decide, commit, apply. It knows no rule."""
+"""A scheduler without its messaging: each method is a rule, run as a step of the replica."""
 
-import contextlib
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from scheduler import concurrency
 from scheduler.engine.scene import Exclude, Policy
 from scheduler.engine.searches import Searches, SearchNeeded
 from scheduler.ledger.journal import Ledger
-from scheduler.model import events, limits
+from scheduler.model import events
 from scheduler.model.claim import Claim
-from scheduler.model.errors import InvalidRequest, NoValidHost, Unavailable
-from scheduler.model.journal import Change, Document, Entry
+from scheduler.model.errors import InvalidRequest, NoValidHost
+from scheduler.model.journal import Document
 from scheduler.model.reports import parse_report
 from scheduler.model.text import printable, quoted
 from scheduler.parties import Parties
 from scheduler.records.history import History
 from scheduler.records.reports import ReportStore
+from scheduler.replica import Replica, held
 from scheduler.rules import claims, methods, together
-from scheduler.rules.call import Call, Outcome, attempt
-from scheduler.rules.chores import cross_off, find_chores
+from scheduler.rules.call import Call, Outcome
 from scheduler.rules.settings import Hearing, Settings
 from scheduler.rules.state import State, Watcher
 
 LOG = logging.getLogger(__name__)
 
 T = TypeVar("T")
-Step = Callable[[float], Outcome]  # a rule with its arguments, given the time
 
-_UNLOADED = -1
 _TRIM_SECONDS = 60
-# After another scheduler has written, catch up before deciding: it has probably written again.
-_COMPANY_SECONDS = 1.0
 
 
 class Manager:
@@ -55,13 +50,9 @@ class Manager:
         self._ledger = ledger
         self._state = State(settings)
         self._stored = ReportStore(ledger.reports)
-        self._number = _UNLOADED
-        self._most_tries = 1  # that any one commit has taken
-        self._company_until = self._trimmed_at = clock()
+        self._replica = Replica(ledger, self._state, clock, self._tell)
+        self._trimmed_at = clock()
         self._listeners: list[Callable[[events.Event], None]] = []
-        self._outage: Unavailable | None = None
-        self._lock = threading.Lock()
-        self._probing = threading.Lock()
         self._searching = threading.Lock()
         self._parties = Parties(self._select_together)
         self._methods: dict[str, Callable[..., Any]] = {
@@ -76,7 +67,7 @@ class Manager:
     @property
     def position(self) -> tuple[str, int]:
         """The ledger's id, and the last entry applied."""
-        return self._ledger.id, self._number
+        return self._ledger.id, self._replica.number
 
     def call(
         self,
@@ -99,7 +90,8 @@ class Manager:
                 self._tell(outcome.decision.event(method, self.clock() - began, request_id))
         answer = self._answer(outcome)
         if method == "get_status":
-            ledger = {"id": self._ledger.id, "entry": self._number, "most_tries": self._most_tries}
+            ledger_id, entry = self.position
+            ledger = {"id": ledger_id, "entry": entry, "most_tries": self._replica.most_tries}
             answer.update(scheduler=self._name, ledger=ledger, **self.link_status())
         return answer
 
@@ -115,11 +107,13 @@ class Manager:
 
     def amend(self, edits: Sequence[tuple[Claim, Document | None]]) -> bool:
         """If all these claims are unchanged, give each its notes, or with None take it back."""
-        return bool(self._answer(self._transact(lambda _: claims.swap_notes(self._state, edits))))
+        return bool(
+            self._answer(self._replica.transact(lambda _: claims.swap_notes(self._state, edits)))
+        )
 
     def read(self, look: Callable[[State], T]) -> T:
         """Look at the state, caught up and under the lock."""
-        found: T = self._answer(self._transact(lambda _: Outcome(look(self._state))))
+        found: T = self._answer(self._replica.transact(lambda _: Outcome(look(self._state))))
         return found
 
     def watch(self, watcher: Watcher) -> None:
@@ -151,32 +145,30 @@ class Manager:
         except InvalidRequest as error:
             LOG.warning("Ignoring a report: %s", printable(error))
             return
-        with self._turn():
+        with self._replica.turn():
             rejected = self._state.hear(report, hearing)
-            if self._outage is None and (self._state.book.suspects or self._state.feeds.unfiled):
-                # Failing this, it stays due, and no decision is made until it is committed.
-                with contextlib.suppress(Unavailable):
-                    self._with_ledger(lambda _: Outcome(), commit=True)
+            if self._state.book.suspects or self._state.feeds.unfiled:
+                self._replica.do_chores()
         for label, reason in rejected[:10]:
             LOG.warning("Leaving out %s", printable(f"{label} of {report.sender.agent}: {reason}"))
 
     def start(self) -> None:
         """Read the ledger, and list the hosts of its stored reports. None of them is up yet."""
         self.read(lambda _: None)
-        with self._turn():
+        with self._replica.turn():
             self._stored.restore(self._state, self.clock())
 
     def configure(self, settings: Settings, policy: Policy) -> None:
-        with self._turn():
+        with self._replica.turn():
             self._state.book.settings, self.policy = settings, policy
 
     def lose_reports(self, since: float) -> None:
         """Reports have not been heard since then, so a refusal could be false."""
-        with self._lock:
+        with self._replica.lock:
             self._state.lose_reports(since)
 
     def regain_reports(self) -> None:
-        with self._lock:
+        with self._replica.lock:
             self._state.readiness.regain(self.clock(), self._state.settings)
 
     def tick(self) -> None:
@@ -188,7 +180,7 @@ class Manager:
         self.history.flush()
         now = self.clock()
         trimming = now - self._trimmed_at >= _TRIM_SECONDS
-        with self._turn():
+        with self._replica.turn():
             if trimming:
                 self._state.feeds.forget_silent(now)
             write = self._stored.due(self._state, now)
@@ -208,19 +200,19 @@ class Manager:
             return rule(self._state, Call(now, self.policy, searches, exclude), **arguments)
 
         # In an outage, a party would wait for its leader's probe.
-        sharing = commit and not self._outage
+        sharing = commit and not self._replica.outage
         ask = together.ask_for(method, arguments, searches, exclude) if sharing else None
-        outcome = (ask and self._parties.join(ask)) or self._transact(step, commit)
+        outcome = (ask and self._parties.join(ask)) or self._replica.transact(step, commit)
         while isinstance(outcome.error, SearchNeeded):
             self._off_lock(outcome.error.run)
-            outcome = self._transact(step, commit)
+            outcome = self._replica.transact(step, commit)
         return outcome
 
     def _select_together(
         self, asks: Callable[[], Sequence[together.Ask]]
     ) -> Sequence[Outcome | None]:
         """One commit for the small requests that are waiting by the time that the lock is free."""
-        outcomes: Sequence[Outcome | None] = self._transact(
+        outcomes: Sequence[Outcome | None] = self._replica.transact(
             lambda now: together.select_together(self._state, now, self.policy, asks())
         ).answer
         return outcomes
@@ -234,108 +226,9 @@ class Manager:
 
     def _off_lock(self, work: Callable[[], T]) -> T:
         """One piece of slow work at a time, so that it takes one core and bounded memory."""
-        with _held(self._searching, "its search is busy"):
+        with held(self._searching, "its search is busy"):
             return concurrency.run_native(work)
 
     def _tell(self, event: events.Event) -> None:
         for listener in self._listeners:
             listener(event)
-
-    def _turn(self) -> contextlib.AbstractContextManager[None]:
-        return _held(self._lock, "it is busy")
-
-    def _transact(self, step: Step, commit: bool = True) -> Outcome:
-        if self._outage:
-            self._probe()
-        with self._turn():
-            if self._outage:
-                raise Unavailable(str(self._outage))
-            return self._with_ledger(step, commit)
-
-    def _probe(self) -> None:
-        """One caller waits for an absent ledger, without the lock. The others are told at once."""
-        if self._probing.acquire(blocking=False):
-            try:
-                if self._outage:
-                    self._ledger.since(max(self._number, 0))
-                    self._outage = None
-                    LOG.info("The ledger is back")
-            finally:
-                self._probing.release()
-
-    def _with_ledger(self, step: Step, commit: bool) -> Outcome:
-        try:
-            return self._loop(step, commit)
-        except Unavailable as error:
-            self._outage = error
-            LOG.error("The ledger is unavailable: %s", error)
-            raise
-
-    def _loop(self, step: Step, commit: bool) -> Outcome:
-        """Decide on memory alone; a commit, or failing that a read, proves that it was current."""
-        current, lost = False, 0
-        while True:
-            if self._number == _UNLOADED or (not current and self.clock() < self._company_until):
-                self._catch_up()
-                current = True
-            # After a lost race, take the head first, or a large batch could lose for ever.
-            with self._ledger.locked() if lost else contextlib.nullcontext() as head:
-                if head and not self._follow(head.since(self._number)):
-                    continue
-                chores = find_chores(self._state, self.clock())
-                outcome = Outcome(changes=chores.changes) if chores else attempt(step, self.clock())
-                writes = outcome.changes and (commit or chores is not None)
-                if writes and not self._commit(head or self._ledger, outcome.changes):
-                    self._tell(events.LostRace())
-                    current, lost = True, lost + 1
-                    self._most_tries = max(self._most_tries, lost + 1)
-                    continue
-            if chores:
-                cross_off(self._state, chores)
-                for claim in chores.lapsed:
-                    self._tell(events.Lapsed(claim))
-            if writes:
-                self._apply(self._number + 1, outcome.changes)
-                current = True
-            if not chores and (current or not self._catch_up()):
-                return outcome.settled()
-            current = current or not chores
-
-    def _commit(self, journal: Any, changes: Sequence[Change]) -> bool:
-        return journal.commit(Entry(self._number + 1, list(changes))) is not False
-
-    def _catch_up(self) -> bool:
-        """Apply what others have committed. Returns whether there was any."""
-        before = self._number
-        if before != _UNLOADED and self._follow(self._ledger.since(before)):
-            return self._number != before
-        number, rows = self._ledger.snapshot()
-        self._state.load(rows, self.clock())
-        self._number = number
-        return True
-
-    def _follow(self, entries: list[Entry] | None) -> bool:
-        """Apply entries; with None, note that the journal no longer reaches back far enough."""
-        if entries is None:
-            LOG.warning("The journal does not continue from entry %d; reloading", self._number)
-            self._number = _UNLOADED
-            return False
-        for entry in entries:
-            self._apply(*entry)
-            self._company_until = self.clock() + _COMPANY_SECONDS
-        return True
-
-    def _apply(self, number: int, changes: Sequence[Change]) -> None:
-        self._number = _UNLOADED  # so that a failure half way through ends in a reload
-        self._state.apply(changes, self.clock())
-        self._number = number
-
-
-@contextlib.contextmanager
-def _held(lock: threading.Lock, excuse: str) -> Iterator[None]:
-    if not lock.acquire(timeout=limits.WAIT_SECONDS):
-        raise Unavailable(f"the scheduler is overloaded: {excuse} with other calls")
-    try:
-        yield
-    finally:
-        lock.release()
