@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tests.openstack.peers import PEERS, Api, peer_process, run_peer, write_ini
 from tests.support.databases import run_sql
-from tests.support.processes import LOOPBACK, is_listening, wait_until
+from tests.support.processes import LOOPBACK, PATIENCE, is_listening, wait_until
 
 ROOT = Path(__file__).resolve().parents[3]
 BILLET_DRIVER = "scheduler.cinder.driver.BilletScheduler"
@@ -125,11 +125,12 @@ class Cinder(Api):
         """Kill a cinder-volume, and skip the minute that Cinder takes to call it down."""
         member.kill()
         self.lost.add(member)
-        long_ago = "created_at = '2000-01-01', updated_at = '2000-01-01'"
+        long_ago = "created_at = '2000-01-01 00:00:00', updated_at = '2000-01-01 00:00:00'"
         self.sql(f"UPDATE services SET {long_ago} WHERE host LIKE :host", host=f"{host}@%")
 
     def sql(self, statement, **parameters):
-        return run_sql(self._database, statement, **parameters)
+        patience = f"?timeout={PATIENCE}" if self._database.startswith("sqlite") else ""
+        return run_sql(self._database + patience, statement, **parameters)
 
     def scheduler_logs(self):
         return "".join(scheduler.log() for scheduler in self.schedulers)

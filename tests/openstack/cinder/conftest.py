@@ -1,5 +1,7 @@
 """One cloud for all of these tests. It starts on Cinder's own scheduler, and switches to Billet."""
 
+import os
+
 import pytest
 
 from scheduler.client import SchedulerClient
@@ -65,11 +67,20 @@ def billet(deployment):
 
 
 @pytest.fixture(scope="package")
-def cloud(broker, deployment, billet, tmp_path_factory):
+def database():
+    """MariaDB only if asked for, since cinder-api is much slower on it in a burst."""
+    if os.environ.get("BILLET_TEST_CINDER_DATABASE") == "mariadb":
+        with MariaDB() as server:
+            yield server.url
+    else:
+        yield None
+
+
+@pytest.fixture(scope="package")
+def cloud(broker, database, deployment, billet, tmp_path_factory):
     """The cloud. It remembers ``first_volume``, made before the switch, and ``first_claims``."""
     with (
         glance.serve() as glance_url,
-        MariaDB() as database,
         Cinder(
             tmp_path_factory.mktemp("cinder"),
             broker.fresh_url(),
@@ -78,7 +89,7 @@ def cloud(broker, deployment, billet, tmp_path_factory):
             clustered=CLUSTERED,
             schedulers=2,
             driver=STOCK_DRIVER,
-            database=database.url,
+            database=database,
             options={
                 "DEFAULT": {"glance_api_servers": glance_url, "scheduler_default_filters": FILTERS},
                 "picky": PICKY,

@@ -135,13 +135,13 @@ def test_switching_back_and_over_again(cinder, billet, claim):
         cinder.act(kept, "os-extend", new_size=4)
         assert cinder.settled(kept)["size"] == 4
         cinder.call("DELETE", f"/v3/volumes/{gone}")
-        new = cinder.create_volume(2, volume_type="plain")["id"]
+        new = cinder.create_volume(2, volume_type="plain")
         assert {entry["consumer"] for entry in billet.get_claims()} == {kept, gone}
     finally:
         cinder.switch_to(BILLET_DRIVER)
 
     claim(kept, resources={"DISK_GB": 4})
-    claim(new, host="store@b#big", state="confirmed")
+    claim(new["id"], host=new["pool"], state="confirmed")
     cinder.wait_until(lambda: not billet.get_claims(consumers=[gone]), "the stale claim's release")
 
 
