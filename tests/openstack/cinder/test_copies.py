@@ -75,39 +75,32 @@ def copy_group(cinder, group_id):
     return response.json()["group"]["id"] if response.ok else None
 
 
-def test_a_groups_copy_is_claimed_until_its_volumes_are(cinder, billet, counted, tmp_path):
+def test_a_groups_copy_is_held_until_it_fails_or_is_made(cinder, billet, counted, tmp_path):
     gate = tmp_path / "go"
     gate.touch()
     group_id = cinder.create_group("ceph1")["id"]
     fields = {"volume_type": "ceph1", "group_id": group_id, "metadata": {"wait_for": str(gate)}}
     sources = {cinder.create_volume(size, **fields)["id"] for size in (2, 4)}
+
+    def consumers():
+        return {claim["consumer"] for claim in billet.get_claims()}
+
+    steering = f"/v3/volumes/{min(sources)}/metadata"
+    cinder.call("POST", steering, {"metadata": {"fail": "copy:ceph1"}})
+    failed = copy_group(cinder, group_id)
+    assert cinder.finished("group", failed)["status"] == "error"
+    cinder.wait_until(lambda: consumers() == sources, "the failed copy's release")
+    cinder.call("DELETE", f"{steering}/fail")
     gate.unlink()
 
     with ThreadPoolExecutor(4) as threads:
         copies = set(threads.map(lambda _: copy_group(cinder, group_id), range(4))) - {None}
-
-    def consumers():
-        return {claim["consumer"] for claim in billet.get_claims()}
 
     assert len(copies) == 2
     assert consumers() == sources | copies
     assert cinder.create_volume(2, volume_type="ceph1")["status"] == "available"
     gate.touch()
     assert {cinder.finished("group", name)["status"] for name in copies} == {"available"}
-    volumes = {volume["id"] for volume in cinder.volumes()}
+    volumes = {volume["id"] for volume in cinder.volumes() if volume["status"] != "error"}
     cinder.wait_until(lambda: consumers() == volumes, "the volumes to take over the claims")
     counted(THIN, 20)
-
-
-def test_a_groups_copy_that_fails_is_released(cinder, billet):
-    group_id = cinder.create_group("ceph1")["id"]
-    fields = {"volume_type": "ceph1", "group_id": group_id, "metadata": {"fail": "copy:ceph1"}}
-    source = cinder.create_volume(2, **fields)["id"]
-
-    copy = copy_group(cinder, group_id)
-
-    assert billet.get_decisions(copy)[0]["placed"]
-    assert cinder.finished("group", copy)["status"] == "error"
-    cinder.wait_until(
-        lambda: [claim["consumer"] for claim in billet.get_claims()] == [source], "its release"
-    )

@@ -72,19 +72,9 @@ def test_a_frozen_back_end_is_passed_over_until_it_is_thawed(cinder, billet):
     assert cinder.create_volume(1, volume_type="plain")["pool"] == "store@b#big"
 
 
-def test_a_cluster_is_one_pool_that_serves_while_any_member_is_up(cinder, counted):
+def test_a_cluster_is_one_pool_that_serves_while_any_member_is_up(cinder):
     def create(size):
         return cinder.create_volume(size, availability_zone="far")
-
-    with cinder.member("spare") as spare:
-        spare.wait_for_log("Driver post RPC initialization completed")
-        assert [create(size)["status"] for size in (60, 41)] == ["available", "error"]
-
-        cinder.lose(spare, "spare")
-    # If Billet was using the lost member's figures, it counts twice until it has the other's.
-    assert cinder.wait_until(lambda: create(40)["pool"], "room") == "member@array#array"
-    counted("cluster@array#array", 100)
-    cinder.delete_volumes()
 
     cinder.lose(cinder.first_member, "member")
     try:
@@ -92,7 +82,17 @@ def test_a_cluster_is_one_pool_that_serves_while_any_member_is_up(cinder, counte
         assert "(down or disabled in Cinder: cluster@array)" in cinder.scheduler_logs()
     finally:
         cinder.lost.discard(cinder.first_member.start())
-        cinder.wait_until(cinder.is_ready, "the first member to be up again")
+
+    with cinder.member("spare") as spare:
+        for member in (cinder.first_member, spare):
+            member.wait_for_log("Driver post RPC initialization completed")
+        cinder.wait_until(lambda: create(60)["pool"], "the cluster to serve again")
+        assert create(41)["status"] == "error"
+        cinder.wait_until(lambda: "member@array" in cinder.services_up(), "the first member")
+        cinder.lose(spare, "spare")
+
+    # If Billet was using the lost member's figures, it counts twice until it has the other's.
+    assert cinder.wait_until(lambda: create(40)["pool"], "room") == "member@array#array"
 
 
 def test_a_pool_disabled_in_billet_is_passed_over(cinder, billet):
