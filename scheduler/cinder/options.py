@@ -31,7 +31,7 @@ OPTS = [
     ),
     cfg.BoolOpt(
         "count_snapshots",
-        default=True,
+        default=False,
         help="Whether a pool's allocated capacity includes its snapshots, each at its volume's "
         "size. If not, a snapshot is subtracted only until the pool's own figures can show it.",
     ),

@@ -259,7 +259,11 @@ class Cinder(Api):
                 "report_interval": 5,
                 **{f"quota_{name}": -1 for name in ("volumes", "gigabytes", "snapshots")},
             },
-            "billet": {"config_files": ",".join(map(str, billet_config_files)), "sync_interval": 1},
+            "billet": {
+                "config_files": ",".join(map(str, billet_config_files)),
+                "sync_interval": 1,
+                "count_snapshots": True,  # the fake arrays' own figures never change
+            },
             "database": {"connection": self._database, "sqlite_synchronous": False},
             "oslo_concurrency": {"lock_path": self.directory},
             # RabbitMQ 4.3 refuses the transient queues that are the default.
