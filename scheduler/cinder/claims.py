@@ -104,17 +104,22 @@ class ClaimKeeper:
         for start in range(0, len(ids), PAGE_SIZE):
             self._follow(ids[start : start + PAGE_SIZE])
 
-    def prepare_move(self, volume_id: str) -> str:
-        """Leave a volume's claim confirmed and at rest, ready to hold both ends of a move.
-
-        Returns its pool.
-        """
+    def current(self, volume_id: str) -> Claim:
+        """A volume's claim, brought up to date."""
         for _ in Step:  # An earlier change may be unfinished, and one step can lead to another.
             if not self._follow([volume_id]):
                 break
         claim = self._claims([volume_id]).get(volume_id)
         if claim is None:
             raise errors.NotFound(f"volume {volume_id} has no claim, and could not be adopted")
+        return claim
+
+    def prepare_move(self, volume_id: str) -> str:
+        """Leave a volume's claim confirmed and at rest, ready to hold both ends of a move.
+
+        Returns its pool.
+        """
+        claim = self.current(volume_id)
         if claim["moving_to"]:
             self._client.abort_move(volume_id)
         elif claim["state"] == "held":

@@ -180,7 +180,7 @@ class BilletScheduler(filter_scheduler.FilterScheduler):  # type: ignore[misc]
 
         def extend(billet: Operations) -> Destination:
             grown = items.extension(spec, int(filter_properties["new_size"]))
-            return Destination.of(billet.change(grown, backend), billet.backends)
+            return Destination.of(billet.extend(grown, backend), billet.backends)
 
         def add(billet: Operations) -> Destination:
             """A snapshot or a group's copy is claimed. What is managed has its room already."""

@@ -40,14 +40,13 @@ class Operations:
         """The best pool of a back end that suits an item, however full. Nothing is claimed."""
         return self._best(items.confined(item, self.backends, within))
 
-    def change(self, item: Item, pool: str) -> str:
-        """Claim a new size or type where the volume is, until Cinder has changed it or failed."""
+    def extend(self, item: Item, pool: str) -> str:
+        """Claim a new size. Cinder lets a tenant ask for one in the middle of a migration."""
         (volume_id,) = item["consumers"]
-        item = items.confined(item, self.backends, pool)
-        pool = self._keeper.prepare_move(volume_id)
-        # Forced, because the groups of a volume that stays where it is have no say.
-        self._client.move_claim(volume_id, host=pool, force=True, item=item, ttl=HOLD_SECONDS)
-        return pool
+        claim = self._keeper.current(volume_id)
+        if claim["moving_to"] not in (None, claim["host"]):
+            raise NoValidHost("unsupported", "a volume cannot be extended while it is migrating")
+        return self._change(item, pool)
 
     def migrate(self, item: Item, within: str | None) -> str:
         """Claim another pool as well as the volume's own, until Cinder has moved it or failed."""
@@ -64,7 +63,7 @@ class Operations:
                 self.check(item, pool)
             except NoValidHost:
                 return self.migrate(item, within=None)
-        return self.change(item, pool)
+        return self._change(item, pool)
 
     def group(self, first: Item, *others: Item) -> str:
         """The best pool for the first volume type whose back end also has pools for the others."""
@@ -90,6 +89,15 @@ class Operations:
             answer = self._client.explain({"items": [some], "ignore_capacity": True})
             found |= {ranked["host"] for ranked in answer["items"][0]["ranking"]}
         return found
+
+    def _change(self, item: Item, pool: str) -> str:
+        """Claim a new size or type where the volume is, until Cinder has changed it or failed."""
+        (volume_id,) = item["consumers"]
+        item = items.confined(item, self.backends, pool)
+        pool = self._keeper.prepare_move(volume_id)
+        # Forced, because the groups of a volume that stays where it is have no say.
+        self._client.move_claim(volume_id, host=pool, force=True, item=item, ttl=HOLD_SECONDS)
+        return pool
 
     def _best(self, item: Item) -> str:
         # Under another name, so that the answer is not about the claim that the volume has.

@@ -48,6 +48,21 @@ def site():
     return Site()
 
 
+def test_an_extend_does_not_free_the_destination_of_a_migration(site):
+    site.billet.pool("b@x", free=10)
+    site.operations.backends["b@x"] = Backend("b@x", None, "nova")
+    site.set_volume(migration_status="starting")
+    site.operations.migrate(volume(10, **THIN), "b@x#p")
+
+    site.set_volume(migration_status="migrating", status="extending")
+    with pytest.raises(NoValidHost, match="while it is migrating"):
+        site.operations.extend(volume(11, **THIN), POOL)
+    assert site.billet.free("b@x#p") == 0
+
+    site.set_volume(migration_status="error", status="extending")
+    assert site.operations.extend(volume(11, **THIN), POOL) == POOL
+
+
 def test_a_failed_retype_leaves_the_old_types_rules(site):
     site.operations.retype(volume(10, **THICK), POOL, may_migrate=False)
     site.look(status="retyping")
@@ -76,7 +91,7 @@ def test_a_refused_retype_is_recorded_once(site, may_migrate):
 
 def test_growth_is_held_for_as_long_as_an_extend_takes(site):
     before = site.billet.free()
-    site.operations.change(volume(30, **THIN), POOL)
+    site.operations.extend(volume(30, **THIN), POOL)
 
     for _ in range(3):
         site.billet.wait(30)
@@ -87,11 +102,11 @@ def test_growth_is_held_for_as_long_as_an_extend_takes(site):
 
 
 def test_an_extend_that_follows_another_at_once_keeps_its_growth_when_refused(site):
-    site.operations.change(volume(30, **THIN), POOL)
+    site.operations.extend(volume(30, **THIN), POOL)
     site.set_volume(size=30, status="extending")
 
     with pytest.raises(NoValidHost, match="needs 99970 GB more"):
-        site.operations.change(volume(100_000, **THIN), POOL)
+        site.operations.extend(volume(100_000, **THIN), POOL)
 
     assert site.billet.claim("v")["resources"] == {"DISK_GB": 30}
 
