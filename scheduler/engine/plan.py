@@ -19,6 +19,8 @@ Plan = dict[str, Pick]  # by consumer
 
 
 def standings(shortlist: Shortlist, weighing: Weighing, positions: list[int]) -> list[Standing]:
-    states = shortlist.hosts.table.states
-    ranked = (weighing.ranked(position) for position in positions)
-    return [(states[row].name, weight, shares) for row, weight, shares in ranked]
+    states, found = shortlist.hosts.table.states, []
+    for position in positions:
+        shares = weighing.shares(position)
+        found.append((states[weighing.rows.item(position)].name, sum(shares.values(), 0.0), shares))
+    return found

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,12 +9,6 @@ from scheduler.engine.arrays import NO_ROWS, Floats, Mask, Rows
 from scheduler.engine.view import Hosts
 from scheduler.engine.weights.base import Weigher
 from scheduler.model.request import Item
-
-
-class Ranked(NamedTuple):
-    row: int
-    weight: float
-    shares: dict[str, float]  # each weigher's part of the weight
 
 
 class _Column:
@@ -166,12 +159,12 @@ class Weighing:
             positions if rank is None else [p for p in positions if rank[p] == rank[positions[0]]]
         )
 
-    def ranked(self, position: int) -> Ranked:
-        shares = {
-            name: 0.0 if share is None else share.item(position) + 0.0  # never -0.0
-            for name, share in self._shares
-        }
-        return Ranked(self.rows.item(position), sum(shares.values(), 0.0), shares)
+    def shares(self, position: int) -> dict[str, float]:
+        """Each weigher's part of one host's weight."""
+        found = {}
+        for name, column in self._shares:
+            found[name] = 0.0 if column is None else column.item(position) + 0.0  # never -0.0
+        return found
 
 
 def _sum(columns: list[Floats]) -> Floats | None:

@@ -77,8 +77,11 @@ class Shortlist:
         return every(len(self.hosts), (m for j, m in self.verdicts() if j.code not in codes))
 
     def weigh(self, also: Mask | None = None) -> Weighing:
-        ranks = (policy.rank(self.item.kind) for policy in self.policies)
-        return self.scores.over(self.passing(also), [rank for rank in ranks if rank is not None])
+        ranks = []
+        for policy in self.policies:
+            if (rank := policy.rank(self.item.kind)) is not None:
+                ranks.append(rank)
+        return self.scores.over(self.passing(also), ranks)
 
     def tally(self) -> Tally:
         left, mask = len(self.hosts), None
