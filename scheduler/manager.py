@@ -213,7 +213,7 @@ class Manager:
     ) -> Sequence[Outcome | None]:
         """One commit for the small requests that are waiting by the time that the lock is free."""
         outcomes: Sequence[Outcome | None] = self._replica.transact(
-            lambda now: together.select_together(self._state, now, self.policy, asks())
+            lambda now: together.select_together(self._state, now, self.clock, self.policy, asks())
         ).answer
         return outcomes
 

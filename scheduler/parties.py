@@ -5,8 +5,6 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
-from scheduler.model.errors import Unavailable
-
 Ask = TypeVar("Ask")
 Answer = TypeVar("Answer")
 
@@ -19,7 +17,6 @@ class _Party(Generic[Ask, Answer]):
     asks: list[Ask]
     gates: list[threading.Lock]  # one for each follower, held until the party has been served
     answers: Sequence[Answer | None] = ()
-    outage: str | None = None
 
 
 class Parties(Generic[Ask, Answer]):
@@ -31,7 +28,7 @@ class Parties(Generic[Ask, Answer]):
         self._joining = threading.Lock()
 
     def join(self, ask: Ask) -> Answer | None:
-        """None means that this ask was not served, and should be tried alone."""
+        """None means that this ask was not served, as when its leader fails: try it alone."""
         gate = None
         with self._joining:
             party = self._open = self._open or _Party([], [])
@@ -45,15 +42,11 @@ class Parties(Generic[Ask, Answer]):
             self._lead(party)
         else:
             gate.acquire()  # the leader's own waits are bounded
-        if party.outage is not None:
-            raise Unavailable(party.outage)
         return party.answers[position] if party.answers else None
 
     def _lead(self, party: _Party[Ask, Answer]) -> None:
         try:
             party.answers = self._serve(lambda: self._close(party))
-        except Unavailable as error:
-            party.outage = str(error)
         finally:
             self._close(party)
             for gate in party.gates:

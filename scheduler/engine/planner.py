@@ -64,7 +64,10 @@ def _place(
     if len(plan) == len(scene.batch) and ties.hold(draft.placed):
         return plan
     if refusal := refusals.prove(survey):
-        raise refusal
+        try:
+            raise refusal
+        finally:
+            del refusal  # or the traceback would be a cycle that keeps this frame's columns
     if len(items) == 1 and not items[0].groups and not ties:
         # Like consumers that ignore each other: no other order of picks would fit more.
         raise NoValidHost(

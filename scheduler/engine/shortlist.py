@@ -135,7 +135,7 @@ class Shortlist:
     @functools.cached_property
     def _outlook(self) -> Outlook[_Usage] | None:
         judges: list[Filter | Weigher] = [*self.usage_filters, *self.scores.weighers]
-        if all(judge.by_column for judge in judges):
+        if all(vars(type(judge)).get("by_column") for judge in judges):
             return Outlook(self.hosts, self.item, self._judge)
         return None
 

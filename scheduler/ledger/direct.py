@@ -41,8 +41,9 @@ def on_driver(connection: sa.Connection, work: Callable[[Any], T]) -> T:
         if lost:
             connection.invalidate()
         raise sa.exc.DBAPIError(None, None, error, connection_invalidated=lost) from error
-    except BaseException:
-        connection.invalidate()  # interrupted, so an answer may still be on its way
+    except BaseException as error:
+        if not isinstance(error, Exception):  # interrupted, so an answer may still be on its way
+            connection.invalidate()
         raise
 
 

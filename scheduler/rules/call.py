@@ -62,4 +62,5 @@ def attempt(rule: Callable[..., Outcome], *arguments: Any) -> Outcome:
     try:
         return rule(*arguments)
     except (BilletError, SearchNeeded) as error:
-        return Outcome(error=error)
+        # Its traceback would keep a decision's columns in memory until the next collection.
+        return Outcome(error=error.with_traceback(None))

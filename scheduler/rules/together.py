@@ -1,7 +1,7 @@
 """Several ``select_destinations`` calls as one entry, each decided on top of those before it."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from scheduler.engine.pencil import pencilled
@@ -15,6 +15,8 @@ from scheduler.rules.state import State
 
 # A larger request gains little from sharing a commit, and would keep the others waiting.
 MOST_CONSUMERS = 10
+# Per-host plug-ins are slow, and after a lost race all this is done with the ledger's head locked.
+MOST_SECONDS = 0.05
 
 
 class Ask(NamedTuple):
@@ -40,7 +42,9 @@ def ask_for(
     return ask if len(consumers) <= MOST_CONSUMERS else None
 
 
-def select_together(state: State, now: float, policy: Policy, asks: Sequence[Ask]) -> Outcome:
+def select_together(
+    state: State, now: float, clock: Callable[[], float], policy: Policy, asks: Sequence[Ask]
+) -> Outcome:
     """Its answer has each ask's own outcome, or None for one that must be decided alone."""
     if len(asks) == 1:
         outcome = _select(state, now, policy, asks[0])
@@ -49,6 +53,8 @@ def select_together(state: State, now: float, policy: Policy, asks: Sequence[Ask
     placed: set[str] = set()
     with contextlib.ExitStack() as marks:
         for index, ask in enumerate(asks):
+            if index and clock() - now > MOST_SECONDS:
+                break
             # A repeat needs the first call's claims. A consumer in a report counts there as well.
             if any(c in placed or c in state.book.sightings.hosts_listing for c in ask.consumers):
                 continue

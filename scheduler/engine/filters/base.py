@@ -21,7 +21,7 @@ class Filter(abc.ABC):
     # host alone, and must heed ``hosts.rows``. Otherwise ``mask`` is always given every host.
     reads_usage = False
     # Whether it reads usage only as columns, and each host's only for that host. A large batch can
-    # then ask ahead of time how every host would fare after a pick.
+    # then ask ahead of time how every host would fare after a pick. A subclass does not inherit it.
     by_column = False
     # The code of a refusal that it alone stands behind: no_match, no_capacity or hosts_down.
     code = "no_match"

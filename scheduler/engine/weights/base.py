@@ -34,7 +34,7 @@ class Weigher(abc.ABC):
         """A number for each host in view, or None if they are all alike.
 
         NaN means unknown, and comes last whatever the multiplier. After a pick, the weigher is
-        asked again about that host alone.
+        asked again about that host alone, unless it is ``by_column``.
         """
 
     def multiplier(self, hosts: Hosts) -> Floats | float:

@@ -15,4 +15,5 @@ class NumInstancesWeigher(Weigher):
 
 
 class VolumeNumberWeigher(NumInstancesWeigher):
+    by_column = True
     multiplier_name = "volume_number_multiplier"

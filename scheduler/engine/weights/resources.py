@@ -8,7 +8,6 @@ from scheduler.model.request import Item
 
 
 class _ClassWeigher(Weigher):
-    by_column = True
     resource_class: str
 
     def weigh(self, hosts: Hosts, item: Item) -> Floats | None:
@@ -18,16 +17,19 @@ class _ClassWeigher(Weigher):
 
 
 class RAMWeigher(_ClassWeigher):
+    by_column = True
     resource_class = "MEMORY_MB"
     multiplier_name = "ram_weight_multiplier"
 
 
 class CPUWeigher(_ClassWeigher):
+    by_column = True
     resource_class = "VCPU"
     multiplier_name = "cpu_weight_multiplier"
 
 
 class DiskWeigher(_ClassWeigher):
+    by_column = True
     resource_class = "DISK_GB"
     multiplier_name = "disk_weight_multiplier"
 

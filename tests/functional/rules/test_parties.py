@@ -73,6 +73,31 @@ def test_a_plug_in_that_fails_on_one_call_spoils_no_other(cloud):
     assert isinstance(b.exception(), ZeroDivisionError)
 
 
+def test_slow_decisions_do_not_pile_up_in_one_entry(cloud):
+    class Slow(Filter):
+        def mask(self, hosts, item):
+            cloud.now += 0.03
+
+    cloud.pool(free=100)
+    cloud.manager.policy.filters["volume"].append(Slow({}))
+    futures = at_once(cloud, *(volume(1, name) for name in "abcd"))
+    assert [future.result() for future in futures] == [["a@x#p"]] * 4
+    assert entries(cloud) == 3
+
+
+def test_a_follower_is_not_refused_because_its_leader_waited_too_long(cloud, monkeypatch):
+    def give_up_once(asks):
+        monkeypatch.undo()
+        cloud.manager.read(lambda state: None)  # until the party has gathered
+        raise Unavailable("overloaded")
+
+    cloud.pool(free=100)
+    monkeypatch.setattr(cloud.manager._parties, "_serve", give_up_once)
+    leader, follower = at_once(cloud, volume(1, "a"), volume(1, "b"))
+    assert isinstance(leader.exception(), Unavailable)
+    assert follower.result() == ["a@x#p"]
+
+
 def test_a_failed_commit_fails_them_all_and_holds_nothing(cloud, monkeypatch):
     def away(entry):
         raise Unavailable("the ledger is away")
