@@ -82,8 +82,10 @@ class AggregateImagePropertiesIsolation(MetadataFilter):
     ) -> str | None:
         """A host is safe if any value would do there, or if it is like the one being left."""
         fenced = {key for key, _ in rules.fenced}
+        # Unless the operator has named the keys, most metadata is not about images at all.
+        tagged = metadata.keys() & (self.options["aggregate_image_isolation_keys"] or ())
         for key in doubt.keys:
-            matters = key in fenced or key in metadata or self.is_strict(metadata)
+            matters = key in fenced or key in tagged or self.is_strict(metadata)
             if matters and self._stance(metadata, key) not in doubt.at_home:
                 return f"may not suit the image, whose {key} is not known"
         return None
