@@ -13,7 +13,7 @@ from scheduler.model.errors import Conflict, NotFound, Unavailable
 from scheduler.model.journal import Document
 from scheduler.nova.allocations import Allocations
 from scheduler.nova.apis import Apis, Server
-from scheduler.nova.core import OWNER, Core
+from scheduler.nova.core import OWNER, Core, pages
 from scheduler.nova.fleet import Fleet
 from scheduler.placement import names
 from scheduler.placement.client import Refused
@@ -47,9 +47,12 @@ class Claims:
             return self._just_settled.union(*self._watched.values())
 
     def compare(self, fleet: Fleet, hosts: Iterable[str]) -> set[str]:
-        """Watch the claims that these hosts' allocations belie. Returns consumers with no claim."""
+        """Confirm the claims that these hosts' allocations bear out, and watch those they belie.
+
+        Returns the consumers that have no claim.
+        """
         self._just_settled = set()
-        unclaimed = set()
+        unclaimed, allocated = set(), {}
         for host in hosts:
             allocations = fleet.nodes[host].provider.allocations
             self.departed[host] = self.departed.get(host, set()) & allocations.keys()
@@ -65,7 +68,20 @@ class Claims:
                 found = (claim["host"], claim["resources"], claim["moving_to"])
                 if claim["owner"] == OWNER and found != expected:
                     self.watch(consumer, [host])
+                elif claim["owner"] == OWNER and claim["state"] == "held":
+                    allocated[consumer] = host
+        # A report would do it, but not for a node on which an agent's report counts instead.
+        for page in pages(list(allocated.items())):
+            self._confirm(dict(page))
         return unclaimed
+
+    def _confirm(self, hosts: dict[str, str]) -> None:
+        try:
+            self._core.call("confirm_claims", consumers=list(hosts), hosts=hosts)
+        except (NotFound, Conflict):  # A request changed one of them meanwhile.
+            if len(hosts) > 1:
+                for consumer, host in hosts.items():
+                    self._confirm({consumer: host})
 
     def watch_strays(self, fleet: Fleet) -> None:
         """Watch what ``compare`` misses: claims on lost hosts, and boots that got no answer."""

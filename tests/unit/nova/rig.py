@@ -39,11 +39,12 @@ class Placement:
 class Rig(contextlib.ExitStack):
     def __init__(self, **values):
         super().__init__()
-        simulation = Simulation()
+        self.simulation = simulation = Simulation()
         self.callback(simulation.ledger.close)
         self.core, self.settings = Core(simulation.manager), settings(timeout=0.1, **values)
         self.nova, self.placement = mock.Mock(), Placement()
-        self.apis = Apis(self.nova, self.placement, Glance(None), None, None)
+        self.cinder = mock.Mock()
+        self.apis = Apis(self.nova, self.placement, Glance(None), None, self.cinder)
         self.cloud = Cloud(self.settings, self.core, self.apis)
         self.cloud.stop()  # so that no request waits for a reading
         self.endpoint = Endpoint(self.settings, self.core, self.apis, self.cloud, threading.Event())

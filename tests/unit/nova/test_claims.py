@@ -4,6 +4,8 @@ import pytest
 
 from scheduler.nova.apis import Server
 from scheduler.nova.claims import corrections
+from tests.unit.nova.builders import GOLD, provider, spec
+from tests.unit.nova.rig import SERVER
 
 OLD, NEW = {"VCPU": 1}, {"VCPU": 2}
 GONE = None
@@ -53,3 +55,15 @@ def test_corrections(moving_to, homes, server, methods):
 
 def test_a_server_in_a_cell_that_is_down_is_left_as_it_is():
     assert Server.read({"id": "s", "status": "UNKNOWN"}).busy
+
+
+@pytest.mark.parametrize(("allocated", "state"), [(True, "confirmed"), (False, "held")])
+def test_an_allocation_confirms_a_claim_on_a_node_that_an_agent_reports(rig, allocated, state):
+    node = {"uuid": "n1", "resource_class": "gold", "provision_state": "available"}
+    rig.simulation.manager.report("baremetal", "agent", {"nodes": [node]})
+    rig.place(spec(GOLD, force_nodes=["n1"]))
+
+    allocations = {SERVER: {"CUSTOM_GOLD": 1}} if allocated else {}
+    rig.report(n1=provider(allocations, CUSTOM_GOLD=1))
+    rig.cloud.claims.compare(rig.cloud.fleet, ["n1"])
+    assert rig.claims()[SERVER]["state"] == state
