@@ -70,7 +70,8 @@ class Allocations:
             unwanted = list(held.allocations)
         else:
             home = server.node if server else None
-            unwanted = [node.uuid for node in self.in_doubt(uuid) if node.name != home]
+            self._trust(uuid, home)
+            unwanted = [node.uuid for node in self.in_doubt(uuid)]
         left = self._give_up(uuid, held, unwanted)
         if left != held:
             LOG.info("Freed what a failed request had allocated to server %s", uuid)
@@ -100,7 +101,10 @@ class Allocations:
     ) -> Holding:
         # Only an evacuated server still holds its source, and must until that host has cleaned up.
         # In any other move, the conductor has handed the source to the migration.
-        kept = _less(held, [tried.uuid for tried in self.in_doubt(server)]).allocations
+        tried = {doubted.uuid for doubted in self.in_doubt(server)}
+        if source and source.service in spec.listed("ignore_hosts"):
+            tried.discard(source.uuid)  # Unlike a resize in place, this move cannot have tried it.
+        kept = _less(held, tried).allocations
         allocations = kept if source and source.uuid in kept else {}
         allocations = {**allocations, node.uuid: spec.resources}
         return Holding(allocations, held.generation, spec.project_id, spec.user_id)
@@ -119,6 +123,13 @@ class Allocations:
             self._doubts = {key: doubt for key, doubt in self._doubts.items() if doubt[1] > now}
             for server, node in chosen.items():
                 self._doubts[server] = [*self.in_doubt(server), node], now + _DOUBT_SECONDS
+
+    def _trust(self, server: str, home: str | None) -> None:
+        """A server's own node stays its due, even once the server has been evacuated from it."""
+        with self._lock:
+            if server in self._doubts:
+                nodes, until = self._doubts[server]
+                self._doubts[server] = [node for node in nodes if node.name != home], until
 
     def _forget(self, servers: Iterable[str]) -> None:
         with self._lock:

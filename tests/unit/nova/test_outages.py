@@ -5,6 +5,7 @@ from unittest import mock
 import pytest
 
 from scheduler.model.errors import NoValidHost, Unavailable
+from scheduler.nova.fleet import reports
 from scheduler.placement.client import PlacementDown, Refused
 from tests.unit.nova.builders import GOLD, provider, spec, versioned
 from tests.unit.nova.rig import SERVER
@@ -115,3 +116,35 @@ def test_a_boot_costs_one_commit_and_the_next_report_confirms_it(rig):
     assert entry() == before + 1
     rig.report(a=provider({SERVER: SIZE}))
     assert rig.claims()[SERVER]["state"] == "confirmed"
+
+
+def time_out_resizing_in_place(rig):
+    rig.server_is("RESIZE", "a", busy=True)
+    time_out(rig, move("b", "c", "d"))
+    assert rig.allocated() == ["a"]
+
+
+def test_an_evacuation_keeps_a_source_that_an_earlier_resize_had_tried(rig):
+    time_out_resizing_in_place(rig)
+    rig.server_is("REBUILD", "a", busy=True)
+    rig.place(move("a"))
+    assert rig.allocated() == ["a", "b"]
+
+
+def test_so_does_a_forced_evacuation(rig):
+    time_out_resizing_in_place(rig)
+    rig.server_is("ACTIVE", "a")
+    rig.settle()
+
+    rig.placement.held = {SERVER: {"uuid-a": SIZE, "uuid-b": SIZE}}
+    rig.server_is("ACTIVE", "b")
+    rig.cloud.claims.watch(SERVER)
+    rig.settle()
+    assert rig.allocated() == ["a", "b"]
+
+
+def test_a_resize_that_is_retried_elsewhere_gives_up_its_own_host(rig):
+    time_out_resizing_in_place(rig)
+    rig.cloud.fleet = rig.cloud.fleet.closing(["a"])
+    rig.core.report("compute", reports(rig.cloud.fleet, {})["compute"])
+    assert [rig.place(move())[0]] == rig.allocated() == ["b"]
