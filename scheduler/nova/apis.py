@@ -77,6 +77,15 @@ class Image(NamedTuple):
 class Volume(NamedTuple):
     size: int  # in GiB
     properties: Document  # of the image that it was made from
+    min_disk: int = 0
+    min_ram: int = 0
+
+    @classmethod
+    def read(cls, fields: Document) -> "Volume":
+        image = fields.get("volume_image_metadata", {})
+        texts = [str(image.get(name)) for name in ("min_disk", "min_ram")]
+        least = [int(text) if text.isdecimal() else 0 for text in texts]
+        return cls(fields["size"], _without(_IMAGE_RECORD, image), *least)
 
 
 class _Api:
@@ -192,11 +201,7 @@ class Cinder(_Api):
         response = self._get("/attachments", all_tenants=1, instance_id=server)
         attached = {entry["volume_id"] for entry in self._field(response, "attachments") or ()}
         volumes = [self._field(self._get(f"/volumes/{uuid}"), "volume") for uuid in attached]
-        return [
-            Volume(fields["size"], _without(_IMAGE_RECORD, fields.get("volume_image_metadata", {})))
-            for fields in volumes
-            if is_true(fields["bootable"])
-        ]
+        return [Volume.read(fields) for fields in volumes if is_true(fields["bootable"])]
 
 
 class Neutron(_Api):

@@ -1,21 +1,25 @@
 """A server's image properties, for isolation. Nova's request has only the standard ones."""
 
+import contextlib
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from scheduler.model import limits
-from scheduler.model.errors import Unavailable
+from scheduler.model.errors import NoValidHost, Unavailable
 from scheduler.model.journal import Document
 from scheduler.model.topology import KNOWN_KEYS
-from scheduler.nova.apis import Apis
+from scheduler.nova.apis import Apis, Volume
+from scheduler.nova.properties import STANDARD, could_give
 from scheduler.nova.request import Spec
 
 LOG = logging.getLogger(__name__)
 
 # All that is known of an image that cannot be found, unless Nova's request is at hand.
 UNKNOWN = {KNOWN_KEYS: ""}
-_STANDARD = {KNOWN_KEYS: "hw_*,img_*,os_admin_user,os_distro,os_secure_boot,os_type"}
+_ONLY_STANDARD = {KNOWN_KEYS: ",".join(sorted(STANDARD))}
+# Leaves no key in doubt, but has the properties looked up again for the next move.
+_GUESSED = {KNOWN_KEYS: "*"}
 _CACHED = 1000
 _GIB = 2**30
 
@@ -25,13 +29,26 @@ class Images:
         self._apis = apis
         self._cache: dict[tuple[str, str], Document] = {}  # by image and time of its last edit
 
-    def tags(self, spec: Spec, kept: Document | None, shelved: bool) -> dict[str, str]:
-        """``kept`` is what the server's claim has, which outlives the image."""
-        found = kept if kept and KNOWN_KEYS not in kept else self._find(spec, shelved)
-        whole = None if found is None else as_tags(found, spec.properties)
-        if whole is None or len(whole) > limits.MAPPING_KEYS:
-            return as_tags(spec.properties, _STANDARD)
-        return whole
+    @contextlib.contextmanager
+    def tags(self, spec: Spec, kept: Document | None, shelved: bool) -> Iterator[dict[str, str]]:
+        """The tags to try a request with. If an outage left gaps, a refusal becomes that outage.
+
+        ``kept`` is what the server's claim has, which outlives the image.
+        """
+        found, outage = None, None
+        try:
+            found = kept if _is_whole(kept, spec) else self._find(spec, shelved)
+        except Unavailable as error:
+            if not spec.volume_backed or (kept is None and spec.image.get("id")):
+                raise
+            LOG.warning("Cannot read the image properties of %s: %s", spec.servers[0], error)
+            outage = error
+        try:
+            yield _combined(spec, found, kept)
+        except NoValidHost as refusal:
+            if outage and refusal.code != "unsupported":
+                raise outage from None
+            raise
 
     def _find(self, spec: Spec, shelved: bool) -> Document | None:
         image_id = spec.image.get("id")
@@ -55,14 +72,33 @@ class Images:
 
     def _on_root_volume(self, spec: Spec) -> Document | None:
         """Nova does not say which volume that is, but has reserved it by now if it exists."""
-        try:
-            volumes = self._apis.cinder.bootable_volumes(spec.servers[0])
-        except Unavailable as error:
-            LOG.warning("Cannot read the image properties of %s: %s", spec.servers[0], error)
-            return None
-        # Later, the root volume exists for certain, and may have grown.
-        size = spec.image.get("size") if spec.is_boot else None
-        return _agreed([v.properties for v in volumes if size in (None, v.size * _GIB)])
+        volumes = self._apis.cinder.bootable_volumes(spec.servers[0])
+        if not spec.is_boot:  # It exists for certain, but may have grown or been edited.
+            return _agreed([volume.properties for volume in volumes])
+        # A root that is yet to be made from a snapshot can have a double among the others.
+        found = _agreed([volume.properties for volume in volumes if _looks_like_root(volume, spec)])
+        return None if found is None else found | _GUESSED
+
+
+def _looks_like_root(volume: Volume, spec: Spec) -> bool:
+    figures = [spec.image.get(name) or 0 for name in ("size", "min_disk", "min_ram")]
+    alike = figures == [volume.size * _GIB, volume.min_disk, volume.min_ram]
+    return alike and could_give(volume.properties, spec.properties)
+
+
+def _is_whole(kept: Document | None, spec: Spec) -> bool:
+    if not kept or KNOWN_KEYS in kept:
+        return False
+    # Older ledgers have only the standard properties of a root volume, and no mark of that.
+    return not spec.volume_backed or bool(kept.keys() - STANDARD - spec.properties.keys())
+
+
+def _combined(spec: Spec, found: Document | None, kept: Document | None) -> dict[str, str]:
+    whole = None if found is None else as_tags(found, spec.properties)
+    if whole is not None and len(whole) <= limits.MAPPING_KEYS:
+        return whole
+    standard = {key: value for key, value in (kept or {}).items() if key in STANDARD}
+    return as_tags(standard, spec.properties, _ONLY_STANDARD)
 
 
 def as_tags(*sources: Mapping[str, Any]) -> dict[str, str]:

@@ -52,11 +52,13 @@ class Placing:
         self._networks = list(prefilters.networks(self._spec, self._apis, self._settings))
         if not self._spec.is_boot:
             self._find_source()
-        rules = {"image": self._image(), **self._groups()}
+        kept = self._claim["image"] if self._claim else None
+        groups = self._groups()
         count = self._settings.max_attempts - 1 if with_alternates else 0
         try:
-            # Some alternates are of no use to Nova, so ask for more than it wants.
-            choices = self._place(rules, MOST_ALTERNATES if count else 0)
+            with self._cloud.images.tags(self._spec, kept, self._shelved) as image:
+                # Some alternates are of no use to Nova, so ask for more than it wants.
+                choices = self._place({"image": image, **groups}, MOST_ALTERNATES if count else 0)
         finally:
             with contextlib.suppress(Unavailable):  # It would lapse.
                 self._release_stand_in()
@@ -119,7 +121,7 @@ class Placing:
         return list(self._core.call("select_destinations", request=request))
 
     def _allocate(self, selections: list[Document], rules: Document) -> list[list[Node]]:
-        """Write the allocations. The report that shows them will confirm the claims."""
+        """Write the allocations. The reading that shows them will confirm the claims."""
         servers = self._spec.servers
         hosts = {server: entry["host"] for server, entry in zip(servers, selections, strict=True)}
         try:
@@ -184,10 +186,6 @@ class Placing:
         elif claim["moving_to"] or claim["host"] != host or claim["state"] == "held":
             self._core.amend([entry])
         self._claim = self._core.claims([uuid]).get(uuid)
-
-    def _image(self) -> dict[str, str]:
-        kept = self._claim["image"] if self._claim else None
-        return self._cloud.images.tags(self._spec, kept, self._shelved)
 
     def _groups(self) -> dict[str, list[str]]:
         spec = self._spec

@@ -17,7 +17,13 @@ def check(spec: Spec, core: Core, cloud: Cloud) -> Node:
         raise NoValidHost("hosts_down", "Nova's API does not list the server's host")
     if node.unfenced:
         raise NoValidHost("hosts_down", f"an aggregate of {node.name} could not be copied")
-    image = cloud.images.tags(spec, kept=None, shelved=False)
+    with cloud.images.tags(spec, kept=None, shelved=False) as image:
+        _check_image(spec, core, node, image)
+    core.amend([{"consumer": spec.servers[0], "image": image}])
+    return node
+
+
+def _check_image(spec: Spec, core: Core, node: Node, image: dict[str, str]) -> None:
     wanted = demands.image_capabilities(spec.properties) if node.kind == "compute" else {}
     item = {
         "consumers": spec.servers,
@@ -31,5 +37,3 @@ def check(spec: Spec, core: Core, cloud: Cloud) -> Node:
     for reason in verdict["items"][0]["reasons"]:
         if reason["filter"] in _IMAGE_FILTERS:
             raise NoValidHost("no_match", f"{node.name} {reason['reason']}")
-    core.amend([{"consumer": spec.servers[0], "image": image}])
-    return node

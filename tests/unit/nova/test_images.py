@@ -20,8 +20,13 @@ def apis():
     return apis
 
 
+def tags_of(source, request, kept=None, shelved=False):
+    with source.tags(request, kept, shelved) as tags:
+        return tags
+
+
 def licence(tags):
-    assert ("licence" in tags) != (KNOWN_KEYS in tags)
+    assert ("licence" in tags) == (tags.get(KNOWN_KEYS, "*") == "*")
     return tags.get("licence")
 
 
@@ -41,7 +46,7 @@ def test_an_image_is_read_once_for_each_edit(apis):
     source = images.Images(apis)
     requests = [spec(image={"id": "i", "updated_at": day}) for day in ("monday", "friday")]
 
-    found = [licence(source.tags(requests[n], None, False)) for n in (0, 0, 1, 1)]
+    found = [licence(tags_of(source, requests[n])) for n in (0, 0, 1, 1)]
     assert found == ["oracle", "oracle", "none", "none"]
 
 
@@ -57,7 +62,7 @@ def test_an_image_is_read_once_for_each_edit(apis):
 def test_a_boot_from_a_volume(apis, volumes, expected):
     apis.cinder.bootable_volumes.side_effect = [volumes]
     request = spec(image=versioned(size=2**30), is_bfv=True)
-    assert licence(images.Images(apis).tags(request, None, False)) == expected
+    assert licence(tags_of(images.Images(apis), request)) == expected
 
 
 @pytest.mark.parametrize(
@@ -66,16 +71,40 @@ def test_a_boot_from_a_volume(apis, volumes, expected):
 )
 def test_snapshots_count_only_with_novas_own_among_them(apis, snapshots, shelved, expected):
     apis.glance.snapshots.return_value = snapshots
-    assert licence(images.Images(apis).tags(spec(image={"id": "i"}), None, shelved)) == expected
+    tags = tags_of(images.Images(apis), spec(image={"id": "i"}), shelved=shelved)
+    assert licence(tags) == expected
 
 
 def test_what_a_claim_lacks_is_looked_for_again(apis):
     apis.glance.image.return_value = Image(ORACLE, None)
     source, request = images.Images(apis), spec(image={"id": "i"})
-    assert licence(source.tags(request, OTHER, False)) == "none"
-    assert licence(source.tags(request, images.UNKNOWN, False)) == "oracle"
+    assert licence(tags_of(source, request, OTHER)) == "none"
+    assert licence(tags_of(source, request, images.UNKNOWN)) == "oracle"
 
 
 def test_too_many_properties_are_as_good_as_unknown(apis):
     apis.glance.image.return_value = Image({str(n): "x" for n in range(300)}, None)
-    assert list(images.Images(apis).tags(spec(image={"id": "i"}), None, False)) == [KNOWN_KEYS]
+    assert list(tags_of(images.Images(apis), spec(image={"id": "i"}))) == [KNOWN_KEYS]
+
+
+@pytest.mark.parametrize(
+    ("stored", "passed", "is_root"),
+    [
+        ({"os_distro": "debian"}, {"os_distro": "rhel"}, False),
+        ({"os_distro": "debian"}, {}, False),
+        ({}, {"os_distro": "rhel"}, False),
+        ({"hw_boot_menu": "no"}, {"hw_boot_menu": True}, False),
+        ({"min_disk": "5"}, {}, False),
+        ({"min_ram": "512"}, {}, False),
+        ({"min_ram": "", "min_disk": "0"}, {}, True),
+        ({"os_type": "Linux", "hw_pmu": "yes"}, {"os_type": "linux", "hw_pmu": True}, True),
+        ({"hw_cpu_cores": "2"}, {"hw_cpu_cores": 2}, True),
+        ({"hw_architecture": "amd64"}, {"hw_architecture": "x86_64"}, True),
+        ({"architecture": "x86_64"}, {"hw_architecture": "x86_64"}, True),
+    ],
+)
+def test_a_root_volume_agrees_with_all_that_nova_says(apis, stored, passed, is_root):
+    volume = Volume.read({"size": 1, "volume_image_metadata": stored | ORACLE})
+    apis.cinder.bootable_volumes.return_value = [volume]
+    request = spec(image=versioned(size=2**30, min_ram=0, properties=passed), is_bfv=True)
+    assert licence(tags_of(images.Images(apis), request)) == ("oracle" if is_root else None)
