@@ -69,6 +69,19 @@ def test_a_hint_lifts_a_whole_server_group_to_racks(cloud):
     assert no_level["message"] == refusal("no_match")
 
 
+def test_soft_policies_sway_the_choice_of_rack_and_refuse_nobody(cloud):
+    # The other weighers would part the first two, and then fill the emptier hypervisor.
+    together = cloud.boot_many(2, hints=billet_group(cloud, "aggregate-soft-affinity"))
+    assert len(set(racks(cloud, together))) == 1
+    apart = cloud.boot_many(3, hints=billet_group(cloud, "aggregate-soft-anti-affinity"))
+    assert set(racks(cloud, apart)) == {"rack-1", "rack-2"}
+
+    group = cloud.server_group("soft-affinity")
+    lifted = cloud.boot_many(2, hints={"group": group, "spread_by": "rack"})
+    assert len(set(racks(cloud, lifted))) == 1
+    assert [cloud.claim(server)["groups"] for server in lifted] == [[f"nova:{group}:rack"]] * 2
+
+
 def test_a_node_is_rebuilt_in_place(cloud):
     server = cloud.boot(flavor=cloud.gold)
     # Ironic 39 answers a rebuild with a 500 unless it knows the image's type, and it has no Glance.
