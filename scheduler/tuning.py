@@ -5,9 +5,9 @@ import gc
 import os
 
 _M_ARENA_MAX = -8  # from glibc's malloc.h
-# Reports replace objects all the time, and leave no cycles. At the default of 700, the collector
-# walks through every new host state several times for nothing.
-_ALLOCATIONS_PER_COLLECTION = 20_000
+# A full collection stops every call while it walks through the fleet, and finds next to nothing:
+# the cycles that kombu leaves for each message are young. Python's own figure is 10.
+_COLLECTIONS_PER_FULL_ONE = 200
 
 
 def before_threads() -> None:
@@ -24,4 +24,4 @@ def before_threads() -> None:
 def after_loading() -> None:
     """What was loaded stays, so the collector need not walk through it again and again."""
     gc.freeze()
-    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION, *gc.get_threshold()[1:])
+    gc.set_threshold(*gc.get_threshold()[:2], _COLLECTIONS_PER_FULL_ONE)
