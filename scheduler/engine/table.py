@@ -1,6 +1,6 @@
 """The hosts of one kind, as rows of NumPy columns that are updated in place."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from operator import attrgetter
 from typing import Any, TypeVar
 
@@ -47,6 +47,12 @@ class HostTable:
         if column is None:
             column = self.columns[key] = np.zeros(len(self._zeros))
         return column
+
+    def write(self, row: int, keys: Iterable[Hashable], values: Iterable[float]) -> None:
+        """Set a row in several columns. Surplus values are left out."""
+        columns = self.columns
+        for key, value in zip(keys, values, strict=False):
+            (columns[key] if key in columns else self.writable(key))[row] = value
 
     def category(self, key: Hashable, extract: Callable[[HostState], V]) -> Category[V]:
         """The column of ``extract(host)``. It is built on first use, and then kept current."""

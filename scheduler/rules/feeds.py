@@ -112,14 +112,21 @@ class Feeds:
 
     def _take_hosts(self, feed: Feed, listed: dict[str, HostState], hearing: Hearing) -> None:
         before, feed.hosts = feed.hosts, {}
+        alone = (feed,) if hearing.live else None
         for host in listed.values():
             refusal = None if self._is_familiar(host) else self._admit(host, hearing.at)
             if refusal:
                 feed.rejected.append((host.label, refusal))
                 continue
-            feed.hosts[host.name] = host
-            listers = self._listers.get(host.name, ())
-            self._choose(host.name, listers if feed in listers else (*listers, feed), feed, hearing)
+            name = host.name
+            feed.hosts[name] = host
+            listers = self._listers.get(name, ())
+            if listers == alone:  # nearly always, and then there is nothing to choose
+                self._use(host, hearing.at)
+                self._book.hear(host, hearing, feed.interval)
+                self._fleet.set_up_until(name, -math.inf if host.down else feed.up_until)
+            else:
+                self._choose(name, listers if feed in listers else (*listers, feed), feed, hearing)
         for name in before.keys() - feed.hosts.keys():
             self._withdraw(name, feed, hearing)
 
@@ -205,7 +212,7 @@ class Feeds:
     def _use(self, host: HostState, now: float) -> None:
         fleet = self._fleet
         old = fleet.hosts.get(host.name)
-        siblings = fleet.siblings(host.name) if host.kind == "volume" else []
+        siblings = fleet.siblings(host.name) if fleet.sharing and host.kind == "volume" else []
         if siblings:
             allocated = sum(fleet.hosts[name].figures.allocated for name in siblings)
             ratio = self._book.settings.max_over_subscription_ratio

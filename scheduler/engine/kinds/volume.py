@@ -27,8 +27,7 @@ class Volume(Kind):
     noun = "pool"
 
     def store(self, table: HostTable, row: int, host: HostState) -> None:
-        for column, value in zip(_COLUMNS, host.figures, strict=False):
-            table.writable(column)[row] = value
+        table.write(row, _COLUMNS, host.figures)
 
     def limits(self, hosts: Hosts, item: Item) -> list[Limit]:
         fit = hosts.column(f"{_provisioning(item)}_fit") - hosts.charged(DISK_GB)

@@ -122,7 +122,7 @@ def _figures(pool: dict[str, Any], default_ratio: float) -> PoolFigures:
         return PoolFigures(math.nan, fit, math.nan, fit, allocated, total)
 
     usable = total - math.floor(total * (reserved / 100))
-    room = round(min(free, usable - provisioned), 2)
+    room = _rounded(min(free, usable - provisioned))
     fit = math.floor(room)
     if ratio is None:
         return PoolFigures(room, fit, room, fit, allocated, total)
@@ -155,10 +155,15 @@ def _ratio(
 
 
 def _thin(usable: float, provisioned: float, ratio: float) -> tuple[float, float]:
-    virtual = round(usable * ratio, 2)
+    virtual = _rounded(usable * ratio)
     if ratio < 1 or virtual <= 0:
         return 0, 0
-    room = round(usable * ratio - provisioned, 2)
+    room = _rounded(usable * ratio - provisioned)
     fit = math.floor(room)
     # Cinder has this second test, which rounding can make the stricter by one GB.
     return room, fit - 1 if (provisioned + fit) / virtual > ratio else fit
+
+
+def _rounded(gb: float) -> float:
+    """Rounded as Cinder does. That goes through text, which whole numbers can be spared."""
+    return gb if gb % 1 == 0 else round(gb, 2)
