@@ -17,6 +17,7 @@ from scheduler.model.journal import Document
 from scheduler.model.reports import parse_report
 from scheduler.model.text import printable, quoted
 from scheduler.parties import Parties
+from scheduler.precedence import Precedence
 from scheduler.records.history import History
 from scheduler.records.reports import ReportStore
 from scheduler.replica import Replica, held
@@ -54,6 +55,7 @@ class Manager:
         self._trimmed_at = clock()
         self._listeners: list[Callable[[events.Event], None]] = []
         self._searching = threading.Lock()
+        self._precedence = Precedence()
         self._parties = Parties(self._select_together)
         self._methods: dict[str, Callable[..., Any]] = {
             "update_service_capabilities": self.report,
@@ -83,7 +85,8 @@ class Manager:
         if method in self._methods:
             return self._methods[method](**arguments)
         began = self.clock()
-        outcome = self._run(method, arguments, exclude, commit=True)
+        with self._precedence:
+            outcome = self._run(method, arguments, exclude, commit=True)
         if outcome.decision:
             self.history.note(method, outcome.decision, request_id)
             if self._listeners:
@@ -139,9 +142,15 @@ class Manager:
         hearing = Hearing(now, now if sent_after is None else min(sent_after, now))
         ratio = self._state.settings.max_over_subscription_ratio
         try:
-            report = parse_report(
-                service_name, host, capabilities, timestamp, cluster_name, over_subscription=ratio
-            )
+            with self._precedence.behind_calls():
+                report = parse_report(
+                    service_name,
+                    host,
+                    capabilities,
+                    timestamp,
+                    cluster_name,
+                    over_subscription=ratio,
+                )
         except InvalidRequest as error:
             LOG.warning("Ignoring a report: %s", printable(error))
             return

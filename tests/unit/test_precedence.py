@@ -1,0 +1,34 @@
+import threading
+
+from scheduler import precedence
+from scheduler.precedence import Precedence
+from tests.support.processes import wait_until
+
+
+def report(turns, done):
+    def work():
+        with turns.behind_calls():
+            done.append("report")
+
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    return thread
+
+
+def test_a_report_waits_for_the_call_that_is_under_way(monkeypatch):
+    monkeypatch.setattr(precedence, "_LONGEST_WAIT", 3600)
+    turns, done = Precedence(), []
+    with turns:
+        thread = report(turns, done)
+        wait_until(lambda: turns._changed._waiters or done, "the report to wait", interval=0.001)
+        done.append("call")
+    thread.join()
+    assert done == ["call", "report"]
+
+
+def test_a_call_that_goes_on_and_on_does_not_keep_reports_out():
+    turns, done = Precedence(), []
+    with turns:
+        for thread in [report(turns, done) for _ in range(20)]:
+            thread.join()
+        assert len(done) == 20
