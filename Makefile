@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 PEERS = .venv-peers
+OPENSTACK_TESTS ?= tests/openstack
 RABBITMQ4 = .venv-rabbitmq4
 
 .PHONY: demo test lint integration integration-rabbitmq4 chaos openstack deploy-test bench bench-peers sample
@@ -29,7 +30,7 @@ chaos: $(VENV)/.test
 	$(BIN)/pytest -q tests/chaos $(PYTEST_ARGS)
 
 openstack: $(VENV)/.dev $(PEERS)/.installed
-	$(BIN)/pytest -q tests/openstack $(PYTEST_ARGS)
+	$(BIN)/pytest -q $(OPENSTACK_TESTS) $(PYTEST_ARGS)
 
 deploy-test: $(VENV)/.dev
 	$(BIN)/pytest -q -n 2 --dist loadgroup tests/deploy $(PYTEST_ARGS)

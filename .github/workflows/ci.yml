@@ -26,4 +26,4 @@ jobs:
           persist-credentials: false
       - name: Trust the checkout, which belongs to the runner's user
         run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
-      - run: bash .ci/run
+      - run: bash .ci/run --all
