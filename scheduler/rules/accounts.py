@@ -95,7 +95,7 @@ class Accounts:
 
     def hear(self, host: str, listed: Collection[str], hearing: Hearing, interval: float) -> None:
         """Settle what a live report shows: those that it lists, and all that it is second after."""
-        for key in list(self._unsettled[host]) if host in self._unsettled else ():
+        for key in list(self._unsettled.get(host, ())):
             hold = self._holds[host][key]
             waiting: list[_Part] = []
             for part in hold.parts:
