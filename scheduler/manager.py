@@ -221,8 +221,12 @@ class Manager:
         self, asks: Callable[[], Sequence[together.Ask]]
     ) -> Sequence[Outcome | None]:
         """One commit for the small requests that are waiting by the time that the lock is free."""
+        # The calls are taken before the journal is read. A read proves that memory is current only
+        # for calls that had already arrived.
+        with self._replica.turn():
+            waiting = asks()
         outcomes: Sequence[Outcome | None] = self._replica.transact(
-            lambda now: together.select_together(self._state, now, self.clock, self.policy, asks())
+            lambda now: together.select_together(self._state, now, self.clock, self.policy, waiting)
         ).answer
         return outcomes
 
