@@ -144,7 +144,7 @@ class SchedulerClient:
         ttl: float | None = None,
         alternates: int = 0,
     ) -> results.Selection:
-        """Claim another host. A lost answer is retried only with ``host`` or ``from_host``."""
+        """Claim another host. Only a call with ``host`` or ``from_host`` is safe to retry."""
         moved = self._call(
             "move_claim",
             # With neither, a repeat would move the consumer a second time.

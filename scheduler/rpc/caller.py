@@ -119,9 +119,10 @@ class Caller:
                 LOG.warning("Trying %s again: %s", method, error)
             except (errors.NotReady, errors.Unavailable) as error:
                 give_up = give_up or time.monotonic() + self._patience
-                if time.monotonic() >= give_up:
-                    raise
+                # Unavailable can follow a commit whose acknowledgement was lost.
                 maybe_done |= isinstance(error, errors.Unavailable)
+                if time.monotonic() >= give_up or (maybe_done and not repeatable):
+                    raise
                 LOG.debug("Trying %s again: %s", method, printable(error))
                 time.sleep(pause * random.uniform(0.5, 1))
                 pause = min(2 * pause, _LONGEST_PAUSE)

@@ -164,6 +164,19 @@ def test_a_move_is_repeated_only_when_that_cannot_move_it_twice(serve, where, se
     assert len(sent) == sends
 
 
+def test_a_move_that_may_have_been_committed_is_not_sent_again(serve):
+    script, scheduler = serve(client.NotReady("starting"), client.Unavailable("away"), "moved")
+    with pytest.raises(client.Unavailable):
+        scheduler.move_claim("vm")
+    assert len(script.calls) == 2
+
+
+@pytest.mark.parametrize("where", [{"host": "b"}, {"from_host": "a"}], ids=str)
+def test_a_move_that_is_safe_to_repeat_outlasts_an_outage(serve, where):
+    _, scheduler = serve(client.Unavailable("away"), "moved")
+    assert scheduler.move_claim("vm", **where) == "moved"
+
+
 def test_a_delete_whose_answer_was_lost_succeeds(serve):
     gone = [client.NotFound("gone")] * 200
     script, scheduler = serve(SILENCE, *gone, timeout=BRIEF, retries=200)
