@@ -31,6 +31,9 @@ class Claim(NamedTuple):
     grown_from: Mapping[str, int] | None = None
     # Kept for the steps around the scheduler, such as Placement's. No rule reads it.
     notes: Document | None = None
+    # While it was held, a move gave it a new item and chose the host that it was already on. This
+    # tells a repeat of that move from a new one, until its caller confirms it or it changes again.
+    moved_in_place: bool = False
 
     @property
     def groups(self) -> tuple[str, ...]:
@@ -46,14 +49,17 @@ class Claim(NamedTuple):
 
     def at(self, host: str, item: Item) -> "Claim":
         """The claim once it is on ``host`` as ``item``."""
+        if (host, item) == (self.host, self.item):
+            return self
+        claim = self._replace(item=item, moved_in_place=False)
         if host != self.host:
-            return self._replace(host=host, item=item, seen=False, adopted=False, grown_from=None)
+            return claim._replace(host=host, seen=False, adopted=False, grown_from=None)
         before = self.item.resources
         if any(amount > before.get(name, 0) for name, amount in item.resources.items()):
             earliest = self.grown_from or before
             least = {name: min(amount, before.get(name, 0)) for name, amount in earliest.items()}
-            return self._replace(item=item, grown_from=least)
-        return self._replace(item=item)
+            return claim._replace(grown_from=least)
+        return claim
 
     def to_document(self, item: Document | None = None) -> Document:
         """The ledger's row. The claims of a batch can share one ``item`` document."""
@@ -94,4 +100,5 @@ class Claim(NamedTuple):
             get("adopted", False),
             get("grown_from"),
             get("notes"),
+            get("moved_in_place", False),
         )

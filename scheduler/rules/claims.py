@@ -28,7 +28,7 @@ def confirm_claims(state: State, call: Call, consumers: object, hosts: object = 
                 f"not on {quoted(host, 300)}"
             )
         # Naming the host that it is leaving repeats the first confirmation; the move stays open.
-        if claim.lapses and host == destination:
+        if (claim.lapses or claim.moved_in_place) and host == destination:
             changes.append(write(_confirmed(state, claim)))
     return Outcome(changes=changes)
 
@@ -74,4 +74,4 @@ def _confirmed(state: State, claim: Claim) -> Claim:
     if claim.moving_to:
         claim = claim.at(claim.moving_to, claim.moving_item or claim.item)
         claim = claim._replace(seen=claim.seen or claim.host in state.book.seen_on(claim))
-    return claim.staying()._replace(state=CONFIRMED, left=())
+    return claim.staying()._replace(state=CONFIRMED, left=(), moved_in_place=False)

@@ -56,7 +56,9 @@ def move_claim(
         return selection(claim.consumer, host, claim.item, list(others))
 
     target = state.fleet.resolve(named) if named else None
-    if _is_done(claim, wanted, target, state.fleet.resolve(source) if source else None):
+    source = state.fleet.resolve(source) if source else None
+    may_stay = item is not None and _hints_allow(state, wanted, claim.host)
+    if _is_repeat(claim, wanted, target, source, may_stay):
         return Outcome(answer(claim.moving_to or claim.host))
     if target == claim.host and item is None:
         return Outcome(answer(claim.host), [write(claim.staying())])
@@ -127,13 +129,28 @@ def _resize_refusal(scene: Scene, host: str, item: Item, growth: Amounts) -> NoV
     return None
 
 
-def _is_done(claim: Claim, wanted: Item, target: str | None, source: str | None) -> bool:
+def _is_repeat(
+    claim: Claim, wanted: Item, target: str | None, source: str | None, may_stay: bool
+) -> bool:
     """Whether a call repeats one that has already moved the claim."""
     current = claim.moving_to or claim.host
     if source and source != current:
         return True
-    arrived = target == current if target else bool(source) and claim.moving_to == claim.host
-    return arrived and wanted.rules() == (claim.moving_item or claim.item)
+    if wanted.rules() != (claim.moving_item or claim.item):
+        return False
+    if target:
+        return target == current
+    stayed = claim.moving_to == claim.host if claim.moving_to else claim.moved_in_place
+    return bool(source) and may_stay and stayed
+
+
+def _hints_allow(state: State, item: Item, host: str) -> bool:
+    def names_it(hint: str) -> bool:
+        return any(host == name or host in state.fleet.covered(name) for name in item.hints[hint])
+
+    if "ignore_hosts" in item.hints and names_it("ignore_hosts"):
+        return False
+    return "force_hosts" not in item.hints or names_it("force_hosts")
 
 
 def _item_at_destination(claim: Claim, item: object) -> Item:
@@ -181,6 +198,8 @@ def _avoiding(item: Item, hosts: tuple[str, ...]) -> Item:
 def _moved(claim: Claim, host: str, item: Item, ttl: float) -> Claim:
     claim = claim._replace(lease=claim.lease + 1, ttl=ttl)
     if claim.state != HELD:
-        return claim._replace(moving_to=host, moving_item=None if item == claim.item else item)
+        moving_item = None if item == claim.item else item
+        return claim._replace(moving_to=host, moving_item=moving_item, moved_in_place=False)
     left = tuple(name for name in (*claim.left, claim.host) if name != host)
-    return claim.at(host, item)._replace(left=left[-limits.LEFT_HOSTS :])
+    stays = host == claim.host
+    return claim.at(host, item)._replace(left=left[-limits.LEFT_HOSTS :], moved_in_place=stays)

@@ -64,6 +64,7 @@ SIGNATURES = {
     },
 }
 LEDGERS = Path(__file__).parents[1] / "fixtures" / "ledgers"
+NAMES = sorted(path.stem for path in LEDGERS.glob("format-*.sqlite"))  # the newest last
 DOCUMENTS = {"claims": Claim, "departed": Claim, "aggregates": Aggregate, "groups": Group}
 
 
@@ -96,9 +97,9 @@ def test_errors_and_refusal_codes():
 
 
 @contextlib.contextmanager
-def opened(number, folder):
-    """A copy of a format's ledger, as if it had just been written."""
-    path = shutil.copy(LEDGERS / f"format-{number}.sqlite", folder)
+def opened(name, folder):
+    """A copy of a release's ledger, as if it had just been written."""
+    path = shutil.copy(LEDGERS / f"{name}.sqlite", folder)
     with contextlib.closing(sqlite3.connect(path)) as database, database:
         for table in ("billet_rows", "billet_reports", "billet_decisions"):
             assert database.execute(f"UPDATE {table} SET written = ?", [time.time()]).rowcount
@@ -106,13 +107,17 @@ def opened(number, folder):
         yield ledger
 
 
-@pytest.fixture(params=range(1, tables.FORMAT + 1))
+@pytest.fixture(params=NAMES)
 def old(request, tmp_path):
     """A scheduler started on each format's ledger, and the answers that it must give."""
     with opened(request.param, tmp_path) as ledger:
         simulation = Simulation(ledger=ledger)
         simulation.manager.start()
-        yield simulation, json.loads((LEDGERS / f"format-{request.param}.json").read_text())
+        yield simulation, json.loads((LEDGERS / f"{request.param}.json").read_text())
+
+
+def test_each_format_has_a_ledger():
+    assert {f"format-{number}" for number in range(1, tables.FORMAT + 1)} <= set(NAMES)
 
 
 def test_a_ledger_of_each_format_opens_whole(old):
@@ -153,7 +158,7 @@ def test_its_journal_leads_to_its_rows(old):
 def test_the_newest_ledger_uses_every_field(tmp_path):
     """If this fails, a field is new: write it in a ledger, so that later releases must read it."""
     used = {}
-    with opened(tables.FORMAT, tmp_path) as ledger:
+    with opened(NAMES[-1], tmp_path) as ledger:
         for table, _, value, _ in ledger.snapshot()[1]:
             used.setdefault(table, set()).update(
                 key for key in value if value[key] not in (None, [], {})
