@@ -2,6 +2,18 @@
 
 This is each scheduler's own knowledge, since each hears reports at its own pace. When in doubt it
 subtracts twice rather than not at all.
+
+A hold is one claim's room on one host. Where the host's figures show usage, only the parts of a
+hold that those figures may lack are subtracted from them:
+
+    missing ── listed or confirmed ──▶ unshown ── listed, or a second report ──▶ shown
+       ▲                                │   ▲                                     │ │
+       │                                │   └─── growth, or a change of agent ────┘ │
+       └────────────────────────────────┴─────── the host stops listing it ─────────┘
+
+A hold is missing while its host has no copy of the consumer, as far as the scheduler can tell. The
+claim still entitles the consumer to the room, so the whole hold is subtracted and no report settles
+any of it.
 """
 
 import dataclasses
@@ -33,6 +45,7 @@ class _Hold:
     amounts: Amounts
     parts: tuple[_Part, ...] = ()
     settled_at: float = -math.inf
+    missing: bool = False
 
 
 class Accounts:
@@ -59,8 +72,9 @@ class Accounts:
         hold = self._holds[host][key]
         return not hold.parts and hold.settled_at < moment
 
-    def open(self, host: str, key: Key, amounts: Amounts, *, shown: bool) -> None:
-        hold = _Hold(amounts, () if shown else (_Part(amounts),))
+    def open(self, host: str, key: Key, amounts: Amounts, *, shown: bool, missing: bool) -> None:
+        parts = () if shown and not missing else (_Part(amounts),)
+        hold = _Hold(amounts, parts, missing=missing)
         self._holds.setdefault(host, {})[key] = hold
         self._book(host, key, hold, 1)
 
@@ -83,15 +97,29 @@ class Accounts:
         hold.amounts, hold.parts = amounts, tuple(part for part in parts if part.amounts)
         self._book(host, key, hold, 1)
 
+    def set_missing(self, host: str, key: Key, *, missing: bool) -> None:
+        """Say whether the consumer's copy is missing. If so, the whole hold is subtracted again."""
+        hold = self._holds[host][key]
+        if missing and not hold.missing:
+            growth = [part for part in hold.parts if part.growth]
+            base = excess(hold.amounts, self.unshown(host, key, growth=True))
+            self._book(host, key, hold, -1)
+            # Growth settles only after the part before it, so there must be one.
+            hold.parts = (_Part(base), *growth) if base else (_Part(hold.amounts),)
+            self._book(host, key, hold, 1)
+        hold.missing = missing
+
     def start_counting(self, host: str, key: Key, now: float, *, only_growth: bool = False) -> None:
-        for part in self._holds[host][key].parts:
-            if part.growth or not only_growth:
+        hold = self._holds[host][key]
+        for part in hold.parts:
+            if part.growth or not (only_growth or hold.missing):
                 part.since = min(part.since, now)
 
     def show(self, host: str, key: Key, now: float) -> None:
         """Take the host's figures to include a consumer, though not any growth of it."""
         hold = self._holds[host][key]
-        self._keep_parts(host, key, hold, [part for part in hold.parts if part.growth], now)
+        if not hold.missing:
+            self._keep_parts(host, key, hold, [part for part in hold.parts if part.growth], now)
 
     def hear(self, host: str, listed: Collection[str], hearing: Hearing, interval: float) -> None:
         """Settle what a live report shows: those that it lists, and all that it is second after."""
@@ -102,7 +130,7 @@ class Accounts:
                 shown = _is_second_report(part, hearing, interval)
                 if part.growth:
                     shown &= all(earlier.growth for earlier in waiting)
-                if not shown and (part.growth or key not in listed):
+                if hold.missing or (not shown and (part.growth or key not in listed)):
                     waiting.append(part)
             self._keep_parts(host, key, hold, waiting, hearing.at)
 
@@ -111,7 +139,7 @@ class Accounts:
         for key, hold in self._holds.get(host, {}).items():
             for part in hold.parts:
                 part.first_report = None
-            if hold.settled_at > sampled_after:
+            if hold.settled_at > sampled_after and not hold.missing:
                 # As growth, since a listing would not tell whether it is at its present size.
                 since = max((part.since for part in hold.parts), default=now)
                 self._keep_parts(host, key, hold, [_Part(hold.amounts, True, since)], now)

@@ -51,7 +51,7 @@ class ClaimBook:
             self.accounts.show(claim.host, consumer, now)
         if (
             claim
-            and claim.adopted
+            and claim.state == CONFIRMED
             and not claim.seen
             and self.sightings.lists(claim.host, consumer)
         ):
@@ -74,6 +74,18 @@ class ClaimBook:
             self.departed[consumer] = claim, min(since, self.deadlines.get(consumer) or since)
             if consumer in self.sightings.hosts_listing:
                 self.suspects.add(consumer)
+
+    def follow_figures(self, old: HostState | None, new: HostState, now: float) -> None:
+        """Other figures are in use for a host. Live or not, they may lack a copy that it had."""
+        before, after = old.consumers if old else None, new.consumers
+        if before == after:
+            return
+        if before is None or after is None:
+            changed = self.accounts.consumers(new.name)
+        else:
+            changed = [c for c in before ^ after if self.accounts.held(new.name, c) is not None]
+        for consumer in changed:
+            self._account(consumer, now)
 
     def hear(self, host: HostState, hearing: Hearing, interval: float) -> None:
         """Take what a live report says of one host's consumers."""
@@ -163,7 +175,7 @@ class ClaimBook:
         if claim:
             self._fleet.places[consumer] = places
             for host in elsewhere:
-                self._hold(claim, host, consumer, claim.item.resources, now, shown=True)
+                self._hold(claim, host, consumer, claim.item.resources, now, shown=False)
                 accounts.show(host, consumer, now)
             for host, amounts in wanted.items():
                 old_news = claim.state == CONFIRMED and age > self.settings.service_down_time
@@ -183,17 +195,35 @@ class ClaimBook:
         shown: bool,
         recent: bool = False,
     ) -> None:
-        at_home = (key[1] if isinstance(key, tuple) else host) == claim.host
+        copy_on = key[1] if isinstance(key, tuple) else host
+        at_home = copy_on == claim.host
+        missing = self._is_missing(claim, copy_on)
         if self.accounts.held(host, key) is None:
             base = claim.item.resources if at_home else amounts
             if at_home and recent and claim.grown_from is not None:
                 base = claim.grown_from
-            self.accounts.open(host, key, base, shown=shown)
+            self.accounts.open(host, key, base, shown=shown, missing=missing)
             if claim.seen and at_home and key == claim.consumer and self.sightings.lists(host, key):
                 self.accounts.show(host, key, now)
+        self.accounts.set_missing(host, key, missing=missing)
+        in_place = at_home and claim.moving_to == claim.host
+        if in_place:
+            # Until the move ends the copy may have either size, so only the smaller can be shown.
+            self.accounts.resize(host, key, _smaller_amounts(claim))
         self.accounts.resize(host, key, amounts)
-        if at_home and claim.moving_to != claim.host:
+        if at_home and not in_place:
             self.accounts.start_counting(host, key, now, only_growth=claim.state == HELD)
+
+    def _is_missing(self, claim: Claim, name: str) -> bool:
+        """Whether the figures in use for a host must be taken to lack a claim's consumer."""
+        host = self._fleet.hosts.get(name)
+        listed = host.consumers if host else None
+        if listed is not None and claim.consumer in listed:
+            return False
+        if claim.state == HELD or name != claim.host:
+            return True  # no caller has confirmed a copy there, so only a listing shows one
+        # A host that has never listed the consumer may know it by another name.
+        return listed is not None and claim.seen
 
     def _mirror(
         self, consumer: str, claim: Claim | None, wanted: dict[str, Amounts], now: float
@@ -204,7 +234,9 @@ class ClaimBook:
         for host, amounts in wanted.items():
             assert claim is not None  # or nothing would be wanted
             for sibling in self._fleet.siblings(host) if claim.item.kind == "volume" else ():
-                shown = self.accounts.settled_before(host, consumer, long_ago)
+                shown = host == claim.host and self.accounts.settled_before(
+                    host, consumer, long_ago
+                )
                 self._hold(claim, sibling, (consumer, host), amounts, now, shown=shown)
                 mirrors.add((sibling, (consumer, host)))
         for sibling, key in self._mirrors.pop(consumer, set()) - mirrors:
@@ -223,3 +255,9 @@ def _claimed_amounts(claim: Claim) -> dict[str, Amounts]:
         return {claim.host: here, claim.moving_to: there}
     larger = {name: max(here.get(name, 0), there.get(name, 0)) for name in {*here, *there}}
     return {claim.host: larger}
+
+
+def _smaller_amounts(claim: Claim) -> Amounts:
+    """The smaller of each amount, before and after a move."""
+    here, there = claim.item.resources, (claim.moving_item or claim.item).resources
+    return {name: min(amount, there[name]) for name, amount in here.items() if name in there}

@@ -221,6 +221,7 @@ class Feeds:
         self.retired.pop(host.name, None)
         if old is None or old.offers != host.offers:
             self._book.accounts.recharge(host.name)
+        self._book.follow_figures(old, host, now)
         if old is None:
             self._fleet.set_up_until(host.name, -math.inf)
             self._book.reshare([host.name, *siblings] if siblings else (), now)

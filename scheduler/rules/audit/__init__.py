@@ -16,6 +16,7 @@ def audit(state: State, call: Call) -> Outcome:
         groups.broken(state),
         hosts.misplaced(state, scene),
         hosts.on_gone_hosts(state),
+        hosts.living_elsewhere(state, call.now),
         hosts.over_full(state, scene),
         hosts.unclaimed(state),
         hosts.doubly_filed(state),

@@ -13,3 +13,5 @@ class Finding(NamedTuple):
     message: str
     # For a member that strayed: its group, and the domains that a move must bring it back to.
     toward: tuple[Group, Cell] | None = None
+    # For a consumer that is not where its claim is: the host that lists it.
+    listed_on: str | None = None

@@ -54,6 +54,25 @@ def on_gone_hosts(state: State) -> Iterator[Finding]:
             yield Finding("host_gone", claim.consumer, claim.host, message)
 
 
+def living_elsewhere(state: State, now: float) -> Iterator[Finding]:
+    """Consumers that another host lists, while their claim's host keeps leaving them out."""
+    book, fleet = state.book, state.fleet
+    for consumer in book.sightings.hosts_listing:
+        claim = state.claims.get(consumer)
+        source = state.feeds.source(claim.host) if claim else None
+        if claim is None or source is None or claim.moving_to:
+            continue
+        # The first list after a move may have been sampled before it, so wait for a second.
+        if book.sightings.absent_for(consumer) < source.interval / 2:
+            continue
+        # A held claim may have left a half-built copy on a host that it moved from.
+        others = [h for h in book.seen_on(claim) if h not in claim.left and fleet.is_up(h, now)]
+        if others:
+            home, there = fleet.hosts[claim.host].label, fleet.hosts[others[-1]].label
+            message = f"{consumer} is claimed on {home}, but is listed on {there} instead"
+            yield Finding("elsewhere", consumer, claim.host, message, listed_on=others[-1])
+
+
 def over_full(state: State, scene: Scene) -> Iterator[Finding]:
     """On each over-full host, the fewest claims that would have to leave."""
     for kind in KIND_RULES:

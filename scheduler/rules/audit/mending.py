@@ -31,7 +31,13 @@ def mending_moves(state: State, call: Call, findings: list[Finding]) -> dict[str
     for consumer, faults in list(by_consumer.items())[:MOST_MOVES]:
         claim = state.claims[consumer]
         item = claim.moving_item or claim.item
-        hints = {**item.hints, "ignore_hosts": (*hosts_to_avoid(claim), *fleet.places[consumer])}
+        # The claim of a consumer that lives elsewhere can only follow it there.
+        listed_on = tuple(finding.listed_on for finding in faults if finding.listed_on)
+        if listed_on:
+            hints = {**item.hints, "force_hosts": listed_on}
+        else:
+            avoided = (*hosts_to_avoid(claim), *fleet.places[consumer])
+            hints = {**item.hints, "ignore_hosts": avoided}
         item = item._replace(consumers=(consumer,), hints=hints)
         scene = dataclasses.replace(moving_scene(state, call, claim), fleet=fleet)
         homes = (finding.toward for finding in faults if finding.toward)
@@ -40,7 +46,8 @@ def mending_moves(state: State, call: Call, findings: list[Finding]) -> dict[str
         scene.within = {item.kind: every(size, (mask for mask in masks if mask is not None))}
         draft = draft.carried_into(scene)
         for pick in greedy.fill(draft, [item], Ties(scene, ())).values():
-            draft.take(consumer, item, fleet.tables[item.kind].rows[pick.host])
+            if not listed_on:  # a consumer already counts on a host that lists it
+                draft.take(consumer, item, fleet.tables[item.kind].rows[pick.host])
             planned[consumer] = (*fleet.places[consumer], pick.host)
             source = claim.moving_to or claim.host
             moves[consumer] = {"consumer": consumer, "host": pick.host, "from_host": source}
