@@ -91,6 +91,8 @@ class BilletScheduler(filter_scheduler.FilterScheduler):  # type: ignore[misc]
         self._forwarder = relay.Forwarder(self._client, self._records, completer)
         self._started = threading.Lock()
         self._heard = False
+        # The fields of a volume that some pool's function has read. It is replaced, never changed.
+        self._volume_fields: frozenset[str] = frozenset()
         configured = {*CONF.scheduler_default_filters, *CONF.scheduler_default_weighers}
         if unused := sorted(configured - _BUILT_IN):
             LOG.warning("Billet's configuration decides, not cinder.conf's %s", ", ".join(unused))
@@ -121,7 +123,10 @@ class BilletScheduler(filter_scheduler.FilterScheduler):  # type: ignore[misc]
         if service_name == "volume" and capabilities:
             stamp = timestamp or timeutils.utcnow()
             # Copied first, because Cinder rewrites the pools in place.
-            self._forwarder.offer(Report(host, cluster_name, stamp, copy.deepcopy(capabilities)))
+            report = Report(host, cluster_name, stamp, copy.deepcopy(capabilities))
+            read = report.volume_fields()
+            self._volume_fields |= read
+            self._forwarder.offer(report)
         super().update_service_capabilities(
             service_name, host, capabilities, cluster_name, timestamp
         )
@@ -152,7 +157,7 @@ class BilletScheduler(filter_scheduler.FilterScheduler):  # type: ignore[misc]
 
         def create(billet: Operations) -> Destination:
             item = items.hinted(
-                items.from_spec(spec, spec["volume_id"], spec["volume_properties"]["size"]),
+                self._item(spec, spec["volume_id"], spec["volume_properties"]["size"]),
                 properties.get("scheduler_hints") or {},
                 CONF.scheduler_default_filters,
                 self._records.volumes,
@@ -173,13 +178,13 @@ class BilletScheduler(filter_scheduler.FilterScheduler):  # type: ignore[misc]
         operation = spec.get("operation") or "place"
         subject = spec.get("volume_id") or spec.get("snapshot_id") or spec["group_id"]
         size = spec["volume_properties"]["size"]
-        item = items.from_spec(spec, subject, size)
+        item = self._item(spec, subject, size)
 
         def migrate(billet: Operations) -> Any:
             return self._state(context, billet.migrate(item, backend))
 
         def extend(billet: Operations) -> Destination:
-            grown = items.extension(spec, int(filter_properties["new_size"]))
+            grown = items.extension(spec, int(filter_properties["new_size"]), self._volume_fields)
             return Destination.of(billet.extend(grown, backend), billet.backends)
 
         def add(billet: Operations) -> Destination:
@@ -203,7 +208,7 @@ class BilletScheduler(filter_scheduler.FilterScheduler):  # type: ignore[misc]
         volume = spec["volume_properties"]
 
         def retype(billet: Operations) -> Any:
-            item = items.from_spec(spec, spec["volume_id"], volume["size"])
+            item = self._item(spec, spec["volume_id"], volume["size"])
             here = volume.get("cluster_name") or volume["host"]
             return self._state(context, billet.retype(item, here, migration_policy != "never"))
 
@@ -223,7 +228,7 @@ class BilletScheduler(filter_scheduler.FilterScheduler):  # type: ignore[misc]
             zoned = (
                 {**s, "resource_properties": s["volume_properties"]} for s in request_spec_list
             )
-            pool = billet.group(*(items.from_spec(spec, group_id, 0) for spec in zoned))
+            pool = billet.group(*(self._item(spec, group_id, 0) for spec in zoned))
             return Destination.of(pool, billet.backends)
 
         return weights.WeighedHost(self._ask(context, "create group", group_id, place), 1)
@@ -243,6 +248,9 @@ class BilletScheduler(filter_scheduler.FilterScheduler):  # type: ignore[misc]
         type_id = spec["volume_type"]["id"]
         suiting = self._ask(context, "list pools for", type_id, lambda b: b.suiting(item, names))
         return [pool for pool in pools if pool["name"] in suiting]
+
+    def _item(self, spec: dict[str, Any], consumer: str, size: int) -> items.Item:
+        return items.from_spec(spec, consumer, size, self._volume_fields)
 
     def _ask(
         self, context: Any, action: str, subject: str, work: Callable[[Operations], Any]

@@ -17,7 +17,8 @@ EXTENDS_ATTACHED = "extends_attached_volumes"
 # Cinder ignores a hint unless its filter is in scheduler_default_filters, and so does the driver.
 VOLUME_HINTS = {"same_host": "SameBackendFilter", "different_host": "DifferentBackendFilter"}
 UNSUPPORTED_HINTS = {"local_to_instance": "InstanceLocalityFilter", "query": "JsonFilter"}
-# For filter and goodness functions. Claims keep these, so a tenant's free text is left out.
+# For filter and goodness functions. Claims keep these, so any other field, which may be a tenant's
+# free text, is sent only if some pool's function reads it.
 VOLUME_FIELDS = (
     "size",
     "availability_zone",
@@ -29,8 +30,11 @@ VOLUME_FIELDS = (
 )
 
 
-def from_spec(spec: Document, consumer: str, size: int) -> Item:
-    """What a request spec asks for. Billet has no size 0: ask of that with ``ignore_capacity``."""
+def from_spec(spec: Document, consumer: str, size: int, more_fields: Iterable[str] = ()) -> Item:
+    """What a request spec asks for. Billet has no size 0: ask of that with ``ignore_capacity``.
+
+    ``more_fields`` are those of the volume's fields that pools' functions read.
+    """
     volume = dict(spec.get("volume_properties") or {})
     volume_type = spec.get("volume_type") or {}
     if volume_type.get("id"):
@@ -45,13 +49,17 @@ def from_spec(spec: Document, consumer: str, size: int) -> Item:
         availability_zone=spec.get("availability_zones") or zone,
         project_id=volume.get("project_id"),
         qos_specs=_texts(volume.get("qos_specs")),
-        volume={key: volume[key] for key in VOLUME_FIELDS if volume.get(key) is not None},
+        volume={
+            key: volume[key]
+            for key in (*VOLUME_FIELDS, *more_fields)
+            if isinstance(volume.get(key), str | int | float)
+        },
     )
 
 
-def extension(spec: Document, size: int) -> Item:
+def extension(spec: Document, size: int, more_fields: Iterable[str] = ()) -> Item:
     """What a volume needs of its pool in order to grow to ``size``."""
-    item = from_spec(spec, spec["volume_id"], size)
+    item = from_spec(spec, spec["volume_id"], size, more_fields)
     if spec["volume_properties"].get("attach_status") != "detached":
         item.setdefault("extra_specs", {})[f"capabilities:{EXTENDS_ATTACHED}"] = "<is> True"
     return item

@@ -1,5 +1,6 @@
 """A cinder-volume's report, with what Billet needs that only Cinder's database knows."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
@@ -7,6 +8,9 @@ from typing import Any, NamedTuple
 
 from scheduler.cinder.items import EXTENDS_ATTACHED
 from scheduler.cinder.records import Backend, Volume
+
+_FUNCTIONS = ("filter_function", "goodness_function")
+_VOLUME_VARIABLE = re.compile(r"\bvolume\.(\w+)", re.ASCII)
 
 
 class Report(NamedTuple):
@@ -34,6 +38,12 @@ class Report(NamedTuple):
             for name, pool in named
             if isinstance(name, str)
         }
+
+    def volume_fields(self) -> set[str]:
+        """The fields of a volume that the filter and goodness functions in this report read."""
+        parts = (self.capabilities, *self.pools().values())
+        functions = {str(part.get(key)) for part in parts for key in _FUNCTIONS}
+        return {name for function in functions for name in _VOLUME_VARIABLE.findall(function)}
 
 
 class Completer:

@@ -16,6 +16,8 @@ V = TypeVar("V", bound=Hashable)
 UP_UNTIL = "up_until"
 # Charged like a resource class, one for each consumer. No real class has an empty name.
 CONSUMERS = ""
+# Charged likewise, on pools only, for each consumer that the reported figures include.
+REPORTED_CONSUMERS = "reported consumers"
 CACHED_CATEGORIES = 64
 
 _aggregates = attrgetter("aggregates")

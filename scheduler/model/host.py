@@ -86,6 +86,9 @@ class HostState:
     free: Mapping[str, float] | None = None
     num_consumers: int = 0
 
+    # For a cluster's pool, the member that reported it.
+    cluster_member: str | None = None
+
     @property
     def zone(self) -> str | None:
         """The zone that counts: an aggregate's, or else the reported one."""

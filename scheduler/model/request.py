@@ -35,7 +35,11 @@ class Item(NamedTuple):
     def rules(self) -> "Item":
         """What a claim keeps of its item: the part that still holds when it moves."""
         hints = {key: self.hints[key] for key in HINTS[2:] if key in self.hints}
-        return self._replace(consumers=(), tenant_groups=(), hints=hints or NOTHING)
+        # A stated size would go stale when the claim is resized. Its resources say how big it is.
+        volume = self.volume
+        if "size" in volume:
+            volume = {key: value for key, value in volume.items() if key != "size"}
+        return self._replace(consumers=(), tenant_groups=(), hints=hints or NOTHING, volume=volume)
 
     def joining(self, groups: tuple[str, ...]) -> "Item":
         return self._replace(groups=tuple(sorted({*self.groups, *groups}))) if groups else self

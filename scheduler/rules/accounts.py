@@ -22,7 +22,7 @@ from collections.abc import Collection, Mapping
 
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.kinds import KIND_RULES
-from scheduler.engine.table import CONSUMERS, charged
+from scheduler.engine.table import CONSUMERS, REPORTED_CONSUMERS, charged
 from scheduler.rules.settings import Hearing
 
 Amounts = Mapping[str, int]
@@ -173,6 +173,8 @@ class Accounts:
         row = table.rows[name]
         if isinstance(key, str):
             table.writable(charged(CONSUMERS))[row] += sign
+            if host.kind == "volume" and _is_reported(hold):
+                table.writable(charged(REPORTED_CONSUMERS))[row] += sign
         for offer in () if KIND_RULES[host.kind].exclusive else host.offers:
             resource = offer.resource_class
             amount = 0 if offer.shows_usage else hold.amounts.get(resource, 0)
@@ -180,6 +182,12 @@ class Accounts:
                 amount += part.amounts.get(resource, 0)
             if amount:
                 table.writable(charged(resource))[row] += sign * amount
+
+
+def _is_reported(hold: _Hold) -> bool:
+    """Whether the host's figures include a consumer, at its present size or at an earlier one."""
+    unreported = sum(sum(part.amounts.values()) for part in hold.parts)
+    return unreported < sum(hold.amounts.values())
 
 
 def _is_second_report(part: _Part, hearing: Hearing, interval: float) -> bool:

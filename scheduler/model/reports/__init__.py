@@ -76,7 +76,8 @@ def parse_report(
         return Report(sender, None, [(WHOLE_REPORT, str(error))])
 
     zone = lenient(fields.name, capabilities.get("availability_zone") or None, "availability_zone")
-    origin = Origin(capabilities, cluster or sender.host, zone, over_subscription)
+    member = sender.host if cluster else None
+    origin = Origin(capabilities, cluster or sender.host, zone, over_subscription, member)
     hosts = {}
     for index, entry in enumerate(listed):
         try:

@@ -8,3 +8,4 @@ class Origin(NamedTuple):
     backend: str  # the cluster's name, or else the agent's
     zone: str | None
     over_subscription: float  # for thin pools that state none
+    cluster_member: str | None = None  # the agent, if it reports for a cluster

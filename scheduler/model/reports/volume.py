@@ -67,6 +67,7 @@ def parse(pool: dict[str, Any], origin: Origin) -> HostState:
         common.consumers(pool),
         down=(pool.get("backend_state") or report.get("backend_state")) == "down",
         disabled_reason=fields.text(reason, "disabled_reason") if reason else None,
+        cluster_member=origin.cluster_member,
     )
 
 

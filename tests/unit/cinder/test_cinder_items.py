@@ -4,6 +4,7 @@ import pytest
 
 from scheduler.cinder import items
 from scheduler.cinder.records import Backend, Volume
+from scheduler.cinder.reports import Report
 from scheduler.model.errors import InvalidRequest, NoValidHost
 from scheduler.model.request import parse_item
 
@@ -62,6 +63,18 @@ def test_a_create_becomes_an_item_that_billet_accepts():
         },
     }
     assert parse_item(item, "item").availability_zone == ("east", "west")
+
+
+def test_a_field_is_sent_once_a_function_reads_it():
+    pools = [{"pool_name": "p", "goodness_function": "volume.metadata + volume.snapshot_id"}]
+    capabilities = {"filter_function": "volume.display_name != 'tmp'", "pools": pools}
+    read = Report("a@x", None, None, capabilities).volume_fields()
+    spec = {"volume_properties": PROPERTIES}
+
+    usual, more = (items.from_spec(spec, "v", 5, fields)["volume"] for fields in ((), read))
+
+    assert read == {"display_name", "metadata", "snapshot_id"}
+    assert more == {**usual, "display_name": "payroll"}
 
 
 def test_the_volumes_own_zone_binds_a_create_but_not_a_migration():
