@@ -38,6 +38,17 @@ class NodeFigures(NamedTuple):
     power_state: str | None
     maintenance: bool
 
+    @property
+    def obstacle(self) -> str | None:
+        """Why nothing can be deployed on the node, in words that follow its name."""
+        if self.maintenance:
+            return "is in maintenance"
+        if self.provision_state != "available":
+            return f"is in state {self.provision_state}"
+        if self.power_state == "error":
+            return "is in power state error"
+        return None
+
 
 class Inventory(NamedTuple):
     total: int

@@ -73,8 +73,7 @@ def pool_observers(conf: cfg.ConfigOpts, backend: str) -> list[Observer]:
 
 
 def node_provider(node: HostState) -> Wanted:
-    figures = node.figures
-    free = figures.provision_state == "available" and not (figures.maintenance or node.consumers)
+    free = not (node.figures.obstacle or node.consumers)
     # Named by its UUID, as Nova's driver names it, so that either can take over from the other.
     return Wanted(
         node.name,

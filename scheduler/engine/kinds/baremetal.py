@@ -6,7 +6,7 @@ from scheduler.engine.arrays import Floats
 from scheduler.engine.kinds.base import Kind, Limit
 from scheduler.engine.table import CONSUMERS, HostTable
 from scheduler.engine.view import Hosts
-from scheduler.model.host import HostState
+from scheduler.model.host import HostState, NodeFigures
 from scheduler.model.request import Item
 from scheduler.model.text import counted
 
@@ -25,9 +25,7 @@ class BareMetal(Kind):
     exclusive = True
 
     def store(self, table: HostTable, row: int, host: HostState) -> None:
-        figures = host.figures
-        busy = figures.provision_state != "available" or figures.maintenance or host.consumers
-        table.writable(IDLE)[row] = not busy
+        table.writable(IDLE)[row] = not (host.figures.obstacle or host.consumers)
 
     def limits(self, hosts: Hosts, item: Item) -> list[Limit]:
         return [Limit(CONSUMERS, 1, _room(hosts))]
@@ -45,13 +43,11 @@ class BareMetal(Kind):
         return counted(count, self.match(item))
 
     def lack(self, host: Hosts, item: Item) -> str:
-        figures = host.first.figures
+        figures: NodeFigures = host.first.figures
         if host.consumers[0]:
             return "is claimed"
-        if figures.maintenance:
-            return "is in maintenance"
-        if figures.provision_state != "available":
-            return f"is in state {figures.provision_state}"
+        if figures.obstacle:
+            return figures.obstacle
         if host.first.consumers:
             return "has an instance"
         return "was just released, and no report has shown it free since"
