@@ -1,7 +1,9 @@
 """A column with few distinct values, so that each value is judged once and not once a host."""
 
+import dataclasses
+import math
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,15 +17,40 @@ T = TypeVar("T")
 CACHED_RESULTS = 48
 
 
+@dataclasses.dataclass(frozen=True, slots=True)
+class Failure:
+    """Stands in for a value that a function could not give, so that only its rows suffer."""
+
+    error: str
+
+
+def attempt(function: Callable[[T], V], argument: T) -> V | Failure:
+    """The function's result, or a failure if it raises or the result cannot be hashed."""
+    if isinstance(argument, Failure):
+        return argument
+    try:
+        value = function(argument)
+        hash(value)
+    except Exception as error:
+        return Failure(repr(error))
+    return value
+
+
+class _Verdicts(NamedTuple):
+    by_code: Mask
+    by_row: Mask | None
+    failures: dict[int, Failure]  # by code
+
+
 class Category(Generic[V]):
     """One value for each row. Results are cached by key until a row changes its value.
 
     A key must name everything that its function depends on besides the value. Results are shared:
-    never change one.
+    never change one. A row for which a function fails passes no ``where``, and its number is NaN.
     """
 
-    def __init__(self, values: Iterable[V] = ()) -> None:
-        self._code_of: dict[V, int] = {}
+    def __init__(self, values: Iterable[V | Failure] = ()) -> None:
+        self._code_of: dict[V | Failure, int] = {}
         codes = [self._code_of.setdefault(value, len(self._code_of)) for value in values]
         self._codes: Rows = np.array(codes, np.intp)
         self._size = len(codes)
@@ -41,14 +68,27 @@ class Category(Generic[V]):
 
     def values(self) -> dict[int, V]:
         """The values in use, by code."""
-        return {code: value for value, code in self._code_of.items()}
+        coded = self._code_of.items()
+        return {code: value for value, code in coded if not isinstance(value, Failure)}
 
-    def append(self, value: V) -> None:
+    def failure(self, row: int) -> Failure | None:
+        """Why a row has no value, or had no result in the latest ``where`` or ``map``."""
+        code = self._codes.item(row)
+        if isinstance(value := self._values[code], Failure):
+            return value
+        version, latest = next(reversed(self._cache.values()), (-1, None))
+        if version != self._version:
+            return None
+        if isinstance(latest, Category):
+            return latest.failure(row)
+        return latest.failures.get(code) if isinstance(latest, _Verdicts) else None
+
+    def append(self, value: V | Failure) -> None:
         self._codes = with_room_for(self._codes, self._size)
         self._codes[self._size] = self._use(value)
         self._size += 1
 
-    def set(self, row: int, value: V) -> None:
+    def set(self, row: int, value: V | Failure) -> None:
         old = self._codes.item(row)
         if self._values[old] != value:
             self._codes[row] = self._use(value)
@@ -66,20 +106,33 @@ class Category(Generic[V]):
         version, found = self._recall(("where", key))
         if version != self._version:
             verdicts = np.ones(len(self._values), bool)
+            failures = {}
             if found:
-                verdicts[: len(found[0])] = found[0]
+                verdicts[: len(found.by_code)] = found.by_code
+                failures = found.failures
             for code in np.flatnonzero(self._born[: len(verdicts)] > version).tolist():
-                verdicts[code] = not self._uses[code] or judge(self._values[code])
-            found = verdicts, None if verdicts.all() else verdicts.take(self.codes)
+                failures.pop(code, None)
+                if not self._uses[code]:
+                    verdicts[code] = True
+                    continue
+                verdict = attempt(lambda value: bool(judge(value)), self._values[code])
+                verdicts[code] = verdict is True
+                if isinstance(verdict, Failure):
+                    failures[code] = verdict
+            by_row = None if verdicts.all() else verdicts.take(self.codes)
+            found = _Verdicts(verdicts, by_row, failures)
             self._keep(("where", key), found)
-        mask: Mask | None = found[1]
+        mask: Mask | None = found.by_row
         return mask
 
     def numbers(self, key: Hashable, number: Callable[[V], float]) -> Floats | float:
         """A number for each row, or the one number that all rows have."""
 
         def build() -> Floats | float:
-            found = {code: number(value) for code, value in self.values().items()}
+            found = {}
+            for code in self._code_of.values():
+                result = attempt(lambda given: float(number(given)), self._values[code])
+                found[code] = math.nan if isinstance(result, Failure) else result
             if len(set(found.values())) <= 1:
                 return next(iter(found.values()), 0.0)
             by_code = np.zeros(len(self._values))
@@ -92,10 +145,10 @@ class Category(Generic[V]):
         """A read-only category of converted values, which are usually fewer still."""
 
         def build() -> Category[W]:
-            values = self.values()
-            mapped = Category(convert(value) for value in values.values())
+            in_use = list(self._code_of.values())
+            mapped: Category[W] = Category(attempt(convert, self._values[code]) for code in in_use)
             new_code = np.zeros(len(self._values), np.intp)
-            new_code[list(values)] = mapped.codes
+            new_code[in_use] = mapped.codes
             mapped._codes, mapped._size = new_code.take(self.codes), self._size
             return mapped
 
@@ -109,7 +162,7 @@ class Category(Generic[V]):
         result: T = found
         return result
 
-    def _use(self, value: V) -> int:
+    def _use(self, value: V | Failure) -> int:
         self._version += 1
         code = self._code_of.get(value)
         if code is None:

@@ -11,6 +11,11 @@ from scheduler.engine.weights.base import Weigher
 from scheduler.model.request import Item
 
 
+def declares(plugin: object, flag: str) -> bool:
+    """Whether a plug-in's own class sets a flag. What a base class says may not hold for it."""
+    return bool(vars(type(plugin)).get(flag))
+
+
 class _Column:
     """One weigher's values, and its shares of the weights of the hosts that pass."""
 
@@ -67,12 +72,19 @@ class Scores:
     """What the weighers say of every host, for one item."""
 
     def __init__(self, hosts: Hosts, item: Item) -> None:
-        self._columns = []
+        self._hosts = hosts
+        self._item = item
+        # The weighers that are asked again after a pick, and the column of each: None for as long
+        # as it finds all hosts alike.
+        self.weighers: list[Weigher] = []
+        self._columns: list[_Column | None] = []
         for weigher in hosts.scene.policy.weighers[item.kind]:
-            values = weigher.weigh(hosts, item)
-            if values is not None:
-                self._columns.append(_Column(weigher, values, weigher.multiplier(hosts)))
-        self.weighers = [column.weigher for column in self._columns]
+            column = self._weigh_all(weigher)
+            if column or not declares(weigher, "none_is_final"):
+                self.weighers.append(weigher)
+                self._columns.append(column)
+        # Positions in ``weighers`` of those that must be asked about every host again.
+        self._outdated: set[int] = set()
         # Most picks of a batch leave the same hosts passing, which saves gathering them again.
         self._passed = b""
         self._rows: Rows = NO_ROWS
@@ -84,8 +96,12 @@ class Scores:
         position = int(self._rows.searchsorted(row))
         passed = position < len(self._rows) and self._rows.item(position) == row
         rescaled = False
-        for column, value in zip(self._columns, values, strict=True):
-            if value is not None:
+        for index, column in enumerate(self._columns):
+            value = values[index]
+            if column is None or value is None:
+                # An answer of None has no number, so this host cannot be compared with the rest.
+                self._outdated.add(index)
+            else:
                 column.store(row, value)
                 rescaled |= passed and column.move(position, value)
         if rescaled:
@@ -98,19 +114,27 @@ class Scores:
 
     def over(self, passing: Mask, ranks: Sequence[Floats] = ()) -> "Weighing":
         """Scale and add up the weights of some hosts. ``ranks`` come before any weight."""
+        while self._outdated:
+            index = self._outdated.pop()
+            self._columns[index] = self._weigh_all(self.weighers[index])
+            self._passed = b""
         if (passed := passing.tobytes()) != self._passed:
             self._passed, self._rows = passed, passing.nonzero()[0]
             if not len(self._rows):
                 self._shares, self._weight = [], None
             else:
-                for column in self._columns:
+                for column in filter(None, self._columns):
                     column.gather(self._rows)
                 self._add_up()
         rank = _sum([rank.take(self._rows) for rank in ranks]) if ranks else None
         return Weighing(self._rows, self._shares, self._weight, rank)
 
+    def _weigh_all(self, weigher: Weigher) -> _Column | None:
+        values = weigher.weigh(self._hosts, self._item)
+        return None if values is None else _Column(weigher, values, weigher.multiplier(self._hosts))
+
     def _add_up(self) -> None:
-        self._shares = [(column.weigher.name, column.shares) for column in self._columns]
+        self._shares = [(column.weigher.name, column.shares) for column in self._columns if column]
         self._weight = _sum([shares for _, shares in self._shares if shares is not None])
 
 

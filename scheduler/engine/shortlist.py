@@ -12,7 +12,7 @@ from scheduler.engine.filters.base import Filter, LimitFilter
 from scheduler.engine.kinds import Limit
 from scheduler.engine.outlook import Outlook
 from scheduler.engine.policies import GroupPolicy
-from scheduler.engine.scores import Scores, Weighing
+from scheduler.engine.scores import Scores, Weighing, declares
 from scheduler.engine.view import Hosts
 from scheduler.engine.weights.base import Weigher
 from scheduler.model.request import Item
@@ -43,23 +43,22 @@ class Shortlist:
         # The hosts that pass the filters. The groups' verdicts come on top, pick by pick.
         self.open = np.ones(len(hosts), bool) if within is None else within[item.kind].copy()
         hosts.among = self.open
+        # The filters that are asked again after a pick.
+        self.usage_filters: list[Filter] = []
+        # Whether ``limits`` is all that decides how many consumers a host takes.
+        self.countable = True
         for judge in draft.scene.policy.filters[item.kind]:
             mask = judge.mask(hosts, item)
             if mask is not None:
                 self._filtered.append(Verdict(judge, mask))
                 self.open &= mask
-        self.usage_filters = [
-            judge for judge, _ in self._filtered if isinstance(judge, Filter) and judge.reads_usage
-        ]
+            if judge.reads_usage and (mask is not None or not declares(judge, "none_is_final")):
+                self.usage_filters.append(judge)
+                self.countable &= mask is not None and isinstance(judge, LimitFilter)
 
     @functools.cached_property
     def scores(self) -> Scores:
         return Scores(self.hosts.without_mover(), self.item)
-
-    @property
-    def countable(self) -> bool:
-        """Whether ``limits`` is all that decides how many consumers a host takes."""
-        return all(isinstance(judge, LimitFilter) for judge in self.usage_filters)
 
     def verdicts(self) -> list[Verdict]:
         masks = ((policy, policy.mask(self.item.kind)) for policy in self.policies)
@@ -135,7 +134,7 @@ class Shortlist:
     @functools.cached_property
     def _outlook(self) -> Outlook[_Usage] | None:
         judges: list[Filter | Weigher] = [*self.usage_filters, *self.scores.weighers]
-        if all(vars(type(judge)).get("by_column") for judge in judges):
+        if all(declares(judge, "by_column") for judge in judges):
             return Outlook(self.hosts, self.item, self._judge)
         return None
 

@@ -7,11 +7,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from scheduler.engine.arrays import Floats, with_room_for
-from scheduler.engine.category import Category
+from scheduler.engine.category import Category, Failure, attempt
+from scheduler.engine.isolation import NAMESPACE
 from scheduler.model.host import HostState
 from scheduler.model.topology import Aggregate
 
 V = TypeVar("V", bound=Hashable)
+_Extract = Callable[[HostState], Any]
 
 UP_UNTIL = "up_until"
 # Charged like a resource class, one for each consumer. No real class has an empty name.
@@ -35,7 +37,8 @@ class HostTable:
         self.rows: dict[str, int] = {}
         self.columns: dict[Hashable, Floats] = {}
         self._zeros: Floats = np.zeros(0)
-        self._categories: dict[Hashable, tuple[Category[Any], Callable[[HostState], Any]]] = {}
+        # By namespace and key, the least recently used first.
+        self._categories: dict[tuple[object, Hashable], tuple[Category[Any], _Extract]] = {}
 
     def __len__(self) -> int:
         return len(self.states)
@@ -58,13 +61,21 @@ class HostTable:
 
     def category(self, key: Hashable, extract: Callable[[HostState], V]) -> Category[V]:
         """The column of ``extract(host)``. It is built on first use, and then kept current."""
-        found = self._categories.pop(key, None)
+        full_key = NAMESPACE.get(), key
+        found = self._categories.pop(full_key, None)
         if found is None:
-            found = Category(map(extract, self.states)), extract
+            found = Category(attempt(extract, host) for host in self.states), extract
             if len(self._categories) >= CACHED_CATEGORIES:
                 del self._categories[next(iter(self._categories))]
-        self._categories[key] = found  # now the most recently used
+        self._categories[full_key] = found
         return found[0]
+
+    def failure(self, row: int) -> Failure | None:
+        """How a host made one of the running plug-in's category functions fail, if it did."""
+        for (namespace, _), (category, _) in self._categories.items():
+            if namespace is NAMESPACE.get() and (failure := category.failure(row)):
+                return failure
+        return None
 
     @property
     def membership(self) -> Category[tuple[Aggregate, ...]]:
@@ -76,7 +87,11 @@ class HostTable:
         if row is not None:
             self.states[row] = host
             for category, extract in self._categories.values():
-                category.set(row, extract(host))
+                # This runs for each host of each report, so it does not pay for ``attempt``.
+                try:
+                    category.set(row, extract(host))
+                except Exception as error:
+                    category.set(row, Failure(repr(error)))
             return row
         row = self.rows[host.name] = len(self.states)
         self.states.append(host)
@@ -85,7 +100,7 @@ class HostTable:
             self._zeros.flags.writeable = False
             self.columns = {key: with_room_for(old, row) for key, old in self.columns.items()}
         for category, extract in self._categories.values():
-            category.append(extract(host))
+            category.append(attempt(extract, host))
         return row
 
     def remove(self, name: str) -> None:

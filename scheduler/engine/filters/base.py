@@ -1,12 +1,14 @@
 """The filter interfaces."""
 
 import abc
+import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
+from scheduler.engine import isolation
 from scheduler.engine.arrays import Mask, both
 from scheduler.engine.kinds import Limit
 from scheduler.engine.view import Hosts
@@ -23,6 +25,9 @@ class Filter(abc.ABC):
     # Whether it reads usage only as columns, and each host's only for that host. A large batch can
     # then ask ahead of time how every host would fare after a pick. A subclass does not inherit it.
     by_column = False
+    # Whether no pick can change an answer of None, so that a batch need not ask again. A subclass
+    # does not inherit it.
+    none_is_final = False
     # The code of a refusal that it alone stands behind: no_match, no_capacity or hosts_down.
     code = "no_match"
 
@@ -30,6 +35,9 @@ class Filter(abc.ABC):
         """``options`` are the ``[filter_scheduler]`` values. A change makes new filters."""
         self.options = options
         self.name = type(self).__name__
+        if not isolation.is_built_in(self):
+            self.why = functools.partial(_failure_or, self.name, self.why)  # type: ignore[method-assign]
+            isolation.give_namespace(self, "mask", "why", "raw_limits")
 
     @abc.abstractmethod
     def mask(self, hosts: Hosts, item: Item) -> Mask | None:
@@ -38,6 +46,16 @@ class Filter(abc.ABC):
     def why(self, host: Hosts, item: Item) -> str:
         """Why it refused the one host in view, in words that follow that host's name."""
         return f"is refused by {self.name}"
+
+
+def _failure_or(name: str, why: Callable[[Hosts, Item], str], host: Hosts, item: Item) -> str:
+    """A plug-in's reason, unless the host made the plug-in fail."""
+    if failure := host.table.failure(host.rows.start):
+        return f"made {name} fail with {failure.error}"
+    try:
+        return why(host, item)
+    except Exception as error:
+        return f"made {name} fail with {error!r}"
 
 
 class HostFilter(Filter):

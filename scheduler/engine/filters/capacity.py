@@ -8,6 +8,7 @@ from scheduler.model.request import Item
 
 class CapacityFilter(LimitFilter):
     by_column = True
+    none_is_final = True
 
     def raw_limits(self, hosts: Hosts, item: Item) -> list[Limit]:
         return KIND_RULES[item.kind].limits(hosts, item)

@@ -15,6 +15,7 @@ _KEY = "filter_function"
 
 class DriverFilter(Filter):
     reads_usage = True
+    none_is_final = True
 
     def mask(self, hosts: Hosts, item: Item) -> Mask | None:
         pools = driver_functions.pools_with(hosts, _KEY) if item.kind == "volume" else None

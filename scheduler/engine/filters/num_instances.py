@@ -14,6 +14,7 @@ from scheduler.model.topology import CAP_KEY
 
 class NumInstancesFilter(LimitFilter):
     by_column = True
+    none_is_final = True
 
     def raw_limits(self, hosts: Hosts, item: Item) -> list[Limit]:
         cap = self._cap(hosts)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from scheduler.engine import isolation
 from scheduler.engine.arrays import Floats
 from scheduler.engine.view import Hosts
 from scheduler.model import limits
@@ -22,19 +23,24 @@ class Weigher(abc.ABC):
     # multiplier is set under this name in the ``weight_multipliers`` option.
     multiplier_name = ""
     default_multiplier = 1.0
-    by_column = False  # as for a filter
+    # These two mean the same as for a filter.
+    by_column = False
+    none_is_final = False
 
     def __init__(self, options: Mapping[str, Any]) -> None:
         """``options`` are the ``[filter_scheduler]`` values. A change makes new weighers."""
         self.options = options
         self.name = type(self).__name__
+        if not isolation.is_built_in(self):
+            isolation.give_namespace(self, "weigh", "multiplier")
 
     @abc.abstractmethod
     def weigh(self, hosts: Hosts, item: Item) -> Floats | None:
         """A number for each host in view, or None if they are all alike.
 
         NaN means unknown, and comes last whatever the multiplier. After a pick, the weigher is
-        asked again about that host alone, unless it is ``by_column``.
+        asked again about that host alone, unless it is ``by_column``. If it answers None, it is
+        then asked about every host.
         """
 
     def multiplier(self, hosts: Hosts) -> Floats | float:

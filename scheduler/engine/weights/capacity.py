@@ -10,6 +10,7 @@ from scheduler.model.request import Item
 
 class CapacityWeigher(Weigher):
     by_column = True
+    none_is_final = True
     multiplier_name = "capacity_weight_multiplier"
 
     def weigh(self, hosts: Hosts, item: Item) -> Floats | None:

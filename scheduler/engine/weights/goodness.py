@@ -12,6 +12,7 @@ _KEY = "goodness_function"
 
 
 class GoodnessWeigher(Weigher):
+    none_is_final = True
     multiplier_name = "goodness_weight_multiplier"
 
     def weigh(self, hosts: Hosts, item: Item) -> Floats | None:

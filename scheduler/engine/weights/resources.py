@@ -18,18 +18,21 @@ class _ClassWeigher(Weigher):
 
 class RAMWeigher(_ClassWeigher):
     by_column = True
+    none_is_final = True
     resource_class = "MEMORY_MB"
     multiplier_name = "ram_weight_multiplier"
 
 
 class CPUWeigher(_ClassWeigher):
     by_column = True
+    none_is_final = True
     resource_class = "VCPU"
     multiplier_name = "cpu_weight_multiplier"
 
 
 class DiskWeigher(_ClassWeigher):
     by_column = True
+    none_is_final = True
     resource_class = "DISK_GB"
     multiplier_name = "disk_weight_multiplier"
 
@@ -41,6 +44,7 @@ class FreeResourcesWeigher(Weigher):
     """Every other class that the item asks for, by how many times over a host could give it."""
 
     by_column = True
+    none_is_final = True
     multiplier_name = "free_resources_weight_multiplier"
 
     def weigh(self, hosts: Hosts, item: Item) -> Floats | None:
