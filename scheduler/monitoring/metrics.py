@@ -90,7 +90,7 @@ class Metrics(Collector):
         """No filter is to blame if there are no hosts, or if the items only fail together."""
         items = refusal.explanation.get("items", ())
         stuck = [item["rejected"] for item in items if not item["passed"] and item["rejected"]]
-        name: str = next(reversed(stuck[0])) if stuck else "none"
+        name = printable(next(reversed(stuck[0]))) if stuck else "none"
         if len(self._filters) < LABEL_VALUES:
             self._filters.add(name)
         return name if name in self._filters else OTHER
@@ -131,12 +131,16 @@ def _stock_labels(stocks: Iterable[Stock]) -> Callable[[Stock], Stock]:
     return lambda stock: Stock(
         stock.kind,
         stock.resource_class if stock.resource_class in classes else OTHER,
-        printable(stock.zone) if stock.zone in zones else OTHER,
+        stock.zone if stock.zone in zones else OTHER,
     )
 
 
 def _gauge(name: str, text: str, labels: Iterable[str], values: Mapping[L, float]) -> Metric:
     family = GaugeMetricFamily(f"billet_{name}", text, labels=list(labels))
+    # Two labels can look the same once they are escaped, and a series must not be repeated.
+    series: dict[tuple[str, ...], float] = defaultdict(float)
     for key, value in values.items():
-        family.add_metric(key, float(value))
+        series[tuple(map(printable, key))] += value
+    for escaped, value in series.items():
+        family.add_metric(escaped, value)
     return family
