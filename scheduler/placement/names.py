@@ -1,6 +1,7 @@
 """How Billet's names become Placement's UUIDs. Changing any of this orphans what is there."""
 
 import functools
+import hashlib
 import re
 import uuid
 
@@ -37,4 +38,7 @@ def aggregate(purpose: str, name: str) -> str:
 
 @functools.lru_cache(maxsize=2**17)
 def _derived(kind: str, name: str) -> str:
-    return str(uuid.uuid5(_NAMESPACE, f"{kind}:{name}"))
+    """What ``uuid.uuid5`` gives, except that a name may have a lone surrogate."""
+    text = f"{kind}:{name}".encode("utf-8", "surrogatepass")
+    digest = hashlib.sha1(_NAMESPACE.bytes + text, usedforsecurity=False).digest()
+    return str(uuid.UUID(bytes=digest[:16], version=5))

@@ -193,3 +193,12 @@ def test_the_manual_and_the_alerts_name_real_metrics(cloud, metrics):
     assert set(re.findall(r"`(billet_\w+)`", (ROOT / "docs/monitoring.md").read_text())) == served
     alerted = re.findall(r"billet_\w+", (ROOT / "etc/prometheus/alerts.yml").read_text())
     assert {re.sub("_(count|bucket)$", "", name) for name in alerted} <= served
+
+
+def test_odd_labels_are_escaped_and_no_series_is_repeated(cloud, scrape):
+    classes = {"A\ud800": 1, "B\x1b": 2, "B\\x1b": 4}
+    inventories = {name: {"total": total} for name, total in classes.items()}
+    host = {"name": "kvm-1", "inventories": inventories, "availability_zone": "z\udc00\r"}
+    cloud.report("compute", "kvm", hosts=[host])
+    zone = "z\\udc00\\r"
+    assert scrape("capacity") == {("compute", "A\\ud800", zone): 1, ("compute", "B\\x1b", zone): 6}
