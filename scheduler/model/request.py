@@ -11,7 +11,8 @@ from scheduler.model.host import KINDS
 from scheduler.model.journal import Document
 
 NOTHING: Mapping[str, Any] = MappingProxyType({})
-HINTS = ("ignore_hosts", "force_hosts", "same_host", "different_host")
+HOST_HINTS = ("ignore_hosts", "force_hosts")
+HINTS = (*HOST_HINTS, "same_host", "different_host")
 
 
 class Item(NamedTuple):
@@ -134,10 +135,10 @@ def _traits(value: object, field: str) -> tuple[str, ...]:
 
 
 def _hints(value: object, field: str) -> dict[str, tuple[str, ...]]:
-    hints = {
-        key: fields.names(names, f"{field}.{key}", limits.CONSUMERS_PER_REQUEST)
-        for key, names in fields.record(value, field, HINTS).items()
-    }
+    hints = {}
+    for key, names in fields.record(value, field, HINTS).items():
+        most = limits.HOSTS if key in HOST_HINTS else limits.CONSUMERS_PER_REQUEST
+        hints[key] = fields.names(names, f"{field}.{key}", most)
     return {key: names for key, names in hints.items() if names}
 
 

@@ -6,7 +6,6 @@ Nova names service hosts, cells and its own aggregates. Billet's hints name node
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from scheduler.model import limits
 from scheduler.model.errors import NoValidHost
 from scheduler.nova.fleet import Aggregate, Fleet, Node
 from scheduler.nova.request import Spec
@@ -50,7 +49,7 @@ def hints(
     fleet: Fleet, kind: str, required: Collection[Condition], barred: Collection[str]
 ) -> dict[str, list[str]]:
     """The shorter of the two hints that say the same. Raises if no node is left."""
-    if not required and len(barred) <= limits.CONSUMERS_PER_REQUEST:
+    if not required:
         return {"ignore_hosts": sorted(barred)}
     names = {node.name for node in fleet.nodes.values() if node.kind == kind}
     allowed = {
@@ -63,10 +62,9 @@ def hints(
             "no_match", "no host is left by the hosts, cell and aggregates that Nova asks for"
         )
     ignored = names.union(barred) - allowed
-    if len(ignored) < len(allowed) and len(ignored) <= limits.CONSUMERS_PER_REQUEST:
+    if len(ignored) < len(allowed):
         return {"ignore_hosts": sorted(ignored)}
-    # Cut short, this hint only narrows the choice, where the other would let a barred host in.
-    return {"force_hosts": sorted(allowed)[: limits.CONSUMERS_PER_REQUEST]}
+    return {"force_hosts": sorted(allowed)}
 
 
 def within(aggregates: Iterable[Aggregate]) -> Condition:

@@ -1,9 +1,9 @@
 import pytest
 
-from scheduler.model import limits
 from scheduler.model.errors import NoValidHost
 from scheduler.nova import prefilters, scope
-from scheduler.nova.fleet import Aggregate
+from scheduler.nova.fleet import Aggregate, Fleet
+from tests.support.simulated import Simulated, server
 from tests.unit.nova.builders import fleet, settings, spec, versioned
 
 FLEET = fleet(
@@ -49,9 +49,17 @@ def test_hosts_that_nova_cannot_use_are_left_out():
     assert hints(spec(ignore_hosts=["a"]), barred={"x", "b"}) == {"force_hosts": ["c", "d"]}
 
 
-def test_a_hint_that_is_too_long_lets_no_ignored_host_in(monkeypatch):
-    monkeypatch.setattr(limits, "CONSUMERS_PER_REQUEST", 1)
-    assert hints(spec(ignore_hosts=["a"]), barred={"x"}) == {"force_hosts": ["b"]}
+def test_a_large_cloud_keeps_every_allowed_host():
+    names = [f"h{number:05}" for number in range(24_000)]
+    large = Fleet(FLEET.nodes["a"]._replace(name=name, uuid=name) for name in names)
+    found = scope.hints(large, "compute", [lambda node: node.name < "h11000"], ())
+    assert found == {"force_hosts": names[:11_000]}
+
+    cloud = Simulated()
+    cloud.hypervisors(h10999={}, h11000={})
+    assert cloud.passing(server(1, hints=found)) == ["h10999"]
+    found = scope.hints(large, "compute", [], names[:11_000])
+    assert cloud.passing(server(1, hints=found)) == ["h11000"]
 
 
 def test_no_host_left_is_a_refusal_and_not_an_empty_hint():
