@@ -1,9 +1,13 @@
-"""Splits a reading with more hosts than one report may carry."""
+"""Makes a reading fit the messages that carry it."""
 
 import hashlib
+import logging
 from typing import Any
 
 from scheduler.model import limits
+from scheduler.model.text import printable
+
+LOG = logging.getLogger(__name__)
 
 # By service name: the list of hosts in a report, and the fields that name one.
 _HOST_LISTS = {
@@ -13,13 +17,15 @@ _HOST_LISTS = {
 }
 # Parts are kept this full at most, so that an uneven hash does not overflow one.
 _FULLEST = 0.8
+# What a list adds to each id in a message: a comma, a space and two escaped quotes.
+_BYTES_AROUND_ID = 6
 
 
 class Splitter:
     """A host's part follows from its name, so it stays there until the number of parts changes."""
 
     def __init__(self, service_name: str, size: int | None = None) -> None:
-        """``size`` asks for parts with fewer hosts than a report may carry."""
+        """``size`` asks for parts with fewer hosts than usual."""
         self._size = size
         self._key, self._name_fields = _HOST_LISTS[service_name]
         self._count = 1
@@ -35,7 +41,7 @@ class Splitter:
         parts: list[list[Any]] = [[] for _ in range(count)]
         for host in hosts:
             part = parts[self._hash(host) % count]
-            if len(part) >= limits.HOSTS_PER_REPORT:  # Nameless hosts all hash alike.
+            if len(part) >= limits.HOSTS_PER_PART:  # Nameless hosts all hash alike.
                 part = min(parts, key=len)
             part.append(host)
         return [
@@ -49,10 +55,35 @@ class Splitter:
         return int.from_bytes(hashlib.blake2b(ascii(name).encode(), digest_size=8).digest())
 
 
+def without_oversized_lists(agent: str, capabilities: dict[str, Any]) -> dict[str, Any]:
+    """A volume report, less the longest lists of consumers if the broker would refuse it whole."""
+    listed = capabilities.get("pools")
+    pools = list(listed) if isinstance(listed, list) else [capabilities]
+    sizes = [_listed_bytes(pool) for pool in pools]
+    excess = sum(sizes) - limits.LISTED_BYTES
+    if excess <= 0:
+        return capabilities
+    for index in sorted(range(len(pools)), key=lambda index: -sizes[index]):
+        pools[index] = {key: value for key, value in pools[index].items() if key != "consumers"}
+        name = printable(f"{agent}#{pools[index].get('pool_name', '')}".rstrip("#"))
+        LOG.warning("Reporting %s without its consumers, which do not fit in a message", name)
+        excess -= sizes[index]
+        if excess <= 0:
+            break
+    return {**capabilities, "pools": pools} if isinstance(listed, list) else pools[0]
+
+
+def _listed_bytes(pool: object) -> int:
+    consumers = pool.get("consumers") if isinstance(pool, dict) else None
+    if not isinstance(consumers, list):
+        return 0
+    return sum(len(str(consumer)) + _BYTES_AROUND_ID for consumer in consumers)
+
+
 def _part_count(hosts: int, count: int, size: int | None) -> int:
     """Double or halve the last count. The gap between the two stops it from flapping."""
     # However small the size, the parts must not be too many.
-    limit = max(size, 4 * hosts // limits.REPORT_PARTS) if size else limits.HOSTS_PER_REPORT
+    limit = max(size, 4 * hosts // limits.REPORT_PARTS) if size else limits.HOSTS_PER_PART
     if count == 1 and hosts <= limit:
         return 1
     while hosts > count * limit * _FULLEST:

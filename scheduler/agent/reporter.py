@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from scheduler.agent.feed import Feed, Observer, Reading
-from scheduler.agent.parts import Splitter
+from scheduler.agent.parts import Splitter, without_oversized_lists
 from scheduler.agent.sampler import NoReading, Sampler
 from scheduler.conf_check import safe_message
 from scheduler.model.errors import BilletError
@@ -69,6 +69,8 @@ class Reporter:
         if self._feed.availability_zone:
             capabilities["availability_zone"] = self._feed.availability_zone
         for part in self._splitter.split(capabilities):
+            if reading.service_name == "volume":
+                part = without_oversized_lists(reading.host, part)
             arguments = {
                 "service_name": reading.service_name,
                 "host": reading.host,

@@ -13,6 +13,7 @@ from typing import Any
 import oslo_messaging
 from oslo_config import cfg
 
+from scheduler.agent.parts import without_oversized_lists
 from scheduler.cinder import reports
 from scheduler.cinder.claims import REVIEW_SECONDS, ClaimKeeper
 from scheduler.cinder.records import Backend, Records
@@ -76,7 +77,7 @@ class Forwarder:
         self._client.update_service_capabilities(
             "volume",
             report.host,
-            report.capabilities,
+            without_oversized_lists(report.host, report.capabilities),
             report.timestamp.isoformat(),
             report.cluster_name,
         )

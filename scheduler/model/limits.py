@@ -7,7 +7,7 @@ LIST_LENGTH = 1000  # traits, zones, projects
 AMOUNT = 2**31 - 1  # of one resource class, as in Placement
 TTL = 30 * 24 * 3600
 
-CONSUMERS_PER_REQUEST = 10_000  # also claims in one call, and names in one hint
+CONSUMERS_PER_REQUEST = 10_000  # also claims in one call, and consumers in one hint
 ITEMS_PER_REQUEST = 1000
 GROUPS_PER_ITEM = 32
 GROUPS_PER_REQUEST = 1000
@@ -17,12 +17,14 @@ HINT_PAIRS = 100_000  # pairs of one request's consumers tied by same_host or di
 SEARCH_CELLS = 20_000_000  # items times hosts, in a request that needs more than a greedy pass
 SEARCH_VARIABLES = 100_000
 
-HOSTS_PER_REPORT = 2000
-HOSTS = 250_000
+HOSTS_PER_REPORT = 50_000
+HOSTS_PER_PART = 2000  # that Billet's agents send at once; older schedulers take no more
+HOSTS = 250_000  # also names in force_hosts or ignore_hosts
 AGENTS = 50_000
 RETIRED_HOSTS = 10_000  # remembered after their agent dropped them
 SILENT_SECONDS = 7 * 24 * 3600  # until a silent agent is forgotten
-CONSUMERS_PER_HOST = 100_000  # listed in a report
+CONSUMERS_PER_HOST = 1_000_000  # listed in a report; a longer list is ignored
+LISTED_BYTES = 12 * 2**20  # of consumers' ids in one message, which RabbitMQ 4 limits to 16 MiB
 COMPUTE_CLASSES = 256  # distinct resource classes among hypervisors
 VALUES_PER_HOST = 10_000  # in one host's capabilities, however nested
 REPORTED_TEXT = 65_536  # characters in one of those values

@@ -10,6 +10,7 @@ from scheduler.model import limits
 from scheduler.model.host import HostState
 from scheduler.model.reports import Report, Sender, volume
 from scheduler.rules.book import ClaimBook
+from scheduler.rules.omissions import Omissions
 from scheduler.rules.settings import Hearing
 
 _REMEMBERED_TIMESTAMPS = 8
@@ -26,6 +27,7 @@ class Feed:
     heard_at: float = -math.inf
     up_until: float = -math.inf
     ignored_at: float = -math.inf
+    unusable_at: float = -math.inf  # when a report was last rejected as a whole
     sequence: int = 0  # orders reports that came in the same instant
     timestamps: tuple[datetime.datetime, ...] = ()  # the newest last
 
@@ -39,6 +41,7 @@ class Feeds:
         self.unfiled: set[str] = set()
         # Senders that were forgotten, or had a host taken from them, since this was last cleared.
         self.altered: set[Sender] = set()
+        self.omissions = Omissions()
         self._fleet = fleet
         self._book = book
         self._listers: dict[str, tuple[Feed, ...]] = {}  # by host; the one in use first
@@ -51,17 +54,24 @@ class Feeds:
     def hear(self, report: Report, hearing: Hearing) -> Feed | None:
         """Take a report. Returns its feed, or None if the report changes nothing."""
         feed = self.by_sender.get(report.sender)
+        current_until = hearing.at + self._patience(report)
         if feed is None:
             if len(self.by_sender) >= limits.AGENTS and not self._forget_one_dead(hearing.at):
+                reason = f"the scheduler already has {limits.AGENTS} agents"
+                self.omissions.record_unadmitted(report.sender, reason, current_until)
                 return None
             feed = self.by_sender[report.sender] = Feed(report._replace(hosts=None))
         elif not self._is_news(feed, report, hearing):
             return None
-        feed.rejected = report.rejected
-        if report.hosts is not None:
+        unadmitted = []
+        if report.hosts is None:
+            feed.unusable_at = hearing.at
+        else:
             self._renew(feed, report, hearing)
-            self._take_hosts(feed, report.hosts, hearing)
+            unadmitted = self._take_hosts(feed, report.hosts, hearing)
             self._drop_surplus_parts(report, hearing)
+        feed.rejected = [*report.rejected, *unadmitted]
+        self.omissions.record(report.sender, [*report.omitted, *unadmitted], current_until)
         return feed
 
     def forget_host(self, name: str, now: float) -> None:
@@ -70,6 +80,7 @@ class Feeds:
             self.altered.add(feed.report.sender)
             if not feed.hosts and feed.up_until <= now:
                 self.by_sender.pop(feed.report.sender, None)
+                self.omissions.forget(feed.report.sender)
         if name in self._fleet.hosts:
             self.retired.pop(name, None)
             self.unfiled.discard(name)
@@ -81,7 +92,8 @@ class Feeds:
 
     def forget_silent(self, now: float) -> None:
         for feed in list(self.by_sender.values()):
-            if feed.up_until <= now and now - feed.heard_at > limits.SILENT_SECONDS:
+            silence = now - max(feed.heard_at, feed.unusable_at)
+            if feed.up_until <= now and silence > limits.SILENT_SECONDS:
                 self._forget_feed(feed, now)
 
     def _is_news(self, feed: Feed, report: Report, hearing: Hearing) -> bool:
@@ -96,13 +108,17 @@ class Feeds:
         feed.ignored_at = hearing.at
         return hearing.live and hearing.at + max(pace, feed.interval) > feed.up_until
 
+    def _patience(self, report: Report) -> float:
+        """For how many seconds a report counts as current."""
+        return max(self._book.settings.service_down_time, 3 * (report.interval or 0))
+
     def _renew(self, feed: Feed, report: Report, hearing: Hearing) -> None:
         settings = self._book.settings
         self._sequence += 1
         feed.report, feed.sequence = report._replace(hosts=None), self._sequence
         feed.heard_at = hearing.at
         feed.interval = report.interval or settings.report_interval
-        patience = max(settings.service_down_time, 3 * (report.interval or 0))
+        patience = self._patience(report)
         if hearing.live:
             feed.up_until = hearing.at + patience
         elif feed.up_until > hearing.at:  # one that waited keeps an agent up, but revives none
@@ -110,13 +126,17 @@ class Feeds:
         if report.timestamp:
             feed.timestamps = (*feed.timestamps, report.timestamp)[-_REMEMBERED_TIMESTAMPS:]
 
-    def _take_hosts(self, feed: Feed, listed: dict[str, HostState], hearing: Hearing) -> None:
+    def _take_hosts(
+        self, feed: Feed, listed: dict[str, HostState], hearing: Hearing
+    ) -> list[tuple[str, str]]:
+        """Returns the hosts for which there is no place, with the reasons."""
+        unadmitted = []
         before, feed.hosts = feed.hosts, {}
         alone = (feed,) if hearing.live else None
         for host in listed.values():
             refusal = None if self._is_familiar(host) else self._admit(host, hearing.at)
             if refusal:
-                feed.rejected.append((host.label, refusal))
+                unadmitted.append((host.label, refusal))
                 continue
             name = host.name
             feed.hosts[name] = host
@@ -129,6 +149,7 @@ class Feeds:
                 self._choose(name, listers if feed in listers else (*listers, feed), feed, hearing)
         for name in before.keys() - feed.hosts.keys():
             self._withdraw(name, feed, hearing)
+        return unadmitted
 
     def _is_familiar(self, host: HostState) -> bool:
         known = self._fleet.hosts.get(host.name)
@@ -245,6 +266,7 @@ class Feeds:
 
     def _forget_feed(self, feed: Feed, now: float) -> None:
         self.by_sender.pop(feed.report.sender, None)
+        self.omissions.forget(feed.report.sender)
         self.altered.add(feed.report.sender)
         for name in list(feed.hosts):
             self._withdraw(name, feed, Hearing(now, -math.inf))

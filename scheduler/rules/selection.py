@@ -1,11 +1,13 @@
 """``select_destinations``, and the checks and refusals that moves and questions share."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 
 from scheduler.engine import planner
 from scheduler.engine.alternates import find_alternates
 from scheduler.engine.explain import explain_items
+from scheduler.engine.kinds import KIND_RULES
 from scheduler.engine.scene import Scene
 from scheduler.model.claim import HELD, Claim
 from scheduler.model.errors import Conflict, NotFound, NoValidHost
@@ -137,6 +139,25 @@ def explanation_of(
         "feasible": False,
         "ready": state.readiness.waiting(scene.now) is None,
         "code": code,
-        "message": printable(message),
+        "message": printable(_with_omissions(state, scene, items, code, message)),
         "items": explain_items(scene, items),
     }
+
+
+def _with_omissions(
+    state: State, scene: Scene, items: Sequence[Item], code: str | None, message: str
+) -> str:
+    """A refusal's message, with the hosts or reports that were left out and might have served."""
+    if code in (None, "unsupported"):
+        return message
+    omissions = state.feeds.omissions
+    for kind, item in {item.kind: item for item in items}.items():
+        rules = KIND_RULES[kind]
+        if code == "no_match" and not state.fleet.tables[kind]:
+            # The engine would say that none has been reported, which an omission of any age belies.
+            if omission := omissions.of_kind(kind, -math.inf):
+                needs = rules.describe(item, len(item.consumers))
+                return f"needs {needs}; no {kind} {rules.noun} can be used, because {omission}"
+        elif omission := omissions.of_kind(kind, scene.now):
+            message += f"; also, {omission}"
+    return message

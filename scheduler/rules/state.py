@@ -11,7 +11,7 @@ from scheduler.model.host import HostState
 from scheduler.model.journal import Change, Document, Row, Table
 from scheduler.model.reports import WHOLE_REPORT, Report
 from scheduler.model.request import Item
-from scheduler.model.text import quoted
+from scheduler.model.text import printable, quoted
 from scheduler.model.topology import Aggregate, Group
 from scheduler.rules.book import ClaimBook
 from scheduler.rules.feeds import Feeds
@@ -52,6 +52,8 @@ class State:
         host = self.fleet.hosts.get(self.fleet.resolve(name))
         if host is None:
             self.require_ready(now)
+            if omission := self.feeds.omissions.of_host(name):
+                raise NotFound(printable(omission))
             raise NotFound(f"no host {quoted(name)} has been reported")
         return host
 

@@ -1,7 +1,7 @@
 """An agent's report, parsed. Each kind of host has a module here with the same four names."""
 
 import datetime
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -34,13 +34,15 @@ class Report(NamedTuple):
     sender: Sender
     # None if the report as a whole is unusable, which is not the same as listing no host.
     hosts: dict[str, HostState] | None
-    rejected: list[tuple[str, str]]  # what was left out, and why
+    rejected: list[tuple[str, str]]  # the hosts and fields that were left out, and why
     cluster_name: str | None = None
     timestamp: datetime.datetime | None = None
     interval: float | None = None
     parts: int = 1
     # A second-hand view, used only for hosts that no other live agent lists.
     fallback: bool = False
+    # The part of ``rejected`` that cost a host, or the whole report.
+    omitted: Sequence[tuple[str, str]] = ()
 
 
 def parse_report(
@@ -73,20 +75,27 @@ def parse_report(
         form = _FORMATS[kind]
         listed = fields.listing(form.entries(capabilities), form.LIST_KEY, limits.HOSTS_PER_REPORT)
     except InvalidRequest as error:
-        return Report(sender, None, [(WHOLE_REPORT, str(error))])
+        rejected.append((WHOLE_REPORT, str(error)))
+        return Report(sender, None, rejected, omitted=rejected)
 
     zone = lenient(fields.name, capabilities.get("availability_zone") or None, "availability_zone")
     member = sender.host if cluster else None
     origin = Origin(capabilities, cluster or sender.host, zone, over_subscription, member)
     hosts = {}
+    omitted = []
     for index, entry in enumerate(listed):
         try:
             state = form.parse(common.entry(entry), origin)
-            hosts[state.name] = state
         except InvalidRequest as error:
             label = form.label(entry) if isinstance(entry, dict) else None
             known = isinstance(label, str) and 0 < len(label) <= limits.NAME_LENGTH
-            rejected.append((str(label) if known else f"{form.LIST_KEY}[{index}]", str(error)))
+            omitted.append((str(label) if known else f"{form.LIST_KEY}[{index}]", str(error)))
+            continue
+        hosts[state.name] = state
+        if state.consumers is None and common.lists_too_many(entry):
+            reason = f"the list has over {limits.CONSUMERS_PER_HOST} entries; the host is kept"
+            rejected.append((f"{state.label} (consumers)", reason))
+    rejected += omitted
 
     interval = partial(fields.seconds, most=limits.REPORT_INTERVAL)
     return Report(
@@ -98,6 +107,7 @@ def parse_report(
         lenient(interval, capabilities.get("report_interval"), "report_interval"),
         parts,
         bool(lenient(fields.flag, capabilities.get("fallback"), "fallback")),
+        omitted,
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import os_resource_classes
 
-from scheduler.model import fields
+from scheduler.model import fields, limits
 from scheduler.model.errors import InvalidRequest
 from scheduler.model.host import HostState, NodeFigures, Offer
 from scheduler.model.reports import common
@@ -74,6 +74,8 @@ def _offers(resource_class: str) -> tuple[Offer, ...]:
 
 def _consumers(node: dict[str, Any]) -> frozenset[str] | None:
     """A null ``instance_uuid`` says that nothing lives there; a missing one says nothing."""
+    if common.lists_too_many(node):  # Without its list, the node would look free.
+        raise InvalidRequest(f"consumers has over {limits.CONSUMERS_PER_HOST} entries")
     listed = common.consumers(node)
     if "instance_uuid" not in node:
         return listed

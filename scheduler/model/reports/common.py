@@ -15,9 +15,15 @@ def entry(value: object) -> dict[str, Any]:
     return value
 
 
-def consumers(host: dict[str, Any]) -> frozenset[str] | None:
+def lists_too_many(host: dict[str, Any]) -> bool:
     listed = host.get("consumers")
-    if listed is None:
+    return isinstance(listed, list) and len(listed) > limits.CONSUMERS_PER_HOST
+
+
+def consumers(host: dict[str, Any]) -> frozenset[str] | None:
+    """Who lives on a host, or None if that is not known. Part of a list would release claims."""
+    listed = host.get("consumers")
+    if listed is None or lists_too_many(host):
         return None
     return frozenset(fields.names(listed, "consumers", limits.CONSUMERS_PER_HOST)) or _NO_NAMES
 

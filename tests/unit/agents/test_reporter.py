@@ -122,7 +122,7 @@ def test_a_dead_pooled_connection_costs_no_report(start):
 
 
 def test_parts_share_a_timestamp_and_observers_see_the_whole(start, monkeypatch):
-    monkeypatch.setattr(limits, "HOSTS_PER_REPORT", 10)
+    monkeypatch.setattr(limits, "HOSTS_PER_PART", 10)
     nodes = [{"name": f"n{number}"} for number in range(11)]
     seen = queue.Queue()
     _, sent = start(lambda: {"nodes": nodes}, NEVER, observers=[seen.put])
