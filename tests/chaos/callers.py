@@ -7,11 +7,19 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.chaos.history import OK, UNKNOWN
-from tests.support.fleet import servers, volumes
+from tests.chaos.holds import larger
+from tests.support.fleet import guests, servers, volumes
 from tests.support.processes import wait_until
 
 BRIEF_TTL = 2
-SIZES = (10, 20, 30)
+VOLUME_SIZES = [{"DISK_GB": size} for size in (10, 20, 30)]
+# Each flavor is at least as large as the one before in every class, so no resize both grows and
+# shrinks. One that did could be refused, run late, and leave a guest larger than its claim.
+FLAVORS = [
+    {"VCPU": 1, "MEMORY_MB": 1024, "DISK_GB": 10},
+    {"VCPU": 2, "MEMORY_MB": 1024, "DISK_GB": 30},
+    {"VCPU": 4, "MEMORY_MB": 4096, "DISK_GB": 30},
+]
 
 
 class Abandoned(Exception):
@@ -27,16 +35,16 @@ class Caller:
         self._cloud = cloud
         self._abandoned = abandoned
         self._kept = {}
-        self._sizes = {}
+        self._amounts = {}
         # A frozen scheduler may yet run an unanswered call about the batch in hand.
         self._in_doubt = False
 
     def run(self, finishing):
-        acts = [self._deploy, self._cancel, self._walk_away, self._adopt]
+        acts = [self._deploy, self._cancel, self._start_over, self._walk_away, self._adopt]
         with contextlib.suppress(Abandoned):
             while not finishing.is_set():
                 self._in_doubt = False
-                self._random.choices(acts, [12, 6, 1, 0.5])[0]()
+                self._random.choices(acts, [12, 4, 3, 1, 0.5])[0]()
                 self._pause()
 
     def _deploy(self):
@@ -44,10 +52,17 @@ class Caller:
         if not hosts:
             return
         self._pause()
+        resizable = [name for name in hosts if hosts[name] not in self._cloud.fleet.nodes]
+        resized = self._random.choice(resizable) if resizable and self._chance(0.6) else None
+        resize_early = self._chance(0.5)
+        if resized and resize_early and not self._in_doubt:
+            self._resize(resized, self._other_size(resized, hosts[resized]))
         for consumer, host in hosts.items():
             self._build(consumer, host)
         self._insist("confirm_claims", consumers=list(hosts), hosts=dict(hosts))
-        if not self._in_doubt and self._chance(0.4):
+        if resized and not resize_early and not self._in_doubt:
+            self._resize_built(resized, hosts[resized])
+        if not self._in_doubt and self._chance(0.5):
             self._move(hosts)
         self._keep(hosts)
 
@@ -57,6 +72,25 @@ class Caller:
             self._pause()
             self._insist("select_destinations", request=request)
             self._insist("release_claims", consumers=list(hosts))
+
+    def _start_over(self):
+        """Release a batch on one scheduler, and at once select the same consumers on another.
+
+        The batch is never built, because a report that still listed a consumer would settle its
+        next claim. The broker may deliver even an answered release twice, so it names the owner.
+        """
+        request = self._request()
+        hosts = self._select(request | {"owner": "first"})
+        if not hosts:
+            return
+        batch = list(hosts)
+        one, another = self._random.sample(self._cloud.schedulers, 2)
+        self._attempt("release_claims", one.name, consumers=batch, owner="first")
+        # An unanswered release may run late, and would end the consumers' next claims.
+        if not self._in_doubt and self._select(request | {"owner": "second"}, another.name):
+            self._pause()
+            self._insist("get_claims", consumers=batch)
+        self._insist("release_claims", consumers=batch)
 
     def _walk_away(self):
         """Let a claim lapse. Where a report can show it, build the volume all the same."""
@@ -76,13 +110,30 @@ class Caller:
         self._insist("adopt_claims", claims=[{"consumer": consumer, "host": host, **item}])
         self._keep({consumer: host})
 
+    def _resize(self, consumer, amounts):
+        if self._insist("resize_claim", consumer=consumer, resources=amounts).outcome == OK:
+            self._amounts[consumer] = amounts
+
+    def _resize_built(self, consumer, host):
+        """Reports soon settle growth, real or not, so the consumer grows before its claim does."""
+        amounts = self._other_size(consumer, host)
+        self._build(consumer, host, larger(self._amounts[consumer], amounts))
+        self._resize(consumer, amounts)
+        self._build(consumer, host)
+
     def _move(self, hosts):
         consumer, source = self._random.choice(sorted(hosts.items()))
+        fleet = self._cloud.fleet
         arguments = {"consumer": consumer, "from_host": source}
+        amounts = self._amounts[consumer]
+        if source not in fleet.nodes and self._chance(0.7):
+            amounts = self._other_size(consumer, source)
+            arguments["item"] = {"resources": amounts}
         if self._chance(0.3):
-            fleet = self._cloud.fleet
-            others = {*(fleet.pools if source in fleet.pools else fleet.nodes)} - {source}
-            arguments |= {"host": self._random.choice(sorted(others)), "force": True}
+            (alike,) = (k for k in (fleet.pools, fleet.nodes, fleet.hypervisors) if source in k)
+            arguments |= {"host": self._random.choice(sorted({*alike} - {source})), "force": True}
+        elif "item" in arguments and self._chance(0.4):
+            arguments["host"] = source
         moved = self._insist("move_claim", **arguments)
         if moved.outcome != OK:
             return
@@ -92,13 +143,15 @@ class Caller:
             self._insist("abort_move", consumer=consumer)
             return
         hosts[consumer] = destination = moved.result["host"]
+        self._amounts[consumer] = amounts
         self._build(consumer, destination)
         self._insist("confirm_claims", consumers=[consumer], hosts={consumer: destination})
-        self._destroy(consumer, source)
+        if destination != source:
+            self._destroy(consumer, source)
 
-    def _select(self, request):
+    def _select(self, request, server=None):
         """The hosts granted, by consumer. If there are none, the caller holds nothing."""
-        call = self._attempt("select_destinations", request=request)
+        call = self._attempt("select_destinations", server, request=request)
         if call.outcome == "NotReady" or (call.outcome == UNKNOWN and self._chance(0.7)):
             call = self._insist("select_destinations", request=request)
         if call.outcome == OK:
@@ -119,29 +172,45 @@ class Caller:
 
     def _request(self):
         count = self._random.choice([1, 1, 2, 3])
-        shapes = [[self._volumes], [self._servers], [self._servers, self._volumes]]
+        shapes = [
+            [self._volumes],
+            [self._servers],
+            [self._guests],
+            [self._servers, self._volumes],
+            [self._guests, self._volumes],
+        ]
         return {"items": [make(count) for make in self._random.choice(shapes)]}
 
     def _volumes(self, count):
-        size = self._random.choice(SIZES)
-        return volumes(self._consumers(count, size), size, groups=self._groups(aggregate=False))
+        amounts = self._random.choice(VOLUME_SIZES)
+        groups = self._groups("apart", "together")
+        return volumes(self._consumers(count, amounts), amounts["DISK_GB"], groups=groups)
 
     def _servers(self, count):
-        return servers(self._consumers(count, 1), groups=self._groups(aggregate=True))
+        groups = self._groups("racks-apart", "two-a-rack", "one-rack")
+        return servers(self._consumers(count, {"CUSTOM_GOLD": 1}), groups=groups)
 
-    def _consumers(self, count, size):
+    def _guests(self, count):
+        flavor = self._random.choice(FLAVORS)
+        groups = self._groups("guests-apart", "guests-together")
+        return guests(self._consumers(count, flavor), flavor, groups=groups)
+
+    def _consumers(self, count, amounts):
         names = list(itertools.islice(self._names, count))
-        self._sizes |= dict.fromkeys(names, size)
+        self._amounts |= dict.fromkeys(names, amounts)
         return names
 
-    def _groups(self, aggregate):
-        groups = self._cloud.layout.groups
-        fitting = [name for name in groups if ("aggregate" in groups[name].policy) == aggregate]
-        return [self._random.choice(fitting)] if self._chance(0.6) else []
+    def _groups(self, *names):
+        return [self._random.choice(names)] if self._chance(0.5) else []
 
-    def _build(self, consumer, host):
-        self._cloud.history.note("build", consumer=consumer, host=host)
-        self._cloud.fleet.build(consumer, host, self._sizes[consumer])
+    def _other_size(self, consumer, host):
+        sizes = VOLUME_SIZES if host in self._cloud.fleet.pools else FLAVORS
+        return self._random.choice([size for size in sizes if size != self._amounts[consumer]])
+
+    def _build(self, consumer, host, amounts=None):
+        amounts, fleet = amounts or self._amounts[consumer], self._cloud.fleet
+        self._cloud.history.note("build", consumer=consumer, host=host, amounts=amounts)
+        fleet.build(consumer, host, amounts["DISK_GB"] if host in fleet.pools else amounts)
 
     def _destroy(self, consumer, host):
         self._cloud.history.note("destroy", consumer=consumer, host=host)
@@ -159,10 +228,12 @@ class Caller:
             self._pause()
         return call
 
-    def _attempt(self, method, **arguments):
+    def _attempt(self, method, server=None, **arguments):
+        """Call the scheduler named ``server``, or any."""
         if self._abandoned.is_set():
             raise Abandoned
-        call = self._cloud.history.call(self._cloud.client, method, **arguments)
+        client = self._cloud.client.prepare(server=server)
+        call = self._cloud.history.call(client, method, **arguments)
         self._in_doubt |= call.outcome == UNKNOWN
         return call
 

@@ -4,15 +4,16 @@ A grant is judged with the other grants that were certainly held when it was ack
 Whichever of them came last saw all the rest, at some moment during this call, so together they
 must fit the most lenient limit in force during it. What may exceed a limit (revival, adoption,
 ``force``) is never judged, and counts only against grants that were asked for after it.
+Growth is a grant of the resource classes that grew.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from tests.chaos.history import OK, UNKNOWN
 from tests.chaos.holds import FOREVER, consumers_of, holds_in, stories
 
-MAY_BE_REFUSED = ("select_destinations", "move_claim")
+MAY_BE_REFUSED = ("select_destinations", "move_claim", "resize_claim")
 
 
 class Group(NamedTuple):
@@ -21,11 +22,27 @@ class Group(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """The fleet before any call: GB by pool, rack by node, and groups by name."""
+    """The fleet before any call: GB by pool, rack by node, and inventories by hypervisor."""
 
     pools: dict
     racks: dict
+    hypervisors: dict
     groups: dict
+
+    @property
+    def hosts(self):
+        return [*self.pools, *self.racks, *self.hypervisors]
+
+    def capacity(self, host):
+        if host in self.pools:
+            return {"DISK_GB": self.pools[host]}
+        if host in self.racks:
+            return {"CUSTOM_GOLD": 1}
+        return {name: _usable(**inventory) for name, inventory in self.hypervisors[host].items()}
+
+
+def _usable(total, reserved=0, allocation_ratio=1.0, used=None):
+    return int((total - reserved) * allocation_ratio)
 
 
 class Violation(NamedTuple):
@@ -41,7 +58,7 @@ def check(layout, calls, ledger):
     return [
         *check_limits(layout, calls, holds + strays),
         *_lost_on_the_way(told),
-        *_lost_at_the_end(holds, ledger),
+        *_lost_at_the_end(told, ledger),
         *_half_batches(calls, ledger),
         *unexplained,
         *_wrong_errors(calls),
@@ -56,21 +73,26 @@ def check_limits(layout, calls, holds):
     """The violations of capacity and of groups' policies."""
     timeline = _Timeline(layout, calls)
     holds = [hold for hold in holds if hold.since < hold.until]
-    for grant in holds:
-        if grant.how not in ("adoption", "revival"):
-            held = [hold for hold in holds if hold.since <= grant.since < hold.until]
-            yield from _capacity(timeline, grant, held)
-            for name in grant.groups if grant.how != "force" else ():
-                yield from _policy(timeline, grant, name, held, holds)
+    by_host = defaultdict(list)
+    for hold in holds:
+        by_host[hold.host].append(hold)
+    for hold in holds:
+        if hold.how in ("adoption", "revival"):
+            continue
+        for grant in hold.grants:
+            yield from _capacity(timeline, hold.host, grant, _held(by_host[hold.host], grant))
+        for name in hold.groups if hold.how != "force" else ():
+            yield from _policy(timeline, hold, name, _held(holds, hold), holds)
 
 
 def room(layout, calls, ledger):
-    """What the ledger leaves free, for each host that has any room."""
+    """The amounts that the ledger leaves free, for each host that has any room."""
     timeline = _Timeline(layout, calls)
-    left = Counter({host: timeline.capacity(host, FOREVER) for host in layout.pools | layout.racks})
+    left = {host: Counter(timeline.capacity(host, FOREVER)) for host in layout.hosts}
     for row in ledger.values():
-        left.subtract(dict.fromkeys(row.hosts, row.size))
-    return dict(+left)
+        for host, amounts in row.places.items():
+            left[host] -= Counter(amounts)
+    return {host: dict(amounts) for host, amounts in left.items() if amounts}
 
 
 class _Timeline:
@@ -88,8 +110,8 @@ class _Timeline:
 
     def capacity(self, host, when):
         if host in self._shrunk and self._shrunk[host].end < when:
-            return self._shrunk[host].arguments["size"]
-        return self.layout.pools.get(host, 1)
+            return {"DISK_GB": self._shrunk[host].arguments["size"]}
+        return self.layout.capacity(host)
 
     def edited(self, host, when):
         return self._left.get(host, FOREVER) < when
@@ -102,22 +124,28 @@ class _Timeline:
         return joined.arguments["name"] if joined and joined.end < grant.asked else None
 
 
+def _held(holds, grant):
+    return [hold for hold in holds if hold.since <= grant.since < hold.until]
+
+
 def _seen_by(grant, holds, excused):
     return [hold for hold in holds if hold.how not in excused or hold.since < grant.asked]
 
 
-def _capacity(timeline, grant, held):
+def _capacity(timeline, host, grant, held):
     # An adopted volume is in its pool's figures, which a scheduler may not have heard yet.
-    here = [hold for hold in held if hold.host == grant.host and hold.how != "adoption"]
-    here = _seen_by(grant, here, {"revival"})
-    if grant.host in timeline.layout.racks:
+    here = _seen_by(grant, [hold for hold in held if hold.how != "adoption"], {"revival"})
+    if host in timeline.layout.racks:
         if len(here) > 1:
-            yield Violation("node given twice", f"{grant.host} went to {_names(here)}")
+            yield Violation("node given twice", f"{host} went to {_names(here)}")
         return
-    used, limit = sum(hold.size for hold in here), timeline.capacity(grant.host, grant.asked)
-    if grant.size and used > limit:
-        detail = f"{grant.host} has {limit} GB, and {used} went to {_names(here)}"
-        yield Violation("pool over-committed", detail)
+    noun = "pool" if host in timeline.layout.pools else "hypervisor"
+    for name in grant.classes:
+        used = sum(hold.amounts_at(grant.since).get(name, 0) for hold in here)
+        limit = timeline.capacity(host, grant.asked).get(name, 0)
+        if used > limit:
+            detail = f"{host} has {limit} {name}, and {used} went to {_names(here)}"
+            yield Violation(f"{noun} over-committed", detail)
 
 
 def _policy(timeline, grant, name, held, holds):
@@ -149,27 +177,33 @@ def _policy(timeline, grant, name, held, holds):
 def _lost_on_the_way(told):
     for consumer, story in told.items():
         for call in story.calls:
-            places = _places_in_answer(consumer, call)
-            for hold in story.holds if places is not None else ():
-                if hold.since <= call.start and call.end < hold.until and hold.host not in places:
-                    detail = f"{consumer} held {hold.host}, but {call.method} said {places}"
+            if call.outcome != OK or call.method not in ("get_claims", "select_destinations"):
+                continue
+            entry = next((entry for entry in call.result if entry["consumer"] == consumer), {})
+            for hold in story.holds:
+                throughout = hold.since <= call.start and call.end < hold.until
+                if throughout and not _answer_shows(entry, story, hold, call.start):
+                    detail = f"{hold} was acknowledged, but {call.method} said {entry}"
                     yield Violation("claim lost", detail)
 
 
-def _places_in_answer(consumer, call):
-    if call.outcome != OK or call.method not in ("get_claims", "select_destinations"):
-        return None
-    own = [entry for entry in call.result if entry["consumer"] == consumer]
-    return [entry[key] for entry in own for key in ("host", "moving_to") if entry.get(key)]
+def _answer_shows(entry, story, hold, when):
+    if hold.host not in (entry.get("host"), entry.get("moving_to")):
+        return False
+    # A selection gives no amounts, and a listing gives none for the destination of a move.
+    if "resources" not in entry or entry.get("moving_to"):
+        return True
+    return story.may_have(hold, entry["resources"], when)
 
 
-def _lost_at_the_end(holds, ledger):
-    for hold in holds:
+def _lost_at_the_end(told, ledger):
+    for hold in holds_in(told):
         row = ledger.get(hold.consumer)
         if hold.until == FOREVER and not (
             row
-            and hold.host in row.hosts
-            and (row.size, set(row.groups)) == (hold.size, set(hold.groups))
+            and hold.host in row.places
+            and told[hold.consumer].may_have(hold, row.places[hold.host], FOREVER)
+            and set(row.groups) == set(hold.groups)
             and (not hold.confirmed or (row.host, row.state) == (hold.host, "confirmed"))
         ):
             yield Violation("claim lost", f"{hold} was acknowledged; the ledger has {row}")
@@ -197,8 +231,8 @@ def _strays(told, ledger, read_at):
     for consumer, row in ledger.items():
         story = told.get(consumer)
         known = [hold.host for hold in story.holds if hold.until == FOREVER] if story else []
-        for host in set(row.hosts).difference(known):
-            if hold := story and story.stray(host, read_at):
+        for host in set(row.places).difference(known):
+            if hold := story and story.stray(host, row.places[host], read_at):
                 holds.append(hold)
             else:
                 detail = f"{consumer} on {host} was refused, released or never asked for"

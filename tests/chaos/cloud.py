@@ -1,18 +1,15 @@
-"""Three schedulers, four agents and a small fleet, with the relay between them."""
+"""Three schedulers, five agents and a small fleet, with the relay between them."""
 
 import contextlib
-import json
 import sys
-import zlib
-from collections import defaultdict
 from pathlib import Path
 
 from tests.chaos.checker import Group, Layout, room
 from tests.chaos.history import OK, UNKNOWN, History
 from tests.chaos.holds import Row
+from tests.chaos.ledger_rows import claim_documents
 from tests.support.daemons import Deployment
-from tests.support.databases import run_sql
-from tests.support.fleet import Fleet, servers, volumes
+from tests.support.fleet import Fleet, guests, servers, volumes
 from tests.support.processes import Process, wait_until
 
 ROOT = Path(__file__).parents[2]
@@ -29,14 +26,39 @@ LAYOUT = Layout(
         "pair@array#shared": 200,
     },
     racks={f"node-{rack}{slot}": f"rack-{rack}" for rack in "abcd" for slot in range(8)},
+    hypervisors={
+        "hv-plain": {
+            "VCPU": {"total": 9, "allocation_ratio": 1.5},
+            "MEMORY_MB": {"total": 16384, "reserved": 2048},
+            "DISK_GB": {"total": 160},
+        },
+        "hv-listed": {
+            "VCPU": {"total": 5, "reserved": 1, "allocation_ratio": 4.0},
+            "MEMORY_MB": {"total": 8192, "allocation_ratio": 1.5},
+            "DISK_GB": {"total": 160},
+        },
+        "hv-used-listed": {
+            "VCPU": {"total": 10, "allocation_ratio": 2.0, "used": 0},
+            "MEMORY_MB": {"total": 20480, "reserved": 512, "used": 0},
+            "DISK_GB": {"total": 200, "allocation_ratio": 0.9, "used": 0},
+        },
+        "hv-used-unlisted": {
+            "VCPU": {"total": 8, "allocation_ratio": 2.0},
+            "MEMORY_MB": {"total": 20480, "used": 0},
+            "DISK_GB": {"total": 200, "reserved": 20, "used": 0},
+        },
+    },
     groups={
         "apart": Group("anti-affinity"),
         "together": Group("affinity"),
         "racks-apart": Group("aggregate-anti-affinity"),
         "two-a-rack": Group("aggregate-anti-affinity", 2),
         "one-rack": Group("aggregate-affinity"),
+        "guests-apart": Group("anti-affinity"),
+        "guests-together": Group("affinity"),
     },
 )
+UNLISTED = ["north@disks#unlisted", "hv-plain", "hv-used-unlisted"]
 
 
 @contextlib.contextmanager
@@ -69,7 +91,7 @@ class Cloud:
         self.wait_until = deployment.wait_until
         self.client = deployment.bare_client(timeout=CALL_TIMEOUT).prepare(retry=0)
         self.fleet = fleet = Fleet(
-            deployment.directory, LAYOUT.pools, LAYOUT.racks, unlisted=["north@disks#unlisted"]
+            deployment.directory, LAYOUT.pools, LAYOUT.racks, UNLISTED, LAYOUT.hypervisors
         )
         self._ledger_url = ledger_url
 
@@ -81,6 +103,7 @@ class Cloud:
         self.twins = [deployment.volume_agent(name, shared) for name in ("east", "west")]
         deployment.volume_agent("north", relayed(fleet.volume_agent_options("north@disks")))
         deployment.baremetal_agent("metal", relayed(fleet.baremetal_agent_options()))
+        deployment.compute_agent(fleet.hypervisors_file, options=relayed({}))
         self.schedulers = [deployment.scheduler(f"scheduler-{n}", **scheduler) for n in range(3)]
 
     def prepare(self):
@@ -100,13 +123,14 @@ class Cloud:
 
     def await_reports(self):
         """Wait until every scheduler has every host up, at its present size."""
-        expected = dict.fromkeys(LAYOUT.racks, 1) | self.fleet.pools
+        expected = {host: LAYOUT.capacity(host) for host in LAYOUT.hosts}
+        expected |= {pool: {"DISK_GB": size} for pool, size in self.fleet.pools.items()}
         for scheduler in self.schedulers:
 
             def heard(scheduler=scheduler):
                 call = self._call(scheduler, "get_hosts")
                 hosts = call.result if call.outcome == OK else []
-                return {h["name"]: sum(h["total"].values()) for h in hosts if h["up"]} == expected
+                return {h["name"]: h["total"] for h in hosts if h["up"]} == expected
 
             self.wait_until(heard, f"{scheduler.name} to hear of every host", interval=0.5)
 
@@ -115,7 +139,9 @@ class Cloud:
 
         The last keeps it. If one never can, the ledger is left with room for the checker to find.
         """
-        self.wait_until(lambda: not _lapsing(self._documents()), "abandoned claims to lapse")
+        self.wait_until(
+            lambda: not _lapsing(claim_documents(self._ledger_url)), "abandoned claims to lapse"
+        )
         for scheduler in self.schedulers:
             items = self._items_to_fill(scheduler.name)
             if items and not self._place(scheduler, items):
@@ -124,42 +150,36 @@ class Cloud:
                 consumers = [name for item in items for name in item["consumers"]]
                 self._insist(scheduler, "release_claims", consumers=consumers)
         for scheduler in self.schedulers:
-            for item in volumes([f"{scheduler.name}-extra"], 10), servers([f"{scheduler.name}-x"]):
+            for item in (
+                volumes([f"{scheduler.name}-extra-volume"], 10),
+                servers([f"{scheduler.name}-extra-server"]),
+                guests([f"{scheduler.name}-extra-guest"], {"VCPU": 1}),
+            ):
                 self._insist(scheduler, "select_destinations", request={"items": [item]})
 
     def ledger(self):
         return {
             consumer: Row(
                 claim["host"],
-                sum(claim["item"]["resources"].values()),
+                claim["item"]["resources"],
                 claim["state"],
                 tuple(claim["item"].get("groups", ())),
                 claim.get("moving_to"),
+                claim.get("moving_item", {}).get("resources"),
             )
-            for consumer, claim in self._documents().items()
-        }
-
-    def _documents(self):
-        """The claims, straight from the database."""
-        bodies = defaultdict(bytes)
-        query = "SELECT name, body FROM billet_rows ORDER BY name, part"
-        for name, part in run_sql(self._ledger_url, query):
-            table, _, key = bytes(name).decode().partition("/")
-            if table == "claims":
-                bodies[key] += bytes(part)
-        return {
-            key: json.loads(body if body.startswith(b"{") else zlib.decompress(body))
-            for key, body in bodies.items()
+            for consumer, claim in claim_documents(self._ledger_url).items()
         }
 
     def _items_to_fill(self, prefix):
         left = room(LAYOUT, self.history.calls, self.ledger())
         nodes = [f"{prefix}-{host}" for host in left if host in LAYOUT.racks]
-        items = [
-            volumes([f"{prefix}-{host}"], size, hints={"force_hosts": [host]})
-            for host, size in left.items()
-            if host in LAYOUT.pools
-        ]
+        items = []
+        for host, amounts in left.items():
+            consumers, hints = [f"{prefix}-{host}"], {"force_hosts": [host]}
+            if host in LAYOUT.pools:
+                items.append(volumes(consumers, amounts["DISK_GB"], hints=hints))
+            elif host in LAYOUT.hypervisors:
+                items.append(guests(consumers, amounts, hints=hints))
         return [*items, servers(nodes)] if nodes else items
 
     def _place(self, scheduler, items):

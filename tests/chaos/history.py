@@ -24,6 +24,7 @@ class Call(NamedTuple):
     end: float
     outcome: str = OK
     result: Any = None
+    server: str | None = None  # the scheduler that was called, if the caller chose one
 
 
 class History:
@@ -41,7 +42,8 @@ class History:
             result = error.value
         except (oslo_messaging.MessagingException, OperationalError, OSError) as error:
             outcome, result = UNKNOWN, repr(error)
-        call = Call(method, arguments, start, time.monotonic(), outcome, result)
+        end = time.monotonic()
+        call = Call(method, arguments, start, end, outcome, result, client.target.server)
         self.calls.append(call)
         return call
 

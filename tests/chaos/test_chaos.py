@@ -17,6 +17,7 @@ from tests.chaos.cloud import SHRINKING, SHRUNK_SIZE, running
 from tests.chaos.faults import Faults
 from tests.chaos.history import UNKNOWN
 from tests.chaos.holds import holds_in, stories
+from tests.chaos.operations import REQUIRED, count_operations
 from tests.chaos.relay import MISCHIEF
 from tests.support.databases import SERVERS
 
@@ -35,6 +36,11 @@ def test_no_rule_is_broken_whatever_fails(kind, broker, seed, tmp_path):
                 lambda: all(fate in cloud.relay.log() for fate in MISCHIEF),
                 "the relay to mistreat a report in every way",
             )
+            cloud.wait_until(
+                lambda: all(map(count_operations(cloud.layout, cloud.history.calls).get, REQUIRED)),
+                f"each of these to succeed: {REQUIRED}",
+                interval=1,
+            )
             finish()
         cloud.await_reports()
         cloud.history.note("shrink", host=SHRINKING, size=SHRUNK_SIZE)
@@ -44,6 +50,7 @@ def test_no_rule_is_broken_whatever_fails(kind, broker, seed, tmp_path):
     calls = cloud.history.calls
     print(dict(faults.done), dict(Counter(call.outcome for call in calls)))
     print(dict(Counter(hold.how for hold in holds_in(stories(calls)))))
+    print(dict(count_operations(cloud.layout, calls)))
     violations = checker.check(cloud.layout, calls, ledger)
     assert not violations, "\n".join(f"{rule}: {detail}" for rule, detail in violations)
     assert cloud.history.count("select_destinations", UNKNOWN), "no fault reached a caller"
@@ -62,7 +69,11 @@ def test_the_checker_fails_without_the_conflict_check(broker, seed, tmp_path):
         def every_limit_is_broken():
             calls = list(cloud.history.calls)
             found = checker.check_limits(cloud.layout, calls, holds_in(stories(calls)))
-            rules = {"node given twice", "pool over-committed", "group rule broken"}
-            return {violation.rule for violation in found} == rules
+            return {violation.rule for violation in found} == {
+                "node given twice",
+                "pool over-committed",
+                "hypervisor over-committed",
+                "group rule broken",
+            }
 
         cloud.wait_until(every_limit_is_broken, "the checker to catch it", timeout=300, interval=1)

@@ -67,6 +67,10 @@ class Deployment:
         command = [BIN / "billet-baremetal-agent"]
         return self._start(name, command, ["baremetal-agent.conf"], options)
 
+    def compute_agent(self, hosts_file, name="compute", options=None):
+        command = [sys.executable, Path(__file__).with_name("compute_agent.py"), hosts_file]
+        return self._start(name, command, [], options)
+
     def conf(self):
         """The configuration that a caller would load."""
         conf = cfg.ConfigOpts()

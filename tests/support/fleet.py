@@ -1,4 +1,4 @@
-"""Pools and nodes that a test can build on, kept in the files that the real agents read."""
+"""Hosts that a test can build on, kept in the files that the real agents read."""
 
 import json
 import threading
@@ -14,18 +14,25 @@ def servers(consumers, **rules):
     return {"consumers": consumers, "kind": "baremetal", "resources": {"CUSTOM_GOLD": 1}, **rules}
 
 
+def guests(consumers, resources, **rules):
+    """Servers that run on hypervisors."""
+    return {"consumers": consumers, "kind": "compute", "resources": resources, **rules}
+
+
 class Fleet:
     """``pools`` maps names such as ``host@backend#pool`` to GB. ``nodes`` names gold nodes.
 
-    Pools list their volumes in their reports, except those in ``unlisted``.
+    ``hypervisors`` maps names to inventories. An inventory that has ``used`` reports it truly.
+    Pools and hypervisors list their consumers in their reports, except those in ``unlisted``.
     """
 
-    def __init__(self, directory, pools, nodes=(), unlisted=()):
+    def __init__(self, directory, pools, nodes=(), unlisted=(), hypervisors=()):
         self.pools = dict(pools)
         self.nodes = list(nodes)
+        self.hypervisors = dict(hypervisors)
         self.unlisted = set(unlisted)
         self._directory = Path(directory)
-        self._built = {host: {} for host in [*self.pools, *self.nodes]}
+        self._built = {host: {} for host in [*self.pools, *self.nodes, *self.hypervisors]}
         self._lock = threading.Lock()
         for host in self._built:
             self._write(host)
@@ -41,7 +48,12 @@ class Fleet:
     def baremetal_agent_options(self):
         return {"baremetal": {"source": "file", "nodes_file": self._path("nodes")}}
 
+    @property
+    def hypervisors_file(self):
+        return self._path("hypervisors")
+
     def build(self, consumer, host, size=1):
+        """Make a consumer, or change its size: GB on a pool, and amounts on a hypervisor."""
         with self._lock:
             self._built[host][consumer] = size
             self._write(host)
@@ -64,6 +76,8 @@ class Fleet:
             name = host.partition("#")[0]
             pools = [self._pool(pool) for pool in self.pools if pool.startswith(f"{name}#")]
             content = {"storage_protocol": "iSCSI", "pools": pools}
+        elif host in self.hypervisors:
+            name, content = "hypervisors", {"hosts": list(map(self._hypervisor, self.hypervisors))}
         else:
             name, content = "nodes", {"nodes": [self._node(node) for node in self.nodes]}
         draft = self._path("draft")
@@ -78,6 +92,15 @@ class Fleet:
             "free_capacity_gb": max(0, self.pools[name] - sum(built.values())),
             **({} if name in self.unlisted else {"consumers": list(built)}),
         }
+
+    def _hypervisor(self, name):
+        built = self._built[name]
+        inventories = {key: dict(inventory) for key, inventory in self.hypervisors[name].items()}
+        for key, inventory in inventories.items():
+            if "used" in inventory:
+                inventory["used"] = sum(amounts.get(key, 0) for amounts in built.values())
+        listing = {} if name in self.unlisted else {"consumers": list(built)}
+        return {"name": name, "inventories": inventories, **listing}
 
     def _node(self, name):
         instance = next(iter(self._built[name]), None)
