@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from scheduler.model import limits
 from scheduler.model.errors import Conflict, InvalidRequest, NotFound
 from scheduler.model.journal import Document
+from scheduler.model.text import printable
 from scheduler.nova import images
 from scheduler.nova.apis import Apis, Image, Server
 from scheduler.nova.core import OWNER, Core, pages
@@ -58,7 +59,7 @@ def _record(core: Core, entries: list[Document]) -> None:
         core.call("adopt_claims", claims=entries)
     except (Conflict, NotFound, InvalidRequest) as error:
         if len(entries) == 1:
-            LOG.warning("Cannot adopt server %s: %s", entries[0]["consumer"], error)
+            LOG.warning("Cannot adopt server %s: %s", entries[0]["consumer"], printable(error))
             return
         for entry in entries:
             _record(core, [entry])

@@ -96,7 +96,7 @@ class Mirror:
             pass  # Another scheduler deleted it first.
         except (Conflict, InvalidRequest) as error:
             if str(error) not in self._refused.setdefault(name, set()):
-                LOG.warning("Cannot copy aggregate %s: %s", printable(name), error)
+                LOG.warning("Cannot copy aggregate %s: %s", printable(name), printable(error))
             self._refused[name].add(str(error))
             return False
         return True

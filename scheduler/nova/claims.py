@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping
 
 from scheduler.model.errors import Conflict, NotFound, Unavailable
 from scheduler.model.journal import Document
+from scheduler.model.text import printable
 from scheduler.nova.allocations import Allocations
 from scheduler.nova.apis import Apis, Server
 from scheduler.nova.core import OWNER, Core, pages
@@ -105,7 +106,9 @@ class Claims:
                     again = self._settle(consumer, fleet)
             except (Refused, Unavailable) as error:
                 # One cell that is down must not stop the reports of the others' hosts.
-                LOG.warning("Cannot check the claim of server %s: %s", consumer, error)
+                LOG.warning(
+                    "Cannot check the claim of server %s", printable(f"{consumer}: {error}")
+                )
                 return
             finally:
                 self._just_settled |= hosts
@@ -129,7 +132,7 @@ class Claims:
         }
         calls = corrections(claim, homes, server) if claim and claim["owner"] == OWNER else []
         for method, arguments in calls:
-            LOG.debug("Server %s: %s", consumer, method)
+            LOG.debug("Server %s: %s", printable(consumer), method)
             self._core.call(method, **arguments)
         if server and not server.busy and server.node in homes:
             for host in homes.keys() - {server.node}:

@@ -8,6 +8,7 @@ from typing import Any
 from scheduler.model import limits
 from scheduler.model.errors import NoValidHost, Unavailable
 from scheduler.model.journal import Document
+from scheduler.model.text import printable
 from scheduler.model.topology import KNOWN_KEYS
 from scheduler.nova.apis import Apis, Volume
 from scheduler.nova.properties import STANDARD, could_give
@@ -41,7 +42,9 @@ class Images:
         except Unavailable as error:
             if not spec.volume_backed or (kept is None and spec.image.get("id")):
                 raise
-            LOG.warning("Cannot read the image properties of %s: %s", spec.servers[0], error)
+            LOG.warning(
+                "Cannot read the image properties of %s", printable(f"{spec.servers[0]}: {error}")
+            )
             outage = error
         try:
             yield _combined(spec, found, kept)

@@ -7,6 +7,7 @@ from typing import Any
 
 from scheduler.model.errors import NoValidHost, Unavailable
 from scheduler.model.journal import Document
+from scheduler.model.text import printable
 from scheduler.nova import demands, prefilters, rebuild, scope, wire
 from scheduler.nova.allocations import Outdated
 from scheduler.nova.apis import Apis
@@ -77,7 +78,7 @@ class Placing:
                 self._cloud.refresh()
                 refreshed = True
             except Outdated as outdated:
-                LOG.info("Choosing again after %s: %s", sorted(outdated.hosts), outdated)
+                LOG.info("Choosing again after %s: %s", sorted(outdated.hosts), printable(outdated))
                 self._misses.update(outdated.hosts)
                 self._cloud.doubt(outdated.hosts)
                 self._cloud.hurry()

@@ -13,7 +13,7 @@ from scheduler.model.request import Item
 from scheduler.placement import auth, holdings, names, options
 from scheduler.placement.lending import Lending
 from scheduler.placement.offers import Query
-from scheduler.placement.publish import SETTLE_SECONDS, PoolUsage, pool_provider
+from scheduler.placement.publish import SETTLE_SECONDS, PoolUsage, node_provider, pool_provider
 
 A, B = "aaaaaaaa-0000-4000-8000-000000000000", "bbbbbbbb-0000-4000-8000-000000000000"
 SERVER = Item("baremetal", {"CUSTOM_GOLD": 1}, shared_resources={"DISK_GB": 500})
@@ -31,6 +31,18 @@ def test_derived_uuids_are_the_same_in_every_release():
     assert names.consumer("web-1") == "b879c827-0654-523e-afe6-c7cbf27aa444"
     assert names.pool("san@a#p") == "a373f1a8-682a-582e-b06d-2d24f83f4310"
     assert names.aggregate(names.MIRROR, "rack1") == "b111e7a0-ba06-5384-b637-76bd80b95559"
+
+
+def test_a_name_with_a_lone_surrogate_has_a_uuid_of_its_own():
+    assert names.is_uuid(names.pool("a\ud800"))
+    assert names.pool("a\ud800") != names.pool("a\ud801")
+
+
+@pytest.mark.parametrize(("power", "reserved"), [("error", 1), ("power off", 0), (None, 0)])
+def test_a_node_in_power_state_error_is_reserved(power, reserved):
+    node = {"name": A, "resource_class": "gold", "power_state": power}
+    host = parse_report("baremetal", "bm", {"nodes": [node]}).hosts[A]
+    assert node_provider(host).inventories["CUSTOM_GOLD"]["reserved"] == reserved
 
 
 def test_a_moving_claim_holds_both_nodes_and_its_shared_disk_once():

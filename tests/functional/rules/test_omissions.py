@@ -78,3 +78,21 @@ def test_a_refusal_says_that_the_scheduler_is_full(cloud, monkeypatch, limit):
     cloud.pool()
     cloud.nodes("n1")
     assert cloud.refusal(node()).endswith(f"the scheduler already has 1 {limit.lower()}")
+
+
+def test_a_malformed_list_releases_no_claim(cloud):
+    cloud.pool()
+    cloud.select(volume(1, "kept"))
+    cloud.pool(consumers=["kept"])
+    for _ in range(60):
+        cloud.wait(50)
+        cloud.pool(consumers=["other", None])
+    assert cloud.claim("kept")["state"] == "confirmed"
+    assert "consumers[1] must be a string" in cloud.refusal(volume(1))
+
+
+def test_a_refusal_names_a_power_state_of_error(cloud):
+    cloud.nodes({"name": "n1", "power_state": "error"})
+    assert cloud.refusal(node()).endswith("n1, is in power state error")
+    cloud.nodes({"name": "n1", "power_state": None})
+    assert cloud.select(node()) == ["n1"]
