@@ -6,7 +6,7 @@ from scheduler.model import limits
 from scheduler.model.errors import NotFound
 from scheduler.model.reports import parse_report
 from scheduler.simulate import play
-from tests.support.simulated import node, volume
+from tests.support.simulated import Simulated, node, volume
 
 
 def test_one_report_may_have_ten_thousand_nodes(cloud):
@@ -24,6 +24,10 @@ def test_a_pool_may_list_over_a_hundred_thousand_consumers(cloud):
     assert len(stored.consumers) == 100_001
     snapshot["steps"].append({"select_destinations": {"request": {"items": [volume(1)]}}})
     assert play(snapshot)[-1]["result"][0]["host"] == "a@x#p"
+    cloud.manager.keep_records()
+    restarted = Simulated(cloud.ledger)
+    restarted.manager.start()
+    assert [host["name"] for host in restarted.get_hosts()] == ["a@x#p"]
 
 
 def test_a_list_past_the_limit_costs_neither_the_pool_nor_its_claims(cloud, monkeypatch):
@@ -50,6 +54,7 @@ def test_a_refusal_names_a_rejected_report_until_it_is_mended(cloud, monkeypatch
     monkeypatch.setattr(limits, "HOSTS_PER_REPORT", 1)
     cloud.nodes("n1", "n2")
     cloud.wait(4000)
+    cloud.manager.keep_records()
     message = (
         "needs 1 gold node; no baremetal node can be used, because the report of baremetal:bm "
         "was rejected: nodes must have 0 to 1 entries, not 2"
