@@ -33,8 +33,9 @@ class Allocator:
         mark = (held.consumer_type, held.user_id)
         return bool(held.allocations) and mark != (CONSUMER_TYPE, self._user)
 
-    def lending(self) -> Lending:
-        return Lending(lambda query: self._offers.get(query).reach, self._placement.room)
+    def lending(self, since: float | None = None) -> Lending:
+        """With ``since``, it relies on no answer that Placement gave before that moment."""
+        return Lending(lambda query: self._offers.get(query, since).reach, self._placement.room)
 
     def lenders(self, claim: Claim) -> dict[str, str]:
         """The sharing providers that a claim already borrows from."""

@@ -35,7 +35,7 @@ class Backlog:
         if before and after and holdings.places(before) == holdings.places(after):
             return
         for claim in (before, after):
-            if claim and holdings.is_tracked(claim, self._offers.sharing):
+            if claim and holdings.needs_allocation(claim, self._offers.sharing):
                 self._add(claim.consumer, frees=before is not None)
 
     def settle(self, consumers: Collection[str]) -> None:

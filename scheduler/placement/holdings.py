@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 
 from scheduler.model.claim import Claim
+from scheduler.model.errors import NoValidHost
 from scheduler.model.request import Item
 from scheduler.placement import names
 from scheduler.placement.client import Allocations
@@ -36,6 +37,20 @@ def is_tracked(claim: Claim, sharing: Collection[str]) -> bool:
     return claim.owner != NOVA_OWNER and any(
         provider_of(host, item.kind, sharing) for host, item in places(claim)
     )
+
+
+def needs_allocation(claim: Claim, sharing: Collection[str]) -> bool:
+    """Whether Billet should hold anything for a claim, on its host or on a sharing provider."""
+    shares = any(item.shared_resources for _, item in places(claim))
+    return is_tracked(claim, sharing) or (shares and claim.owner != NOVA_OWNER)
+
+
+def check_may_share(kind: str, owner: str | None) -> None:
+    """Refuse ``shared_resources`` to the claims for which Billet would not allocate them."""
+    if kind != "baremetal":
+        raise NoValidHost("unsupported", "only bare metal can have shared_resources")
+    if owner == NOVA_OWNER:
+        raise NoValidHost("unsupported", "Nova's claims cannot have shared_resources")
 
 
 def wanted(

@@ -107,13 +107,13 @@ def _allocated(parts: Parts, before: Claim, after: Claim, lenders: Lenders) -> I
             parts.allocator.replace(after, needed, keep=True)
         yield
         if grows:
-            _hold_on(parts, after, needed, lenders)
+            hold_on(parts, after, needed, lenders)
     finally:
         if had or needed:
             parts.backlog.settle([before.consumer])
 
 
-def _hold_on(parts: Parts, after: Claim, needed: Allocations, lenders: Lenders) -> None:
+def hold_on(parts: Parts, after: Claim, needed: Allocations, lenders: Lenders) -> None:
     """Until the commit, any scheduler could have taken the extra allocation for a leftover."""
     try:
         with contextlib.suppress(PlacementDown):

@@ -1,5 +1,6 @@
 """The parts that a scheduler's calls and its background work share."""
 
+import functools
 from collections.abc import Iterable
 
 from scheduler.manager import Manager
@@ -26,11 +27,13 @@ class Parts:
 
     def narrowing(self, queries: Iterable[Query], spare: str | None = None) -> Narrowing:
         asked = {query for query in queries if self.offers.concerns(query.subject)}
-
-        def catch_up() -> None:
-            self.backlog.flush(self.backlog.freeing)
-            if any(query.subject == LENDERS for query in asked):
-                self.offers.list_sharing()
-                self.mirror.sync(self.placement.generations())
-
+        sharing = any(query.subject == LENDERS for query in asked)
+        catch_up = functools.partial(self.catch_up, sharing=sharing)
         return Narrowing(self.placement, self.offers, asked, catch_up, spare)
+
+    def catch_up(self, *, sharing: bool) -> None:
+        """Do Billet's overdue writes, and with ``sharing`` those that link hosts to providers."""
+        self.backlog.flush(self.backlog.freeing)
+        if sharing:
+            self.offers.list_sharing()
+            self.mirror.sync(self.placement.generations())

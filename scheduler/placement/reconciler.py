@@ -148,7 +148,7 @@ class Reconciler:
 
     def _claims(self) -> dict[str, Claim]:
         sharing = self._offers.sharing
-        tracked = (c for c in self._books.all_claims() if holdings.is_tracked(c, sharing))
+        tracked = (c for c in self._books.all_claims() if holdings.needs_allocation(c, sharing))
         return {names.consumer(claim.consumer): claim for claim in tracked}
 
     def _wanted(self, claim: Claim | None, held: Allocations) -> Allocations:

@@ -29,9 +29,7 @@ def select(parts: Parts, call: Call, request: Request) -> list[dict[str, Any]]:
         new = [claim for claim in unanswered if claim.consumer not in older]
         # These include the claims of a call that died before it could allocate.
         pending = [
-            claim
-            for claim in unanswered
-            if claim.item.shared_resources or holdings.is_tracked(claim, parts.offers.sharing)
+            claim for claim in unanswered if holdings.needs_allocation(claim, parts.offers.sharing)
         ]
         try:
             lenders = _allocate(parts, pending, narrowing) if pending else {}

@@ -12,7 +12,7 @@ from scheduler import concurrency, periodic
 from scheduler.manager import Manager
 from scheduler.model.errors import NoValidHost, Unavailable
 from scheduler.model.request import Request, parse_request
-from scheduler.placement import client, holdings, moving, selecting
+from scheduler.placement import adopting, client, holdings, moving, selecting
 from scheduler.placement.calls import Call
 from scheduler.placement.client import PlacementDown, Refused
 from scheduler.placement.mirror import mirror_uuid
@@ -101,12 +101,10 @@ class PlacementStep:
         if "request" not in call.arguments:
             return None
         request = parse_request(call.arguments["request"], question=question)
-        sharers = {item.kind for item in request.items if item.shared_resources}
-        if sharers - {"baremetal"}:
-            raise NoValidHost("unsupported", "only bare metal can have shared_resources")
+        for item in request.items:
+            if item.shared_resources:
+                holdings.check_may_share(item.kind, request.owner)
         if request.owner == holdings.NOVA_OWNER:
-            if sharers:
-                raise NoValidHost("unsupported", "Nova's claims cannot have shared_resources")
             return None
         concerned = [self._concerns(kind) for kind in {item.kind for item in request.items}]
         return request if any(concerned) else None
@@ -114,7 +112,13 @@ class PlacementStep:
     def _change(self, call: Call, change: Callable[..., Any]) -> Any:
         consumer = call.arguments.get("consumer")
         claim = self._parts.books.claim(consumer) if isinstance(consumer, str) else None
-        if claim and claim.owner != holdings.NOVA_OWNER and self._concerns(claim.item.kind):
+        if claim is None:
+            # Should the claim appear meanwhile, the manager by itself refuses shared resources.
+            return self._manager.call(call.method, call.arguments, request_id=call.request_id)
+        item = call.arguments.get("item")
+        if isinstance(item, Mapping) and item.get("shared_resources"):
+            holdings.check_may_share(claim.item.kind, claim.owner)
+        if claim.owner != holdings.NOVA_OWNER and self._concerns(claim.item.kind):
             return change(self._parts, call, claim)
         return call.make(nothing)
 
@@ -126,7 +130,7 @@ class PlacementStep:
         return offers.concerns(kind)
 
     def _adopt(self, call: Call) -> None:
-        call.make(nothing)
+        adopting.adopt(self._parts, call)
         self._parts.backlog.flush([entry["consumer"] for entry in call.arguments["claims"]])
 
     def _let_go(self, call: Call) -> None:

@@ -11,7 +11,7 @@ from scheduler.model.request import Item, parse_item
 from scheduler.model.text import quoted
 from scheduler.rules.call import Call, Outcome
 from scheduler.rules.rows import forget_departure, write
-from scheduler.rules.selection import check_groups_exist
+from scheduler.rules.selection import check_groups_exist, check_placement_is_configured
 from scheduler.rules.state import State
 
 _NOT_OF_THE_ITEM = ("consumer", "host", "owner", "unreported")
@@ -69,6 +69,7 @@ def _adopted(state: State, call: Call, entry: Document, field: str) -> Claim:
     item = parse_item({k: v for k, v in entry.items() if k not in _NOT_OF_THE_ITEM}, field, implied)
     if host and host.kind != item.kind:
         raise InvalidRequest(f"{field}.kind is {item.kind}, but its host is a {host.kind} host")
+    check_placement_is_configured(call, item)
     check_groups_exist(state, [item])
     owner = fields.optional(fields.name, entry.get("owner"), f"{field}.owner")
     unreported = fields.flag(entry.get("unreported", False), f"{field}.unreported")
@@ -80,6 +81,8 @@ def _corrected(old: Claim, new: Claim) -> Claim:
     item = new.item if new.item.groups else new.item._replace(groups=old.item.groups)
     owned = new.owner is not None and new.owner == old.owner
     alike = (new.host, item.resources, item.groups) == (old.host, old.item.resources, old.groups)
+    if item.shared_resources and item.shared_resources != old.item.shared_resources:
+        alike = False
     if item.kind != old.item.kind or not (owned or (alike and new.owner in (None, old.owner))):
         raise Conflict(f"consumer {quoted(old.consumer)} already has a different claim")
     if old.state == CONFIRMED and (not owned or (new.host, item) == (old.host, old.item)):

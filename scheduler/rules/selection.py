@@ -100,9 +100,14 @@ def check_admission(state: State, call: Call, items: Sequence[Item]) -> None:
             if group is None or item.project_id not in group.projects:
                 closed = f"group {quoted(name)} is not open to project {quoted(item.project_id)}"
                 raise NoValidHost("group_policy", closed)
-        if item.shared_resources and call.exclude is None:
-            raise NoValidHost("unsupported", "shared_resources needs [placement] to be configured")
+        check_placement_is_configured(call, item)
     check_groups_exist(state, items)
+
+
+def check_placement_is_configured(call: Call, item: Item) -> None:
+    """Refuse shared resources that nothing would allocate."""
+    if item.shared_resources and call.exclude is None:
+        raise NoValidHost("unsupported", "shared_resources needs [placement] to be configured")
 
 
 def scene_for(state: State, call: Call, request: Request, items: Sequence[Item]) -> Scene:

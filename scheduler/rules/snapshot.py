@@ -83,6 +83,7 @@ def _adoption(state: State, claim: Claim) -> Document:
     accounts = state.book.accounts
     entry: dict[str, Any] = {"consumer": claim.consumer, "host": claim.host}
     entry.update(claim.item.to_document())
+    entry.pop("shared_resources", None)  # A simulation has no Placement to allocate them.
     held = accounts.held(claim.host, claim.consumer) or {}
     if growth := accounts.unshown(claim.host, claim.consumer, growth=True):
         shown = {name: amount - growth.get(name, 0) for name, amount in held.items()}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from scheduler.model.errors import NoValidHost, Unavailable
+from scheduler.model.errors import Conflict, NoValidHost, Unavailable
 from scheduler.placement import names
 from tests.openstack.agents import node, pool
 from tests.support.fleet import servers, volumes
@@ -169,3 +169,81 @@ def test_a_scheduler_that_starts_in_an_outage_knows_which_pools_have_allocations
         restarted = lab.scheduler(started=False)
         with pytest.raises(Unavailable, match="Placement is unavailable"):
             restarted.place(volumes(["w"], 250))
+
+
+def existing(consumer, host, size, **fields):
+    entry = {"consumer": consumer, "host": host, "resources": GOLD}
+    return {**entry, "shared_resources": {"DISK_GB": size}, **fields}
+
+
+def test_an_adoption_allocates_shared_resources_or_records_nothing(lab, racks):
+    scheduler, nodes = racks
+    first, second, _ = nodes[ONE]
+    lab.edit_node(first, provision_state="active")
+    with pytest.raises(NoValidHost, match="'b' has no sharing provider with room for DISK_GB:400"):
+        scheduler.adopt_claims(claims=[existing("a", first, 400), existing("b", second, 400)])
+    assert (scheduler.get_claims(), lab.held("a"), lab.held("b")) == ([], {}, {})
+
+    for size in (400, 400, 600):
+        scheduler.adopt_claims(claims=[existing("a", first, size, owner="me")])
+        assert lab.held("a") == {first: GOLD, names.pool(ONE): {"DISK_GB": size}}
+
+    with pytest.raises(NoValidHost, match="no sharing provider with room for DISK_GB:601"):
+        scheduler.adopt_claims(claims=[existing("a", first, 601, owner="me")])
+    assert scheduler.get_claims()[0]["shared_resources"] == {"DISK_GB": 600}
+    assert lab.held("a") == {first: GOLD, names.pool(ONE): {"DISK_GB": 600}}
+
+
+def test_no_claim_gains_shared_resources_that_nothing_would_allocate(lab, racks):
+    scheduler, nodes = racks
+    lab.add(node(uuid=None, name="untracked"))
+    for entry, why in [
+        (existing("a", "untracked", 1), "no sharing provider"),
+        (existing("a", nodes[ONE][0], 1, owner="nova"), "Nova's claims"),
+        (existing("a", ONE, 1, resources={"DISK_GB": 1}), "only bare metal"),
+        (existing("a", "kvm-1", 1, resources={"VCPU": 1}, kind="compute"), "only bare metal"),
+    ]:
+        with pytest.raises(NoValidHost, match=why):
+            scheduler.adopt_claims(claims=[entry])
+        assert scheduler.get_claims() == []
+
+        item = {"shared_resources": entry.pop("shared_resources")}
+        scheduler.adopt_claims(claims=[entry])
+        before = scheduler.get_claims()
+        with pytest.raises(NoValidHost, match=why):
+            scheduler.move_claim(consumer="a", host=entry["host"], force=True, item=item)
+        assert scheduler.get_claims() == before
+        scheduler.release_claims(consumers=["a"])
+
+
+def test_an_adoption_with_shared_resources_records_nothing_in_an_outage(lab, gate, racks):
+    scheduler, nodes = racks
+    with gate.shut(), pytest.raises(Unavailable):
+        scheduler.adopt_claims(claims=[existing("a", nodes[ONE][0], 1)])
+    assert scheduler.get_claims() == []
+
+
+def test_another_services_allocation_must_have_the_shared_resources(lab, racks):
+    scheduler, nodes = racks
+    host = nodes[ONE][0]
+    other = lab.scheduler(ledger="other")
+    scheduler.adopt_claims(claims=[existing("a", host, 100)])
+
+    with pytest.raises(Conflict, match="lacks its shared_resources"):
+        other.adopt_claims(claims=[existing("a", host, 101)])
+    other.adopt_claims(claims=[existing("a", host, 100)])
+    assert lab.held("a") == {host: GOLD, names.pool(ONE): {"DISK_GB": 100}}
+
+
+def test_a_claim_found_on_an_untracked_node_keeps_its_disk_until_it_is_released(lab, racks):
+    scheduler, _ = racks
+    scheduler.place(with_disk(["db"], 800))
+    lab.add(node(uuid=None, name="untracked"))
+
+    scheduler.amend_claims(claims=[{"consumer": "db", "host": "untracked"}])
+    restarted = lab.scheduler()
+
+    assert lab.held("db") == {names.pool(TWO): {"DISK_GB": 800}}
+    assert restarted.audit() == []
+    restarted.release_claims(consumers=["db"])
+    assert lab.held("db") == {}
