@@ -26,6 +26,7 @@ _VOLUME_COLUMNS = [
     _VOLUME.scheduled_at,
     _VOLUME.launched_at,
     _VOLUME.volume_type_id,
+    _VOLUME.availability_zone,
     _VOLUME.source_volid,
     _VOLUME.snapshot_id,
     *_PLACE,

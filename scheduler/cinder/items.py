@@ -73,17 +73,24 @@ def adoption(
     A volume made after ``reported`` may not be in its pool's figures yet, and is subtracted.
     """
     made = volume.launched_at or volume.created_at
-    return _without_blanks(
+    entry = _without_blanks(
         consumer=volume.id,
         host=volume.pool,
         kind="volume",
         resources={"DISK_GB": volume.size},
         extra_specs=dict(extra_specs),
+        availability_zone=volume.zone,
         project_id=volume.project_id,
         volume=_without_blanks(volume_type_id=volume.volume_type_id),
         owner=owner,
         unreported=made is not None and made > reported,
     )
+    return keeping_rules(entry)
+
+
+def keeping_rules(item: Item) -> Item:
+    """Have a claim keep its zones, hints and QoS specs, which Cinder states only for a create."""
+    return {**item, "keep_rules": True}
 
 
 def confined(

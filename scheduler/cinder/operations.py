@@ -53,6 +53,7 @@ class Operations:
         (volume_id,) = item["consumers"]
         source = self._keeper.prepare_move(volume_id)
         item = items.confined(item, self.backends, within, avoiding=[source])
+        item = items.keeping_rules(item)
         moved = self._client.move_claim(volume_id, from_host=source, item=item, ttl=HOLD_SECONDS)
         return moved["host"]
 
@@ -93,7 +94,7 @@ class Operations:
     def _change(self, item: Item, pool: str) -> str:
         """Claim a new size or type where the volume is, until Cinder has changed it or failed."""
         (volume_id,) = item["consumers"]
-        item = items.confined(item, self.backends, pool)
+        item = items.keeping_rules(items.confined(item, self.backends, pool))
         pool = self._keeper.prepare_move(volume_id)
         # Forced, because the groups of a volume that stays where it is have no say.
         self._client.move_claim(volume_id, host=pool, force=True, item=item, ttl=HOLD_SECONDS)

@@ -28,6 +28,7 @@ class Volume(NamedTuple):
     project_id: str | None = None
     volume_type_id: str | None = None
     is_snapshot: bool = False
+    zone: str | None = None
 
     @property
     def failed(self) -> bool:

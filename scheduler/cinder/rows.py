@@ -23,6 +23,7 @@ def volume(row: Any, pool: str | None) -> Volume:
         launched,
         row.project_id,
         row.volume_type_id,
+        zone=row.availability_zone,
     )
 
 

@@ -9,12 +9,13 @@ from scheduler.model.host import KINDS
 from scheduler.model.journal import Change, Document
 from scheduler.model.request import Item, parse_item
 from scheduler.model.text import quoted
+from scheduler.rules import kept_rules
 from scheduler.rules.call import Call, Outcome
 from scheduler.rules.rows import forget_departure, write
 from scheduler.rules.selection import check_groups_exist, check_placement_is_configured
 from scheduler.rules.state import State
 
-_NOT_OF_THE_ITEM = ("consumer", "host", "owner", "unreported")
+_NOT_OF_THE_ITEM = ("consumer", "host", "owner", "unreported", kept_rules.KEY)
 _ADOPTED = (*_NOT_OF_THE_ITEM, *(set(Item._fields) - {"consumers", "tenant_groups"}))
 _AMENDED = ("consumer", "host", "resources", "groups", "image")
 
@@ -24,6 +25,10 @@ def adopt_claims(state: State, call: Call, claims: object) -> Outcome:
     for field, entry in _entries(claims, _ADOPTED, required=["consumer", "host", "resources"]):
         claim = _adopted(state, call, entry, field)
         old = state.claims.get(claim.consumer)
+        _, keeps = kept_rules.split(entry, field)
+        if old and keeps:
+            item = kept_rules.merged(state, claim.item, claim.host, old.item, old.host)
+            claim = claim._replace(item=item)
         if old:
             claim = _corrected(old, claim)
         if claim != old:

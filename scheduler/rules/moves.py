@@ -16,6 +16,7 @@ from scheduler.model.errors import Conflict, InvalidRequest, NoValidHost
 from scheduler.model.journal import Document
 from scheduler.model.request import Item, parse_item
 from scheduler.model.text import quoted
+from scheduler.rules import kept_rules
 from scheduler.rules.accounts import Amounts, excess
 from scheduler.rules.call import Call, Decision, Outcome
 from scheduler.rules.listings import claim_view
@@ -48,6 +49,7 @@ def move_claim(
     if fields.optional(fields.flag, force, "force") and named is None:
         raise InvalidRequest("force needs a host to be named")
     claim = state.claim(fields.name(consumer, "consumer"))
+    item, keeps = kept_rules.split(item, "item")
     wanted = _item_at_destination(claim, item)
     if item is not None:
         check_admission(state, call, [wanted])
@@ -55,10 +57,15 @@ def move_claim(
     def answer(host: str, others: Sequence[str] = ()) -> Document:
         return selection(claim.consumer, host, claim.item, list(others))
 
+    def rules_on(host: str) -> Item:
+        if not keeps:
+            return wanted.rules()
+        return kept_rules.merged(state, wanted.rules(), host, claim.item, claim.host)
+
     target = state.fleet.resolve(named) if named else None
     source = state.fleet.resolve(source) if source else None
     may_stay = item is not None and _hints_allow(state, wanted, claim.host)
-    if _is_repeat(claim, wanted, target, source, may_stay):
+    if _is_repeat(claim, rules_on(claim.moving_to or claim.host), target, source, may_stay):
         return Outcome(answer(claim.moving_to or claim.host))
     if target == claim.host and item is None:
         return Outcome(answer(claim.host), [write(claim.staying())])
@@ -83,7 +90,7 @@ def move_claim(
     chosen = {claim.consumer: plan[claim.consumer].host}
     others = find_alternates(scene, [elsewhere], chosen, spares)[claim.consumer] if spares else []
     seconds = seconds or claim.ttl or state.settings.claim_ttl
-    moved = _moved(claim, chosen[claim.consumer], wanted.rules(), seconds)
+    moved = _moved(claim, chosen[claim.consumer], rules_on(chosen[claim.consumer]), seconds)
     decision = Decision(request, items, plan)
     return Outcome(answer(chosen[claim.consumer], others), [write(moved)], decision)
 
@@ -130,13 +137,13 @@ def _resize_refusal(scene: Scene, host: str, item: Item, growth: Amounts) -> NoV
 
 
 def _is_repeat(
-    claim: Claim, wanted: Item, target: str | None, source: str | None, may_stay: bool
+    claim: Claim, rules: Item, target: str | None, source: str | None, may_stay: bool
 ) -> bool:
     """Whether a call repeats one that has already moved the claim."""
     current = claim.moving_to or claim.host
     if source and source != current:
         return True
-    if wanted.rules() != (claim.moving_item or claim.item):
+    if rules != (claim.moving_item or claim.item):
         return False
     if target:
         return target == current

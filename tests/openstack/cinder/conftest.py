@@ -30,7 +30,11 @@ BACKENDS = {
         ]
     },
 }
-PICKY = {"filter_function": "volume.size < 10 and extra.volume_backend_name == 'picky'"}
+PICKY = {
+    "filter_function": "volume.size < 10 and extra.volume_backend_name == 'picky'"
+    " and stats.backend_id != volume.project_id and volume.status == 'creating'"
+    " and not volume.multiattach"
+}
 CLUSTERED = {"array": pool(100)}
 FILTERS = (
     "AvailabilityZoneFilter,CapacityFilter,CapabilitiesFilter,"

@@ -125,6 +125,7 @@ def test_a_managed_volume_is_adopted_even_on_a_full_pool(cinder, billet, claim):
     volume = manage("fast")
     assert (volume["status"], volume["pool"]) == ("available", "store@b#fast")
     claim(volume["id"], host="store@b#fast", resources={"DISK_GB": 7}, state="confirmed")
+    assert rules_of(billet, volume["id"]) == ([volume["availability_zone"]], None)
 
     cinder.act(volume["id"], "os-unmanage")
     cinder.wait_until(lambda: not billet.get_claims(consumers=[volume["id"]]), "its release")
@@ -139,3 +140,32 @@ def test_a_group_and_its_volumes_get_a_back_end_for_all_its_types(cinder):
     group = cinder.create_group("plain", "a")
     member = cinder.create_volume(40, volume_type="plain", group_id=group["id"])
     assert (member["status"], member["pool"]) == ("available", "store@a#a")
+
+
+def rules_of(billet, volume_id):
+    """A claim's zones and hints, which only a snapshot shows."""
+    steps = (
+        step["adopt_claims"] for step in billet.get_snapshot()["steps"] if "adopt_claims" in step
+    )
+    (entry,) = (e for step in steps for e in step["claims"] if e["consumer"] == volume_id)
+    return entry.get("availability_zone"), entry.get("hints")
+
+
+def test_a_claim_keeps_its_zone_and_hints_through_every_change(cinder, billet, claim):
+    other = cinder.create_volume(1, volume_type="a")["id"]
+    made = cinder.create_volume(1, {"different_host": other}, volume_type="plain")
+    volume_id, rules = made["id"], ([made["availability_zone"]], {"different_host": [other]})
+    assert (made["pool"], rules_of(billet, volume_id)) == ("store@b#big", rules)
+
+    for action, arguments, pool in [
+        ("os-extend", {"new_size": 2}, "store@b#big"),
+        ("os-migrate_volume", {"host": "store@a#a"}, "store@a#a"),
+        ("os-retype", {"new_type": "a", "migration_policy": "never"}, "store@a#a"),
+        ("os-retype", {"new_type": "fast", "migration_policy": "on-demand"}, "store@b#fast"),
+    ]:
+        cinder.act(volume_id, action, **arguments)
+        type_id = cinder.settled(volume_id)["volume_type_id"]
+        claim(
+            volume_id, host=pool, moving_to=None, resources={"DISK_GB": 2}, volume_type_id=type_id
+        )
+        assert rules_of(billet, volume_id) == rules, action

@@ -125,3 +125,81 @@ def test_a_refusal_asked_for_again_because_its_answer_was_lost_is_shown_once(sit
     shown = site.billet.get_decisions(consumer="w", limit=2)
 
     assert [decision["request_id"] for decision in shown] == ["req-2", "req-1"]
+
+
+@pytest.fixture
+def hinted(site):
+    """The claim is for zone east, and away from volume w. That leaves only the pool free@x#p."""
+    for backend, zone in (("a", "east"), ("free", "east"), ("taken", "east"), ("far", "west")):
+        site.billet.pool(f"{backend}@x", availability_zone=zone)
+        site.operations.backends[f"{backend}@x"] = Backend(f"{backend}@x", None, zone)
+    entry = {"consumer": "v", "host": POOL, "resources": {"DISK_GB": 10}, "owner": "cinder"}
+    rules = {"availability_zone": "east", "hints": {"different_host": ["w"]}, **THIN}
+    other = {**entry, "consumer": "w", "host": "taken@x#p"}
+    site.billet.adopt_claims(claims=[{**entry, **rules, "qos_specs": {"maxIOPS": 9}}, other])
+    return site
+
+
+def rules_of(site):
+    item = site.billet.manager.read(lambda state: state.claims["v"].item)
+    return item.availability_zone, dict(item.hints), dict(item.qos_specs)
+
+
+APART = {"different_host": ("w",)}
+QOS = {"maxIOPS": "9"}
+
+
+def test_an_extended_volume_keeps_its_zone_and_hints(hinted):
+    for _ in range(2):  # The second call is a repeat.
+        hinted.operations.extend(volume(20, **THIN), POOL)
+    hinted.look(size=20)
+
+    assert rules_of(hinted) == (("east",), APART, QOS)
+    moved = hinted.billet.move_claim(consumer="v", alternates=5)
+    assert (moved["host"], moved["alternates"]) == ("free@x#p", [])
+
+
+def test_a_retyped_volume_keeps_its_zone_and_hints_but_not_the_old_types_qos(hinted):
+    hinted.operations.retype(volume(10, **THICK), POOL, may_migrate=True)
+    hinted.look(volume_type_id="thick")
+
+    assert rules_of(hinted) == (("east",), APART, {})
+
+
+@pytest.mark.parametrize(
+    ("pool", "zone"), [("free@x#p", "east"), ("taken@x#p", "east"), ("far@x#p", "west")]
+)
+def test_a_migration_is_not_bound_by_the_rules_that_it_keeps(hinted, pool, zone):
+    assert hinted.operations.migrate(volume(10, **THIN), pool) == pool
+    hinted.look(pool=pool)
+
+    assert rules_of(hinted) == ((zone,), APART, QOS)
+
+
+def test_a_hint_that_no_longer_holds_does_not_stop_an_extend(hinted):
+    hinted.billet.amend_claims(claims=[{"consumer": "w", "host": POOL}])
+
+    assert hinted.operations.extend(volume(20, **THIN), POOL) == POOL
+
+
+@pytest.mark.parametrize("change", [{"project_id": "red"}, {"pool": "free@x#p"}])
+def test_a_volume_that_changed_unseen_keeps_its_zone_and_hints(hinted, change):
+    hinted.look(**change)
+
+    claim = hinted.billet.claim("v")
+    assert (claim["host"], claim["project_id"]) != (POOL, None)
+    assert rules_of(hinted) == (("east",), APART, QOS)
+
+
+def test_an_adopted_volume_has_the_zone_that_cinder_gave_it(site):
+    site.billet.release_claims(consumers=["v"])
+    site.look(zone="east")
+
+    assert rules_of(site) == (("east",), {}, {})
+
+
+def test_a_new_item_replaces_every_rule_unless_it_says_otherwise(hinted):
+    hinted.billet.move_claim(consumer="v", host="far@x#p", item={"keep_rules": False})
+    hinted.billet.confirm_claims(consumers=["v"])
+
+    assert rules_of(hinted) == ((), {}, {})
