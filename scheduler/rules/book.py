@@ -28,6 +28,8 @@ class ClaimBook:
         self.suspects: set[str] = set()
         self._fleet = fleet
         self._mirrors: dict[str, set[tuple[str, Key]]] = {}  # holds on pools that share capacity
+        # By pool: the consumers that lately joined its list, and when.
+        self._newly_listed: dict[str, dict[str, float]] = {}
         self._released_at: dict[str, float] = {}  # by node
 
     def set_claim(self, consumer: str, claim: Claim | None, now: float, age: float = 0) -> None:
@@ -84,6 +86,8 @@ class ClaimBook:
             changed = self.accounts.consumers(new.name)
         else:
             changed = [c for c in before ^ after if self.accounts.held(new.name, c) is not None]
+            if new.kind == "volume":
+                self._note_newly_listed(new.name, after - before, now)
         for consumer in changed:
             self._account(consumer, now)
 
@@ -102,6 +106,8 @@ class ClaimBook:
             self.forget_release(host.name)
 
     def relist(self, host: str, listed: frozenset[str], now: float) -> None:
+        if not listed:
+            self._newly_listed.pop(host, None)
         for consumer in self.sightings.update(host, listed):
             if consumer in self.claims:
                 self._account(consumer, now)
@@ -230,19 +236,28 @@ class ClaimBook:
     ) -> None:
         """Charge a claim to the pools that share capacity with its own, until they too show it."""
         mirrors: set[tuple[str, Key]] = set()
-        long_ago = now - self.settings.service_down_time
         for host, amounts in wanted.items():
             assert claim is not None  # or nothing would be wanted
             for sibling in self._fleet.siblings(host) if claim.item.kind == "volume" else ():
-                shown = host == claim.host and self.accounts.settled_before(
-                    host, consumer, long_ago
-                )
+                shown = host == claim.host and self._is_long_shown(host, consumer, now)
                 self._hold(claim, sibling, (consumer, host), amounts, now, shown=shown)
                 mirrors.add((sibling, (consumer, host)))
         for sibling, key in self._mirrors.pop(consumer, set()) - mirrors:
             self.accounts.close(sibling, key)
         if mirrors:
             self._mirrors[consumer] = mirrors
+
+    def _is_long_shown(self, pool: str, consumer: str, now: float) -> bool:
+        """Whether a pool has shown a consumer for so long that its siblings must show it too."""
+        long_ago = now - self.settings.service_down_time
+        if self._newly_listed.get(pool, {}).get(consumer, -math.inf) >= long_ago:
+            return False
+        return self.accounts.settled_before(pool, consumer, long_ago)
+
+    def _note_newly_listed(self, pool: str, consumers: frozenset[str], now: float) -> None:
+        long_ago = now - self.settings.service_down_time
+        recent = {c: at for c, at in self._newly_listed.get(pool, {}).items() if at >= long_ago}
+        self._newly_listed[pool] = recent | dict.fromkeys(consumers, now)
 
 
 def _claimed_amounts(claim: Claim) -> dict[str, Amounts]:

@@ -180,8 +180,9 @@ def moving_scene(state: State, call: Call, claim: Claim) -> Scene:
     own: dict[str, Amounts] = {}
     # A held claim, or a move's old destination, lets go of the pools that share capacity with it.
     let_go = claim.host if claim.state == HELD else claim.moving_to
-    for sibling in state.fleet.siblings(let_go) if let_go else ():
-        own[sibling] = accounts.unshown(sibling, (consumer, str(let_go)), growth=False)
+    if let_go and claim.moving_to != claim.host:
+        for sibling in state.fleet.siblings(let_go):
+            own[sibling] = accounts.held(sibling, (consumer, let_go)) or {}
     for host in state.fleet.places[consumer]:
         own[host] = {**(accounts.held(host, consumer) or {}), CONSUMERS: 1}
     scene = call.scene(state.fleet, {consumer})
