@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from oslo_config import cfg
 
 from scheduler.model.errors import BadInput
+from scheduler.model.passwords import without_passwords
 from scheduler.model.text import printable
 
-_CREDENTIALS = re.compile(r"(?<=://)(?!USER:PASSWORD@)\S*@")
 # oslo.config ends a syntax error with the line itself, which may hold a password.
 _QUOTED_LINE = re.compile(r"(Failed to parse .*? at .*?:\d+, .*?): ['\"].*", re.DOTALL)
 
@@ -16,7 +16,7 @@ _QUOTED_LINE = re.compile(r"(Failed to parse .*? at .*?:\d+, .*?): ['\"].*", re.
 def safe_message(error: BaseException) -> str:
     """An error as one line, with no password from a URL or a configuration file in it."""
     text = _QUOTED_LINE.sub(r"\1", str(error) or type(error).__name__)
-    return printable(_CREDENTIALS.sub("***@", text))
+    return printable(without_passwords(text))
 
 
 def check(conf: cfg.ConfigOpts) -> None:

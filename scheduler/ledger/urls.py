@@ -1,10 +1,14 @@
 """Reading ``[database] connection``, and saying what is wrong with it."""
 
+import re
+
 import sqlalchemy as sa
 
 from scheduler.ledger.backends import Backend, MariaDB, PostgreSQL, SQLite, Timeouts
 from scheduler.model.errors import BadInput
 
+# A second @ is in order only in the value of a parameter.
+_SECOND_AT = re.compile(r"[^@]*@[^?]*(\?[^=]*)?@")
 _SCHEMES: dict[str, type[Backend]] = {
     "sqlite": SQLite,
     "sqlite+pysqlite": SQLite,
@@ -34,7 +38,7 @@ def backend_for(text: str | sa.URL, timeouts: Timeouts) -> Backend:
     if kind is SQLite:
         if url.database in (None, "", ":memory:") or url.host or url.username or url.password:
             raise BadInput(f"{option} must name a file, as in sqlite:////var/lib/billet/ledger.db.")
-    elif text is not url and "@" in str(text).partition("@")[2].partition("?")[0]:
+    elif text is not url and _SECOND_AT.match(str(text)):
         # The rest of the password would be taken for the host, and shown in errors.
         raise BadInput(f"{option} has more than one @. Write it as %40 in a name or password.")
     elif not url.database:
