@@ -68,7 +68,7 @@ class Replica:
         if self._probing.acquire(blocking=False):
             try:
                 if self.outage:
-                    self._ledger.since(max(self.number, 0))
+                    self._ledger.probe()
                     self.outage = None
                     LOG.info("The ledger is back")
             finally:

@@ -52,14 +52,19 @@ class Export(_DatabaseCommand):
         parser.add_argument(
             "file", metavar="FILE", help="a new file or an earlier export; - for standard output"
         )
+        parser.add_argument(
+            "--unchecked",
+            action="store_true",
+            help="export the rows even if they do not belong with the ledger's head",
+        )
 
     def take_action(self, args: Args) -> dict[str, int]:
         with self.connected(create=False) as link:
             opening.require_usable(link, create=False)
             if args.file == "-":
-                return _counted(transfer.export(link, sys.stdout.buffer))
+                return _counted(transfer.export(link, sys.stdout.buffer, check=not args.unchecked))
             with _naming(args.file), _replacing(args.file) as out:
-                return _counted(transfer.export(link, out))
+                return _counted(transfer.export(link, out, check=not args.unchecked))
 
     def render(self, result: Any, args: Args) -> str:
         return "" if args.file == "-" else super().render(result, args)

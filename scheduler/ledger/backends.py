@@ -2,6 +2,7 @@
 
 import select
 import sqlite3
+from collections.abc import Callable, Sequence
 from enum import Enum, auto
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -12,7 +13,12 @@ from sqlalchemy.sql.compiler import SQLCompiler
 
 from scheduler import concurrency
 from scheduler.ledger import direct
+from scheduler.model.passwords import without_passwords
 from scheduler.model.text import printable
+
+Query = Callable[[sa.Executable], Sequence[Any]]
+
+SQLITE_LOG_BYTES = 16 * 2**20  # SQLite cuts a longer log back to this
 
 
 class Timeouts(NamedTuple):
@@ -59,6 +65,8 @@ class Backend:
     # Waits until nobody else is changing the schema, and selects 1 if so.
     schema_lock: ClassVar[str] = "SELECT 1"
     schema_unlock: ClassVar[str | None] = None  # if that lock outlasts the transaction
+    # An expression whose text changes when the head's table is made anew, as by a restore.
+    generation: ClassVar[str]
 
     def __init__(self, url: sa.URL, timeouts: Timeouts) -> None:
         self.url = url.set(drivername=self.driver)
@@ -84,10 +92,15 @@ class Backend:
     def explain(self, error: BaseException) -> str:
         """A driver's error as one line, without credentials."""
         text = str(error.args[-1] if error.args else "").strip().partition("\n")[0]
-        for secret in (self.url.password, *self.url.normalized_query.get("password", ())):
-            if secret:
-                text = text.replace(secret, "***")
-        return printable(text[:300]) or type(error).__name__
+        return printable(without_passwords(text)[:300]) or type(error).__name__
+
+    def unfinished_restore(self, query: Query) -> str | None:
+        """What in the catalog shows that a dump has been only partly restored, if anything."""
+        return None
+
+    def rows_just_created(self, query: Query) -> bool:
+        """Whether a restore may have made the table of rows, and be about to fill it."""
+        return False
 
     def roll_back(self, connection: sa.Connection) -> None:
         connection.exec_driver_sql("ROLLBACK")
@@ -106,6 +119,7 @@ class SQLite(Backend):
     driver = "sqlite+pysqlite"
     begin_read = ("BEGIN", "PRAGMA schema_version")  # the view is taken at the first read
     begin_write = ("BEGIN IMMEDIATE",)
+    generation = "(SELECT CAST(schema_version AS TEXT) FROM pragma_schema_version)"
 
     @property
     def path(self) -> Path | None:
@@ -128,7 +142,7 @@ class SQLite(Backend):
         return Fault.OTHER if code in passing else Fault.SETUP
 
     def _session_setup(self) -> list[str]:
-        return ["PRAGMA synchronous = FULL", f"PRAGMA journal_size_limit = {16 * 2**20}"]
+        return ["PRAGMA synchronous = FULL", f"PRAGMA journal_size_limit = {SQLITE_LOG_BYTES}"]
 
     def _engine_options(self) -> dict[str, Any]:
         # mode=rw never creates a file. SQLite's own wait for a lock is off, because it would stall
@@ -137,6 +151,14 @@ class SQLite(Backend):
         return {
             "creator": lambda: sqlite3.connect(target, timeout=0, check_same_thread=False, uri=True)
         }
+
+
+def _created(table: str) -> str:
+    """When MariaDB made a table, to the second."""
+    return (
+        "(SELECT unix_timestamp(create_time) FROM information_schema.tables"
+        f" WHERE table_schema = database() AND table_name = '{table}')"
+    )
 
 
 class MariaDB(Backend):
@@ -148,6 +170,20 @@ class MariaDB(Backend):
     begin_write = ("START TRANSACTION",)
     schema_lock = "SELECT get_lock(md5(concat('billet ', database())), @@lock_wait_timeout)"
     schema_unlock = "SELECT release_lock(md5(concat('billet ', database())))"
+    generation = f"concat({_created('billet_head')})"
+
+    def unfinished_restore(self, query: Query) -> str | None:
+        # A dump replaces the head first and the rows last. Rebuilding or copying the head's table
+        # looks the same, so this sign counts for ten minutes only.
+        head, rows = _created("billet_head"), _created("billet_rows")
+        if query(sa.text(f"SELECT {head} > greatest({rows}, unix_timestamp() - 600)"))[0][0]:
+            return "the table billet_head has just been replaced, and billet_rows has not"
+        return None
+
+    def rows_just_created(self, query: Query) -> bool:
+        return bool(
+            query(sa.text(f"SELECT {_created('billet_rows')} > unix_timestamp() - 5"))[0][0]
+        )
 
     def classify(self, error: BaseException) -> Fault:
         code = error.args[0] if error.args else None
@@ -178,6 +214,21 @@ class PostgreSQL(Backend):
     begin_read = ("BEGIN ISOLATION LEVEL REPEATABLE READ",)
     begin_write = ("BEGIN ISOLATION LEVEL READ COMMITTED",)
     schema_lock = f"SELECT 1 FROM pg_advisory_xact_lock({int.from_bytes(b'billet')})"
+    generation = (
+        "concat(pg_relation_filenode('billet_head'), ' ', pg_relation_filenode('billet_rows'))"
+    )
+
+    def unfinished_restore(self, query: Query) -> str | None:
+        # A dump drops the primary keys first, and adds each back only after its table's data.
+        keyless = query(
+            sa.text(
+                "SELECT relname FROM pg_class WHERE pg_table_is_visible(oid) AND relname IN"
+                " ('billet_decisions', 'billet_head', 'billet_journal', 'billet_reports',"
+                " 'billet_rows') AND NOT EXISTS"
+                " (SELECT 1 FROM pg_index WHERE indrelid = pg_class.oid AND indisprimary)"
+            )
+        )
+        return f"the table {min(keyless)[0]} has no primary key" if keyless else None
 
     def classify(self, error: BaseException) -> Fault:
         code = getattr(error, "pgcode", None)

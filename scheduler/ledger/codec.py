@@ -1,12 +1,15 @@
 """Keys and documents as the bytes that are stored."""
 
 import json
+import logging
 import zlib
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
 from scheduler.model.errors import Unavailable
-from scheduler.model.text import quoted
+from scheduler.model.text import printable, quoted
+
+LOG = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -35,6 +38,15 @@ def dump(value: object) -> bytes:
 def pack(text: bytes) -> bytes:
     """Compress JSON text if it is long."""
     return zlib.compress(text, 1) if len(text) >= _COMPRESS_FROM else text
+
+
+def pack_or_warn(value: object, what: str, name: str) -> bytes | None:
+    """``dump`` and ``pack`` a record that can be done without, or give None if it is not JSON."""
+    try:
+        return pack(dump(value))
+    except (TypeError, ValueError, RecursionError) as error:
+        LOG.warning("Leaving out the %s %s: %s", what, quoted(name), printable(error))
+        return None
 
 
 def load(body: bytes, what: str, name: object) -> Any:

@@ -1,13 +1,15 @@
 """The history of decisions, kept outside the journal."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from scheduler.ledger import codec
 from scheduler.ledger.backends import Now
-from scheduler.ledger.link import Link
+from scheduler.ledger.background import BackgroundWriter
+from scheduler.ledger.link import Transaction
 from scheduler.ledger.tables import decisions
 from scheduler.model.journal import Document
 from scheduler.model.text import quoted
@@ -16,6 +18,7 @@ LOG = logging.getLogger(__name__)
 
 LARGEST_BYTES = 2 * 2**20  # compressed
 _PER_TRANSACTION = 200
+_NOBODY = "?" * 256  # longer than the name of any consumer
 
 _COLUMNS = f"{decisions.name} (consumer, body)"
 _FIND = (
@@ -25,15 +28,32 @@ _FIND = (
 )
 
 
-class Decisions:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+class _Record(NamedTuple):
+    position: int  # among the decisions given, from 1
+    consumer: str
+    body: bytes
 
-    def save(self, made: Iterable[tuple[str, Document]]) -> None:
-        """Add (consumer, decision) pairs, oldest first. A call that fails may have added some."""
-        self._link.write_batches(
+
+class Decisions:
+    def __init__(self, writer: BackgroundWriter) -> None:
+        self._writer = writer
+        self._link = writer.link
+
+    def save(
+        self,
+        made: Iterable[tuple[str, Document]],
+        progress: Callable[[int], None] = lambda count: None,
+    ) -> None:
+        """Add (consumer, decision) pairs, oldest first, less any that can never be written.
+
+        A call that fails may have added some: ``progress`` is told how many need no repeating.
+        """
+        self._writer.write_records(
             codec.batches(_records(made), _PER_TRANSACTION),
-            lambda transaction, batch: transaction.insert(_COLUMNS, batch, width=2),
+            _insert,
+            _try_writing,
+            describe=lambda record: f"the decision on {quoted(record.consumer)}",
+            done=lambda record: progress(record.position),
         )
 
     def find(self, consumer: str, limit: int) -> list[Document]:
@@ -44,7 +64,7 @@ class Decisions:
 
     def trim(self, max_age: float, max_count: int) -> None:
         """Keep the newest ``max_count`` decisions, less those over ``max_age`` seconds old."""
-        self._link.write_batches(
+        self._writer.write_batches(
             self._unwanted(max_age, max_count),
             lambda transaction, ids: transaction.execute(
                 decisions.delete().where(decisions.c.id.between(*ids))
@@ -63,12 +83,24 @@ class Decisions:
             yield ids[0], ids[-1]
 
 
-def _records(made: Iterable[tuple[str, Document]]) -> Iterator[tuple[tuple[bytes, bytes], int]]:
-    previous, body = None, b""
-    for consumer, decision in made:
+def _insert(transaction: Transaction, records: list[_Record]) -> None:
+    values = ((codec.to_bytes(record.consumer), record.body) for record in records)
+    transaction.insert(_COLUMNS, values, width=2)
+
+
+def _try_writing(transaction: Transaction) -> None:
+    _insert(transaction, [_Record(0, _NOBODY, b"{}")])
+    transaction.execute(decisions.delete().where(decisions.c.consumer == codec.to_bytes(_NOBODY)))
+
+
+def _records(made: Iterable[tuple[str, Document]]) -> Iterator[tuple[_Record, int]]:
+    previous, body = None, None
+    for position, (consumer, decision) in enumerate(made, 1):
         if decision is not previous:  # the consumers of a refused batch share one
-            previous, body = decision, codec.pack(codec.dump(decision))
+            previous, body = decision, codec.pack_or_warn(decision, "decision on", consumer)
+        if body is None:
+            continue
         if len(body) > LARGEST_BYTES:
             LOG.warning("The decision on %s is too large for the history.", quoted(consumer))
         else:
-            yield (codec.to_bytes(consumer), body), len(body)
+            yield _Record(position, consumer, body), len(body)

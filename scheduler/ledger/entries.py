@@ -1,21 +1,17 @@
 """Journal entries and rows, to and from their stored form."""
 
-import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import attrgetter
 from typing import Any, cast, get_args
 
 from scheduler.ledger import codec
+from scheduler.ledger.checksum import RowNames, new_token
 from scheduler.ledger.shelf import Stored
 from scheduler.model.journal import Change, Entry, Row, Table
 
 # A newer release that shares the ledger may have further tables. They are left alone.
 _KNOWN_TABLES = frozenset(get_args(Table))
-
-
-def new_token() -> str:
-    return secrets.token_hex(16)
 
 
 def row_name(table: str, key: str) -> bytes:
@@ -30,9 +26,8 @@ def table_and_key(name: bytes) -> tuple[str, str]:
 class Encoded:
     """An entry ready to write. Each document is serialised once, for its row and the journal."""
 
-    def __init__(self, entry: Entry) -> None:
+    def __init__(self, entry: Entry, names: RowNames | None) -> None:
         self.number = entry.number
-        self.token = new_token()
         self.rows: dict[bytes, bytes | None] = {}
         changes = []
         for table, key, value in entry.changes:
@@ -40,17 +35,30 @@ class Encoded:
             self.rows[row_name(table, key)] = None if value is None else codec.pack(text)
             changes.append(b'["%s",%s,%s]' % (table.encode(), codec.dump(key), text))
         text = b"[%s]" % b",".join(changes)
+        self.token = new_token(names.after(self.rows) if names else None)
         self.size = len(text)
         self.parts = codec.split(codec.pack(text))
 
 
-def decode_entries(parts: Sequence[Any]) -> list[Entry]:
-    """Entries from the journal's records, which come in order of number and part."""
-    entries = []
+def load_changes(parts: Sequence[Any]) -> list[Change]:
+    """One entry's changes, to any table, from its records in the journal."""
+    body = b"".join(part.body for part in parts)
+    return [Change(*change) for change in codec.load(body, "journal entry", parts[0].number)]
+
+
+def rows_written(changes: Iterable[Change]) -> dict[bytes, Any]:
+    """What these changes leave in each row, by its name."""
+    return {row_name(table, key): value for table, key, value in changes}
+
+
+def decode_entries(parts: Sequence[Any]) -> tuple[list[Entry], dict[bytes, Any]]:
+    """Entries from the journal's records, in order of number and part, and the rows they wrote."""
+    entries, written = [], {}
     for number, group in groupby(parts, attrgetter("number")):
-        changes = codec.load(b"".join(part.body for part in group), "journal entry", number)
-        entries.append(Entry(number, [Change(*c) for c in changes if c[0] in _KNOWN_TABLES]))
-    return entries
+        changes = load_changes(list(group))
+        written.update(rows_written(changes))
+        entries.append(Entry(number, [c for c in changes if c.table in _KNOWN_TABLES]))
+    return entries, written
 
 
 def decode_rows(stored: Iterable[Stored]) -> Iterator[Row]:

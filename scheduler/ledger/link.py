@@ -33,6 +33,7 @@ class Link:
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
+        self.before_connecting: Callable[[], None] = lambda: None  # may raise Unavailable
         self._turn = threading.Lock()
         self._connection: sa.Connection | None = None
         self._closed = False
@@ -65,12 +66,8 @@ class Link:
 
     def write_batches(self, batches: Iterable[T], write: Callable[["Transaction", T], Any]) -> None:
         """Do background work in short transactions, leaving the database free half the time."""
-        pause = 0.0
-        for batch in batches:
-            for attempts_left in reversed(range(_RACE_ATTEMPTS)):
-                if pause:
-                    time.sleep(pause)
-                started = time.monotonic()
+        for batch in self.paced(batches):
+            for attempts_left in self.paced(reversed(range(_RACE_ATTEMPTS))):
                 try:
                     with self.transaction(write=True) as transaction:
                         write(transaction, batch)
@@ -79,8 +76,24 @@ class Link:
                 except Unavailable as error:
                     if fault_of(error) is not Fault.RACE or not attempts_left:
                         raise
-                finally:
-                    pause = min(time.monotonic() - started, 0.1)
+
+    @staticmethod
+    def paced(steps: Iterable[T]) -> Iterator[T]:
+        """Pause between steps for as long as the last one took, up to a tenth of a second."""
+        pause = 0.0
+        for step in steps:
+            if pause:
+                time.sleep(pause)
+            started = time.monotonic()
+            yield step
+            pause = min(time.monotonic() - started, 0.1)
+
+    @contextlib.contextmanager
+    def disconnected(self) -> Iterator[None]:
+        """Close the connection, and open no other until the block ends."""
+        with self._my_turn():
+            self._disconnect()
+            yield
 
     def close(self) -> None:
         self._closed = True
@@ -139,6 +152,7 @@ class Link:
             time.sleep(min(0.0005 + waited / 10, 0.02))
 
     def _connect(self) -> sa.Connection:
+        self.before_connecting()
         try:
             connection = self.backend.engine.connect()
         except sa.exc.DBAPIError:

@@ -3,21 +3,27 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from scheduler.ledger import codec
-from scheduler.ledger.link import Link
+from scheduler.ledger.background import BackgroundWriter
+from scheduler.ledger.link import Transaction
 from scheduler.ledger.shelf import REPORTS, Stored
 from scheduler.model.journal import Document
+from scheduler.model.text import quoted
 
 _PER_TRANSACTION = 200
+_NOBODY = b"trial"  # The key of a report has colons in it.
 
 
 class Reports:
     """Each report is saved whole, but a call that fails may have saved some of its reports."""
 
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, writer: BackgroundWriter) -> None:
+        self._writer = writer
+        self._link = writer.link
 
     def save(self, reports: Mapping[str, Document]) -> None:
-        self._write((key, codec.pack(codec.dump(reports[key]))) for key in sorted(reports))
+        """Save all but those that can never be written."""
+        bodies = ((key, codec.pack_or_warn(reports[key], "report", key)) for key in sorted(reports))
+        self._write((key, body) for key, body in bodies if body is not None)
 
     def forget(self, keys: Iterable[str]) -> None:
         self._write((key, None) for key in sorted(keys))
@@ -29,7 +35,17 @@ class Reports:
 
     def _write(self, bodies: Iterable[tuple[str, bytes | None]]) -> None:
         sized = (((codec.to_bytes(key), body), len(body or b"")) for key, body in bodies)
-        self._link.write_batches(map(dict, codec.batches(sized, _PER_TRANSACTION)), REPORTS.write)
+        self._writer.write_records(
+            codec.batches(sized, _PER_TRANSACTION),
+            lambda transaction, batch: REPORTS.write(transaction, dict(batch)),
+            _try_writing,
+            describe=lambda record: f"the report {quoted(codec.to_text(record[0]))}",
+        )
+
+
+def _try_writing(transaction: Transaction) -> None:
+    REPORTS.write(transaction, {_NOBODY: b"{}"})
+    REPORTS.write(transaction, {_NOBODY: None})
 
 
 def _decoded(stored: Stored) -> tuple[str, Document, float]:

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from scheduler.ledger import tables
-from scheduler.ledger.entries import new_token
+from scheduler.ledger.backends import Backend
+from scheduler.ledger.checksum import Checksum, new_token
 from scheduler.ledger.link import Link, Transaction
 from scheduler.ledger.tables import FORMAT, OLDEST_FORMAT, head
 from scheduler.model.errors import BadInput, Unavailable
@@ -35,6 +36,18 @@ def too_new(what: str, oldest_format: int) -> str:
         f"{what} needs a release with format {oldest_format} or later, and this one has"
         f" format {FORMAT}. Upgrade Billet."
     )
+
+
+def not_whole(backend: Backend, sign: str) -> Unavailable:
+    return Unavailable(
+        f"The ledger at {backend.name} is not whole: {sign}. If a restore is under way, let it"
+        " finish. If not, restore the ledger from a backup."
+    )
+
+
+def require_restored(transaction: Transaction, backend: Backend) -> None:
+    if sign := backend.unfinished_restore(transaction.query):
+        raise not_whole(backend, sign)
 
 
 def version(link: Link) -> Version | None:
@@ -76,7 +89,7 @@ def add_head(transaction: Transaction) -> str:
     """The last step in making a ledger. Returns its id."""
     ledger_id = str(uuid.uuid4())
     formats = {"format": FORMAT, "oldest_format": OLDEST_FORMAT}
-    first = {"id": 1, "ledger_id": ledger_id, "number": 0, "token": new_token()}
+    first = {"id": 1, "ledger_id": ledger_id, "number": 0, "token": new_token(Checksum())}
     transaction.execute(head.insert(), first | formats)
     return ledger_id
 
@@ -92,6 +105,7 @@ def _schema_locked(link: Link) -> Iterator[Transaction]:
     with link.transaction(write=True) as transaction:
         if transaction.query(sa.text(backend.schema_lock))[0][0] != 1:
             raise Unavailable(f"Another process is migrating the ledger at {backend.name}.")
+        require_restored(transaction, backend)  # or its empty tables would be given a head
         yield transaction
     if backend.schema_unlock:  # after an error, closing the link does it
         link.query(sa.text(backend.schema_unlock))

@@ -2,7 +2,6 @@
 
 import marshal
 import zlib
-from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from operator import itemgetter
@@ -57,29 +56,33 @@ class Shelf:
         for batch in codec.batches(parts, _PARTS_PER_INSERT):
             transaction.execute(self._insert, batch)
 
-    def read(self, transaction: Transaction) -> Iterator[Stored]:
+    def read(self, transaction: Transaction) -> Iterable[Stored]:
         """Every document, in order of name.
 
         All is fetched now, so the transaction can end however slow the caller is. Pages wait
         compressed, so that the ledger is not in memory twice over while a caller loads it.
         """
         now = float(transaction.query(sa.select(Now()))[0][0])
-        pages: deque[bytes] = deque()
+        pages: list[bytes] = []
         after = {"name": b"", "part": -1}
         while page := transaction.query(self._page, after):
             pages.append(zlib.compress(marshal.dumps([tuple(row) for row in page]), 1))
             after = {"name": page[-1].name, "part": page[-1].part}
-        return _joined(pages, now)
+        return _Pages(pages, now)
 
 
-def _joined(pages: deque[bytes], now: float) -> Iterator[Stored]:
-    def parts() -> Iterator[tuple[bytes, int, bytes, float]]:
-        while pages:
-            yield from marshal.loads(zlib.decompress(pages.popleft()))
+class _Pages:
+    """Fetched documents, which can be gone through more than once."""
 
-    for name, group in groupby(parts(), itemgetter(0)):
-        _, _, bodies, written = zip(*group, strict=True)
-        yield name, b"".join(bodies), max(0.0, now - written[0])
+    def __init__(self, pages: list[bytes], now: float) -> None:
+        self._pages = pages
+        self._now = now
+
+    def __iter__(self) -> Iterator[Stored]:
+        parts = (part for page in self._pages for part in marshal.loads(zlib.decompress(page)))
+        for name, group in groupby(parts, itemgetter(0)):
+            _, _, bodies, written = zip(*group, strict=True)
+            yield name, b"".join(bodies), max(0.0, self._now - written[0])
 
 
 ROWS = Shelf(tables.rows, parts_per_read=2000)

@@ -30,7 +30,7 @@ head = sa.Table(
     mysql_engine="InnoDB",
 )
 
-# An entry's token is random. It tells a writer whether an entry is its own and, as the next
+# An entry's token is unique. It tells a writer whether an entry is its own and, as the next
 # entry's parent, tells a reader whether the history that it knows was replaced by a restore.
 journal = sa.Table(
     "billet_journal",

@@ -7,10 +7,11 @@ from typing import Any, BinaryIO
 
 import sqlalchemy as sa
 
-from scheduler.ledger import archive, codec, schema, tables
+from scheduler.ledger import archive, codec, consistency, schema, tables
 from scheduler.ledger.archive import Record
 from scheduler.ledger.backends import Now
-from scheduler.ledger.entries import new_token, row_name, table_and_key
+from scheduler.ledger.checksum import RowNames, new_token
+from scheduler.ledger.entries import row_name, table_and_key
 from scheduler.ledger.link import Link
 from scheduler.ledger.shelf import REPORTS, ROWS
 from scheduler.ledger.tables import decisions, head
@@ -19,14 +20,20 @@ from scheduler.model.errors import Conflict
 _DECISIONS_PER_STATEMENT = 500
 
 
-def export(link: Link, out: BinaryIO) -> Counter[str]:
+def export(link: Link, out: BinaryIO, *, check: bool = True) -> Counter[str]:
     """Write everything but the journal, and return how many records of each table there were.
 
     Rows and reports are as of one moment. No transaction is open while ``out`` is written to.
+    With ``check``, a ledger whose rows do not belong with its head is refused.
     """
     with link.transaction(write=False) as transaction:
         version = schema.Version(*transaction.query(schema.READ_VERSION)[0])
-        rows, reports = ROWS.read(transaction), REPORTS.read(transaction)
+        if check:
+            token = transaction.query(sa.select(head.c.token))[0].token
+            rows, _ = consistency.read_rows(transaction, link.backend, version.number, token)
+        else:
+            rows = ROWS.read(transaction)
+        reports = REPORTS.read(transaction)
         last_decision = transaction.query(sa.select(sa.func.max(decisions.c.id)))[0][0] or 0
     counts: Counter[str] = Counter()
 
@@ -90,7 +97,8 @@ class Content:
                 )
             # No journal entry has this number, so any scheduler that is running reloads.
             number = max(number, self.entry) + 1
-            transaction.execute(head.update().values(number=number, token=new_token()))
+            token = new_token(RowNames(name for name, _, _ in self._rows).checksum)
+            transaction.execute(head.update().values(number=number, token=token))
             now = float(transaction.query(sa.select(Now()))[0][0])
 
             def records(key: str, stored: Iterable[Any]) -> Iterator[dict[str, Any]]:

@@ -5,7 +5,7 @@ import itertools
 import logging
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol
 
 from scheduler.model import fields, limits
@@ -24,7 +24,9 @@ _TRIES = 3  # that a client gives a call by default
 
 
 class DecisionStore(Protocol):
-    def save(self, decisions: list[tuple[str, Document]], /) -> None: ...
+    def save(
+        self, decisions: list[tuple[str, Document]], progress: Callable[[int], None], /
+    ) -> None: ...
     def find(self, consumer: str, limit: int, /) -> list[Document]: ...
     def trim(self, max_age: float, max_count: int, /) -> None: ...
 
@@ -45,6 +47,8 @@ class History:
         self._scheduler = scheduler
         self._waiting = deque[_Noted]()
         self._backlog = 0
+        self._dropped = 0  # from a full backlog, since the last warning
+        self._unwritten: list[tuple[str, Document]] = []  # taken from those waiting
         self._noting = threading.Lock()
         self._flushing = threading.Lock()
 
@@ -57,16 +61,28 @@ class History:
             self._waiting.append(_Noted(method, decision, request_id, now, count))
             self._backlog += count
             while self._backlog > limits.UNWRITTEN_DECISIONS:
-                self._backlog -= self._waiting.popleft().consumers
+                dropped = self._waiting.popleft().consumers
+                self._backlog -= dropped
+                self._dropped += dropped
 
     def flush(self) -> None:
+        """Write what is waiting. After a failure, the next call goes on from where this ended."""
         with self._flushing:
+            self._write()
             for _ in range(len(self._waiting)):
                 with self._noting:
                     batch = self._take(most=2000)
+                    dropped, self._dropped = self._dropped, 0
+                if dropped:
+                    LOG.warning("The history lacks %d decisions: too many were waiting", dropped)
                 if not batch:
                     return
-                self._store.save([row for noted in batch for row in self._rows(noted)])
+                for noted in batch:
+                    try:
+                        self._unwritten.extend(self._rows(noted))
+                    except Exception:  # One decision must not take the others with it.
+                        LOG.exception("Leaving a decision out of the history")
+                self._write()
 
     def trim(self) -> None:
         self._store.trim(self.max_age, self.max_count)
@@ -77,6 +93,16 @@ class History:
         self.flush()
         found = self._store.find(name, most * _TRIES)
         return [next(alike) for _, alike in itertools.groupby(found, _identity)][:most]
+
+    def _write(self) -> None:
+        rows = self._unwritten
+
+        def keep_after(count: int) -> None:
+            self._unwritten = rows[count:]
+
+        if rows:
+            self._store.save(rows, keep_after)
+            self._unwritten = []
 
     def _take(self, most: int) -> list[_Noted]:
         batch, count = [], 0

@@ -30,6 +30,7 @@ class ReportStore:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._stored: dict[Sender, _Stored] = {}
+        self._to_forget: set[Sender] = set()  # until the store has forgotten them
 
     def restore(self, state: State, now: float) -> None:
         ratio = state.settings.max_over_subscription_ratio
@@ -47,7 +48,8 @@ class ReportStore:
     def due(self, state: State, now: float) -> Callable[[], None]:
         """Pick what to store, under the manager's lock. The function returned writes it."""
         feeds = state.feeds
-        gone = [sender for sender in feeds.altered if sender not in feeds.by_sender]
+        self._to_forget = {s for s in self._to_forget | feeds.altered if s not in feeds.by_sender}
+        gone = list(self._to_forget)
         for sender in feeds.altered:
             self._stored.pop(sender, None)
         feeds.altered.clear()
@@ -63,6 +65,7 @@ class ReportStore:
         def write() -> None:
             if gone:
                 self._store.forget([_key(sender) for sender in gone])
+                self._to_forget.difference_update(gone)
             documents = {
                 _key(report.sender): {
                     "report": write_report(report, hosts),
