@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from scheduler.engine import greedy
+from scheduler.engine import counting, greedy
 from scheduler.engine.arrays import Rows, only
 from scheduler.engine.domains import AggregateDomains
 from scheduler.engine.draft import Draft
 from scheduler.engine.filters.zone import zones
 from scheduler.engine.scene import Scene
 from scheduler.engine.solver.model import most_copies
-from scheduler.engine.solver.problem import Problem, copy_problem, shared_sets
+from scheduler.engine.solver.problem import Problem, copy_problem
 from scheduler.engine.survey import Survey
 from scheduler.engine.ties import Ties
 from scheduler.model.errors import InvalidRequest
@@ -59,8 +59,7 @@ def measure(scene: Scene, items: Sequence[Item], parts: Parts) -> Callable[[], l
     problem = copy_problem(survey, ties)
     hard = [rule for rule in problem.rules if not rule.group.soft]
     problem = dataclasses.replace(problem, rules=hard)
-    simple = len(items) == 1 and not hard
-    simple = simple and not np.any(shared_sets(scene.fleet.tables[items[0].kind]))
+    simple = len(items) == 1 and not hard and counting.independent(survey.need(0))
 
     def finish() -> list[Count]:
         return [
@@ -108,5 +107,10 @@ def _by_trying(
     batch = {consumer for item in repeated for consumer in item.consumers}
     scene = dataclasses.replace(scene, batch=batch, within=within or None)
     placed = len(greedy.fill(Draft(scene), repeated, Ties(scene, ())))
-    exact = placed < len(batch) and len(items) == 1 and not items[0].groups
-    return placed // sum(len(item.consumers) for item in items), exact
+    each = sum(len(item.consumers) for item in items)
+    if placed == len(batch) or len(items) > 1 or items[0].groups:
+        return placed // each, False
+    # On pools that share capacity, another order of picks may fit more.
+    need = Survey(scene, repeated).need(0)
+    most_room = counting.room_for(need.shortlist, need.shortlist.open)
+    return placed // each, counting.independent(need) or most_room < (placed // each + 1) * each

@@ -1,8 +1,8 @@
-"""Upper bounds on what a group's policy leaves room for. They prove most refusals at once."""
+"""Upper bounds on the room that shared capacity and groups leave. They prove most refusals."""
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,18 +10,85 @@ import numpy as np
 from scheduler.engine.arrays import Floats, Mask
 from scheduler.engine.domains import AggregateDomains, Cell
 from scheduler.engine.policies import Affinity, AntiAffinity
+from scheduler.engine.shortlist import Shortlist
 from scheduler.engine.survey import Need
+from scheduler.engine.table import HostTable
+from scheduler.model.topology import Aggregate
+
+# By new affinity group and then by kind, the hosts on which the group may begin.
+Openings = dict[str, dict[str, Mask]]
 
 
 class Gathering(NamedTuple):
     """Where a new affinity group could be."""
 
-    # By kind, the hosts whose domain has room for each of the items.
+    # By kind, the hosts whose domain has room for each of the items, and for their sum.
     openings: dict[str, Mask]
     possible: bool
     # The domain that comes nearest, and how many consumers of each item it could take.
     nearest: str | None
     nearest_room: list[float]
+
+
+class _Total(NamedTuple):
+    """How much of one resource some items take between them, and each host's room for it."""
+
+    kind: str
+    demand: int
+    room: Floats
+
+
+def shared_sets(table: HostTable) -> Floats:
+    """A number for each host. Pools with the same number above 0 draw on the same capacity."""
+    numbers: dict[str, int] = {}
+
+    def number(aggregates: tuple[Aggregate, ...]) -> float:
+        names = [aggregate.name for aggregate in aggregates if aggregate.shares_capacity]
+        return float(numbers.setdefault(names[0], len(numbers) + 1)) if names else 0.0
+
+    unshared = np.zeros(len(table))
+    if table.kind != "volume":
+        return unshared
+    return unshared + table.membership.numbers("shared", number)
+
+
+def independent(need: Need) -> bool:
+    """Whether a pick leaves the room on every other host as it was."""
+    return not shared_sets(need.shortlist.hosts.table)[need.slots > 0].any()
+
+
+def room_for(shortlist: Shortlist, among: Mask) -> float:
+    """How many of an item's consumers these hosts hold. Exact, but for groups and plug-ins."""
+    slots = shortlist.slots(among)
+    if not shortlist.hosts.scene.fleet.sharing:
+        return float(slots.sum())
+    sets = shared_sets(shortlist.hosts.table)
+    # How many picks on all the pools of its set each pool can see before it is full.
+    depth = np.full(len(slots), np.inf)
+    for resource, demand, room in shortlist.limits():
+        if resource in shortlist.item.resources:
+            np.minimum(depth, np.floor(room / demand), out=depth)
+    # The most fit if the pool that would be full soonest takes its consumers first.
+    rows = np.flatnonzero((sets > 0) & (slots > 0))
+    taken: dict[float, float] = defaultdict(float)
+    for row in rows[np.argsort(depth[rows], kind="stable")].tolist():
+        number = sets.item(row)
+        taken[number] = min(taken[number] + slots.item(row), depth.item(row))
+    return float(slots[sets == 0].sum()) + sum(taken.values())
+
+
+def usable_room(shortlist: Shortlist, passing: Mask) -> dict[Hashable, tuple[int, Floats]]:
+    """By resource, a consumer's demand and each host's room. Anti-affinity is one more resource."""
+    found: dict[Hashable, tuple[int, Floats]] = {}
+    for resource, demand, room in shortlist.limits():
+        usable = np.where(passing & (room >= demand), room, 0.0)
+        if resource in found:
+            usable = np.minimum(usable, found[resource][1])
+        found[resource] = demand, usable
+    for policy in shortlist.policies:
+        if isinstance(policy, AntiAffinity) and not policy.group.by_aggregate:
+            found[policy] = 1, np.where(passing, float(policy.group.max_per_domain), 0.0)
+    return found
 
 
 def gather(policy: Affinity, needs: Sequence[Need]) -> Gathering:
@@ -73,6 +140,18 @@ def _spread_on_hosts(policy: AntiAffinity, kind: str, slots: Floats) -> float:
     return float(capped.sum())
 
 
+def _totals(needs: Sequence[Need]) -> list[_Total]:
+    totals: dict[Hashable, _Total] = {}
+    for need in needs:
+        kind = need.item.kind
+        for resource, (demand, room) in usable_room(need.shortlist, need.slots > 0).items():
+            total = totals.get((kind, resource), _Total(kind, 0, room))
+            totals[kind, resource] = _Total(
+                kind, total.demand + demand * need.count, np.maximum(total.room, room)
+            )
+    return list(totals.values())
+
+
 def _gather_in_aggregates(domains: AggregateDomains, needs: Sequence[Need]) -> Gathering:
     rooms = [room_by_cell(domains, need.item.kind, need.slots) for need in needs]
     room_at = {
@@ -81,19 +160,26 @@ def _gather_in_aggregates(domains: AggregateDomains, needs: Sequence[Need]) -> G
     }
     counts = [need.count for need in needs]
     placed_at = {anchor: sum(map(min, room, counts)) for anchor, room in room_at.items()}
+    anchors = {anchor for anchor, placed in placed_at.items() if placed == sum(counts)}
+    for total in _totals(needs) if anchors else ():
+        room = room_by_cell(domains, total.kind, total.room)
+        anchors = {
+            anchor
+            for anchor in anchors
+            if sum(room[cell] for cell in cells_within(anchor, room)) >= total.demand
+        }
     openings = {}
     for kind in {need.item.kind for need in needs}:
         cells = domains.cells(kind)
         values = cells.values()
         fits = np.zeros(len(values), bool)
-        fits[[code for code, cell in values.items() if placed_at.get(cell) == sum(counts)]] = True
+        fits[[code for code, cell in values.items() if cell in anchors]] = True
         openings[kind] = fits.take(cells.codes)
     nearest = max(placed_at, key=placed_at.__getitem__, default=None)
     if nearest is None:
         return Gathering(openings, False, None, [])
-    possible = placed_at[nearest] == sum(counts)
     return Gathering(
-        openings, possible, "+".join(nearest), list(map(min, room_at[nearest], counts))
+        openings, bool(anchors), "+".join(nearest), list(map(min, room_at[nearest], counts))
     )
 
 
@@ -103,6 +189,8 @@ def _gather_on_hosts(needs: Sequence[Need]) -> Gathering:
         return Gathering({}, False, None, [])
     placed = sum((np.minimum(need.slots, need.count) for need in needs), np.zeros(len(hosts)))
     fits = placed == sum(need.count for need in needs)
+    for total in _totals(needs):
+        fits &= total.room >= total.demand
     row = int(placed.argmax())
     room = [min(need.slots.item(row), need.count) for need in needs]
-    return Gathering({hosts.table.kind: fits}, bool(fits[row]), hosts.one(row).first.label, room)
+    return Gathering({hosts.table.kind: fits}, bool(fits.any()), hosts.one(row).first.label, room)

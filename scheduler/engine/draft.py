@@ -1,9 +1,9 @@
 """A plan in the making. Its picks count against later ones, but the fleet is not touched."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Mapping
 
-from scheduler.engine.arrays import Floats
-from scheduler.engine.policies import GroupPolicy, policy_for
+from scheduler.engine.arrays import Floats, Mask
+from scheduler.engine.policies import Affinity, GroupPolicy, policy_for
 from scheduler.engine.scene import Scene
 from scheduler.engine.table import CONSUMERS, charged
 from scheduler.engine.view import Hosts
@@ -48,24 +48,43 @@ class Draft:
             self._policies[name] = [policy_for(self.scene, group) for group in groups]
         return self._policies[name]
 
+    def affinity(self, name: str) -> Affinity:
+        """The hard policy of an affinity group, or of a hardened one."""
+        policy = self.group(name)[-1]
+        assert isinstance(policy, Affinity)
+        return policy
+
+    def start_within(self, openings: Mapping[str, dict[str, Mask]]) -> None:
+        """Keep the first member of each of these affinity groups to the given hosts."""
+        for name, by_kind in openings.items():
+            self.affinity(name).openings = by_kind
+
     def take(self, consumer: str, item: Item, row: int) -> list[int]:
         """Put a consumer on a host. Returns the rows whose usage that changes."""
+        self.placed[consumer] = self.scene.fleet.tables[item.kind].states[row].name
+        return self._count(item, row, 1)
+
+    def remove(self, consumer: str, item: Item) -> None:
+        """Undo ``take``. A shortlist made before this may still refuse the host."""
+        self._count(item, self.scene.fleet.tables[item.kind].rows[self.placed.pop(consumer)], -1)
+
+    def _count(self, item: Item, row: int, step: int) -> list[int]:
         fleet = self.scene.fleet
         table = fleet.tables[item.kind]
-        name = self.placed[consumer] = table.states[row].name
+        name = table.states[row].name
         if self._taking is None or self._taking[0] is not item:
             columns = [(self._column(item.kind, key), amount) for key, amount in charges(item)]
             self._taking = item, self.policies(item), columns
         _, policies, columns = self._taking
         for policy in policies:
-            policy.count((name,))
+            policy.count((name,), step)
         for column, amount in columns:
-            column[row] += amount
+            column[row] += step * amount
         rows = [row]
         for sibling in fleet.siblings(name):
             rows.append(table.rows[sibling])
             for column, amount in columns[1:]:
-                column[rows[-1]] += amount
+                column[rows[-1]] += step * amount
         return rows
 
     def _column(self, kind: str, key: Hashable) -> Floats:

@@ -1,7 +1,8 @@
 """The usual way to a plan: each consumer in turn takes the best host left."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from scheduler.engine.arrays import Mask
 from scheduler.engine.draft import Draft
 from scheduler.engine.plan import Pick, Plan, standings
 from scheduler.engine.shortlist import Shortlist
@@ -12,8 +13,14 @@ RUNNERS_UP = 3
 # Past this many consumers only winners are noted: finding the others would slow the batch down.
 SMALL_BATCH = 100
 
+# Narrows the candidates for an item's next pick, given how many of its consumers are left. It
+# comes after the soft policies and before the weighers, and it keeps at least one candidate.
+Preference = Callable[[Shortlist, Mask, int], Mask]
 
-def fill(draft: Draft, items: Sequence[Item], ties: Ties) -> Plan:
+
+def fill(
+    draft: Draft, items: Sequence[Item], ties: Ties, preferences: Sequence[Preference] = ()
+) -> Plan:
     """Pick until every consumer has a host, or until one finds none."""
     policy = draft.scene.policy
     shown = 1 + (RUNNERS_UP if len(draft.scene.batch) <= SMALL_BATCH else 0)
@@ -21,8 +28,11 @@ def fill(draft: Draft, items: Sequence[Item], ties: Ties) -> Plan:
     for item in items:
         shortlist = Shortlist(draft, item)
         tally = shortlist.tally()
-        for consumer in item.consumers:
-            weighing = shortlist.weigh(ties.mask(shortlist.hosts, consumer, draft.placed))
+        for done, consumer in enumerate(item.consumers):
+            allowed = ties.mask(shortlist.hosts, consumer, draft.placed)
+            if preferences:
+                allowed = _preferred(shortlist, allowed, preferences, len(item.consumers) - done)
+            weighing = shortlist.weigh(allowed)
             best = weighing.best(max(shown, policy.host_subset_size))
             if not best:
                 return plan
@@ -37,3 +47,20 @@ def fill(draft: Draft, items: Sequence[Item], ties: Ties) -> Plan:
                 draft.placed[consumer] = ranking[0][0]
         shortlist.drop_columns()
     return plan
+
+
+def _preferred(
+    shortlist: Shortlist, allowed: Mask | None, preferences: Sequence[Preference], left: int
+) -> Mask | None:
+    candidates = shortlist.passing(allowed)
+    if not candidates.any():
+        return allowed
+    ranks = [policy.rank(shortlist.item.kind) for policy in shortlist.policies]
+    if soft := [rank for rank in ranks if rank is not None]:
+        total = sum(soft[1:], soft[0])
+        candidates = candidates & (total == total[candidates].max())
+    preferred = candidates
+    for preference in preferences:
+        preferred = preference(shortlist, preferred, left)
+    # Where no preference had a say, the lower-ranked hosts stay in as runners-up.
+    return allowed if preferred is candidates else preferred

@@ -1,9 +1,12 @@
-"""Finds a plan for a whole request: greedily if that works, else by counting, else by search."""
+"""Finds a plan for a whole request: by greedy passes if they work, or else by search."""
 
 import dataclasses
 from collections.abc import Collection, Sequence
 
-from scheduler.engine import counting, greedy, refusals
+import numpy as np
+
+from scheduler.engine import counting, greedy, packing, refusals
+from scheduler.engine.compaction import FewestDomains
 from scheduler.engine.draft import Draft
 from scheduler.engine.plan import Plan
 from scheduler.engine.policies import Affinity
@@ -17,6 +20,8 @@ from scheduler.model.errors import NoValidHost, Unavailable
 from scheduler.model.request import Item
 
 SEARCH_ROUNDS = 8
+# The solver is asked for fewer domains only up to this many pairs of an item and a host for it.
+MOST_COMPACTED = 10_000
 
 
 def place(scene: Scene, items: Sequence[Item], searches: Searches) -> Plan:
@@ -55,26 +60,64 @@ def _place(
     scene: Scene, items: Sequence[Item], ties: Ties, hardened: tuple[str, ...], searches: Searches
 ) -> Plan:
     survey, draft = Survey(scene, items, hardened), Draft(scene, hardened)
-    if len(scene.batch) > 1:
-        for name, gathering in _gatherings(survey).items():
-            policy = draft.group(name)[-1]
-            assert isinstance(policy, Affinity)
-            policy.openings = gathering.openings
-    plan = greedy.fill(draft, items, ties)
-    if len(plan) == len(scene.batch) and ties.hold(draft.placed):
-        return plan
+    openings: counting.Openings = {}
+    fewest_domains = None
+    if len(scene.batch) > 1 and survey.affordable:
+        openings = {name: found.openings for name, found in _gatherings(survey).items()}
+        draft.start_within(openings)
+        fewest_domains = FewestDomains(draft, items)
+    plan = greedy.fill(draft, items, ties, [fewest_domains] if fewest_domains else [])
+    if len(plan) < len(scene.batch) or not ties.hold(draft.placed):
+        _refuse_by_counting(survey, ties, len(plan))
+        search = searches.setdefault((hardened, frozenset(scene.batch)), Search())
+        packed = None
+        if survey.affordable and not search.rounds:
+            packed = packing.pack(survey, ties, hardened, openings)
+        plan = packed or _search(scene, items, ties, hardened, search)
+    if fewest_domains:
+        search = searches.setdefault(("compact", hardened, frozenset(scene.batch)), Search())
+        return _compact(Survey(scene, items, hardened), ties, plan, search)
+    return plan
+
+
+def _refuse_by_counting(survey: Survey, ties: Ties, placed: int) -> None:
+    """Raise NoValidHost if it takes no search to show that the greedy pass was right to fail."""
     if refusal := refusals.prove(survey):
         try:
             raise refusal
         finally:
             del refusal  # or the traceback would be a cycle that keeps this frame's columns
-    if len(items) == 1 and not items[0].groups and not ties:
-        # Like consumers that ignore each other: no other order of picks would fit more.
-        raise NoValidHost(
-            "no_capacity", f"{refusals.needs_text(items)}; there is room for {len(plan)}"
-        )
-    search = searches.setdefault((hardened, frozenset(scene.batch)), Search())
-    return _search(scene, items, ties, hardened, search)
+    items = survey.items
+    # Like consumers that ignore each other, on hosts that do too, fit no better in another order.
+    alike = len(items) == 1 and not ties
+    alike = alike and all(policy.group.soft for policy, _ in survey.groups())
+    if alike and counting.independent(survey.need(0)):
+        needs = refusals.needs_text(items)
+        raise NoValidHost("no_capacity", f"{needs}; there is room for {placed}")
+
+
+def _compact(survey: Survey, ties: Ties, plan: Plan, search: Search) -> Plan:
+    """The plan, or one from the solver that puts its soft-affinity groups in fewer domains."""
+    groups = FewestDomains(survey.draft, survey.items)
+    planned = {consumer: pick.host for consumer, pick in plan.items()}
+    scatter = groups.scatter(planned)
+    if search.proposal:
+        hosts = search.proposal.hosts
+        if hosts is None or not hosts.keys() >= plan.keys() or groups.scatter(hosts) >= scatter:
+            return plan
+        outcome = replay(survey, ties, hosts)
+        return plan if isinstance(outcome, Rejection) else outcome
+    # Fewer domains for one group must not come at the cost of another that is to be spread.
+    spread = any(policy.group.soft and policy.group.apart for policy, _ in survey.groups())
+    if spread or scatter[1] <= groups.fewest():
+        return plan
+    problem = copy_problem(survey, ties, compact=True)
+    for demand, promising in zip(problem.demands, groups.promising(planned), strict=True):
+        if promising is not None:
+            demand.slots[~promising] = 0
+    if sum(np.count_nonzero(demand.slots) for demand in problem.demands) > MOST_COMPACTED:
+        return plan
+    raise SearchNeeded(search, problem)
 
 
 def _search(
@@ -85,7 +128,7 @@ def _search(
         raise _gave_up(items, "it has too many items to search this many hosts")
     if search.proposal:
         if search.proposal.hosts is None:
-            if search.proposal.proven and not search.overloads:
+            if search.proposal.proven:
                 raise _impossible(scene, items, ties)
             raise _gave_up(items, "the search reached its limit")
         outcome = replay(survey, ties, search.proposal.hosts)

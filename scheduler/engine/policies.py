@@ -4,8 +4,10 @@ import abc
 from collections import Counter
 from collections.abc import Collection, Sequence
 
+import numpy as np
+
 from scheduler.engine.arrays import Floats, Mask, both
-from scheduler.engine.domains import Domains, domains_of
+from scheduler.engine.domains import Cell, Domains, domains_of
 from scheduler.engine.scene import Scene
 from scheduler.engine.view import Hosts
 from scheduler.model.request import Item
@@ -118,8 +120,12 @@ class SoftPolicy(_Census):
     def _worth(self, members: int) -> int:
         return -members if self.group.apart else members
 
-    def rank(self, kind: str) -> Floats | None:
+    def rank(self, kind: str) -> Floats:
         return self._column(kind)
+
+    def occupies(self, cell: Cell) -> bool:
+        """Whether a member in this cell would add no domain to the group's."""
+        return bool(cell) and all(self.counts[domain] for domain in cell)
 
 
 class Affinity(GroupPolicy):
@@ -135,6 +141,13 @@ class Affinity(GroupPolicy):
     def allowed(self) -> frozenset[str]:
         """A newcomer must be with the others whether their moves are confirmed or aborted."""
         return frozenset(d for d, members in self._homes.items() if members and self._futures[d])
+
+    def rule_out(self, host: str) -> None:
+        """Close the openings in a host's domains, because the batch did not fit there."""
+        tried = frozenset(self.domains.of(host))
+        for kind, opening in self.openings.items():
+            inside = self.domains.inside(kind, tried)
+            self.openings[kind] = np.zeros_like(opening) if inside is None else opening & ~inside
 
     def start_from(self, members: Sequence[Sequence[str]]) -> None:
         for places, alike in Counter(map(tuple, members)).items():

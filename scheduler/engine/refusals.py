@@ -52,13 +52,15 @@ def _wants(shortlists: Sequence[Shortlist]) -> str:
 
 def _too_few_hosts(need: Need) -> NoValidHost | None:
     shortlist = need.shortlist
-    room = shortlist.slots(shortlist.open).sum()
+    room = counting.room_for(shortlist, shortlist.open)
     if room >= need.count:
         return None if need.slots.any() else _nearest_miss(shortlist, "group_policy")
     if not len(shortlist.hosts):
         noun = KIND_RULES[need.item.kind].noun
         return _refuse("no_match", [need], f"no {need.item.kind} {noun} has been reported")
-    if_all_up = shortlist.slots(shortlist.passing_but_for("hosts_down", "group_policy")).sum()
+    if_all_up = counting.room_for(
+        shortlist, shortlist.passing_but_for("hosts_down", "group_policy")
+    )
     code = "hosts_down" if if_all_up >= need.count else "no_capacity"
     if room:
         rest = f", and {if_all_up - room:.0f} more on hosts out of service" * (code == "hosts_down")
@@ -147,9 +149,10 @@ def _against_policy(policy: GroupPolicy, needs: list[Need]) -> NoValidHost | Non
                 return _refuse("group_policy", some, finding, f"{rule} in each {noun}")
     elif isinstance(policy, Affinity) and policy.members:
         for need in needs:
-            if need.slots.sum() < need.count:
+            room = counting.room_for(need.shortlist, need.slots > 0)
+            if room < need.count:
                 where = ", ".join(sorted(policy.allowed)[:5])
-                finding = f"{where} has room for {need.slots.sum():.0f}"
+                finding = f"{where} has room for {room:.0f}"
                 return _refuse("group_policy", [need], finding, f" with group {policy.group.name}")
     elif isinstance(policy, Affinity):
         gathering = counting.gather(policy, needs)
@@ -157,6 +160,8 @@ def _against_policy(policy: GroupPolicy, needs: list[Need]) -> NoValidHost | Non
             most = " and ".join(f"{count:.0f}" for count in gathering.nearest_room[:3])
             finding = f"{gathering.nearest} has the most, {most}"
             finding = finding if gathering.nearest else f"no {noun} can take them"
+            if gathering.nearest_room == [need.count for need in needs]:
+                finding = f"no {noun} has room for them all together"
             rule = f" {'in' if policy.group.by_aggregate else 'on'} one {noun}"
             return _refuse("group_policy", needs, finding, rule)
     return None

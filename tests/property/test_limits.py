@@ -7,6 +7,7 @@ import threading
 import pytest
 
 from scheduler import files
+from scheduler.engine import packing
 from scheduler.model import limits
 from scheduler.model.errors import BadInput, InvalidRequest, Unavailable
 from tests.property import calls
@@ -181,7 +182,8 @@ def test_compute_classes(scheduler, lower):
 
 
 @pytest.mark.parametrize("name", ["SEARCH_CELLS", "SEARCH_VARIABLES"])
-def test_a_search_that_is_too_large_says_so(lower, name):
+def test_a_search_that_is_too_large_says_so(lower, monkeypatch, name):
+    monkeypatch.setattr(packing, "MOST_PASSES", 0)  # so that this small request needs the search
     with contextlib.closing(Scheduler()) as scheduler:
         sizes = {"large": 4, "small": 3}
         pools = [

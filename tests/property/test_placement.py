@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from scheduler.engine import searches
+from scheduler.engine import packing, searches
 from scheduler.model.errors import NoValidHost
 from tests.property import oracle
 from tests.property.examples import example, seeds
@@ -41,7 +41,8 @@ def check_batch(world, items):
     return not isinstance(answer, NoValidHost)
 
 
-def test_a_batch_is_placed_validly_if_and_only_if_it_can_be(solved):
+def test_a_batch_is_placed_validly_if_and_only_if_it_can_be(solved, monkeypatch):
+    monkeypatch.setattr(packing, "MOST_PASSES", 0)  # or little would be left for the solver
     verdicts = Counter()
     for seed in seeds(120):
         with example(seed, World) as world:
@@ -53,6 +54,20 @@ def test_a_batch_is_placed_validly_if_and_only_if_it_can_be(solved):
     for placed in (True, False):
         for searched in (True, False):
             assert verdicts[placed, searched] >= 0.04 * verdicts.total(), verdicts
+
+
+def test_the_further_greedy_passes_place_only_what_is_valid(monkeypatch):
+    plans, pack = [], packing.pack
+
+    def watched(*arguments):
+        plans.append(pack(*arguments))
+        return plans[-1]
+
+    monkeypatch.setattr(packing, "pack", watched)
+    for seed in seeds(100):
+        with example(seed, World) as world:
+            check_batch(world, world.close_call())
+    assert sum(plan is not None for plan in plans) >= 0.03 * len(seeds(100))
 
 
 def test_soft_policies_never_refuse():

@@ -12,7 +12,6 @@ from scheduler.engine.domains import Cell
 from scheduler.engine.solver.lots import Lot, form_lots, split_units
 from scheduler.engine.solver.problem import Problem, Rule
 from scheduler.engine.solver.program import Program
-from scheduler.engine.table import CONSUMERS
 
 # Soft anti-affinity tells apart this many members in one domain; more than that all cost the same.
 _CROWDING_STEPS = 32
@@ -33,7 +32,8 @@ class _Choice(NamedTuple):
 
 def propose(problem: Problem) -> Proposal:
     model = _Model(problem, copies=None)
-    values, proven = model.program.satisfy(problem.seconds)
+    solve = model.program.improve if problem.compact else model.program.satisfy
+    values, proven = solve(problem.seconds)
     return Proposal(None if values is None else model.hosts(values), proven and model.whole)
 
 
@@ -65,7 +65,12 @@ class _Model:
             self.program.require([*_ones(choices), (self.copies, -len(unit.consumers))], 0, 0)
         self._keep_within_room()
         for rule in problem.rules:
-            (self._keep_apart if rule.group.apart else self._keep_together)(rule)
+            if rule.group.apart:
+                self._keep_apart(rule)
+            elif rule.group.soft:
+                self._charge_for_domains(rule)
+            else:
+                self._keep_together(rule)
         self._keep_ties()
         self._avoid_overloads()
 
@@ -101,7 +106,7 @@ class _Model:
             for choice in choices:
                 demand = self._problem.demands[self._units[choice.unit].demand]
                 for resource, (amount, room) in demand.limits.items():
-                    source = shared if shared and resource != CONSUMERS else lot
+                    source = shared if shared and resource in demand.resources else lot
                     draws[source, resource].append((choice, amount, room.item(row)))
         # Thick and thin volumes, or pools that share an array, see different room in one thing.
         # Taken tightest first, each pick needs only those before it to have left it enough.
@@ -146,6 +151,42 @@ class _Model:
         ]
         self.program.require([*_ones(choices), *((seat, -1) for seat in seats)], most=0)
 
+    def _charge_for_domains(self, rule: Rule) -> None:
+        """A domain that the group is not in yet costs more than any choice of hosts can gain."""
+        cost = 1.0
+        for demand in self._problem.demands:
+            merits = demand.merit[demand.slots > 0]
+            if len(merits):
+                cost += len(demand.consumers) * float(np.ptp(merits))
+        for cell, choices in self._by_cell(rule).items():
+            if not cell:
+                outside = self.program.variable(sum(c.most for c in choices), gain=-2 * cost)
+                self.program.require([*_ones(choices), (outside, -1)], most=0)
+            elif not all(rule.counts.get(domain) for domain in cell):
+                self._require_used(choices, self.program.variable(1, gain=-cost))
+
+    def _require_used(self, choices: list[_Choice], used: int) -> None:
+        """Make a variable 1 if any of the choices is taken."""
+        by_lot: dict[Lot, list[_Choice]] = defaultdict(list)
+        for choice in choices:
+            self.program.require([(choice.variable, 1), (used, -choice.most)], most=0)
+            by_lot[choice.lot].append(choice)
+        # These rows rule out no plan, but they show the solver early how many domains it needs.
+        for lot, sharing in by_lot.items():
+            if lot.seats is not None:
+                self.program.require([*_ones(sharing), (used, -lot.seats.sum())], most=0)
+                continue
+            terms: dict[str, list[tuple[int, float]]] = defaultdict(list)
+            rooms: dict[str, float] = defaultdict(float)
+            for choice in sharing:
+                demand = self._problem.demands[self._units[choice.unit].demand]
+                for resource, (amount, room) in demand.limits.items():
+                    terms[resource].append((choice.variable, amount))
+                    rooms[resource] = max(rooms[resource], room.item(lot.rows[0]))
+            for resource, most in rooms.items():
+                if most < math.inf:
+                    self.program.require([*terms[resource], (used, -most)], most=0)
+
     def _keep_together(self, rule: Rule) -> None:
         """One cell is the anchor: a member is in it, and the others are in cells within it."""
         by_cell = self._by_cell(rule)
@@ -182,15 +223,15 @@ class _Model:
                     self.program.require([(variable, 1), *company], most=0)
 
     def _avoid_overloads(self) -> None:
-        """Of the items that overloaded a host, at least one must put fewer consumers there."""
+        """Of the items in an overload, at least one must put fewer consumers on its host."""
         on = defaultdict(list)
         for choices in self._by_lot if self._problem.overloads else ():
             for choice in choices if choices[0].lot.seats is None else ():
                 on[self._host(choice.lot), self._units[choice.unit].demand].append(choice)
-        for host, counts in self._problem.overloads:
-            reached = {index: self.program.variable(1) for index in counts}
-            for index, count in counts.items():
-                slack = (reached[index], -len(self._problem.demands[index].consumers))
+        for (counts,) in self._problem.overloads:
+            reached = {key: self.program.variable(1) for key in counts}
+            for (host, index), count in counts.items():
+                slack = (reached[host, index], -len(self._problem.demands[index].consumers))
                 self.program.require([*_ones(on[host, index]), slack], most=count - 1)
             self.program.require([(flag, 1) for flag in reached.values()], most=len(counts) - 1)
 

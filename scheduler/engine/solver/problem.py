@@ -1,26 +1,27 @@
 """A request and the hosts that could serve it, copied out of the fleet."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from scheduler.engine.arrays import Floats, Rows
+from scheduler.engine.counting import shared_sets
 from scheduler.engine.domains import AggregateDomains, Cell
 from scheduler.engine.kinds import KIND_RULES
-from scheduler.engine.policies import Affinity, AntiAffinity, GroupPolicy
+from scheduler.engine.policies import Affinity, AntiAffinity, GroupPolicy, SoftPolicy
 from scheduler.engine.survey import Need, Survey
 from scheduler.engine.table import HostTable
 from scheduler.engine.ties import Ties
-from scheduler.model.topology import Aggregate, Group
+from scheduler.model.topology import Group
 
 
 class Overload(NamedTuple):
-    """Picks that a per-host filter would not allow on one host together."""
+    """Picks that a per-host filter would not allow together, in any order."""
 
-    host: str
-    counts: Mapping[int, int]  # by item index
+    # By host and item index. There are several hosts only if they share capacity.
+    counts: Mapping[tuple[str, int], int]
 
 
 class Demand(NamedTuple):
@@ -30,6 +31,7 @@ class Demand(NamedTuple):
     consumers: tuple[str, ...]
     slots: Floats
     limits: dict[str, tuple[int, Floats]]
+    resources: Collection[str]  # the limits that pools which share capacity draw on together
     merit: Floats  # 0 to 1 from the weighers, plus whole steps from soft policies
 
 
@@ -61,34 +63,30 @@ class Problem:
     ties: Ties
     seconds: float
     overloads: Sequence[Overload]
+    # A plan is at hand, and only one that puts soft-affinity groups in fewer domains is of use.
+    compact: bool = False
 
 
-def copy_problem(survey: Survey, ties: Ties, overloads: Sequence[Overload] = ()) -> Problem:
+def copy_problem(
+    survey: Survey, ties: Ties, overloads: Sequence[Overload] = (), compact: bool = False
+) -> Problem:
     tables = survey.scene.fleet.tables
     demands = [_demand(need) for need in survey.needs()]
     rules = [
         _rule(policy, indexes, {demands[index].kind for index in indexes})
         for policy, indexes in survey.groups()
-        if _binds_picks(policy)
+        if _binds_picks(policy, compact)
     ]
     kinds = {demand.kind for demand in demands}
     stocks = {kind: _stock(tables[kind], overloads) for kind in kinds}
-    return Problem(demands, rules, stocks, ties, survey.scene.policy.search_seconds, overloads)
+    return Problem(
+        demands, rules, stocks, ties, survey.scene.policy.search_seconds, overloads, compact
+    )
 
 
-def shared_sets(table: HostTable) -> Floats | float:
-    numbers: dict[str, int] = {}
-
-    def number(aggregates: tuple[Aggregate, ...]) -> float:
-        names = [aggregate.name for aggregate in aggregates if aggregate.shares_capacity]
-        return float(numbers.setdefault(names[0], len(numbers) + 1)) if names else 0.0
-
-    return table.membership.numbers("shared", number) if table.kind == "volume" else 0.0
-
-
-def _binds_picks(policy: GroupPolicy) -> bool:
+def _binds_picks(policy: GroupPolicy, compact: bool) -> bool:
     """Whether picks affect each other. Otherwise the slots and merits already say it all."""
-    return not policy.members if isinstance(policy, Affinity) else policy.group.apart
+    return not policy.members if isinstance(policy, Affinity) else policy.group.apart or compact
 
 
 def _demand(need: Need) -> Demand:
@@ -104,7 +102,8 @@ def _demand(need: Need) -> Demand:
         if rank is not None:
             merit += np.maximum(rank, -10_000) * (len(shortlist.hosts.scene.batch) + 1)
     shortlist.drop_columns()
-    return Demand(need.item.kind, need.item.consumers, need.slots.copy(), need.limits, merit)
+    item = need.item
+    return Demand(item.kind, item.consumers, need.slots.copy(), need.limits, item.resources, merit)
 
 
 def _rule(policy: GroupPolicy, indexes: list[int], kinds: set[str]) -> Rule:
@@ -112,12 +111,12 @@ def _rule(policy: GroupPolicy, indexes: list[int], kinds: set[str]) -> Rule:
     if isinstance(policy.domains, AggregateDomains):
         categories = {kind: policy.domains.cells(kind) for kind in kinds}
         cells = {kind: (found.codes, found.values()) for kind, found in categories.items()}
-    counts = dict(policy.counts) if isinstance(policy, AntiAffinity) else {}
+    counts = dict(policy.counts) if isinstance(policy, AntiAffinity | SoftPolicy) else {}
     return Rule(policy.group, indexes, counts, cells)
 
 
 def _stock(table: HostTable, overloads: Sequence[Overload]) -> Stock:
     names = [host.name for host in table.states]
-    shared = np.zeros(len(names)) + shared_sets(table)
-    overloaded = np.array([table.rows[o.host] for o in overloads if o.host in table.rows], np.intp)
-    return Stock(names, KIND_RULES[table.kind].exclusive, shared, overloaded)
+    named = {host for overload in overloads for host, _ in overload.counts}
+    overloaded = np.array([table.rows[host] for host in named if host in table.rows], np.intp)
+    return Stock(names, KIND_RULES[table.kind].exclusive, shared_sets(table), overloaded)

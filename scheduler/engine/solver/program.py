@@ -50,11 +50,15 @@ class Program:
     def maximise(self, seconds: float) -> Solution:
         return self._run(self._gains, time_limit=seconds, mip_rel_gap=0.0)
 
-    def satisfy(self, seconds: float) -> Solution:
-        """Look briefly for a good solution; failing that, for any."""
-        found = self._run(
+    def improve(self, seconds: float) -> Solution:
+        """Look briefly for a good solution, in a quarter of the time."""
+        return self._run(
             self._gains, time_limit=seconds / 4, mip_max_nodes=_POLISH_NODES, mip_rel_gap=0.0
         )
+
+    def satisfy(self, seconds: float) -> Solution:
+        """Look briefly for a good solution; failing that, for any."""
+        found = self.improve(seconds)
         if found.values is not None or found.proven:
             return found
         return self._run([0.0] * len(self._gains), time_limit=seconds * 3 / 4)

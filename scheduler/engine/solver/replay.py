@@ -1,5 +1,6 @@
 """Checks a proposal against the fleet as it is now, with the filters that judge any pick."""
 
+import bisect
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -21,34 +22,85 @@ class Rejection(NamedTuple):
     overloads: list[Overload]
 
 
+class _Proposed(NamedTuple):
+    """One pick of a proposal."""
+
+    item: int  # its index
+    consumer: str
+    host: str
+    row: int
+
+
 def replay(survey: Survey, ties: Ties, hosts: Mapping[str, str]) -> Plan | Rejection:
-    """The plan, if every pick passes. This uses the survey up."""
+    """The plan, if every pick passes in some order. This uses the survey up."""
     plan = _as_first_picks(survey, hosts)
     if plan is None or not ties.hold(hosts):
         return Rejection([])
+    fleet = survey.scene.fleet
     picks = [
-        (_room_seen(survey, index, row), index, consumer, row)
+        _Proposed(index, consumer, hosts[consumer], fleet.tables[item.kind].rows[hosts[consumer]])
         for index, item in enumerate(survey.items)
         for consumer in item.consumers
-        for row in [survey.scene.fleet.tables[item.kind].rows[hosts[consumer]]]
     ]
+    picks.sort(key=lambda pick: (_room_seen(survey, pick.item, pick.row), pick.item))
     _anchor_new_groups(survey, hosts)
-    taken: dict[str, Counter[int]] = defaultdict(Counter)
-    overloads: dict[str, Overload] = {}
+    # The picks that bear on each other, by their host or the first of the pools that share.
+    related: dict[str, list[_Proposed]] = defaultdict(list)
+    refused: dict[str, None] = {}
     previous = None
-    for _, index, consumer, row in sorted(picks, key=lambda pick: pick[:2]):
-        shortlist, host = survey.need(index).shortlist, hosts[consumer]
+    for pick in picks:
+        shortlist = survey.need(pick.item).shortlist
         if previous and previous is not shortlist:
             previous.drop_columns()
         previous = shortlist
-        taken[host][index] += 1
-        objection = shortlist.objection(row)
+        key = min([pick.host, *fleet.siblings(pick.host)])
+        related[key].append(pick)
+        objection = shortlist.objection(pick.row)
         if objection and not isinstance(objection, LimitFilter):
-            overloads.setdefault(host, Overload(host, dict(taken[host])))
-        elif objection or not shortlist.passing()[row]:
+            refused[key] = None
+        elif objection:
             return Rejection([])
-        survey.draft.take(consumer, shortlist.item, row)
-    return Rejection(list(overloads.values())) if overloads else plan
+        if not shortlist.passing()[pick.row]:
+            return Rejection([])
+        survey.draft.take(pick.consumer, shortlist.item, pick.row)
+    overloads = [found for key in refused if (found := _overload(survey, related[key]))]
+    return Rejection(overloads) if overloads else plan
+
+
+def _overload(survey: Survey, picks: list[_Proposed]) -> Overload | None:
+    """The shortest run of these picks that passes in no order; None if they all pass in one."""
+    for pick in picks:
+        survey.draft.remove(pick.consumer, survey.items[pick.item])
+    if _pass_in_some_order(survey, picks):
+        return None
+    count = bisect.bisect_left(
+        range(len(picks)), True, key=lambda count: not _pass_in_some_order(survey, picks[:count])
+    )
+    return Overload(Counter((pick.host, pick.item) for pick in picks[:count]))
+
+
+def _pass_in_some_order(survey: Survey, picks: list[_Proposed]) -> bool:
+    """Works backwards: the last pick is any that passes beside all the others."""
+    draft = survey.draft
+    alike: dict[tuple[int, int], list[str]] = defaultdict(list)
+    for pick in picks:
+        draft.take(pick.consumer, survey.items[pick.item], pick.row)
+        alike[pick.item, pick.row].append(pick.consumer)
+    left, before = len(picks), None
+    while left and left != before:
+        before = left
+        for (index, row), consumers in reversed(alike.items()):
+            while consumers:
+                draft.remove(consumers[-1], survey.items[index])
+                if survey.need(index).shortlist.objection(row):
+                    draft.take(consumers[-1], survey.items[index], row)
+                    break
+                consumers.pop()
+                left -= 1
+    for (index, _), consumers in alike.items():
+        for consumer in consumers:
+            draft.remove(consumer, survey.items[index])
+    return not left
 
 
 def _as_first_picks(survey: Survey, hosts: Mapping[str, str]) -> Plan | None:
