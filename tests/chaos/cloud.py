@@ -28,24 +28,24 @@ LAYOUT = Layout(
     racks={f"node-{rack}{slot}": f"rack-{rack}" for rack in "abcd" for slot in range(8)},
     hypervisors={
         "hv-plain": {
-            "VCPU": {"total": 9, "allocation_ratio": 1.5},
-            "MEMORY_MB": {"total": 16384, "reserved": 2048},
-            "DISK_GB": {"total": 160},
+            "VCPU": {"total": 5, "allocation_ratio": 1.5},
+            "MEMORY_MB": {"total": 8192, "reserved": 2048},
+            "DISK_GB": {"total": 100},
         },
         "hv-listed": {
-            "VCPU": {"total": 5, "reserved": 1, "allocation_ratio": 4.0},
-            "MEMORY_MB": {"total": 8192, "allocation_ratio": 1.5},
-            "DISK_GB": {"total": 160},
+            "VCPU": {"total": 3, "reserved": 1, "allocation_ratio": 4.0},
+            "MEMORY_MB": {"total": 4096, "allocation_ratio": 1.5},
+            "DISK_GB": {"total": 90},
         },
         "hv-used-listed": {
-            "VCPU": {"total": 10, "allocation_ratio": 2.0, "used": 0},
-            "MEMORY_MB": {"total": 20480, "reserved": 512, "used": 0},
-            "DISK_GB": {"total": 200, "allocation_ratio": 0.9, "used": 0},
+            "VCPU": {"total": 6, "allocation_ratio": 2.0, "used": 0},
+            "MEMORY_MB": {"total": 12288, "reserved": 512, "used": 0},
+            "DISK_GB": {"total": 150, "allocation_ratio": 0.9, "used": 0},
         },
         "hv-used-unlisted": {
-            "VCPU": {"total": 8, "allocation_ratio": 2.0},
-            "MEMORY_MB": {"total": 20480, "used": 0},
-            "DISK_GB": {"total": 200, "reserved": 20, "used": 0},
+            "VCPU": {"total": 4, "allocation_ratio": 2.0},
+            "MEMORY_MB": {"total": 12288, "used": 0},
+            "DISK_GB": {"total": 150, "reserved": 20, "used": 0},
         },
     },
     groups={

@@ -1,7 +1,9 @@
 """What the callers did and were told, timed on one clock."""
 
 import json
+import threading
 import time
+from math import inf
 from typing import Any, NamedTuple
 
 import oslo_messaging
@@ -30,10 +32,14 @@ class Call(NamedTuple):
 class History:
     def __init__(self):
         self.calls = []
+        self._unanswered = {}  # by thread
+        self._lock = threading.Lock()
 
     def call(self, client, method, **arguments):
         """Make one attempt with a bare oslo.messaging client, and record it."""
-        start = time.monotonic()
+        with self._lock:
+            start = time.monotonic()
+            self._unanswered[threading.get_ident()] = Call(method, arguments, start, inf, UNKNOWN)
         try:
             outcome, result = OK, client.call({}, method, **arguments)
         except oslo_messaging.RemoteError as error:
@@ -44,8 +50,15 @@ class History:
             outcome, result = UNKNOWN, repr(error)
         end = time.monotonic()
         call = Call(method, arguments, start, end, outcome, result, client.target.server)
-        self.calls.append(call)
+        with self._lock:
+            del self._unanswered[threading.get_ident()]
+            self.calls.append(call)
         return call
+
+    def so_far(self):
+        """The history while callers still run. A call that is under way may have taken effect."""
+        with self._lock:
+            return [*self.calls, *self._unanswered.values()]
 
     def note(self, method, **arguments):
         now = time.monotonic()

@@ -67,7 +67,7 @@ def test_the_checker_fails_without_the_conflict_check(broker, seed, tmp_path):
     ):
 
         def every_limit_is_broken():
-            calls = list(cloud.history.calls)
+            calls = cloud.history.so_far()
             found = checker.check_limits(cloud.layout, calls, holds_in(stories(calls)))
             return {violation.rule for violation in found} == {
                 "node given twice",

@@ -1,13 +1,15 @@
 """Each of the checker's rules can fail, and none fails on what a correct scheduler may do."""
 
 import ast
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from tests.chaos.checker import Group, Layout, check
-from tests.chaos.history import OK, UNKNOWN, Call
-from tests.chaos.holds import Row
+from tests.chaos.checker import Group, Layout, check, check_limits
+from tests.chaos.history import OK, UNKNOWN, Call, History
+from tests.chaos.holds import Row, holds_in, stories
 from tests.chaos.operations import REQUIRED, count_operations
 
 LAYOUT = Layout(
@@ -136,6 +138,29 @@ def test_a_node_may_be_given_again_once_a_release_is_sent(script, outcome):
     script.release("x", outcome, at=(5, 50))
     script.select(y="a1", at=(2, 6))
     assert script.broken() == set()
+
+
+def test_a_release_that_is_under_way_is_in_the_history_so_far():
+    history, violations = History(), []
+
+    def select(consumer):
+        request = {"items": [{"consumers": [consumer], "resources": NODE}]}
+        answer = [{"consumer": consumer, "host": "a1"}]
+        history.call(client(lambda: answer), "select_destinations", request=request)
+
+    def client(serve):
+        return SimpleNamespace(call=lambda *_, **__: serve(), target=SimpleNamespace(server=None))
+
+    def select_and_check():
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(select, "y").result()
+        for calls in history.calls, history.so_far():
+            found = check_limits(LAYOUT, calls, holds_in(stories(calls)))
+            violations.append([violation.rule for violation in found])
+
+    select("x")
+    history.call(client(select_and_check), "release_claims", consumers=["x"])
+    assert violations == [["node given twice"], []]
 
 
 @pytest.mark.parametrize(("at", "broken"), [((8, 9), {"node given twice"}), ((8, 11), set())])

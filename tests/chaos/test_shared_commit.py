@@ -44,4 +44,5 @@ def test_a_consumer_released_elsewhere_is_claimed_again(broker, tmp_path):
                 repeat.result()
 
         claims = claim_documents(ledger_url)
-        assert [consumer for consumer in consumers if consumer not in claims] == []
+        lost = [consumer for consumer in consumers if consumer not in claims]
+        assert not lost, f"{len(lost)} of {ROUNDS} grants have no claim"
