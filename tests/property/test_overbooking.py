@@ -198,10 +198,14 @@ class Overbooking(stateful.RuleBasedStateMachine):
     @stateful.rule()
     def restart(self):
         self.scheduler.manager.keep_records()
+        # A new scheduler takes the pools on one array to show the same copies of old claims.
+        for agent, name in self.agents.items():
+            if self.cloud.hosts[name].array:
+                self.send(agent)
         self.schedulers[self.side] = self.start()
         self.queues[self.side].clear()
-        for agent in self.agents:
-            self.report(list(self.agents).index(agent), stalled=None)
+        for agent in range(len(self.agents)):
+            self.report(agent, stalled=None)
 
     # What must hold.
 
