@@ -86,7 +86,6 @@ class Ledger:
 
     def snapshot(self) -> tuple[int, Iterator[Row]]:
         """The newest entry's number, and every row as of that entry, if the ledger is whole."""
-        self._needs_snapshot = True
         top, stored, self._names = self._read_whole()
         if top.ledger_id != self.id or top.number < self._known[0]:
             LOG.error(
@@ -172,15 +171,20 @@ class Ledger:
         self._end_doubt()
         with self._link.transaction(write=False) as transaction:
             top = _head(transaction, self._read_head)
-            stored, names = consistency.read_rows(
-                transaction, self._link.backend, top.number, top.token
-            )
+            try:
+                stored, names = consistency.read_rows(
+                    transaction, self._link.backend, top.number, top.token
+                )
+            except Unavailable:
+                self._needs_snapshot = True
+                raise
         return top, stored, names
 
     def _follow_files(self) -> None:
         if self._files and self._files.changed():
             self._needs_snapshot = True
             self._files.reopen(self._link, self._background)
+            LOG.warning("The ledger's files changed while in use, and have been opened again")
 
     def _require_same_files(self) -> None:
         if self._files:

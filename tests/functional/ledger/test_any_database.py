@@ -94,7 +94,7 @@ class TestJournal(Opening):
 
         @sa.event.listens_for(ledger._link.backend.engine, "before_cursor_execute")
         def write_between_head_and_rows(connection, cursor, statement, *_):
-            if "billet_rows" in statement:
+            if "FROM billet_rows" in statement:
                 append(other, Change("claims", "old", None), Change("claims", "new", {}))
 
         assert content(ledger) == (1, {("claims", "old"): {}})
