@@ -32,6 +32,7 @@ def pick(choices, index):
 
 
 has_claims = stateful.precondition(lambda self: self.cloud.promises)
+has_moves = stateful.precondition(lambda self: any(p.moves for p in self.cloud.promises.values()))
 has_copies = stateful.precondition(lambda self: self.cloud.copies)
 
 
@@ -132,6 +133,17 @@ class Overbooking(stateful.RuleBasedStateMachine):
             self.build(host, consumer)
         else:
             self.cloud.copies[host, consumer] = self.cloud.promises[consumer].size
+
+    @has_moves
+    @stateful.rule(consumer=picks)
+    def make_or_delete_copy_at_destination(self, consumer):
+        consumer = pick(
+            (c for c, promise in self.cloud.promises.items() if promise.moves), consumer
+        )
+        host = self.cloud.promises[consumer].destination
+        if self.cloud.copies.pop((host, consumer), None) is None:
+            self.build(host, consumer)
+        self.everyone_reports()
 
     @has_copies
     @stateful.rule(copy=picks, reported=st.booleans())

@@ -53,6 +53,11 @@ class Promise(NamedTuple):
     new_size: int | None = None
 
     @property
+    def moves(self):
+        """Whether the consumer is moving to another host."""
+        return self.destination not in (None, self.host)
+
+    @property
     def sizes(self):
         """The room that the consumer may use, by host."""
         sizes = {self.host: self.size}
