@@ -109,7 +109,9 @@ def test_a_batch_on_an_array_is_placed_if_and_only_if_some_order_of_picks_fits()
                 if fits:
                     assert world.fits(shapes, [plan[f"v{n}"] for n in range(len(shapes))])
                 else:
-                    assert plan.code != "search_limit" and not world.fits(shapes), plan
+                    assert not world.fits(shapes), plan
+                    # The solver learns of a per-host filter from a limited number of proposals.
+                    assert plan.code != "search_limit" or "per-host filter refused" in plan.detail
                 placed[fits] += 1
     assert placed[False] >= 0.1 * placed.total()
 
