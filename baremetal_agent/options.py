@@ -4,8 +4,8 @@ from oslo_config import cfg
 
 from baremetal_agent.sources import file, ironic
 from scheduler.agent.options import AGENT_OPTS
-from scheduler.placement import auth
-from scheduler.placement import options as placement
+from scheduler.rest import auth
+from scheduler.rest import placement_options as placement
 
 GROUP = "baremetal"
 OPTS = [

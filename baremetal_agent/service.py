@@ -5,10 +5,10 @@ from typing import Any
 from oslo_config import cfg
 
 from baremetal_agent.sources import NodeSource
-from scheduler import conf_check
 from scheduler.agent import Agent, Feed, plugins
+from scheduler.agent.tracker import publish
+from scheduler.common import conf_check
 from scheduler.model.errors import BadInput, BilletError
-from scheduler.placement import publish
 
 
 class BaremetalAgent(Agent):

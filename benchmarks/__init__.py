@@ -2,7 +2,7 @@
 
 import logging
 
-from scheduler import concurrency
+from scheduler.common import concurrency
 
 # The tables go to the terminal, where oslo.messaging's advice on queues would break them up.
 concurrency.hush()

@@ -8,6 +8,7 @@ from typing import Any, Self, cast
 from oslo_config import cfg
 from oslo_context import context as oslo_context
 
+from scheduler.common.paging import every_row
 from scheduler.model.errors import (
     BadInput,
     BilletError,
@@ -18,7 +19,6 @@ from scheduler.model.errors import (
     NoValidHost,
     Unavailable,
 )
-from scheduler.paging import every_row
 from scheduler.rpc import caller, results, transport
 from scheduler.rpc.caller import SchedulerFault, Unreachable, UnsupportedVersion
 

@@ -2,12 +2,14 @@
 
 import sys
 
-from scheduler import concurrency
+from scheduler.common import concurrency
 
 
 def main() -> int:
     concurrency.start()
-    from scheduler import launch, options, tuning
+    from scheduler import options
+    from scheduler.common import launch
+    from scheduler.server import tuning
     from scheduler.service import SchedulerService
 
     tuning.before_threads()

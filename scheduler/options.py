@@ -5,13 +5,13 @@ from typing import Any
 
 from oslo_config import cfg, types
 
-from scheduler import conf as common
+from scheduler.common import conf as common
 from scheduler.ledger import opening
 from scheduler.model import limits, topology
 from scheduler.monitoring import options as monitoring_options
 from scheduler.nova import options as nova_options
-from scheduler.placement import options as placement_options
-from scheduler.rules.settings import Settings
+from scheduler.rest import placement_options as placement_options
+from scheduler.state.settings import Settings
 
 _DEFAULTS = Settings()
 _MULTIPLIER = types.Float(min=-1e6, max=1e6)

@@ -10,18 +10,20 @@ import oslo_messaging
 from oslo_config import cfg
 from oslo_service.backend.base import ServiceBase
 
-from scheduler import heartbeat, options, periodic, tuning
-from scheduler.conf_check import safe_message
+from scheduler import options
+from scheduler.common import periodic
+from scheduler.common.conf_check import safe_message
 from scheduler.ledger.journal import Ledger
 from scheduler.ledger.opening import open_ledger
 from scheduler.manager import Manager
+from scheduler.manager.profiles import PolicySource
 from scheduler.model.errors import BilletError, Unavailable
 from scheduler.monitoring.monitor import Monitor
-from scheduler.placement import options as placement_options
-from scheduler.policy import PolicySource
+from scheduler.rest import placement_options as placement_options
 from scheduler.rpc import api, transport
-from scheduler.rpc.endpoints import AccessPolicy, Caller, SchedulerEndpoint
-from scheduler.rules.settings import LIVE_LAG
+from scheduler.server import heartbeat, tuning
+from scheduler.server.endpoints import AccessPolicy, Caller, SchedulerEndpoint
+from scheduler.state.settings import LIVE_LAG
 
 LOG = logging.getLogger(__name__)
 

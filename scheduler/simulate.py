@@ -7,15 +7,15 @@ from typing import Any
 
 from oslo_config import cfg
 
-from scheduler import conf as common
 from scheduler import options
+from scheduler.common import conf as common
 from scheduler.ledger.journal import Ledger
 from scheduler.ledger.opening import private_ledger
 from scheduler.manager import Manager
+from scheduler.manager.profiles import PolicySource, typed
 from scheduler.model import fields
 from scheduler.model.errors import BadInput, BilletError, InvalidRequest
 from scheduler.model.journal import Document
-from scheduler.policy import PolicySource, typed
 from scheduler.rpc.api import METHOD_VERSIONS
 
 _SECTIONS: dict[str, Sequence[cfg.Opt]] = {

@@ -2,12 +2,12 @@
 
 import sys
 
-from scheduler import concurrency
+from scheduler.common import concurrency
 
 
 def main() -> int:
     concurrency.start()  # Before anything that it may patch is imported.
-    from scheduler import launch
+    from scheduler.common import launch
     from volume_agent import options, service
 
     return launch.run(

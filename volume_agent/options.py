@@ -3,7 +3,7 @@
 from oslo_config import cfg
 
 from scheduler.agent.options import AGENT_OPTS
-from scheduler.placement import options as placement
+from scheduler.rest import placement_options as placement
 from volume_agent.drivers import filesystem, lvm, static
 
 OPTS = [

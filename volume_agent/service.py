@@ -6,12 +6,12 @@ from typing import Any
 
 from oslo_config import cfg
 
-from scheduler import conf_check
 from scheduler.agent import Agent, Feed, plugins
 from scheduler.agent.options import name_part
+from scheduler.agent.tracker import publish
+from scheduler.common import conf_check
 from scheduler.model.errors import BadInput, BilletError
 from scheduler.model.text import quoted
-from scheduler.placement import publish
 from volume_agent import options
 from volume_agent.drivers import VolumeDriver
 

@@ -7,9 +7,10 @@ from typing import Any
 from oslo_config import cfg
 
 from baremetal_agent.sources import NodeSource
-from scheduler import concurrency, files
+from scheduler import files
 from scheduler.agent import fields
 from scheduler.agent.options import located, required
+from scheduler.common import concurrency
 from scheduler.files.source import fault
 from scheduler.model.text import printable, quoted
 

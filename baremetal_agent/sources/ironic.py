@@ -5,11 +5,11 @@ from typing import Any
 from oslo_config import cfg
 
 from baremetal_agent.sources import NodeSource
-from scheduler.conf_check import safe_message
+from scheduler.common.conf_check import safe_message
 from scheduler.model import limits
 from scheduler.model.errors import BadInput, BilletError
 from scheduler.model.text import quoted
-from scheduler.placement import auth
+from scheduler.rest import auth
 
 GROUP = "ironic"
 OPTS = [

@@ -1,5 +1,5 @@
 """Billet beside Cinder's and Nova's own schedulers, on the same fleets and requests."""
 
-from scheduler import concurrency
+from scheduler.common import concurrency
 
 concurrency.hush()

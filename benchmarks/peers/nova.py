@@ -19,7 +19,7 @@ from benchmarks.peers.figures import progress
 from benchmarks.peers.nova_cloud import Cloud
 from benchmarks.peers.nova_request import CONTEXT, select_arguments
 from benchmarks.rig import DEFAULT_OPTIONS
-from scheduler.nova import wire
+from scheduler.nova.translate import wire
 from tests.support.daemons import Deployment
 from tests.support.processes import wait_until
 

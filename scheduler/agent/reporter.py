@@ -9,7 +9,7 @@ from typing import Any
 from scheduler.agent.feed import Feed, Observer, Reading
 from scheduler.agent.parts import Splitter, without_oversized_lists
 from scheduler.agent.sampler import NoReading, Sampler
-from scheduler.conf_check import safe_message
+from scheduler.common.conf_check import safe_message
 from scheduler.model.errors import BilletError
 
 LOG = logging.getLogger(__name__)

@@ -9,10 +9,10 @@ import oslo_messaging
 from oslo_config import cfg
 from oslo_service.backend.base import ServiceBase
 
-from scheduler import concurrency
 from scheduler.agent.feed import Feed
 from scheduler.agent.reporter import Reporter
-from scheduler.conf_check import safe_message
+from scheduler.common import concurrency
+from scheduler.common.conf_check import safe_message
 from scheduler.model.errors import Unavailable
 from scheduler.rpc import api
 from scheduler.rpc import transport as rpc_transport

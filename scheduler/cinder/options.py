@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from oslo_config import cfg
 
-from scheduler import conf_check
+from scheduler.common import conf_check
 from scheduler.model.errors import BadInput
 
 GROUP = "billet"

@@ -141,8 +141,8 @@ class ClientCommand(Command):
     @functools.cached_property
     def client(self) -> "SchedulerClient":
         """Made on first use, so that bad input is refused without a broker."""
-        from scheduler import conf_check
         from scheduler.client import SchedulerClient
+        from scheduler.common import conf_check
 
         conf, timeout = self.app.conf, self._timeout
         try:

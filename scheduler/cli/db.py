@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, get_args
 
 from scheduler.cli.base import Args, Command, Parser
 from scheduler.ledger import archive, opening, schema, transfer
-from scheduler.ledger.link import Link
+from scheduler.ledger.connection import Link
 from scheduler.ledger.tables import FORMAT
 from scheduler.model.errors import BadInput
 from scheduler.model.journal import RowTable

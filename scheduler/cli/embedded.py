@@ -10,7 +10,7 @@ from oslo_log import log
 from oslo_service import backend
 
 from scheduler.client import SchedulerClient
-from scheduler.conf import COMMON_OPTS
+from scheduler.common.conf import COMMON_OPTS
 from scheduler.model.errors import Unavailable
 
 _PATIENCE_SECONDS = 120

@@ -99,7 +99,7 @@ class BilletApp(app.App):
     @functools.cached_property
     def conf(self) -> "cfg.ConfigOpts":
         """The configuration files, read on first use. A command registers its own options."""
-        from scheduler import conf
+        from scheduler.common import conf
 
         return conf.load(self.options.config or [], lambda _: None)
 
@@ -218,7 +218,7 @@ def _judge(error: Exception) -> tuple[int, str]:
     from oslo_config import cfg
 
     from scheduler.client import Unreachable
-    from scheduler.conf_check import safe_message
+    from scheduler.common.conf_check import safe_message
 
     message = safe_message(error)
     match error:

@@ -6,13 +6,13 @@ from typing import Any
 
 from oslo_config import cfg, iniparser
 
-from scheduler import conf_check
 from scheduler.cli import main
 from scheduler.cli.base import LISTING_FORMATS, Args, Command, Parser
 from scheduler.cli.output import Block, Table
+from scheduler.common import conf_check
 from scheduler.files import source
 from scheduler.nova import apis, check, fleet, options
-from scheduler.nova.providers import Providers
+from scheduler.nova.sync.providers import Providers
 from scheduler.options import FILTER_SCHEDULER_OPTS
 
 

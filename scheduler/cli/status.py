@@ -7,7 +7,7 @@ from scheduler.cli.base import Args
 from scheduler.cli.output import Block, Table, record
 from scheduler.model.text import counted
 from scheduler.rpc import results
-from scheduler.rules.settings import LIVE_LAG
+from scheduler.state.settings import LIVE_LAG
 
 _NEARLY_FULL = 0.9
 

@@ -8,14 +8,15 @@ from typing import Any
 from oslo_config import cfg
 from oslo_upgradecheck.upgradecheck import Code, Result, UpgradeCommands
 
-from scheduler import conf_check, options
+from scheduler import options
 from scheduler.cli import base
+from scheduler.common import conf_check
 from scheduler.ledger import opening, schema, sqlite_file, tables
 from scheduler.ledger.backends import SQLite
+from scheduler.manager.profiles import PolicySource
 from scheduler.model.errors import BilletError
-from scheduler.placement import auth
-from scheduler.placement import options as placement_options
-from scheduler.policy import PolicySource
+from scheduler.rest import auth
+from scheduler.rest import placement_options as placement_options
 from scheduler.rpc import transport
 
 _CRASHED = 255  # as in oslo.upgradecheck, so that it is not taken for a warning

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 
-from scheduler import concurrency
+from scheduler.common import concurrency
 from scheduler.ledger import direct
 from scheduler.model.passwords import without_passwords
 from scheduler.model.text import printable

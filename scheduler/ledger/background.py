@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from scheduler.ledger.link import Link, Transaction
+from scheduler.ledger.connection import Link, Transaction
 from scheduler.model.errors import Unavailable
 
 LOG = logging.getLogger(__name__)

@@ -18,9 +18,9 @@ import sqlalchemy as sa
 from scheduler.ledger import codec, schema
 from scheduler.ledger.backends import Backend
 from scheduler.ledger.checksum import Checksum, RowNames
+from scheduler.ledger.connection import Transaction
+from scheduler.ledger.document_table import ROWS, Stored
 from scheduler.ledger.entries import load_changes, rows_written, table_and_key
-from scheduler.ledger.link import Transaction
-from scheduler.ledger.shelf import ROWS, Stored
 from scheduler.ledger.tables import journal
 from scheduler.model.errors import Unavailable
 from scheduler.model.text import quoted

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from scheduler.ledger import codec
 from scheduler.ledger.backends import Now
 from scheduler.ledger.background import BackgroundWriter
-from scheduler.ledger.link import Transaction
+from scheduler.ledger.connection import Transaction
 from scheduler.ledger.tables import decisions
 from scheduler.model.journal import Document
 from scheduler.model.text import quoted

@@ -7,7 +7,7 @@ from typing import Any, cast, get_args
 
 from scheduler.ledger import codec
 from scheduler.ledger.checksum import RowNames, new_token
-from scheduler.ledger.shelf import Stored
+from scheduler.ledger.document_table import Stored
 from scheduler.model.journal import Change, Entry, Row, Table
 
 # A newer release that shares the ledger may have further tables. They are left alone.

@@ -12,12 +12,12 @@ from scheduler.ledger import consistency, schema
 from scheduler.ledger.backends import Fault, SQLite
 from scheduler.ledger.background import BackgroundWriter
 from scheduler.ledger.checksum import Checksum, RowNames
+from scheduler.ledger.connection import Link, Transaction, fault_of
 from scheduler.ledger.decisions import Decisions
 from scheduler.ledger.direct import marks
+from scheduler.ledger.document_table import ROWS, Stored
 from scheduler.ledger.entries import Encoded, decode_entries, decode_rows
-from scheduler.ledger.link import Link, Transaction, fault_of
 from scheduler.ledger.reports import Reports
-from scheduler.ledger.shelf import ROWS, Stored
 from scheduler.ledger.sqlite_watch import FileWatch
 from scheduler.ledger.tables import FORMAT, head, journal, rows
 from scheduler.model.errors import Unavailable

@@ -12,8 +12,8 @@ from oslo_db import options
 
 from scheduler.ledger import schema, sqlite_file, tables, urls
 from scheduler.ledger.backends import Backend, Fault, MariaDB, SQLite, Timeouts
+from scheduler.ledger.connection import Link, fault_of
 from scheduler.ledger.journal import Ledger
-from scheduler.ledger.link import Link, fault_of
 from scheduler.model.errors import BadInput, Unavailable
 
 LOG = logging.getLogger(__name__)

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from scheduler.ledger import codec
 from scheduler.ledger.background import BackgroundWriter
-from scheduler.ledger.link import Transaction
-from scheduler.ledger.shelf import REPORTS, Stored
+from scheduler.ledger.connection import Transaction
+from scheduler.ledger.document_table import REPORTS, Stored
 from scheduler.model.journal import Document
 from scheduler.model.text import quoted
 

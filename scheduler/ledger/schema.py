@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from scheduler.ledger import tables
 from scheduler.ledger.backends import Backend
 from scheduler.ledger.checksum import Checksum, new_token
-from scheduler.ledger.link import Link, Transaction
+from scheduler.ledger.connection import Link, Transaction
 from scheduler.ledger.tables import FORMAT, OLDEST_FORMAT, head
 from scheduler.model.errors import BadInput, Unavailable
 from scheduler.model.text import quoted

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from scheduler.ledger import schema
 from scheduler.ledger.backends import Backend, SQLite
-from scheduler.ledger.link import Link
+from scheduler.ledger.connection import Link
 from scheduler.model.errors import BadInput
 from scheduler.model.text import printable
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from scheduler.ledger import sqlite_file
 from scheduler.ledger.backends import SQLITE_LOG_BYTES, SQLite
-from scheduler.ledger.link import Link
+from scheduler.ledger.connection import Link
 from scheduler.ledger.tables import head
 from scheduler.model.errors import BadInput, Unavailable
 

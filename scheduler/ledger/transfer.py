@@ -11,9 +11,9 @@ from scheduler.ledger import archive, codec, consistency, schema, tables
 from scheduler.ledger.archive import Record
 from scheduler.ledger.backends import Now
 from scheduler.ledger.checksum import RowNames, new_token
+from scheduler.ledger.connection import Link
+from scheduler.ledger.document_table import REPORTS, ROWS
 from scheduler.ledger.entries import row_name, table_and_key
-from scheduler.ledger.link import Link
-from scheduler.ledger.shelf import REPORTS, ROWS
 from scheduler.ledger.tables import decisions, head
 from scheduler.model.errors import Conflict
 

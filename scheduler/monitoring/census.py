@@ -12,15 +12,15 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from scheduler.engine.arrays import Floats, Mask
+from scheduler.engine.context import Scene
+from scheduler.engine.fleet.table import UP_UNTIL
 from scheduler.engine.kinds import KIND_RULES
-from scheduler.engine.scene import Scene
-from scheduler.engine.table import UP_UNTIL
 from scheduler.manager import Manager
 from scheduler.model.claim import Claim
 from scheduler.model.host import DISK_GB, HostState
 from scheduler.model.request import Item
-from scheduler.rules.feeds import Feed
-from scheduler.rules.state import State
+from scheduler.state.agent_reports import Feed
+from scheduler.state.state import State
 
 T = TypeVar("T")
 

@@ -2,10 +2,10 @@
 
 import math
 
-from scheduler.conf_check import safe_message
+from scheduler.common.conf_check import safe_message
 from scheduler.manager import Manager
 from scheduler.model.errors import Unavailable
-from scheduler.rules.settings import LIVE_LAG
+from scheduler.state.settings import LIVE_LAG
 
 PROBE_SECONDS = 1
 _STALE_SECONDS = 10

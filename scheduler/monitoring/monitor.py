@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from oslo_config import cfg
 
-from scheduler import periodic
+from scheduler.common import periodic
 from scheduler.manager import Manager
 from scheduler.model.errors import Unavailable
 from scheduler.monitoring import census, health, options

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import oslo_messaging
 from oslo_config import cfg
 
-from scheduler import concurrency, conf_check
+from scheduler.common import concurrency, conf_check
 from scheduler.model import events, fields
 from scheduler.model.errors import BadInput
 from scheduler.model.journal import Document

@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from scheduler.model.errors import Unavailable
 from scheduler.nova.apis import Server
 from scheduler.nova.fleet import DISABLED_TRAIT, Node
-from scheduler.nova.request import Spec
-from scheduler.nova.wire import ALLOCATION_VERSION
-from scheduler.placement.client import Holding, Placement, Refused
+from scheduler.nova.translate.request import Spec
+from scheduler.nova.translate.wire import ALLOCATION_VERSION
+from scheduler.rest.placement_client import Holding, Placement, Refused
 
 LOG = logging.getLogger(__name__)
 

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from oslo_config import cfg
 from oslo_utils import timeutils
 
-from scheduler.conf_check import safe_message
+from scheduler.common.conf_check import safe_message
 from scheduler.model.errors import BadInput, NoValidHost, Unavailable
 from scheduler.model.journal import Document
 from scheduler.model.topology import is_true
 from scheduler.nova import options
 from scheduler.nova.fleet import Aggregate
-from scheduler.nova.request import ServerGroup
-from scheduler.placement import auth, names
-from scheduler.placement.client import Placement
+from scheduler.nova.translate.request import ServerGroup
+from scheduler.rest import auth, names
+from scheduler.rest.placement_client import Placement
 
 if TYPE_CHECKING:
     from keystoneauth1.adapter import Adapter

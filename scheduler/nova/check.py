@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 from scheduler.model.journal import Document
 from scheduler.model.topology import is_true
-from scheduler.nova import demands, options
-from scheduler.nova.aggregates import fault_in
-from scheduler.nova.demands import Flavor
+from scheduler.nova import options
 from scheduler.nova.fleet import Aggregate, Fleet, cell_of
+from scheduler.nova.sync.aggregates import fault_in
+from scheduler.nova.translate import flavors as flavor_specs
+from scheduler.nova.translate.flavors import Flavor
 
 # By section and option, in lower case.
 NovaConf = Mapping[str, Mapping[str, str]]
@@ -83,15 +84,15 @@ def aggregates(listed: Iterable[Aggregate]) -> Iterator[Finding]:
 
 
 def _flavor_problems(flavor: Flavor, fleet: Fleet, by_aggregate: bool) -> Iterator[str]:
-    resources = demands.resources(flavor)
+    resources = flavor_specs.resources(flavor)
     kind = fleet.kind_for(resources)
-    refused = dict(demands.unsupported_specs(flavor, kind))
+    refused = dict(flavor_specs.unsupported_specs(flavor, kind))
     for name in sorted(resources.keys() & fleet.nested_classes):
-        refused.setdefault(f"resources:{name}", demands.NESTED)
+        refused.setdefault(f"resources:{name}", flavor_specs.NESTED)
     for key, feature in refused.items():
         yield f"is refused: {key} asks for {feature}"
     if kind == "baremetal":
-        for key in demands.capabilities(flavor, {}, kind):
+        for key in flavor_specs.capabilities(flavor, {}, kind):
             yield f"is refused unless a bare metal agent reports the nodes: it has {key}"
     for key in flavor.specs:
         if by_aggregate and ":" not in key:

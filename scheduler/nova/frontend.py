@@ -12,11 +12,12 @@ from oslo_config import cfg
 from scheduler.model.errors import BilletError, InvalidRequest, NotReady, NoValidHost, Unavailable
 from scheduler.model.journal import Document
 from scheduler.model.text import printable
-from scheduler.nova import apis, options, wire
-from scheduler.nova.cloud import Cloud
-from scheduler.nova.core import Core, Manager
+from scheduler.nova import apis, options
 from scheduler.nova.placing import Placing
-from scheduler.nova.request import Malformed, Spec
+from scheduler.nova.scheduler_api import Core, Manager
+from scheduler.nova.sync.nova_sync import Cloud
+from scheduler.nova.translate import wire
+from scheduler.nova.translate.request import Malformed, Spec
 from scheduler.rpc import transport
 
 LOG = logging.getLogger(__name__)

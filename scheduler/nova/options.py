@@ -2,7 +2,7 @@
 
 from oslo_config import cfg, types
 
-from scheduler.placement import auth
+from scheduler.rest import auth
 
 GROUP = "nova"
 MOST_ALTERNATES = 10  # for each server, which a batch of any size may ask for

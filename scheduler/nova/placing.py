@@ -8,16 +8,17 @@ from typing import Any
 from scheduler.model.errors import NoValidHost, Unavailable
 from scheduler.model.journal import Document
 from scheduler.model.text import printable
-from scheduler.nova import demands, prefilters, rebuild, scope, wire
+from scheduler.nova import rebuild
 from scheduler.nova.allocations import Outdated
 from scheduler.nova.apis import Apis
-from scheduler.nova.cloud import Cloud
-from scheduler.nova.core import OWNER, PREFIX, Core
-from scheduler.nova.demands import Unsupported
 from scheduler.nova.fleet import Node
-from scheduler.nova.groups import operators_groups, unchecked_by_nova
 from scheduler.nova.options import MOST_ALTERNATES
-from scheduler.nova.request import Spec
+from scheduler.nova.scheduler_api import OWNER, PREFIX, Core
+from scheduler.nova.sync.groups import operators_groups, unchecked_by_nova
+from scheduler.nova.sync.nova_sync import Cloud
+from scheduler.nova.translate import flavors, prefilters, scope, wire
+from scheduler.nova.translate.flavors import Unsupported
+from scheduler.nova.translate.request import Spec
 
 LOG = logging.getLogger(__name__)
 
@@ -91,8 +92,8 @@ class Placing:
         item["traits"] = sorted({*item["traits"], *prefilters.traits(spec, self._settings)})
         others = self._cloud.others[item["kind"]]
         known = item["kind"] == "compute" or others.usable
-        if not known and demands.capabilities(spec.flavor, spec.properties, item["kind"]):
-            raise Unsupported(demands.NODE_CAPABILITIES)
+        if not known and flavors.capabilities(spec.flavor, spec.properties, item["kind"]):
+            raise Unsupported(flavors.NODE_CAPABILITIES)
         # After one miss a host is read again, and may still have room for part of a batch.
         barred = others.barred | {host for host, misses in self._misses.items() if misses > 1}
         required = [*scope.conditions(spec, fleet), *self._networks]

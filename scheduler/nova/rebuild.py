@@ -1,11 +1,11 @@
 """A rebuild stays on its host, full or disabled. Only the new image can rule that out."""
 
 from scheduler.model.errors import NoValidHost
-from scheduler.nova import demands
-from scheduler.nova.cloud import Cloud
-from scheduler.nova.core import Core
 from scheduler.nova.fleet import Node
-from scheduler.nova.request import Spec
+from scheduler.nova.scheduler_api import Core
+from scheduler.nova.sync.nova_sync import Cloud
+from scheduler.nova.translate import flavors
+from scheduler.nova.translate.request import Spec
 
 _IMAGE_FILTERS = ("AggregateImagePropertiesIsolation", "CapabilitiesFilter")
 
@@ -24,7 +24,7 @@ def check(spec: Spec, core: Core, cloud: Cloud) -> Node:
 
 
 def _check_image(spec: Spec, core: Core, node: Node, image: dict[str, str]) -> None:
-    wanted = demands.image_capabilities(spec.properties) if node.kind == "compute" else {}
+    wanted = flavors.image_capabilities(spec.properties) if node.kind == "compute" else {}
     item = {
         "consumers": spec.servers,
         "kind": node.kind,

@@ -7,14 +7,15 @@ from typing import Any
 from scheduler.model.claim import Claim
 from scheduler.model.errors import Conflict, NoValidHost, Unavailable
 from scheduler.model.text import quoted
-from scheduler.placement import backlog, holdings, names
+from scheduler.placement import dirty_consumers, holdings
 from scheduler.placement.calls import Call
-from scheduler.placement.client import Allocations, Refused
+from scheduler.placement.candidate_cache import Query
+from scheduler.placement.exclusions import nothing
 from scheduler.placement.holdings import Lenders
 from scheduler.placement.moving import hold_on
-from scheduler.placement.narrowing import nothing
-from scheduler.placement.offers import Query
 from scheduler.placement.parts import Parts
+from scheduler.rest import names
+from scheduler.rest.placement_client import Allocations, Refused
 
 
 def adopt(parts: Parts, call: Call) -> None:
@@ -53,7 +54,7 @@ def _allocate(parts: Parts, claims: Sequence[Claim]) -> list[tuple[Claim, Lender
     lending = parts.allocator.lending(since=time.monotonic())
     allocated: list[tuple[Claim, Lenders]] = []
     for claim in claims:
-        if time.monotonic() > began + backlog.SECONDS:
+        if time.monotonic() > began + dirty_consumers.SECONDS:
             raise Unavailable("allocating shared_resources took too long; adopt fewer at a time")
         held = parts.placement.holding(names.consumer(claim.consumer))
         kept = holdings.known_lenders(claim._replace(notes=None), held.allocations)

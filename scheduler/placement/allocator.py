@@ -7,11 +7,18 @@ from collections.abc import Mapping, Sequence
 from scheduler.model.claim import CONFIRMED, Claim
 from scheduler.model.errors import Conflict, Unavailable
 from scheduler.model.text import quoted
-from scheduler.placement import holdings, names
-from scheduler.placement.books import Books
-from scheduler.placement.client import Allocations, Holding, Placement, Refused, allocation_body
-from scheduler.placement.lending import Lending
-from scheduler.placement.offers import Offers
+from scheduler.placement import holdings
+from scheduler.placement.candidate_cache import Offers
+from scheduler.placement.ledger_view import Books
+from scheduler.placement.sharing_allocator import Lending
+from scheduler.rest import names
+from scheduler.rest.placement_client import (
+    Allocations,
+    Holding,
+    Placement,
+    Refused,
+    allocation_body,
+)
 
 CONSUMER_TYPE = "BILLET"
 NO_PROJECT = "billet"

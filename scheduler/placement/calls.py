@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from scheduler.engine.scene import Exclude
+from scheduler.engine.context import Exclude
 from scheduler.manager import Manager
 from scheduler.model.claim import Claim
 

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Mapping
 from scheduler.model.claim import Claim
 from scheduler.model.errors import NoValidHost
 from scheduler.model.request import Item
-from scheduler.placement import names
-from scheduler.placement.client import Allocations
+from scheduler.rest import names
+from scheduler.rest.placement_client import Allocations
 
 # A claim has this note once its allocation is written, so a caller may have been told of it.
 # The note's value is the claim's lenders.

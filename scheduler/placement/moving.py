@@ -9,12 +9,12 @@ from scheduler.model.errors import Conflict, NoValidHost, Unavailable
 from scheduler.model.host import Exclusion
 from scheduler.placement import holdings
 from scheduler.placement.calls import GAVE_UP, Call, attempts
-from scheduler.placement.client import Allocations, PlacementDown, Refused
+from scheduler.placement.candidate_cache import Query
+from scheduler.placement.exclusions import Narrowing, nothing
 from scheduler.placement.holdings import Lenders, noted
-from scheduler.placement.narrowing import Narrowing, nothing
-from scheduler.placement.offers import Query
 from scheduler.placement.parts import Parts
 from scheduler.placement.selecting import with_lenders
+from scheduler.rest.placement_client import Allocations, PlacementDown, Refused
 
 
 def move(parts: Parts, call: Call, before: Claim) -> dict[str, Any]:

@@ -4,14 +4,14 @@ import functools
 from collections.abc import Iterable
 
 from scheduler.manager import Manager
+from scheduler.placement.aggregate_sync import Mirror
 from scheduler.placement.allocator import Allocator
-from scheduler.placement.backlog import Backlog
-from scheduler.placement.books import Books
-from scheduler.placement.client import Placement
-from scheduler.placement.mirror import Mirror
-from scheduler.placement.narrowing import Narrowing
-from scheduler.placement.offers import LENDERS, Offers, Query
+from scheduler.placement.candidate_cache import LENDERS, Offers, Query
+from scheduler.placement.dirty_consumers import Backlog
+from scheduler.placement.exclusions import Narrowing
+from scheduler.placement.ledger_view import Books
 from scheduler.placement.reconciler import Reconciler
+from scheduler.rest.placement_client import Placement
 
 
 class Parts:

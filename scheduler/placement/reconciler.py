@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 from scheduler.model.claim import Claim
 from scheduler.model.text import counted, printable
-from scheduler.placement import holdings, names
+from scheduler.placement import holdings
 from scheduler.placement.allocator import Allocator
-from scheduler.placement.books import Books
-from scheduler.placement.client import Allocations, Holding, Placement, Refused
-from scheduler.placement.offers import Offers
+from scheduler.placement.candidate_cache import Offers
+from scheduler.placement.ledger_view import Books
 from scheduler.placement.survey import Survey
+from scheduler.rest import names
+from scheduler.rest.placement_client import Allocations, Holding, Placement, Refused
 
 LOG = logging.getLogger(__name__)
 

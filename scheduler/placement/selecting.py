@@ -9,10 +9,10 @@ from scheduler.model.errors import BilletError, NoValidHost, Unavailable
 from scheduler.model.request import Request
 from scheduler.placement import holdings
 from scheduler.placement.calls import GAVE_UP, Call, attempts
-from scheduler.placement.client import PlacementDown, Refused
+from scheduler.placement.exclusions import Narrowing, queries
 from scheduler.placement.holdings import Lenders, noted
-from scheduler.placement.narrowing import Narrowing, queries
 from scheduler.placement.parts import Parts
+from scheduler.rest.placement_client import PlacementDown, Refused
 
 
 def select(parts: Parts, call: Call, request: Request) -> list[dict[str, Any]]:

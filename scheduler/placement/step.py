@@ -8,17 +8,18 @@ from typing import Any
 
 from oslo_config import cfg
 
-from scheduler import concurrency, periodic
+from scheduler.common import concurrency, periodic
 from scheduler.manager import Manager
 from scheduler.model.errors import NoValidHost, Unavailable
 from scheduler.model.request import Request, parse_request
-from scheduler.placement import adopting, client, holdings, moving, selecting
+from scheduler.placement import adopting, holdings, moving, selecting
+from scheduler.placement.aggregate_sync import mirror_uuid
 from scheduler.placement.calls import Call
-from scheduler.placement.client import PlacementDown, Refused
-from scheduler.placement.mirror import mirror_uuid
-from scheduler.placement.narrowing import nothing, queries
+from scheduler.placement.exclusions import nothing, queries
 from scheduler.placement.parts import Parts
 from scheduler.placement.reconciler import finding
+from scheduler.rest import placement_client
+from scheduler.rest.placement_client import PlacementDown, Refused
 
 LOG = logging.getLogger(__name__)
 
@@ -30,7 +31,7 @@ TICK_SECONDS = 1.0
 class PlacementStep:
     def __init__(self, conf: cfg.ConfigOpts, manager: Manager) -> None:
         self._manager = manager
-        self._parts = Parts(client.connect(conf), manager)
+        self._parts = Parts(placement_client.connect(conf), manager)
         self._interval: float = conf.placement.sync_interval
         self._stopping = threading.Event()
         self._threads: list[threading.Thread] = []

@@ -3,8 +3,8 @@
 import time
 from collections.abc import Collection, Iterable, Mapping
 
-from scheduler.placement import client
-from scheduler.placement.client import Allocations, Placement, Refused
+from scheduler.rest import placement_client
+from scheduler.rest.placement_client import Allocations, Placement, Refused
 
 
 class Survey:
@@ -53,5 +53,5 @@ class Survey:
                 raise
             listed, generation = {}, -1
         self._seen.pop(uuid, None)
-        self._seen[uuid] = generation, client.amounts(listed)
+        self._seen[uuid] = generation, placement_client.amounts(listed)
         self.unread.discard(uuid)

@@ -12,11 +12,11 @@ from typing import Any
 import oslo_messaging
 from oslo_config import cfg
 
-from scheduler.conf_check import safe_message
+from scheduler.common.conf_check import safe_message
 from scheduler.model import errors
 from scheduler.model.text import printable, quoted
 from scheduler.rpc import api
-from scheduler.rpc.line import CONNECT_SECONDS, Line
+from scheduler.rpc.broker_connection import CONNECT_SECONDS, Line
 
 LOG = logging.getLogger(__name__)
 

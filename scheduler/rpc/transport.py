@@ -9,7 +9,7 @@ import oslo_messaging
 from oslo_config import cfg
 from oslo_context import context
 
-from scheduler import conf_check
+from scheduler.common import conf_check
 from scheduler.model import errors
 from scheduler.model.text import printable
 

@@ -4,10 +4,10 @@ import dataclasses
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
-from scheduler.engine.fleet import Fleet
-from scheduler.engine.plan import Plan
-from scheduler.engine.scene import Exclude, Policy, Scene
-from scheduler.engine.searches import Searches, SearchNeeded
+from scheduler.engine.context import Exclude, Policy, Scene
+from scheduler.engine.fleet.fleet import Fleet
+from scheduler.engine.planning.plan import Plan
+from scheduler.engine.planning.searches import Searches, SearchNeeded
 from scheduler.model.errors import BilletError, NoValidHost
 from scheduler.model.events import Decided
 from scheduler.model.journal import Change

@@ -5,8 +5,8 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
+from scheduler.engine.fleet.table import UP_UNTIL
 from scheduler.engine.kinds import KIND_RULES
-from scheduler.engine.table import UP_UNTIL
 from scheduler.model import fields, limits
 from scheduler.model.claim import CONFIRMED, HELD, Claim
 from scheduler.model.errors import NotFound
@@ -14,8 +14,8 @@ from scheduler.model.host import KINDS, HostState
 from scheduler.model.journal import Document
 from scheduler.model.text import quoted
 from scheduler.rules.call import Call, Outcome
-from scheduler.rules.feeds import Feed
-from scheduler.rules.state import State
+from scheduler.state.agent_reports import Feed
+from scheduler.state.state import State
 
 
 def page(names: Iterable[str], limit: object, marker: object) -> list[str]:

@@ -7,21 +7,11 @@ from typing import Any
 from scheduler.model import fields
 from scheduler.model.errors import InvalidRequest
 from scheduler.model.text import quoted
-from scheduler.rules import (
-    adoption,
-    aggregates,
-    audit,
-    claims,
-    groups,
-    hosts,
-    listings,
-    moves,
-    questions,
-    selection,
-    snapshot,
-    topology,
-)
+from scheduler.rules import audit, listings, scenario
 from scheduler.rules.call import Outcome
+from scheduler.rules.claims import adoption, lifecycle
+from scheduler.rules.placing import moves, questions, selection
+from scheduler.rules.topology import aggregates, apply, groups, hosts
 
 Rule = Callable[..., Outcome]
 
@@ -30,9 +20,9 @@ _ALL: tuple[Rule, ...] = (
     questions.explain,
     questions.explain_host,
     questions.get_capacity,
-    claims.confirm_claims,
-    claims.renew_claims,
-    claims.release_claims,
+    lifecycle.confirm_claims,
+    lifecycle.renew_claims,
+    lifecycle.release_claims,
     moves.move_claim,
     moves.abort_move,
     moves.resize_claim,
@@ -48,12 +38,12 @@ _ALL: tuple[Rule, ...] = (
     aggregates.update_aggregate,
     aggregates.get_aggregates,
     aggregates.delete_aggregate,
-    topology.apply_topology,
+    apply.apply_topology,
     groups.set_group,
     groups.get_groups,
     groups.delete_group,
     audit.audit,
-    snapshot.get_snapshot,
+    scenario.get_snapshot,
 )
 RULES = {rule.__name__: rule for rule in _ALL}
 

@@ -2,7 +2,7 @@
 
 from scheduler.model.claim import Claim
 from scheduler.model.journal import Change, Document
-from scheduler.rules.state import State
+from scheduler.state.state import State
 
 
 def write(claim: Claim, item: Document | None = None) -> Change:

@@ -11,10 +11,10 @@ from oslo_config import cfg
 
 import baremetal_agent.options
 import scheduler.options
-from scheduler import conf_check
 from scheduler.cinder import options as cinder_options
-from scheduler.placement import auth
-from scheduler.placement import options as placement_options
+from scheduler.common import conf_check
+from scheduler.rest import auth
+from scheduler.rest import placement_options as placement_options
 from tests.deploy.tools import BIN, program, run
 from tests.support.commands import Billet
 from tests.support.databases import MariaDB

@@ -6,7 +6,7 @@ import sys
 import pytest
 from oslo_config import cfg
 
-from scheduler import conf_check
+from scheduler.common import conf_check
 from scheduler.model.errors import BadInput
 from scheduler.rpc.transport import EMBEDDED_URL
 from tests.support.agents import configured

@@ -4,13 +4,14 @@ from uuid import uuid4
 
 from oslo_config import cfg
 
-from scheduler import conf as configuration
 from scheduler.agent import Reading
-from scheduler.placement import options, publish
+from scheduler.agent.tracker import publish
+from scheduler.common import conf as configuration
+from scheduler.rest import placement_options
 from tests.openstack.peers import write_ini
 
 
-def load_conf(directory, sections, register=options.register):
+def load_conf(directory, sections, register=placement_options.register):
     conf = cfg.ConfigOpts()
     conf.register_opts(configuration.COMMON_OPTS)
     register(conf)

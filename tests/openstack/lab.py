@@ -3,8 +3,8 @@
 import contextlib
 
 from scheduler.ledger.opening import open_url
-from scheduler.placement import names
 from scheduler.placement.step import PlacementStep
+from scheduler.rest import names
 from scheduler.simulate import Simulation
 from tests.openstack.agents import load_conf, node, node_tracker, pool_tracker
 from tests.support.processes import PATIENCE, wait_until

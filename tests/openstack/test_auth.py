@@ -3,7 +3,7 @@
 import pytest
 
 from scheduler.model.errors import BadInput
-from scheduler.placement import client
+from scheduler.rest import placement_client
 from tests.openstack.agents import load_conf
 from tests.openstack.gate import Gate
 
@@ -12,7 +12,7 @@ from tests.openstack.gate import Gate
 def connect(tmp_path, monkeypatch):
     monkeypatch.setenv("OS_CLIENT_CONFIG_FILE", str(tmp_path / "clouds.yaml"))
     (tmp_path / "clouds.yaml").write_text("clouds: {}")
-    return lambda **sections: client.connect(load_conf(tmp_path, sections))
+    return lambda **sections: placement_client.connect(load_conf(tmp_path, sections))
 
 
 def test_credentials_may_be_in_another_section(placement, connect):
@@ -45,7 +45,7 @@ def test_a_mistake_is_named_at_once(connect, section, complaint):
 def test_a_password_in_a_url_stays_out_of_errors(placement, connect):
     with Gate(placement) as gate, gate.shut():
         url = gate.url.replace("//", "//user:hunter2@")
-        with pytest.raises(client.PlacementDown) as error:
+        with pytest.raises(placement_client.PlacementDown) as error:
             connect(placement={"endpoint_override": url}).providers()
     assert "hunter2" not in str(error.value)
 
@@ -54,7 +54,7 @@ def test_a_placement_that_hangs_is_given_up_on(placement, connect):
     impatient = connect(placement={**placement.auth, "timeout": 0.2})
     placement.process.freeze()
     try:
-        with pytest.raises(client.PlacementDown, match="timed out"):
+        with pytest.raises(placement_client.PlacementDown, match="timed out"):
             impatient.providers()
     finally:
         placement.process.thaw()

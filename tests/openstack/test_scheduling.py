@@ -6,7 +6,8 @@ from uuid import uuid4
 import pytest
 
 from scheduler.model.errors import Conflict, NoValidHost, Unavailable
-from scheduler.placement import allocator, names
+from scheduler.placement import allocator
+from scheduler.rest import names
 from tests.openstack.agents import node
 from tests.openstack.gate import lose
 from tests.support.fleet import servers

@@ -3,7 +3,7 @@
 import pytest
 
 from scheduler.model.errors import Conflict, NoValidHost, Unavailable
-from scheduler.placement import names
+from scheduler.rest import names
 from tests.openstack.agents import node, pool
 from tests.support.fleet import servers, volumes
 from tests.support.processes import wait_until

@@ -2,10 +2,10 @@
 
 import pytest
 
-from scheduler.nova import providers
 from scheduler.nova.fleet import Fleet, assemble, reports
-from scheduler.nova.providers import Providers
-from scheduler.placement import client
+from scheduler.nova.sync import providers
+from scheduler.nova.sync.providers import Providers
+from scheduler.rest import placement_client
 from tests.openstack.agents import load_conf
 from tests.unit.nova.builders import hypervisor
 
@@ -35,7 +35,9 @@ def uuids(placement):
 
 def test_a_survey_gives_the_same_reports_in_fewer_calls(uuids, gate, tmp_path, monkeypatch):
     def reading():
-        copy = Providers(client.connect(load_conf(tmp_path, {"placement": gate.auth})), 600)
+        copy = Providers(
+            placement_client.connect(load_conf(tmp_path, {"placement": gate.auth})), 600
+        )
         copy.refresh(None)
         return copy
 

@@ -5,7 +5,7 @@ from uuid import uuid4
 
 import pytest
 
-from scheduler.placement.client import PlacementDown
+from scheduler.rest.placement_client import PlacementDown
 from tests.openstack.agents import node, node_tracker, pool, pool_tracker
 from tests.openstack.gate import lose
 

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from scheduler import files
-from scheduler.engine import packing
+from scheduler.engine.planning import packing
 from scheduler.model import limits
 from scheduler.model.errors import BadInput, InvalidRequest, Unavailable
 from tests.property import calls

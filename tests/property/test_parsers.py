@@ -12,10 +12,10 @@ from oslo_config import cfg
 
 from scheduler import files, options
 from scheduler.cli import adoption, topology_file
-from scheduler.engine import extra_specs, functions
+from scheduler.engine.expressions import extra_specs, functions
+from scheduler.manager.profiles import PolicySource
 from scheduler.model.errors import BadInput, InvalidRequest
 from scheduler.model.request import parse_request
-from scheduler.policy import PolicySource
 from scheduler.simulate import play
 from tests.property import calls
 from tests.property.calls import CALLS, item, paths, running_cloud, spoiled

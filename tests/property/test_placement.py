@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from scheduler.engine import packing, searches
+from scheduler.engine.planning import packing, searches
 from scheduler.model.errors import NoValidHost
 from tests.property import oracle
 from tests.property.examples import example, seeds

@@ -7,7 +7,7 @@ import uuid
 import oslo_messaging
 from oslo_config import cfg
 
-from scheduler.conf import COMMON_OPTS
+from scheduler.common.conf import COMMON_OPTS
 from scheduler.rpc import transport
 from tests.support.processes import PATIENCE
 

@@ -7,13 +7,13 @@ import json
 import sys
 from pathlib import Path
 
-from scheduler import concurrency
+from scheduler.common import concurrency
 
 
 def main(hosts_file, *arguments):
     concurrency.start()  # This must come before the imports that it may patch.
-    from scheduler import launch
     from scheduler.agent import Agent, Feed
+    from scheduler.common import launch
 
     def read():
         return json.loads(Path(hosts_file).read_text())

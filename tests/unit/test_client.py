@@ -14,7 +14,7 @@ from oslo_context import context
 
 from scheduler import client
 from scheduler.client import SchedulerClient
-from scheduler.rpc import api, line, transport
+from scheduler.rpc import api, broker_connection, transport
 
 # An answer that is withheld until the test ends.
 SILENCE = object()
@@ -275,7 +275,7 @@ def test_a_broker_that_refuses_is_named_without_its_password(port, caplog):
 
 
 def test_a_broker_that_never_speaks_is_given_up(port, monkeypatch):
-    monkeypatch.setattr(line, "CONNECT_SECONDS", 0.1)
+    monkeypatch.setattr(broker_connection, "CONNECT_SECONDS", 0.1)
     port.listen()
     scheduler = SchedulerClient(new_conf(), absent_broker(port), retries=0)
     with pytest.raises(client.Unreachable, match="cannot reach the broker"):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from scheduler.conf_check import safe_message
+from scheduler.common.conf_check import safe_message
 from scheduler.ledger.backends import Timeouts
 from scheduler.ledger.urls import backend_for
 from scheduler.model.errors import BadInput

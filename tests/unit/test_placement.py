@@ -6,14 +6,15 @@ import sys
 import pytest
 from oslo_config import cfg
 
+from scheduler.agent.tracker.publish import SETTLE_SECONDS, PoolUsage, node_provider, pool_provider
 from scheduler.model.claim import Claim
 from scheduler.model.errors import BadInput
 from scheduler.model.reports import parse_report
 from scheduler.model.request import Item
-from scheduler.placement import auth, holdings, names, options
-from scheduler.placement.lending import Lending
-from scheduler.placement.offers import Query
-from scheduler.placement.publish import SETTLE_SECONDS, PoolUsage, node_provider, pool_provider
+from scheduler.placement import holdings
+from scheduler.placement.candidate_cache import Query
+from scheduler.placement.sharing_allocator import Lending
+from scheduler.rest import auth, names, placement_options
 
 A, B = "aaaaaaaa-0000-4000-8000-000000000000", "bbbbbbbb-0000-4000-8000-000000000000"
 SERVER = Item("baremetal", {"CUSTOM_GOLD": 1}, shared_resources={"DISK_GB": 500})
@@ -123,15 +124,15 @@ def test_an_allocation_counts_as_in_a_pools_figures_once_they_grow_list_it_or_ha
 
 def configured(tmp_path, text):
     conf = cfg.ConfigOpts()
-    options.register(conf)
+    placement_options.register(conf)
     (tmp_path / "billet.conf").write_text(f"[placement]\n{text}\n")
     conf([f"--config-file={tmp_path}/billet.conf"], default_config_dirs=[])
     return conf
 
 
 def test_a_section_with_no_way_to_reach_placement_leaves_it_off(tmp_path):
-    assert not options.is_configured(configured(tmp_path, "sync_interval = 5"))
-    assert options.is_configured(configured(tmp_path, "cloud = lab"))
+    assert not placement_options.is_configured(configured(tmp_path, "sync_interval = 5"))
+    assert placement_options.is_configured(configured(tmp_path, "cloud = lab"))
 
 
 def test_no_client_is_imported_unless_configured():

@@ -1,7 +1,7 @@
 import threading
 
-from scheduler import precedence
-from scheduler.precedence import Precedence
+from scheduler.manager import report_gate
+from scheduler.manager.report_gate import Precedence
 from tests.support.processes import wait_until
 
 
@@ -16,7 +16,7 @@ def report(turns, done):
 
 
 def test_a_report_waits_for_the_call_that_is_under_way(monkeypatch):
-    monkeypatch.setattr(precedence, "_LONGEST_WAIT", 3600)
+    monkeypatch.setattr(report_gate, "_LONGEST_WAIT", 3600)
     turns, done = Precedence(), []
     with turns:
         thread = report(turns, done)

@@ -11,8 +11,8 @@ from weakref import WeakValueDictionary
 
 from oslo_config import cfg
 
-from scheduler import concurrency
 from scheduler.agent.options import located
+from scheduler.common import concurrency
 from scheduler.model.errors import BadInput, BilletError
 from scheduler.model.text import printable
 from volume_agent.drivers import VOLUME_NAME_PREFIX, VolumeDriver, gib_down, gib_up

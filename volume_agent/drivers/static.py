@@ -7,9 +7,10 @@ from typing import Any
 
 from oslo_config import cfg
 
-from scheduler import concurrency, files
+from scheduler import files
 from scheduler.agent import fields
 from scheduler.agent.options import located, required
+from scheduler.common import concurrency
 from scheduler.files.source import fault
 from scheduler.model.text import quoted
 from volume_agent.drivers import VolumeDriver

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from scheduler.engine import extra_specs
+from scheduler.engine.expressions import extra_specs
 from scheduler.engine.filters.metadata import MetadataFilter, listed
-from scheduler.engine.view import Hosts
+from scheduler.engine.fleet.view import Hosts
 from scheduler.model.request import Item
 from scheduler.model.text import quoted
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from scheduler.engine import isolation
 from scheduler.engine.arrays import Mask, both
+from scheduler.engine.fleet import namespaces
+from scheduler.engine.fleet.view import Hosts
 from scheduler.engine.kinds import Limit
-from scheduler.engine.view import Hosts
 from scheduler.model.host import HostState
 from scheduler.model.request import Item
 
@@ -35,9 +35,9 @@ class Filter(abc.ABC):
         """``options`` are the ``[filter_scheduler]`` values. A change makes new filters."""
         self.options = options
         self.name = type(self).__name__
-        if not isolation.is_built_in(self):
+        if not namespaces.is_built_in(self):
             self.why = functools.partial(_failure_or, self.name, self.why)  # type: ignore[method-assign]
-            isolation.give_namespace(self, "mask", "why", "raw_limits")
+            namespaces.give_namespace(self, "mask", "why", "raw_limits")
 
     @abc.abstractmethod
     def mask(self, hosts: Hosts, item: Item) -> Mask | None:

@@ -5,10 +5,10 @@ from collections.abc import Hashable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from scheduler.engine import extra_specs
 from scheduler.engine.arrays import Mask, both
+from scheduler.engine.expressions import extra_specs
 from scheduler.engine.filters.base import Filter
-from scheduler.engine.view import Hosts
+from scheduler.engine.fleet.view import Hosts
 from scheduler.model.host import HostState
 from scheduler.model.request import Item
 from scheduler.model.text import quoted

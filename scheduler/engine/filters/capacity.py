@@ -1,8 +1,8 @@
 """Whether a host has room, after what is claimed on it."""
 
 from scheduler.engine.filters.base import LimitFilter
+from scheduler.engine.fleet.view import Hosts
 from scheduler.engine.kinds import KIND_RULES, Limit
-from scheduler.engine.view import Hosts
 from scheduler.model.request import Item
 
 

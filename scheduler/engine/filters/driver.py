@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from scheduler.engine import driver_functions
 from scheduler.engine.arrays import Mask
+from scheduler.engine.expressions import driver_functions
+from scheduler.engine.expressions.functions import FunctionError
 from scheduler.engine.filters.base import Filter
-from scheduler.engine.functions import FunctionError
-from scheduler.engine.view import Hosts
+from scheduler.engine.fleet.view import Hosts
 from scheduler.model.request import Item
 from scheduler.model.text import quoted
 

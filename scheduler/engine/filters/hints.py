@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from scheduler.engine.arrays import Mask, only
 from scheduler.engine.filters.base import Filter
-from scheduler.engine.view import Hosts
+from scheduler.engine.fleet.view import Hosts
 from scheduler.model.request import Item
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from scheduler.engine.filters.metadata import MetadataFilter, listed, merged_metadata
-from scheduler.engine.fleet import Fleet
-from scheduler.engine.view import Hosts
+from scheduler.engine.fleet.fleet import Fleet
+from scheduler.engine.fleet.view import Hosts
 from scheduler.model import topology
 from scheduler.model.request import Item
 from scheduler.model.topology import FENCE_PREFIX, KNOWN_KEYS, STRICT_KEY, is_true, split_values

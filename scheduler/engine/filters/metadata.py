@@ -5,7 +5,7 @@ from collections.abc import Hashable
 
 from scheduler.engine.arrays import Mask
 from scheduler.engine.filters.base import Filter
-from scheduler.engine.view import Hosts
+from scheduler.engine.fleet.view import Hosts
 from scheduler.model.request import Item
 from scheduler.model.topology import Aggregate, split_values
 

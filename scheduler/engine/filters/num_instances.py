@@ -4,9 +4,9 @@ import math
 
 from scheduler.engine.arrays import Floats
 from scheduler.engine.filters.base import LimitFilter
+from scheduler.engine.fleet.table import CONSUMERS
+from scheduler.engine.fleet.view import Hosts
 from scheduler.engine.kinds import Limit
-from scheduler.engine.table import CONSUMERS
-from scheduler.engine.view import Hosts
 from scheduler.engine.weights.base import aggregate_setting
 from scheduler.model.request import Item
 from scheduler.model.topology import CAP_KEY

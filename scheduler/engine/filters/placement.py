@@ -5,7 +5,7 @@ from functools import partial
 from scheduler.engine.arrays import Mask, both
 from scheduler.engine.filters.base import Filter
 from scheduler.engine.filters.hints import named
-from scheduler.engine.view import Hosts
+from scheduler.engine.fleet.view import Hosts
 from scheduler.model.request import Item
 
 

@@ -4,8 +4,8 @@ from operator import attrgetter
 
 from scheduler.engine.arrays import Mask
 from scheduler.engine.filters.base import Filter
-from scheduler.engine.table import UP_UNTIL
-from scheduler.engine.view import Hosts
+from scheduler.engine.fleet.table import UP_UNTIL
+from scheduler.engine.fleet.view import Hosts
 from scheduler.model.request import Item
 
 _enabled = attrgetter("enabled")

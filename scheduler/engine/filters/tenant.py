@@ -3,7 +3,7 @@
 from typing import Any
 
 from scheduler.engine.filters.metadata import MetadataFilter
-from scheduler.engine.view import Hosts
+from scheduler.engine.fleet.view import Hosts
 from scheduler.model.request import Item
 from scheduler.model.topology import TENANT_PREFIX
 

@@ -4,7 +4,7 @@ from operator import attrgetter
 
 from scheduler.engine.arrays import Mask
 from scheduler.engine.filters.base import Filter
-from scheduler.engine.view import Hosts
+from scheduler.engine.fleet.view import Hosts
 from scheduler.model.request import Item
 
 _traits = attrgetter("traits")

@@ -3,10 +3,10 @@
 from operator import attrgetter
 
 from scheduler.engine.arrays import Mask
-from scheduler.engine.category import Category
 from scheduler.engine.filters.base import Filter
-from scheduler.engine.table import HostTable
-from scheduler.engine.view import Hosts
+from scheduler.engine.fleet.category import Category
+from scheduler.engine.fleet.table import HostTable
+from scheduler.engine.fleet.view import Hosts
 from scheduler.model.request import Item
 
 _zone = attrgetter("zone")

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from scheduler.engine.arrays import Floats
+from scheduler.engine.fleet.table import CONSUMERS, HostTable
+from scheduler.engine.fleet.view import Hosts
 from scheduler.engine.kinds.base import Kind, Limit
-from scheduler.engine.table import CONSUMERS, HostTable
-from scheduler.engine.view import Hosts
 from scheduler.model.host import HostState, NodeFigures
 from scheduler.model.request import Item
 from scheduler.model.text import counted

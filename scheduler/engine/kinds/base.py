@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from scheduler.engine.arrays import Floats
-from scheduler.engine.table import HostTable
-from scheduler.engine.view import Hosts
+from scheduler.engine.fleet.table import HostTable
+from scheduler.engine.fleet.view import Hosts
 from scheduler.model.host import HostState
 from scheduler.model.request import Item
 

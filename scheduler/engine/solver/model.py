@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.engine.counting import cells_within
-from scheduler.engine.domains import Cell
-from scheduler.engine.solver.lots import Lot, form_lots, split_units
+from scheduler.engine.affinity.domains import Cell
+from scheduler.engine.planning.bounds import cells_within
+from scheduler.engine.solver.host_classes import Lot, form_lots, split_units
 from scheduler.engine.solver.problem import Problem, Rule
 from scheduler.engine.solver.program import Program
 

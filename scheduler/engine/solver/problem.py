@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scheduler.engine.affinity.batch_hints import Ties
+from scheduler.engine.affinity.domains import AggregateDomains, Cell
+from scheduler.engine.affinity.policies import Affinity, AntiAffinity, GroupPolicy, SoftPolicy
 from scheduler.engine.arrays import Floats, Rows
-from scheduler.engine.counting import shared_sets
-from scheduler.engine.domains import AggregateDomains, Cell
+from scheduler.engine.fleet.table import HostTable
 from scheduler.engine.kinds import KIND_RULES
-from scheduler.engine.policies import Affinity, AntiAffinity, GroupPolicy, SoftPolicy
-from scheduler.engine.survey import Need, Survey
-from scheduler.engine.table import HostTable
-from scheduler.engine.ties import Ties
+from scheduler.engine.planning.bounds import shared_sets
+from scheduler.engine.planning.feasibility import Need, Survey
 from scheduler.model.topology import Group
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from scheduler.engine import isolation
 from scheduler.engine.arrays import Floats
-from scheduler.engine.view import Hosts
+from scheduler.engine.fleet import namespaces
+from scheduler.engine.fleet.view import Hosts
 from scheduler.model import limits
 from scheduler.model.host import HostState
 from scheduler.model.request import Item
@@ -31,8 +31,8 @@ class Weigher(abc.ABC):
         """``options`` are the ``[filter_scheduler]`` values. A change makes new weighers."""
         self.options = options
         self.name = type(self).__name__
-        if not isolation.is_built_in(self):
-            isolation.give_namespace(self, "weigh", "multiplier")
+        if not namespaces.is_built_in(self):
+            namespaces.give_namespace(self, "weigh", "multiplier")
 
     @abc.abstractmethod
     def weigh(self, hosts: Hosts, item: Item) -> Floats | None:

@@ -1,8 +1,8 @@
 """Cinder's weighers of pools by their space."""
 
 from scheduler.engine.arrays import Floats
+from scheduler.engine.fleet.view import Hosts
 from scheduler.engine.kinds import volume
-from scheduler.engine.view import Hosts
 from scheduler.engine.weights.base import Weigher
 from scheduler.model.host import DISK_GB
 from scheduler.model.request import Item

@@ -1,7 +1,7 @@
 """Weighers of hosts by how many claims they have."""
 
 from scheduler.engine.arrays import Floats
-from scheduler.engine.view import Hosts
+from scheduler.engine.fleet.view import Hosts
 from scheduler.engine.weights.base import Weigher
 from scheduler.model.request import Item
 

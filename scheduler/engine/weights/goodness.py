@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from scheduler.engine import driver_functions
 from scheduler.engine.arrays import Floats
-from scheduler.engine.view import Hosts
+from scheduler.engine.expressions import driver_functions
+from scheduler.engine.fleet.view import Hosts
 from scheduler.engine.weights.base import Weigher
 from scheduler.model.request import Item
 

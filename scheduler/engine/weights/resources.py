@@ -1,8 +1,8 @@
 """Weighers of hypervisors by their free resources."""
 
 from scheduler.engine.arrays import Floats
+from scheduler.engine.fleet.view import Hosts
 from scheduler.engine.kinds import compute
-from scheduler.engine.view import Hosts
 from scheduler.engine.weights.base import Weigher
 from scheduler.model.request import Item
 

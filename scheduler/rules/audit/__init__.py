@@ -2,9 +2,9 @@
 
 from scheduler.model.text import printable
 from scheduler.rules.audit import groups, hosts
-from scheduler.rules.audit.mending import mending_moves
+from scheduler.rules.audit.suggested_moves import mending_moves
 from scheduler.rules.call import Call, Outcome
-from scheduler.rules.state import State
+from scheduler.state.state import State
 
 MOST_OF_A_TYPE = 10_000
 

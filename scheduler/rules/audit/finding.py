@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from scheduler.engine.domains import Cell
+from scheduler.engine.affinity.domains import Cell
 from scheduler.model.topology import Group
 
 

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from scheduler.engine.domains import Cell, domains_of
+from scheduler.engine.affinity.domains import Cell, domains_of
 from scheduler.model.topology import Group
 from scheduler.rules.audit.finding import Finding
-from scheduler.rules.state import State
+from scheduler.state.state import State
 
 
 def broken(state: State) -> Iterator[Finding]:

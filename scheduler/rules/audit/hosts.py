@@ -6,18 +6,18 @@ from collections.abc import Iterator
 import numpy as np
 
 from scheduler.engine.arrays import Floats
+from scheduler.engine.context import Scene
 from scheduler.engine.filters import Filter
 from scheduler.engine.filters.metadata import MetadataFilter
 from scheduler.engine.filters.zone import AvailabilityZoneFilter
+from scheduler.engine.fleet.table import CONSUMERS
+from scheduler.engine.fleet.view import Hosts
 from scheduler.engine.kinds import KIND_RULES
-from scheduler.engine.scene import Scene
-from scheduler.engine.table import CONSUMERS
-from scheduler.engine.view import Hosts
 from scheduler.model.claim import Claim
 from scheduler.model.request import Item
-from scheduler.rules.aggregate_checks import exclusive_places
 from scheduler.rules.audit.finding import Finding
-from scheduler.rules.state import State
+from scheduler.rules.topology.aggregate_checks import exclusive_places
+from scheduler.state.state import State
 
 
 def misplaced(state: State, scene: Scene) -> Iterator[Finding]:

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import sqlalchemy as sa
 
-from scheduler import conf
-from scheduler.ledger import direct, link, opening
+from scheduler.common import conf
+from scheduler.ledger import connection, direct, opening
 from scheduler.ledger.backends import Timeouts
 from scheduler.ledger.opening import open_ledger, open_url, private_ledger
 from scheduler.model.errors import BadInput, Unavailable
@@ -123,7 +123,7 @@ def test_a_log_without_its_ledger_is_refused(path):
 
 
 def test_a_held_lock_times_out_and_queued_callers_do_not_wait_again(path, monkeypatch):
-    monkeypatch.setattr(link, "REST_SECONDS", 3600)
+    monkeypatch.setattr(connection, "REST_SECONDS", 3600)
     url = f"sqlite:///{path}"
     with contextlib.closing(open_url(url, Timeouts(lock=0))) as ledger:
         with contextlib.closing(open_url(url)) as holder, holder.locked():

@@ -5,7 +5,7 @@ import oslo_messaging
 import pytest
 from oslo_config import cfg
 
-from scheduler.conf import COMMON_OPTS
+from scheduler.common.conf import COMMON_OPTS
 from scheduler.model.errors import BadInput, NoValidHost
 from scheduler.monitoring import census, notifications, options
 from scheduler.monitoring.monitor import Monitor

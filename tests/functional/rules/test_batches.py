@@ -6,10 +6,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from scheduler.engine import packing, searches
 from scheduler.engine.filters.base import HostFilter
 from scheduler.engine.filters.num_instances import NumInstancesFilter
-from scheduler.engine.shortlist import Shortlist
+from scheduler.engine.planning import packing, searches
+from scheduler.engine.planning.candidates import Shortlist
 from scheduler.model import limits
 from tests.support.mixed_batches import MIXES, MixedBatch
 from tests.support.simulated import Simulated, node, server, volume

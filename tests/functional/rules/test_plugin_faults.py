@@ -5,11 +5,11 @@ import dataclasses
 import numpy as np
 import pytest
 
-from scheduler.engine import outlook
-from scheduler.engine.draft import Draft
+from scheduler.engine.context import Scene
 from scheduler.engine.filters import Filter
-from scheduler.engine.scene import Scene
-from scheduler.engine.shortlist import Shortlist
+from scheduler.engine.planning import outlook
+from scheduler.engine.planning.candidates import Shortlist
+from scheduler.engine.planning.draft import Draft
 from scheduler.engine.weights import Weigher
 from scheduler.model.request import Item
 from tests.support.simulated import Simulated, server, volume

@@ -3,7 +3,7 @@
 import pytest
 
 from scheduler.model.errors import Conflict, InvalidRequest, NoValidHost
-from scheduler.placement.narrowing import nothing
+from scheduler.placement.exclusions import nothing
 from scheduler.simulate import play
 
 DISK = {"shared_resources": {"DISK_GB": 500}}

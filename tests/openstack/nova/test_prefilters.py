@@ -6,7 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from scheduler.model.errors import NoValidHost
-from scheduler.nova import apis, options, prefilters
+from scheduler.nova import apis, options
+from scheduler.nova.translate import prefilters
 from tests.openstack.nova.cloud import refusal
 from tests.unit.nova.builders import provider, settings, spec, versioned
 from tests.unit.nova.rig import Rig

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from scheduler.cli.main import COMMANDS
-from scheduler.rpc.line import Line
+from scheduler.rpc.broker_connection import Line
 from tests.support.commands import Billet
 from tests.support.manual import page
 

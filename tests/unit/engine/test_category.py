@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scheduler.engine.category import Category
+from scheduler.engine.fleet.category import Category
 
 EDITS = st.lists(st.tuples(st.sampled_from("asr"), st.integers(0, 99), st.integers(0, 6)))
 

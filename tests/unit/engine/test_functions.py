@@ -2,7 +2,7 @@
 
 import pytest
 
-from scheduler.engine.functions import FunctionError, evaluate
+from scheduler.engine.expressions.functions import FunctionError, evaluate
 
 SCOPES = {"volume": {"size": 10}, "stats": {"free": 7.9, "name": "lvm", "text": "2.5", "list": [1]}}
 

@@ -4,7 +4,7 @@ from oslo_config import cfg
 
 from scheduler.nova import options
 from scheduler.nova.fleet import Fleet, Provider, assemble
-from scheduler.nova.request import Spec
+from scheduler.nova.translate.request import Spec
 
 GOLD = {"resources:CUSTOM_GOLD": "1", "resources:VCPU": "0", "resources:MEMORY_MB": "0"}
 GOLD["resources:DISK_GB"] = "0"

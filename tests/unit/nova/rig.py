@@ -4,14 +4,14 @@ import contextlib
 import threading
 from unittest import mock
 
-from scheduler.nova import wire
 from scheduler.nova.apis import Apis, Glance, Server
-from scheduler.nova.cloud import Cloud
-from scheduler.nova.core import Core
 from scheduler.nova.fleet import reports
 from scheduler.nova.frontend import Endpoint
 from scheduler.nova.placing import Placing
-from scheduler.placement.client import Holding, PlacementDown, Provider
+from scheduler.nova.scheduler_api import Core
+from scheduler.nova.sync.nova_sync import Cloud
+from scheduler.nova.translate import wire
+from scheduler.rest.placement_client import Holding, PlacementDown, Provider
 from scheduler.simulate import Simulation
 from tests.unit.nova.builders import fleet, settings
 

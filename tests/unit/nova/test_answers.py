@@ -3,7 +3,7 @@
 import pytest
 from oslo_messaging import ExpectedException
 
-from scheduler.nova import wire
+from scheduler.nova.translate import wire
 from tests.unit.nova.builders import spec, spec_obj, versioned
 from tests.unit.nova.rig import SERVER
 

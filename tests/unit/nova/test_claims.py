@@ -3,7 +3,7 @@
 import pytest
 
 from scheduler.nova.apis import Server
-from scheduler.nova.claims import corrections
+from scheduler.nova.sync.claims import corrections
 from tests.unit.nova.builders import GOLD, provider, spec
 from tests.unit.nova.rig import SERVER
 

@@ -5,11 +5,11 @@ import contextlib
 import pytest
 
 from scheduler.model.errors import NoValidHost
-from scheduler.nova.aggregates import Mirror
-from scheduler.nova.core import Core
 from scheduler.nova.fleet import Aggregate, reports
-from scheduler.nova.groups import Groups
-from scheduler.nova.request import ServerGroup
+from scheduler.nova.scheduler_api import Core
+from scheduler.nova.sync.aggregates import Mirror
+from scheduler.nova.sync.groups import Groups
+from scheduler.nova.translate.request import ServerGroup
 from scheduler.simulate import Simulation
 from tests.unit.nova.builders import fleet
 

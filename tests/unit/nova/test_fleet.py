@@ -1,8 +1,8 @@
 import pytest
 
 from scheduler.model.reports import parse_report
-from scheduler.nova import aggregates
 from scheduler.nova.fleet import DISABLED_TRAIT, Aggregate, assemble, reports
+from scheduler.nova.sync import aggregates
 from tests.unit.nova.builders import fleet, hypervisor, provider
 
 

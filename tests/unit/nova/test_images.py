@@ -6,8 +6,8 @@ import pytest
 
 from scheduler.model.errors import Unavailable
 from scheduler.model.topology import KNOWN_KEYS
-from scheduler.nova import images
 from scheduler.nova.apis import Image, Volume
+from scheduler.nova.translate import images
 from tests.unit.nova.builders import spec, versioned
 
 ORACLE, OTHER = {"licence": "oracle"}, {"licence": "none"}

@@ -8,9 +8,9 @@ from scheduler.engine.filters.image import AggregateImagePropertiesIsolation
 from scheduler.model import limits
 from scheduler.model.errors import NoValidHost, Unavailable
 from scheduler.model.topology import KNOWN_KEYS, STRICT_KEY, split_values
-from scheduler.nova import images
 from scheduler.nova.apis import Volume
-from scheduler.nova.properties import STANDARD
+from scheduler.nova.translate import images
+from scheduler.nova.translate.properties import STANDARD
 from tests.unit.nova.builders import spec, versioned
 from tests.unit.nova.rig import SERVER
 

@@ -6,7 +6,7 @@ import pytest
 
 from scheduler.model.errors import NoValidHost, Unavailable
 from scheduler.nova.fleet import reports
-from scheduler.placement.client import PlacementDown, Refused
+from scheduler.rest.placement_client import PlacementDown, Refused
 from tests.unit.nova.builders import GOLD, provider, spec, versioned
 from tests.unit.nova.rig import SERVER
 

@@ -2,7 +2,7 @@ import queue
 import threading
 
 from scheduler.model.errors import Unavailable
-from scheduler.nova.poller import Poller
+from scheduler.nova.sync.poller import Poller
 
 PATIENCE = 120
 

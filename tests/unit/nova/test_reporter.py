@@ -4,7 +4,7 @@ import pytest
 
 from scheduler.agent.parts import Splitter
 from scheduler.model import limits
-from scheduler.nova.reporter import Reporter
+from scheduler.nova.sync.reporter import Reporter
 
 NAMES = {f"n{number}" for number in range(1000)}
 

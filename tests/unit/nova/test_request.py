@@ -5,8 +5,8 @@ import sys
 import pytest
 
 from scheduler.model.request import parse_item
-from scheduler.nova import demands, wire
-from scheduler.nova.demands import Flavor, Unsupported
+from scheduler.nova.translate import flavors, wire
+from scheduler.nova.translate.flavors import Flavor, Unsupported
 from tests.unit.nova.builders import GOLD, fleet, spec, versioned
 
 
@@ -29,7 +29,7 @@ def item(request):
 def test_resources(specs, volume_backed, changes):
     flavor = Flavor(vcpus=2, memory_mb=512, root_gb=20, ephemeral_gb=5, swap=1025, specs=specs)
     expected = {"VCPU": 2, "MEMORY_MB": 512, "DISK_GB": 27} | changes
-    assert demands.resources(flavor, volume_backed) == {k: v for k, v in expected.items() if v}
+    assert flavors.resources(flavor, volume_backed) == {k: v for k, v in expected.items() if v}
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
 import pytest
 
 from scheduler.model.errors import NoValidHost
-from scheduler.nova import prefilters, scope
 from scheduler.nova.fleet import Aggregate, Fleet
+from scheduler.nova.translate import prefilters, scope
 from tests.support.simulated import Simulated, server
 from tests.unit.nova.builders import fleet, settings, spec, versioned
 

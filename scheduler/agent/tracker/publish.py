@@ -1,0 +1,142 @@
+"""The observers with which agents publish their nodes and pools in Placement."""
+
+import contextlib
+import functools
+import math
+import re
+import time
+from collections.abc import Callable, Iterator, Mapping
+from types import ModuleType
+
+from oslo_config import cfg
+
+from scheduler.agent import Observer, Reading
+from scheduler.agent.tracker.provider import Wanted, inventory
+from scheduler.agent.tracker.tracker import Tracker
+from scheduler.model import limits
+from scheduler.model.errors import InvalidRequest
+from scheduler.model.host import DISK_GB, HostState
+from scheduler.model.reports import baremetal, common, volume
+from scheduler.model.reports.origin import Origin
+from scheduler.model.topology import covering_names
+from scheduler.rest import names, placement_client, placement_options
+
+NAME_LENGTH = 200  # Placement's limit
+# An allocation this old is taken to show in its pool's figures, whatever they did meanwhile.
+SETTLE_SECONDS = 900
+
+_CUSTOM_TRAIT = re.compile(r"CUSTOM_[A-Z0-9_]+")
+
+
+def node_observers(conf: cfg.ConfigOpts) -> list[Observer]:
+    """The bare metal agent's tracker, if it is configured."""
+    if not (placement_options.is_configured(conf) and conf.placement.publish_nodes):
+        return []
+    tracker = Tracker(
+        placement_client.connect(conf), f"baremetal:{conf.host}", conf.placement.removal_delay
+    )
+
+    def publish_nodes(reading: Reading) -> None:
+        nodes = (node for node in _hosts(reading, baremetal) if names.is_uuid(node.name))
+        tracker.sync({node.name: node_provider(node) for node in nodes})
+
+    return [publish_nodes]
+
+
+def pool_observers(conf: cfg.ConfigOpts, backend: str) -> list[Observer]:
+    """The tracker of one back end, ``host@backend``, if Placement is configured.
+
+    It runs even with no ``shared_pools``, to remove the providers of pools taken off that list.
+    """
+    if not placement_options.is_configured(conf):
+        return []
+    placement = placement_client.connect(conf)
+    tracker = Tracker(placement, f"volume:{backend}", conf.placement.removal_delay)
+    shared = set(conf.placement.shared_pools)
+    usages: dict[str, PoolUsage] = {}
+
+    def provider(pool: HostState) -> Wanted:
+        try:
+            held = placement_client.amounts(placement.read(names.pool(pool.name), "allocations")[0])
+        except placement_client.Refused as refusal:
+            if refusal.status != 404:
+                raise
+            held = {}
+        allocated = {consumer: amounts.get(DISK_GB, 0) for consumer, amounts in held.items()}
+        usage = usages.setdefault(pool.name, PoolUsage())
+        return pool_provider(pool, usage.included(pool, allocated))
+
+    def publish_pools(reading: Reading) -> None:
+        pools = {names.pool(pool.name): pool for pool in _hosts(reading, volume)}
+        wanted = {u: provider(p) for u, p in pools.items() if shared & {*covering_names(p.name)}}
+        tracker.sync(wanted, withdrawn=pools.keys() - wanted.keys())
+
+    return [publish_pools]
+
+
+def node_provider(node: HostState) -> Wanted:
+    free = not (node.figures.obstacle or node.consumers)
+    # Named by its UUID, as Nova's driver names it, so that either can take over from the other.
+    return Wanted(
+        node.name,
+        {node.offers[0].resource_class: inventory(1, reserved=0 if free else 1)},
+        _valid_traits(node.traits),
+    )
+
+
+def pool_provider(pool: HostState, included: float) -> Wanted:
+    """``included`` is the GB of its allocations that the pool's figures already count."""
+    room, provisioned = max(0, pool.figures.thin_fit), _provisioned(pool)
+    total = math.floor(min(max(1, pool.figures.total, room + provisioned), limits.AMOUNT))
+    capacity = 0 if pool.down else math.floor(min(total, room + min(included, provisioned)))
+    name = pool.name if len(pool.name) <= NAME_LENGTH else names.pool(pool.name)
+    return Wanted(
+        name, {DISK_GB: inventory(total, total - capacity)}, frozenset([names.SHARING_TRAIT])
+    )
+
+
+class PoolUsage:
+    """Works out how much of a pool's usage is its allocations', so that none counts twice."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._provisioned = 0.0
+        # By consumer, oldest first: when it was first seen, and the GB of it that showed since.
+        self._seen: dict[str, tuple[float, float]] = {}
+
+    def included(self, pool: HostState, allocated: Mapping[str, int]) -> float:
+        now, provisioned = self._clock(), _provisioned(pool)
+        growth = max(0, provisioned - self._provisioned)
+        self._provisioned = provisioned
+        listed = {names.consumer(name) for name in pool.consumers or ()} if allocated else set()
+        seen = {consumer: was for consumer, was in self._seen.items() if consumer in allocated}
+        seen |= {consumer: (now, 0) for consumer in allocated if consumer not in seen}
+        for consumer in sorted(seen, key=lambda consumer: consumer not in listed):
+            (since, shown), size = seen[consumer], allocated[consumer]
+            share = min(growth, max(0, size - shown))
+            growth -= share
+            whole = consumer in listed or now - since >= SETTLE_SECONDS
+            seen[consumer] = since, size if whole else min(size, shown + share)
+        self._seen = seen
+        return sum(shown for _, shown in seen.values())
+
+
+def _provisioned(pool: HostState) -> float:
+    return max(0, float(pool.capabilities.get("provisioned_capacity_gb", pool.figures.allocated)))
+
+
+@functools.lru_cache(maxsize=1024)
+def _valid_traits(traits: frozenset[str]) -> frozenset[str]:
+    """Placement has only standard and ``CUSTOM_`` traits; a file may name any."""
+    import os_traits
+
+    standard, _ = os_traits.check_traits(traits)
+    return frozenset(standard) | {t for t in traits if _CUSTOM_TRAIT.fullmatch(t)}
+
+
+def _hosts(reading: Reading, form: ModuleType) -> Iterator[HostState]:
+    """A reading's hosts as the scheduler reads them. It is the one to complain of bad entries."""
+    origin = Origin(reading.capabilities, reading.cluster_name or reading.host, None, 20.0)
+    for entry in form.entries(reading.capabilities):
+        with contextlib.suppress(InvalidRequest):
+            yield form.parse(common.entry(entry), origin)

@@ -1,0 +1,1 @@
+"""What every Billet program needs: configuration, concurrency, a launcher and background loops."""

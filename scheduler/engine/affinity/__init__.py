@@ -1,0 +1,1 @@
+"""Group policies, the domains that they apply to, and hints within a batch."""

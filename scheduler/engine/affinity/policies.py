@@ -1,0 +1,188 @@
+"""Group policies. Each follows one group's members through a decision, pick by pick."""
+
+import abc
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from scheduler.engine.affinity.domains import Cell, Domains, domains_of
+from scheduler.engine.arrays import Floats, Mask, both
+from scheduler.engine.context import Scene
+from scheduler.engine.fleet.view import Hosts
+from scheduler.model.request import Item
+from scheduler.model.topology import Group
+
+# The rank of a host in no domain: below that of any domain, however crowded.
+_LAST = 1e7
+
+
+class GroupPolicy(abc.ABC):
+    code = "group_policy"
+
+    def __init__(self, group: Group, domains: Domains) -> None:
+        self.group = group
+        self.domains = domains
+        scope = "Aggregate" if group.by_aggregate else "ServerGroup"
+        rule = f"{'Soft' * group.soft}{'Anti' * group.apart}Affinity"
+        self.name = f"{scope}{rule}{'Weigher' if group.soft else 'Filter'}"
+        self.members = 0
+
+    @abc.abstractmethod
+    def start_from(self, members: Sequence[Sequence[str]]) -> None:
+        """Count in the members so far, each as its hosts with its own first."""
+
+    @abc.abstractmethod
+    def count(self, places: Sequence[str], step: int = 1) -> None:
+        """Count in one more member; or with -1, count it out."""
+
+    def mask(self, kind: str) -> Mask | None:
+        """The hosts that may take the next member."""
+        return None
+
+    def rank(self, kind: str) -> Floats | None:
+        """How much each host is preferred, in whole steps."""
+        return None
+
+    def why(self, host: Hosts, item: Item) -> str:
+        return f"is in no {self.group.domain_noun}, and group {self.group.name} needs one"
+
+    def drop_columns(self) -> None:  # noqa: B027
+        """Free what is kept for each host. A request may name very many groups."""
+
+
+class _Census(GroupPolicy):
+    """Keeps the members in each domain, and a column that adds up something of a host's domains."""
+
+    def __init__(self, group: Group, domains: Domains) -> None:
+        super().__init__(group, domains)
+        self.counts = Counter[str]()
+        self._columns: dict[str, Floats] = {}
+        self._masks: dict[str, Mask] = {}  # made from the columns, and dropped when they change
+
+    @abc.abstractmethod
+    def _worth(self, members: int) -> int:
+        """What a domain with so many members adds to the column."""
+
+    def start_from(self, members: Sequence[Sequence[str]]) -> None:
+        self.members = len(members)
+        self.counts.update([domain for places in members for domain in self._domains(places)])
+
+    def count(self, places: Sequence[str], step: int = 1) -> None:
+        self.members += step
+        for domain in self._domains(places):
+            before = self.counts[domain]
+            self.counts[domain] = before + step
+            if self._columns and (change := self._worth(before + step) - self._worth(before)):
+                for kind, column in self._columns.items():
+                    column[self.domains.rows(kind, domain)] += change
+                self._masks.clear()
+
+    def drop_columns(self) -> None:
+        self._columns.clear()
+        self._masks.clear()
+
+    def _domains(self, places: Sequence[str]) -> Collection[str]:
+        """A member that is moving within a domain counts there once."""
+        of = self.domains.of
+        return of(places[0]) if len(places) == 1 else {d for host in places for d in of(host)}
+
+    def _column(self, kind: str) -> Floats:
+        if kind not in self._columns:
+            worth = {domain: self._worth(members) for domain, members in self.counts.items()}
+            self._columns[kind] = self.domains.column(
+                kind, worth, -_LAST if self.group.level else 0
+            )
+        return self._columns[kind]
+
+
+class AntiAffinity(_Census):
+    def _worth(self, members: int) -> int:
+        return -1 if members >= self.group.max_per_domain else 0
+
+    def spare(self, domain: str) -> int:
+        return max(0, self.group.max_per_domain - self.counts[domain])
+
+    def mask(self, kind: str) -> Mask | None:
+        if kind not in self._masks:
+            self._masks[kind] = self._column(kind) == 0
+        return self._masks[kind]
+
+    def why(self, host: Hosts, item: Item) -> str:
+        for domain in self.domains.of(host.first.name):
+            if not self.spare(domain):
+                where = f"is in {domain}, which " if self.group.by_aggregate else ""
+                return f"{where}already has {self.counts[domain]} of group {self.group.name}"
+        return super().why(host, item)
+
+
+class SoftPolicy(_Census):
+    def _worth(self, members: int) -> int:
+        return -members if self.group.apart else members
+
+    def rank(self, kind: str) -> Floats:
+        return self._column(kind)
+
+    def occupies(self, cell: Cell) -> bool:
+        """Whether a member in this cell would add no domain to the group's."""
+        return bool(cell) and all(self.counts[domain] for domain in cell)
+
+
+class Affinity(GroupPolicy):
+    def __init__(self, group: Group, domains: Domains) -> None:
+        super().__init__(group, domains)
+        self._homes = Counter[str]()
+        self._futures = Counter[str]()  # the domains once every move is done
+        self._masks: dict[str, tuple[frozenset[str], Mask | None]] = {}
+        # By kind, where a first member may go so that the rest of its batch can follow.
+        self.openings: dict[str, Mask] = {}
+
+    @property
+    def allowed(self) -> frozenset[str]:
+        """A newcomer must be with the others whether their moves are confirmed or aborted."""
+        return frozenset(d for d, members in self._homes.items() if members and self._futures[d])
+
+    def rule_out(self, host: str) -> None:
+        """Close the openings in a host's domains, because the batch did not fit there."""
+        tried = frozenset(self.domains.of(host))
+        for kind, opening in self.openings.items():
+            inside = self.domains.inside(kind, tried)
+            self.openings[kind] = np.zeros_like(opening) if inside is None else opening & ~inside
+
+    def start_from(self, members: Sequence[Sequence[str]]) -> None:
+        for places, alike in Counter(map(tuple, members)).items():
+            self.count(places, alike)
+
+    def count(self, places: Sequence[str], step: int = 1) -> None:
+        self.members += step
+        for domain in self.domains.of(places[0]):
+            self._homes[domain] += step
+        for domain in self.domains.of(places[-1]):
+            self._futures[domain] += step
+
+    def mask(self, kind: str) -> Mask | None:
+        if not self.members:
+            return both(self.domains.housed(kind), self.openings.get(kind))
+        allowed = self.allowed
+        if kind not in self._masks or self._masks[kind][0] != allowed:
+            self._masks[kind] = allowed, self.domains.inside(kind, allowed)
+        return self._masks[kind][1]
+
+    def why(self, host: Hosts, item: Item) -> str:
+        if not self.domains.of(host.first.name):
+            return super().why(host, item)
+        if not self.allowed:
+            return f"cannot join group {self.group.name}, whose members share no domain at present"
+        return f"is outside {', '.join(sorted(self.allowed)[:5])}, where group {self.group.name} is"
+
+    def drop_columns(self) -> None:
+        self._masks.clear()
+
+
+def policy_for(scene: Scene, group: Group) -> GroupPolicy:
+    """A group's policy, with its present members counted in."""
+    make = SoftPolicy if group.soft else AntiAffinity if group.apart else Affinity
+    policy = make(group, domains_of(scene.fleet, group))
+    places, members = scene.fleet.places, scene.fleet.members.get(group.name, ())
+    policy.start_from([places[member] for member in members if member not in scene.batch])
+    return policy

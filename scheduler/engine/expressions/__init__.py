@@ -1,0 +1,1 @@
+"""The languages of extra specs, and of Cinder's driver functions."""

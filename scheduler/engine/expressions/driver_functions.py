@@ -1,0 +1,115 @@
+"""Runs the functions that pools report, with the variables that Cinder gives them."""
+
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from scheduler.engine.expressions import functions
+from scheduler.engine.fleet.table import REPORTED_CONSUMERS
+from scheduler.engine.fleet.view import Hosts
+from scheduler.model.host import DISK_GB, HostState
+from scheduler.model.request import Item
+
+_DEFAULT_STATS = {"total_capacity_gb": 0, "reserved_percentage": 0, "QoS_support": False}
+# An item keeps its values as text. In Cinder these fields of a volume are true or false.
+_VOLUME_FLAGS = {"bootable", "deleted", "encrypted", "multiattach", "shared_targets", "use_quota"}
+_TRUTH_VALUES = {"True": True, "False": False}
+
+
+def pools_with(hosts: Hosts, key: str) -> Iterator[tuple[int, Hosts]] | None:
+    """The pools still in the running that report a function; None if no pool at all does."""
+    reported = hosts.table.category(key, lambda host: host.capabilities.get(key) not in (None, ""))
+    without = reported.where("without", lambda has: not has)
+    if without is None:
+        return None
+    wanted = ~without[hosts.rows] if hosts.among is None else hosts.among & ~without[hosts.rows]
+    return ((i, hosts.one(hosts.rows.start + i)) for i in np.flatnonzero(wanted).tolist())
+
+
+def results(host: Hosts, item: Item, key: str) -> list[Any]:
+    """The function's value under each spelling of the pool's protocol, or the error for it."""
+    pool = host.first
+    reported: Any = pool.capabilities
+    figures = _with_claims(host, ChainMap(reported, _default_figures(host)))
+    capabilities = {name: value for name, value in figures.items() if name in reported}
+    stats = {**_names(pool), **figures}
+    volume = _volume(item)
+    protocols = reported.get("storage_protocol")
+    found = []
+    for protocol in protocols[:8] if isinstance(protocols, list) and protocols else [protocols]:
+        spelled = {"storage_protocol": protocol}
+        scopes: functions.Scopes = {
+            "stats": ChainMap(stats, spelled, reported, _DEFAULT_STATS),
+            "capabilities": ChainMap(capabilities, spelled, reported),
+            "extra": item.extra_specs,
+            "qos": item.qos_specs,
+            "volume": volume,
+        }
+        try:
+            found.append(functions.evaluate(reported[key], scopes))
+        except functions.FunctionError as error:
+            found.append(error)
+    return found
+
+
+def _names(pool: HostState) -> dict[str, str | None]:
+    """A cluster's pool goes by the cluster's name, but its ``host`` names one member."""
+    if pool.cluster_member is None:
+        return {"host": pool.name, "backend_id": pool.name, "cluster_name": None}
+    _, separator, pool_name = pool.name.partition("#")
+    host = f"{pool.cluster_member}{separator}{pool_name}"
+    return {"host": host, "backend_id": pool.name, "cluster_name": pool.name}
+
+
+def _default_figures(host: Hosts) -> dict[str, Any]:
+    """What stands in for the figures that a pool's report leaves out."""
+    pool, fleet = host.first, host.scene.fleet
+    elsewhere = sum(fleet.hosts[name].figures.allocated for name in fleet.siblings(pool.name))
+    if "allocated_capacity_gb" not in pool.capabilities:
+        elsewhere = 0  # The figure then comes from the free space, which covers every back end.
+    return {
+        "free_capacity_gb": 0,
+        "allocated_capacity_gb": pool.figures.allocated,
+        "provisioned_capacity_gb": pool.figures.allocated + elsewhere,
+    }
+
+
+def _with_claims(host: Hosts, reported: Mapping[str, Any]) -> dict[str, Any]:
+    """The figures that claims change, as they will be once the pool has reported every claim."""
+    claimed = host.charged(DISK_GB).item()
+    total = host.first.figures.total
+    new_volumes = host.consumers.item() - host.charged(REPORTED_CONSUMERS).item()
+    changes = {
+        "free_capacity_gb": -claimed,
+        "allocated_capacity_gb": claimed,
+        "provisioned_capacity_gb": claimed,
+        "capacity_utilization": 100 * claimed / total if total > 0 else 0,
+        "total_volumes": new_volumes,
+        "volume_count": new_volumes,
+    }
+    return {name: _plus(reported[name], changes[name]) for name in changes if name in reported}
+
+
+def _plus(figure: Any, change: float) -> Any:
+    """A figure that is no number, such as ``infinite``, stays as it is."""
+    if not change:
+        return figure
+    try:
+        changed = float(figure) + change
+    except (TypeError, ValueError, OverflowError):
+        return figure
+    # A function cuts a number to a whole one, but keeps the fraction of numeric text.
+    return str(changed) if isinstance(figure, str) else changed
+
+
+def _volume(item: Item) -> dict[str, Any]:
+    """The item's ``volume``, and for what that leaves out, the item's own fields."""
+    volume: dict[str, Any] = {"size": item.resources.get(DISK_GB), "project_id": item.project_id}
+    if len(item.availability_zone) == 1:
+        volume["availability_zone"] = item.availability_zone[0]
+    volume.update(item.volume)
+    for name in _VOLUME_FLAGS.intersection(volume):
+        volume[name] = _TRUTH_VALUES.get(volume[name], volume[name])
+    return volume

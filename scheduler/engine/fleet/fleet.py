@@ -1,0 +1,189 @@
+"""Everything that a decision reads: hosts, aggregates, groups, and where consumers are."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, MutableMapping
+from typing import TypeVar
+
+from scheduler.engine.fleet.member_index import Index, MemberIndex, link, unlink
+from scheduler.engine.fleet.table import UP_UNTIL, HostTable
+from scheduler.engine.kinds import KIND_RULES
+from scheduler.model.host import KINDS, HostState
+from scheduler.model.topology import Aggregate, Group, covering_names
+
+K = TypeVar("K")
+
+
+class Fleet:
+    def __init__(self) -> None:
+        self.tables = {kind: HostTable(kind) for kind in KINDS}
+        self.hosts: dict[str, HostState] = {}
+        self.node_uuids: dict[str, str] = {}  # by node name
+        self.disabled: dict[str, str | None] = {}  # with the reason
+        self.aggregates: dict[str, Aggregate] = {}
+        self.metadata = Counter[tuple[str, str]]()  # how many aggregates have each entry
+        self.metadata_version = 0
+        self.sharing = 0  # how many aggregates share capacity
+        self.groups: dict[str, Group] = {}
+        self.members: dict[str, set[str]] = {}  # by group
+        # The hosts that each consumer counts on: its own first, and last where it will end up.
+        self.places: MutableMapping[str, tuple[str, ...]] = {}
+        self.compute_classes = Counter[str]()
+        self.index = MemberIndex()
+        # By level, the aggregates of hosts that have been asked about. Any refiling clears it.
+        self.cells: dict[str | None, dict[str, tuple[str, ...]]] = {}
+        self._pools_under: Index = {}
+
+    def resolve(self, name: str) -> str:
+        """A host's own name, given that or its node name."""
+        return name if name in self.hosts else self.node_uuids.get(name, name)
+
+    def is_up(self, name: str, now: float) -> bool:
+        host = self.hosts.get(name)
+        if host is None:
+            return False
+        table = self.tables[host.kind]
+        return bool(table.read(UP_UNTIL)[table.rows[name]] > now)
+
+    def set_up_until(self, name: str, moment: float) -> None:
+        table = self.tables[self.hosts[name].kind]
+        table.writable(UP_UNTIL)[table.rows[name]] = moment
+
+    def covered(self, member: str, pin: str | None = None) -> list[str]:
+        """The known hosts that a name stands for: itself, a node, or the pools under it."""
+        names = (member, pin or self.node_uuids.get(member), *self._pools_under.get(member, ()))
+        return [name for name in names if name in self.hosts and name]
+
+    def hosts_in(self, aggregate: Aggregate) -> set[str]:
+        pin = aggregate.pins.get
+        names = {name for member in aggregate.hosts for name in self.covered(member, pin(member))}
+        return names if aggregate.covers_pools else names - self.tables["volume"].rows.keys()
+
+    def aggregates_of(self, name: str) -> tuple[Aggregate, ...]:
+        """A host's aggregates. It need not have reported: a claim on it still counts in a rack."""
+        host = self.hosts.get(name)
+        return host.aggregates if host else self._find_aggregates(covering_names(name))
+
+    def siblings(self, name: str) -> list[str]:
+        """The other pools that draw on the same capacity as this one."""
+        pools = self.tables["volume"].rows
+        if self.sharing and (name in pools or name not in self.hosts):
+            for aggregate in self.aggregates_of(name):
+                if aggregate.shares_capacity:
+                    return sorted((self.hosts_in(aggregate) & pools.keys()) - {name})
+        return []
+
+    def regroup(self, consumer: str, leaving: Iterable[str], joining: Iterable[str]) -> None:
+        for group in leaving:
+            self.members[group].discard(consumer)
+            if not self.members[group]:
+                del self.members[group]
+        for group in joining:
+            self.members.setdefault(group, set()).add(consumer)
+
+    def put_host(self, host: HostState) -> int:
+        """Take a host's newest state. Returns its row."""
+        old = self.hosts.get(host.name)
+        self.hosts[host.name] = host
+        if old and old.node_name == host.node_name and old.disabled_reason == host.disabled_reason:
+            host.aggregates, host.enabled = old.aggregates, old.enabled
+        else:
+            self._unindex(old)
+            self._index(host)
+            self._file(host)
+        table = self.tables[host.kind]
+        row = table.put(host)
+        if old is None or old.figures != host.figures or old.consumers != host.consumers:
+            KIND_RULES[host.kind].store(table, row, host)
+        if host.kind == "compute" and (old is None or old.offers != host.offers):
+            self.compute_classes.update(host.figures.keys())
+            self._forget_classes(old)
+        return row
+
+    def remove_host(self, name: str) -> None:
+        host = self.hosts.pop(name)
+        self._unindex(host)
+        self.cells.clear()
+        self.tables[host.kind].remove(name)
+        if host.kind == "compute":
+            self._forget_classes(host)
+
+    def set_enabled(self, name: str, enabled: bool, reason: str | None = None) -> None:
+        if enabled:
+            self.disabled.pop(name, None)
+        else:
+            self.disabled[name] = reason
+        self._refile([name] if name in self.hosts else [])
+
+    def set_aggregate(self, name: str, new: Aggregate | None) -> set[str]:
+        """Create, replace or delete an aggregate. Returns the hosts that it has or had."""
+        old = self.aggregates.pop(name, None)
+        touched = set()
+        if old:
+            touched |= self.hosts_in(old)
+            self.index.remove(old)
+            self.sharing -= old.shares_capacity
+            _subtract(self.metadata, old.metadata.items())
+        if new:
+            self.aggregates[name] = new
+            touched |= self.hosts_in(new)
+            self.index.add(new)
+            self.sharing += new.shares_capacity
+            self.metadata.update(new.metadata.items())
+        self.metadata_version += 1
+        self.cells.clear()
+        self._refile(touched)
+        return touched
+
+    def _refile(self, names: Iterable[str]) -> None:
+        for name in names:
+            host = self.hosts[name]
+            self._file(host)
+            self.tables[host.kind].put(host)
+
+    def _file(self, host: HostState) -> None:
+        self.cells.clear()
+        if host.kind == "volume":
+            found = self._find_aggregates(covering_names(host.name))
+            host.aggregates = tuple(aggregate for aggregate in found if aggregate.covers_pools)
+        else:
+            host.aggregates = self._find_aggregates((host.name,), host.node_name)
+        disabled = host.name in self.disabled or host.disabled_reason
+        host.enabled = not disabled and all(aggregate.enabled for aggregate in host.aggregates)
+
+    def _find_aggregates(
+        self, members: tuple[str, ...], node_name: str | None = None
+    ) -> tuple[Aggregate, ...]:
+        names = {name for member in members for name in self.index.naming(member)}
+        if node_name:
+            # A pinned member goes by its pin, whichever node has the name now.
+            naming = self.index.naming(node_name)
+            names.update(name for name in naming if node_name not in self.aggregates[name].pins)
+        return tuple(self.aggregates[name] for name in sorted(names))
+
+    def _index(self, host: HostState) -> None:
+        if host.node_name:
+            self.node_uuids[host.node_name] = host.name
+        if host.kind == "volume":
+            link(self._pools_under, covering_names(host.name)[1:], host.name)
+
+    def _unindex(self, host: HostState | None) -> None:
+        if host and host.node_name and self.node_uuids.get(host.node_name) == host.name:
+            del self.node_uuids[host.node_name]
+        if host and host.kind == "volume":
+            unlink(self._pools_under, covering_names(host.name)[1:], host.name)
+
+    def _forget_classes(self, host: HostState | None) -> None:
+        """Drop the columns of classes that no hypervisor has any more."""
+        classes: Mapping[str, object] = host.figures if host else {}
+        _subtract(self.compute_classes, classes)
+        columns = self.tables["compute"].columns
+        for name in classes.keys() - self.compute_classes.keys():
+            for key in [key for key in columns if isinstance(key, tuple) and key[1] == name]:
+                del columns[key]
+
+
+def _subtract(counter: Counter[K], keys: Iterable[K]) -> None:
+    for key in keys:
+        counter[key] -= 1
+        if not counter[key]:
+            del counter[key]

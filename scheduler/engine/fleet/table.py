@@ -1,0 +1,117 @@
+"""The hosts of one kind, as rows of NumPy columns that are updated in place."""
+
+from collections.abc import Callable, Hashable, Iterable
+from operator import attrgetter
+from typing import Any, TypeVar
+
+import numpy as np
+
+from scheduler.engine.arrays import Floats, with_room_for
+from scheduler.engine.fleet.category import Category, Failure, attempt
+from scheduler.engine.fleet.namespaces import NAMESPACE
+from scheduler.model.host import HostState
+from scheduler.model.topology import Aggregate
+
+V = TypeVar("V", bound=Hashable)
+_Extract = Callable[[HostState], Any]
+
+UP_UNTIL = "up_until"
+# Charged like a resource class, one for each consumer. No real class has an empty name.
+CONSUMERS = ""
+# Charged likewise, on pools only, for each consumer that the reported figures include.
+REPORTED_CONSUMERS = "reported consumers"
+CACHED_CATEGORIES = 64
+
+_aggregates = attrgetter("aggregates")
+
+
+def charged(resource_class: str) -> Hashable:
+    """The column of what claims take from a class, over and above the reported figures."""
+    return ("charged", resource_class)
+
+
+class HostTable:
+    def __init__(self, kind: str) -> None:
+        self.kind = kind
+        self.states: list[HostState] = []
+        self.rows: dict[str, int] = {}
+        self.columns: dict[Hashable, Floats] = {}
+        self._zeros: Floats = np.zeros(0)
+        # By namespace and key, the least recently used first.
+        self._categories: dict[tuple[object, Hashable], tuple[Category[Any], _Extract]] = {}
+
+    def __len__(self) -> int:
+        return len(self.states)
+
+    def read(self, key: Hashable) -> Floats:
+        """A column, longer than the table. One that was never written is all zeros."""
+        return self.columns.get(key, self._zeros)
+
+    def writable(self, key: Hashable) -> Floats:
+        column = self.columns.get(key)
+        if column is None:
+            column = self.columns[key] = np.zeros(len(self._zeros))
+        return column
+
+    def write(self, row: int, keys: Iterable[Hashable], values: Iterable[float]) -> None:
+        """Set a row in several columns. Surplus values are left out."""
+        columns = self.columns
+        for key, value in zip(keys, values, strict=False):
+            (columns[key] if key in columns else self.writable(key))[row] = value
+
+    def category(self, key: Hashable, extract: Callable[[HostState], V]) -> Category[V]:
+        """The column of ``extract(host)``. It is built on first use, and then kept current."""
+        full_key = NAMESPACE.get(), key
+        found = self._categories.pop(full_key, None)
+        if found is None:
+            found = Category(attempt(extract, host) for host in self.states), extract
+            if len(self._categories) >= CACHED_CATEGORIES:
+                del self._categories[next(iter(self._categories))]
+        self._categories[full_key] = found
+        return found[0]
+
+    def failure(self, row: int) -> Failure | None:
+        """How a host made one of the running plug-in's category functions fail, if it did."""
+        for (namespace, _), (category, _) in self._categories.items():
+            if namespace is NAMESPACE.get() and (failure := category.failure(row)):
+                return failure
+        return None
+
+    @property
+    def membership(self) -> Category[tuple[Aggregate, ...]]:
+        return self.category("aggregates", _aggregates)
+
+    def put(self, host: HostState) -> int:
+        """Add a host, or take note that it changed. Returns its row."""
+        row = self.rows.get(host.name)
+        if row is not None:
+            self.states[row] = host
+            for category, extract in self._categories.values():
+                # This runs for each host of each report, so it does not pay for ``attempt``.
+                try:
+                    category.set(row, extract(host))
+                except Exception as error:
+                    category.set(row, Failure(repr(error)))
+            return row
+        row = self.rows[host.name] = len(self.states)
+        self.states.append(host)
+        if row == len(self._zeros):
+            self._zeros = with_room_for(self._zeros, row)
+            self._zeros.flags.writeable = False
+            self.columns = {key: with_room_for(old, row) for key, old in self.columns.items()}
+        for category, extract in self._categories.values():
+            category.append(attempt(extract, host))
+        return row
+
+    def remove(self, name: str) -> None:
+        """Drop a host. The last row takes its place, so that the columns have no holes."""
+        row, last = self.rows.pop(name), len(self.states) - 1
+        moved = self.states.pop()
+        if row != last:
+            self.states[row] = moved
+            self.rows[moved.name] = row
+        for column in self.columns.values():
+            column[row] = column[last]
+            column[last] = 0
+        for category, _ in self._categories.values():
+            category.remove(row)

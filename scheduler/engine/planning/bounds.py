@@ -1,0 +1,196 @@
+"""Upper bounds on the room that shared capacity and groups leave. They prove most refusals."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduler.engine.affinity.domains import AggregateDomains, Cell
+from scheduler.engine.affinity.policies import Affinity, AntiAffinity
+from scheduler.engine.arrays import Floats, Mask
+from scheduler.engine.fleet.table import HostTable
+from scheduler.engine.planning.candidates import Shortlist
+from scheduler.engine.planning.feasibility import Need
+from scheduler.model.topology import Aggregate
+
+# By new affinity group and then by kind, the hosts on which the group may begin.
+Openings = dict[str, dict[str, Mask]]
+
+
+class Gathering(NamedTuple):
+    """Where a new affinity group could be."""
+
+    # By kind, the hosts whose domain has room for each of the items, and for their sum.
+    openings: dict[str, Mask]
+    possible: bool
+    # The domain that comes nearest, and how many consumers of each item it could take.
+    nearest: str | None
+    nearest_room: list[float]
+
+
+class _Total(NamedTuple):
+    """How much of one resource some items take between them, and each host's room for it."""
+
+    kind: str
+    demand: int
+    room: Floats
+
+
+def shared_sets(table: HostTable) -> Floats:
+    """A number for each host. Pools with the same number above 0 draw on the same capacity."""
+    numbers: dict[str, int] = {}
+
+    def number(aggregates: tuple[Aggregate, ...]) -> float:
+        names = [aggregate.name for aggregate in aggregates if aggregate.shares_capacity]
+        return float(numbers.setdefault(names[0], len(numbers) + 1)) if names else 0.0
+
+    unshared = np.zeros(len(table))
+    if table.kind != "volume":
+        return unshared
+    return unshared + table.membership.numbers("shared", number)
+
+
+def independent(need: Need) -> bool:
+    """Whether a pick leaves the room on every other host as it was."""
+    return not shared_sets(need.shortlist.hosts.table)[need.slots > 0].any()
+
+
+def room_for(shortlist: Shortlist, among: Mask) -> float:
+    """How many of an item's consumers these hosts hold. Exact, but for groups and plug-ins."""
+    slots = shortlist.slots(among)
+    if not shortlist.hosts.scene.fleet.sharing:
+        return float(slots.sum())
+    sets = shared_sets(shortlist.hosts.table)
+    # How many picks on all the pools of its set each pool can see before it is full.
+    depth = np.full(len(slots), np.inf)
+    for resource, demand, room in shortlist.limits():
+        if resource in shortlist.item.resources:
+            np.minimum(depth, np.floor(room / demand), out=depth)
+    # The most fit if the pool that would be full soonest takes its consumers first.
+    rows = np.flatnonzero((sets > 0) & (slots > 0))
+    taken: dict[float, float] = defaultdict(float)
+    for row in rows[np.argsort(depth[rows], kind="stable")].tolist():
+        number = sets.item(row)
+        taken[number] = min(taken[number] + slots.item(row), depth.item(row))
+    return float(slots[sets == 0].sum()) + sum(taken.values())
+
+
+def usable_room(shortlist: Shortlist, passing: Mask) -> dict[Hashable, tuple[int, Floats]]:
+    """By resource, a consumer's demand and each host's room. Anti-affinity is one more resource."""
+    found: dict[Hashable, tuple[int, Floats]] = {}
+    for resource, demand, room in shortlist.limits():
+        usable = np.where(passing & (room >= demand), room, 0.0)
+        if resource in found:
+            usable = np.minimum(usable, found[resource][1])
+        found[resource] = demand, usable
+    for policy in shortlist.policies:
+        if isinstance(policy, AntiAffinity) and not policy.group.by_aggregate:
+            found[policy] = 1, np.where(passing, float(policy.group.max_per_domain), 0.0)
+    return found
+
+
+def gather(policy: Affinity, needs: Sequence[Need]) -> Gathering:
+    if isinstance(policy.domains, AggregateDomains):
+        return _gather_in_aggregates(policy.domains, needs)
+    return _gather_on_hosts(needs)
+
+
+def spread(policy: AntiAffinity, kind_slots: Iterable[tuple[str, Floats]]) -> float:
+    """The most members that an anti-affinity group could gain on these slots."""
+    most = policy.group.max_per_domain
+    if not isinstance(policy.domains, AggregateDomains):
+        by_kind: dict[str, Floats] = {}
+        for kind, slots in kind_slots:
+            by_kind[kind] = by_kind[kind] + slots if kind in by_kind else slots
+        return sum(_spread_on_hosts(policy, kind, slots) for kind, slots in by_kind.items())
+    room: dict[str, float] = defaultdict(float)
+    unbound = 0.0
+    for kind, slots in kind_slots:
+        for cell, count in room_by_cell(policy.domains, kind, slots).items():
+            unbound += 0 if cell else count
+            for domain in cell:
+                room[domain] += min(count, most)
+    return unbound + sum(min(count, policy.spare(domain)) for domain, count in room.items())
+
+
+def room_by_cell(domains: AggregateDomains, kind: str, slots: Floats) -> dict[Cell, float]:
+    cells = domains.cells(kind)
+    sums = np.bincount(cells.codes, slots).tolist()
+    return {cell: sums[code] for code, cell in cells.values().items() if sums[code]}
+
+
+def cells_within(anchor: Cell, cells: Mapping[Cell, object]) -> list[Cell]:
+    """The cells whose hosts may join a group that began on a host in ``anchor``."""
+    if len(anchor) == 1:
+        return [anchor] if anchor in cells else []
+    if 2 ** len(anchor) > len(cells):
+        return [cell for cell in cells if cell and set(cell) <= set(anchor)]
+    sizes = range(1, len(anchor) + 1)
+    subsets = (subset for size in sizes for subset in itertools.combinations(anchor, size))
+    return [subset for subset in subsets if subset in cells]
+
+
+def _spread_on_hosts(policy: AntiAffinity, kind: str, slots: Floats) -> float:
+    capped = np.minimum(slots, policy.group.max_per_domain)
+    for host in policy.counts:
+        rows = policy.domains.rows(kind, host)
+        capped[rows] = np.minimum(capped[rows], policy.spare(host))
+    return float(capped.sum())
+
+
+def _totals(needs: Sequence[Need]) -> list[_Total]:
+    totals: dict[Hashable, _Total] = {}
+    for need in needs:
+        kind = need.item.kind
+        for resource, (demand, room) in usable_room(need.shortlist, need.slots > 0).items():
+            total = totals.get((kind, resource), _Total(kind, 0, room))
+            totals[kind, resource] = _Total(
+                kind, total.demand + demand * need.count, np.maximum(total.room, room)
+            )
+    return list(totals.values())
+
+
+def _gather_in_aggregates(domains: AggregateDomains, needs: Sequence[Need]) -> Gathering:
+    rooms = [room_by_cell(domains, need.item.kind, need.slots) for need in needs]
+    room_at = {
+        anchor: [sum(room[cell] for cell in cells_within(anchor, room)) for room in rooms]
+        for anchor in dict.fromkeys(cell for room in rooms for cell in room if cell)
+    }
+    counts = [need.count for need in needs]
+    placed_at = {anchor: sum(map(min, room, counts)) for anchor, room in room_at.items()}
+    anchors = {anchor for anchor, placed in placed_at.items() if placed == sum(counts)}
+    for total in _totals(needs) if anchors else ():
+        room = room_by_cell(domains, total.kind, total.room)
+        anchors = {
+            anchor
+            for anchor in anchors
+            if sum(room[cell] for cell in cells_within(anchor, room)) >= total.demand
+        }
+    openings = {}
+    for kind in {need.item.kind for need in needs}:
+        cells = domains.cells(kind)
+        values = cells.values()
+        fits = np.zeros(len(values), bool)
+        fits[[code for code, cell in values.items() if cell in anchors]] = True
+        openings[kind] = fits.take(cells.codes)
+    nearest = max(placed_at, key=placed_at.__getitem__, default=None)
+    if nearest is None:
+        return Gathering(openings, False, None, [])
+    return Gathering(
+        openings, bool(anchors), "+".join(nearest), list(map(min, room_at[nearest], counts))
+    )
+
+
+def _gather_on_hosts(needs: Sequence[Need]) -> Gathering:
+    hosts = needs[0].shortlist.hosts
+    if not len(hosts) or any(need.item.kind != hosts.table.kind for need in needs):
+        return Gathering({}, False, None, [])
+    placed = sum((np.minimum(need.slots, need.count) for need in needs), np.zeros(len(hosts)))
+    fits = placed == sum(need.count for need in needs)
+    for total in _totals(needs):
+        fits &= total.room >= total.demand
+    row = int(placed.argmax())
+    room = [min(need.slots.item(row), need.count) for need in needs]
+    return Gathering({hosts.table.kind: fits}, bool(fits.any()), hosts.one(row).first.label, room)

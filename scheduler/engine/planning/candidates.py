@@ -1,0 +1,164 @@
+"""One item held against every host of its kind: who passes, who does not and why, who is best."""
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduler.engine.affinity.policies import GroupPolicy
+from scheduler.engine.arrays import Floats, Mask, both
+from scheduler.engine.filters.base import Filter, LimitFilter
+from scheduler.engine.fleet.view import Hosts
+from scheduler.engine.kinds import Limit
+from scheduler.engine.planning.draft import Draft
+from scheduler.engine.planning.outlook import Outlook
+from scheduler.engine.planning.scores import Scores, Weighing, declares
+from scheduler.engine.weights.base import Weigher
+from scheduler.model.request import Item
+
+# Which hosts pass the filters that read usage, and each weigher's column.
+_Usage = tuple[Mask | None, list[Floats | None]]
+
+
+class Verdict(NamedTuple):
+    judge: Filter | GroupPolicy
+    mask: Mask
+
+
+class Tally(NamedTuple):
+    hosts: int
+    passed: int
+    rejected: dict[str, int]  # by the first filter to refuse
+
+
+class Shortlist:
+    def __init__(self, draft: Draft, item: Item) -> None:
+        self.item = item
+        self.hosts = hosts = draft.hosts(item.kind)
+        self.policies = draft.policies(item)
+        self._draft = draft
+        self._filtered: list[Verdict] = []
+        within = draft.scene.within
+        # The hosts that pass the filters. The groups' verdicts come on top, pick by pick.
+        self.open = np.ones(len(hosts), bool) if within is None else within[item.kind].copy()
+        hosts.among = self.open
+        # The filters that are asked again after a pick.
+        self.usage_filters: list[Filter] = []
+        # Whether ``limits`` is all that decides how many consumers a host takes.
+        self.countable = True
+        for judge in draft.scene.policy.filters[item.kind]:
+            mask = judge.mask(hosts, item)
+            if mask is not None:
+                self._filtered.append(Verdict(judge, mask))
+                self.open &= mask
+            if judge.reads_usage and (mask is not None or not declares(judge, "none_is_final")):
+                self.usage_filters.append(judge)
+                self.countable &= mask is not None and isinstance(judge, LimitFilter)
+
+    @functools.cached_property
+    def scores(self) -> Scores:
+        return Scores(self.hosts.without_mover(), self.item)
+
+    def verdicts(self) -> list[Verdict]:
+        masks = ((policy, policy.mask(self.item.kind)) for policy in self.policies)
+        return self._filtered + [
+            Verdict(policy, mask) for policy, mask in masks if mask is not None
+        ]
+
+    def passing(self, also: Mask | None = None) -> Mask:
+        for policy in self.policies:
+            also = both(also, policy.mask(self.item.kind))
+        return self.open if also is None else self.open & also
+
+    def passing_but_for(self, *codes: str) -> Mask:
+        """The hosts that would pass without the filters of these refusal codes."""
+        return every(len(self.hosts), (m for j, m in self.verdicts() if j.code not in codes))
+
+    def weigh(self, also: Mask | None = None) -> Weighing:
+        ranks = []
+        for policy in self.policies:
+            if (rank := policy.rank(self.item.kind)) is not None:
+                ranks.append(rank)
+        return self.scores.over(self.passing(also), ranks)
+
+    def tally(self) -> Tally:
+        left, mask = len(self.hosts), None
+        rejected: dict[str, int] = {}
+        for judge, verdict in self.verdicts():
+            mask = verdict if mask is None else mask & verdict
+            passed = int(np.count_nonzero(mask))
+            if passed < left:
+                rejected[judge.name] = rejected.get(judge.name, 0) + left - passed
+            left = passed
+        return Tally(len(self.hosts), left, rejected)
+
+    def limits(self) -> list[Limit]:
+        judges = (judge for judge in self.usage_filters if isinstance(judge, LimitFilter))
+        return [limit for judge in judges for limit in judge.limits(self.hosts, self.item)]
+
+    def slots(self, among: Mask) -> Floats:
+        """How many consumers each of these hosts has room for; 0 on the others."""
+        slots = np.where(among, np.inf, 0.0)
+        for _, demand, room in self.limits():
+            np.minimum(slots, np.floor(room / demand), out=slots)
+        return np.maximum(slots, 0, out=slots)
+
+    def objection(self, row: int) -> Filter | None:
+        """The filter, if any, that refuses a host now that usage has changed."""
+        host = self.hosts.one(row)
+        for judge in self.usage_filters:
+            mask = judge.mask(host, self.item)
+            if mask is not None and not mask[0]:
+                return judge
+        return None
+
+    def take(self, consumer: str, row: int) -> None:
+        """Make a pick, and judge again only the hosts that it changes."""
+        changed = self._draft.take(consumer, self.item, row)
+        if len(changed) == 1 and self._outlook:
+            self._note(row, *self._outlook.after_pick(row))
+            return
+        for each in changed:
+            if self.open[each]:
+                self._note(each, self._judge(self.hosts.one(each)), 0)
+
+    def drop_columns(self) -> None:
+        for policy in self.policies:
+            policy.drop_columns()
+
+    @functools.cached_property
+    def _judge(self) -> Callable[[Hosts], _Usage]:
+        return functools.partial(_judge_usage, self.usage_filters, self.scores.weighers, self.item)
+
+    @functools.cached_property
+    def _outlook(self) -> Outlook[_Usage] | None:
+        judges: list[Filter | Weigher] = [*self.usage_filters, *self.scores.weighers]
+        if all(declares(judge, "by_column") for judge in judges):
+            return Outlook(self.hosts, self.item, self._judge)
+        return None
+
+    def _note(self, row: int, usage: _Usage, position: int) -> None:
+        passing, weights = usage
+        if passing is None or passing[position]:
+            self.scores.refresh(row, [None if w is None else w.item(position) for w in weights])
+        else:
+            self.open[row] = False
+
+
+def _judge_usage(
+    filters: list[Filter], weighers: list[Weigher], item: Item, hosts: Hosts
+) -> _Usage:
+    passing = None
+    for judge in filters:
+        passing = both(passing, judge.mask(hosts, item))
+        if passing is not None and len(passing) == 1 and not passing[0]:
+            return passing, []  # a plug-in is not asked about a host that is already refused
+    return passing, [weigher.weigh(hosts, item) for weigher in weighers]
+
+
+def every(size: int, masks: Iterable[Mask]) -> Mask:
+    result = np.ones(size, bool)
+    for mask in masks:
+        result &= mask
+    return result

@@ -1,0 +1,75 @@
+"""Every item of a request against the fleet as it is, before any pick."""
+
+import dataclasses
+import functools
+from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
+
+from scheduler.engine.affinity.policies import GroupPolicy
+from scheduler.engine.arrays import Floats
+from scheduler.engine.context import Scene
+from scheduler.engine.planning.candidates import Shortlist
+from scheduler.engine.planning.draft import Draft
+from scheduler.model import limits
+from scheduler.model.request import Item
+
+
+@dataclasses.dataclass
+class Need:
+    """One item, and the room that there is for it."""
+
+    item: Item
+    shortlist: Shortlist
+
+    @property
+    def count(self) -> int:
+        return len(self.item.consumers)
+
+    @functools.cached_property
+    def limits(self) -> dict[str, tuple[int, Floats]]:
+        """By resource, what one consumer takes and the room on each host."""
+        found: dict[str, tuple[int, Floats]] = {}
+        for resource, demand, room in self.shortlist.limits():
+            tightest = np.minimum(room, found[resource][1]) if resource in found else room
+            found[resource] = demand, tightest
+        return found
+
+    @functools.cached_property
+    def slots(self) -> Floats:
+        """How many of its consumers each host could take, if the request had no other item."""
+        slots = self.shortlist.slots(self.shortlist.passing())
+        self.shortlist.drop_columns()
+        return slots
+
+
+class Survey:
+    def __init__(self, scene: Scene, items: Sequence[Item], hardened: Collection[str] = ()) -> None:
+        self.scene = scene
+        self.items = items
+        self.draft = Draft(scene, hardened)
+        cells = sum(len(scene.fleet.tables[item.kind]) for item in items)
+        # Whether the columns of all its items can be held in memory at once.
+        self.affordable = cells <= limits.SEARCH_CELLS
+        self._needs: dict[int, Need] = {}
+
+    def need(self, index: int) -> Need:
+        need = self._needs.get(index)
+        if need is None:
+            need = Need(self.items[index], Shortlist(self.draft, self.items[index]))
+            if self.affordable:
+                self._needs[index] = need
+        return need
+
+    def needs(self) -> Iterator[Need]:
+        return map(self.need, range(len(self.items)))
+
+    def groups(self) -> Iterator[tuple[GroupPolicy, list[int]]]:
+        """Each policy in force, with the indexes of the items under it."""
+        indexes: dict[str, list[int]] = {}
+        for index, item in enumerate(self.items):
+            for name in item.groups:
+                indexes.setdefault(name, []).append(index)
+        for name, members in indexes.items():
+            for policy in self.draft.group(name):
+                yield policy, members

@@ -1,0 +1,141 @@
+"""Further greedy passes, for a batch that does not fit in the order in which it was asked for.
+
+The items that the fleet has least room for go first, and those of one affinity group go together.
+A group that does not fit in the domain where it began is taken out, and begins in another. Items
+that still find no room go to the front for the next pass.
+"""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduler.engine.affinity.batch_hints import Ties
+from scheduler.engine.arrays import Mask
+from scheduler.engine.fleet.table import CONSUMERS
+from scheduler.engine.planning import bounds, greedy
+from scheduler.engine.planning.candidates import Shortlist
+from scheduler.engine.planning.compaction import FewestDomains
+from scheduler.engine.planning.draft import Draft
+from scheduler.engine.planning.feasibility import Need, Survey
+from scheduler.engine.planning.plan import Plan
+from scheduler.model.request import Item
+
+MOST_PASSES = 8
+# The passes run under the manager's lock. Once they have tried this many picks in all, the pass
+# that is under way is the last, and each of its groups tries one domain.
+MOST_PICKS = 1500
+DOMAINS_PER_GROUP = 8
+
+
+class _Gang(NamedTuple):
+    """Items that are placed one after the other: a new affinity group's, or a single item."""
+
+    group: str | None
+    items: list[Item]
+
+
+def pack(
+    survey: Survey, ties: Ties, hardened: Collection[str], openings: bounds.Openings
+) -> Plan | None:
+    """A plan for the whole batch, if one of the passes finds one."""
+    gangs = _hardest_first(survey, openings)
+    # A per-host filter makes each pass slow.
+    countable = all(need.shortlist.countable for need in survey.needs())
+    picks_left = MOST_PICKS
+    for number in range(MOST_PASSES if countable else min(MOST_PASSES, 2)):
+        draft = Draft(survey.scene, hardened)
+        draft.start_within(openings)
+        preferences: list[greedy.Preference] = []
+        if fewest_domains := FewestDomains(draft, survey.items):
+            preferences.append(fewest_domains)
+        # The first pass leaves the choice of host to the weighers, and so does every third.
+        if number % 3:
+            preferences.append(_best_fit)
+        attempt = _Pass(draft, ties, preferences, picks_left)
+        placed: list[_Gang] = []
+        failed: list[_Gang] = []
+        for gang in gangs:
+            (placed if attempt.place(gang) else failed).append(gang)
+        if not failed and ties.hold(draft.placed):
+            return {c: attempt.plan[c] for item in survey.items for c in item.consumers}
+        picks_left = attempt.picks_left
+        if picks_left <= 0:
+            break
+        if number > 0:  # The second pass tries the same order with best fit.
+            gangs = failed + placed
+    return None
+
+
+def _hardest_first(survey: Survey, new_groups: Collection[str]) -> list[_Gang]:
+    """The items in gangs, those that take the largest share of their room first."""
+    sizes = {policy.group.name: len(indexes) for policy, indexes in survey.groups()}
+    # The share of all the room for an item that one of its consumers takes.
+    shares = [1 / max(need.slots.sum(), 1) for need in survey.needs()]
+    gangs: dict[str | int, _Gang] = {}
+    hardness: dict[str | int, float] = {}
+    for index in sorted(range(len(shares)), key=lambda index: -shares[index]):
+        item = survey.items[index]
+        groups = [name for name in item.groups if name in new_groups]
+        group = min(groups, key=sizes.__getitem__, default=None)
+        key = index if group is None else group
+        gangs.setdefault(key, _Gang(group, [])).items.append(item)
+        together = 1 if group is None else len(item.consumers)
+        hardness[key] = hardness.get(key, 0) + shares[index] * together
+    return [gangs[key] for key in sorted(gangs, key=lambda key: -hardness[key])]
+
+
+def _best_fit(shortlist: Shortlist, candidates: Mask, left: int) -> Mask:
+    """The hosts with least room to spare, which leaves large gaps to large consumers."""
+    spare = np.zeros(len(candidates))
+    for resource, demand, room in shortlist.limits():
+        if resource != CONSUMERS:
+            spare += np.where(candidates, room, 0) / demand
+    tightest: Mask = candidates & (spare == spare[candidates].min())
+    return tightest
+
+
+class _Pass:
+    def __init__(
+        self, draft: Draft, ties: Ties, preferences: Sequence[greedy.Preference], picks_left: int
+    ) -> None:
+        self.plan: Plan = {}
+        self.picks_left = picks_left
+        self._draft = draft
+        self._ties = ties
+        self._preferences = preferences
+
+    def place(self, gang: _Gang) -> bool:
+        """Add the whole gang to the plan, or none of it."""
+        policy = None if gang.group is None else self._draft.affinity(gang.group)
+        if policy is None or policy.members:
+            return self._keep(gang, self._fill(gang))
+        needs = [Need(item, Shortlist(self._draft, item)) for item in gang.items]
+        gathering = bounds.gather(policy, needs)
+        if not gathering.possible:
+            return False
+        policy.openings = {**policy.openings, **gathering.openings}
+        for _ in range(DOMAINS_PER_GROUP):
+            picks = self._fill(gang)
+            if self._keep(gang, picks):
+                return True
+            if not picks or self.picks_left <= 0:
+                break
+            policy.rule_out(next(iter(picks.values())).host)
+        return False
+
+    def _fill(self, gang: _Gang) -> Plan:
+        picks = greedy.fill(self._draft, gang.items, self._ties, self._preferences)
+        self.picks_left -= len(picks) + 1
+        return picks
+
+    def _keep(self, gang: _Gang, picks: Plan) -> bool:
+        """Keep the picks if the whole gang has one. Otherwise take them out of the draft."""
+        if len(picks) == sum(len(item.consumers) for item in gang.items):
+            self.plan.update(picks)
+            return True
+        for item in gang.items:
+            for consumer in item.consumers:
+                if consumer in picks:
+                    self._draft.remove(consumer, item)
+        return False

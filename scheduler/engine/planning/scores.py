@@ -1,0 +1,219 @@
+"""Turns the weighers' columns into a ranking of the hosts that pass."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from scheduler.engine.arrays import NO_ROWS, Floats, Mask, Rows
+from scheduler.engine.fleet.view import Hosts
+from scheduler.engine.weights.base import Weigher
+from scheduler.model.request import Item
+
+
+def declares(plugin: object, flag: str) -> bool:
+    """Whether a plug-in's own class sets a flag. What a base class says may not hold for it."""
+    return bool(vars(type(plugin)).get(flag))
+
+
+class _Column:
+    """One weigher's values, and its shares of the weights of the hosts that pass."""
+
+    def __init__(self, weigher: Weigher, values: Floats, multiplier: Floats | float) -> None:
+        self.weigher = weigher
+        self.shares: Floats | None = None  # None if the hosts are all alike
+        self._values = values
+        self._copied = False  # until then, the values may be the fleet's own
+        self._multiplier = self._factor = multiplier
+        self._passing = values
+        self._low = self._high = math.nan
+
+    def gather(self, rows: Rows) -> None:
+        passing = self._passing = self._values.take(rows).astype(float, copy=False)
+        if not isinstance(self._multiplier, float):
+            self._factor = self._multiplier.take(rows)
+        self._rescale(_least(passing), _most(passing))
+
+    def store(self, row: int, value: float) -> None:
+        if not self._copied:
+            self._values, self._copied = self._values.astype(float), True
+        self._values[row] = value
+
+    def move(self, position: int, value: float) -> bool:
+        """Change the value of a host that passes. Returns whether the other shares changed too."""
+        passing, low, high = self._passing, self._low, self._high
+        old, passing[position] = passing.item(position), value
+        if not math.isfinite(high - low + value):
+            self._rescale(_least(passing), _most(passing))
+            return True
+        low = value if value <= low else _least(passing) if old == low else low
+        high = value if value >= high else _most(passing) if old == high else high
+        if low != self._low or high != self._high:
+            self._rescale(low, high)
+            return True
+        if self.shares is not None:
+            factor = self._factor if isinstance(self._factor, float) else self._factor[position]
+            self.shares[position] = (value - low) * (factor / (high - low))
+        return False
+
+    def _rescale(self, low: float, high: float) -> None:
+        """From 0 to 1, times the multiplier."""
+        self._low, self._high, values = low, high, self._passing
+        if not math.isfinite(high - low):
+            values = _unknown_last(values, self._factor)
+            low, high = _least(values), _most(values)
+        self.shares = None
+        if low != high:
+            self.shares = values - low
+            self.shares *= self._factor / (high - low)
+
+
+class Scores:
+    """What the weighers say of every host, for one item."""
+
+    def __init__(self, hosts: Hosts, item: Item) -> None:
+        self._hosts = hosts
+        self._item = item
+        # The weighers that are asked again after a pick, and the column of each: None for as long
+        # as it finds all hosts alike.
+        self.weighers: list[Weigher] = []
+        self._columns: list[_Column | None] = []
+        for weigher in hosts.scene.policy.weighers[item.kind]:
+            column = self._weigh_all(weigher)
+            if column or not declares(weigher, "none_is_final"):
+                self.weighers.append(weigher)
+                self._columns.append(column)
+        # Positions in ``weighers`` of those that must be asked about every host again.
+        self._outdated: set[int] = set()
+        # Most picks of a batch leave the same hosts passing, which saves gathering them again.
+        self._passed = b""
+        self._rows: Rows = NO_ROWS
+        self._shares: list[tuple[str, Floats | None]] = []
+        self._weight: Floats | None = None
+
+    def refresh(self, row: int, values: Sequence[float | None]) -> None:
+        """Take what ``weighers`` now say of one host. That outdates any earlier weighing."""
+        position = int(self._rows.searchsorted(row))
+        passed = position < len(self._rows) and self._rows.item(position) == row
+        rescaled = False
+        for index, column in enumerate(self._columns):
+            value = values[index]
+            if column is None or value is None:
+                # An answer of None has no number, so this host cannot be compared with the rest.
+                self._outdated.add(index)
+            else:
+                column.store(row, value)
+                rescaled |= passed and column.move(position, value)
+        if rescaled:
+            self._add_up()
+        elif passed and self._weight is not None:
+            weight = 0.0  # added in the same order as the columns, so that ties stay ties
+            for _, shares in self._shares:
+                weight += 0.0 if shares is None else shares.item(position)
+            self._weight[position] = weight
+
+    def over(self, passing: Mask, ranks: Sequence[Floats] = ()) -> "Weighing":
+        """Scale and add up the weights of some hosts. ``ranks`` come before any weight."""
+        while self._outdated:
+            index = self._outdated.pop()
+            self._columns[index] = self._weigh_all(self.weighers[index])
+            self._passed = b""
+        if (passed := passing.tobytes()) != self._passed:
+            self._passed, self._rows = passed, passing.nonzero()[0]
+            if not len(self._rows):
+                self._shares, self._weight = [], None
+            else:
+                for column in filter(None, self._columns):
+                    column.gather(self._rows)
+                self._add_up()
+        rank = _sum([rank.take(self._rows) for rank in ranks]) if ranks else None
+        return Weighing(self._rows, self._shares, self._weight, rank)
+
+    def _weigh_all(self, weigher: Weigher) -> _Column | None:
+        values = weigher.weigh(self._hosts, self._item)
+        return None if values is None else _Column(weigher, values, weigher.multiplier(self._hosts))
+
+    def _add_up(self) -> None:
+        self._shares = [(column.weigher.name, column.shares) for column in self._columns if column]
+        self._weight = _sum([shares for _, shares in self._shares if shares is not None])
+
+
+class Weighing:
+    """The weights of the hosts that pass. Ties go to the host that was known first."""
+
+    def __init__(
+        self,
+        rows: Rows,
+        shares: list[tuple[str, Floats | None]],
+        weight: Floats | None,
+        rank: Floats | None,
+    ) -> None:
+        self.rows = rows
+        self._shares = shares
+        self._weight = weight
+        self._rank = rank
+
+    def order(self) -> Floats | None:
+        """One number a host, higher being better; None if all are alike."""
+        if self._rank is None or self._weight is None:
+            return self._weight if self._rank is None else self._rank
+        step = float(self._weight.max() - self._weight.min()) + 1
+        order: Floats = (self._rank - self._rank.max()) * step + self._weight
+        return order
+
+    def best(self, count: int) -> list[int]:
+        """Positions in ``rows`` of the best hosts, best first."""
+        count = min(count, len(self.rows))
+        order = self.order() if count else None
+        if order is None:
+            return list(range(count))
+        if count > 16:
+            return list(np.argsort(-order, kind="stable")[:count].tolist())
+        found = [int(order.argmax())]
+        order = order.copy() if count > 1 else order
+        while len(found) < count:
+            order[found[-1]] = -np.inf
+            found.append(int(order.argmax()))
+        return found
+
+    def top_rank(self, positions: list[int]) -> list[int]:
+        """Those of the best hosts that the soft policies like as much as the first."""
+        rank = self._rank
+        return (
+            positions if rank is None else [p for p in positions if rank[p] == rank[positions[0]]]
+        )
+
+    def shares(self, position: int) -> dict[str, float]:
+        """Each weigher's part of one host's weight."""
+        found = {}
+        for name, column in self._shares:
+            found[name] = 0.0 if column is None else column.item(position) + 0.0  # never -0.0
+        return found
+
+
+def _sum(columns: list[Floats]) -> Floats | None:
+    if len(columns) < 2:
+        return columns[0] if columns else None
+    total = columns[0] + columns[1]
+    for column in columns[2:]:
+        total += column
+    return total
+
+
+# Quicker than min() and max(), and a NaN is found just the same.
+def _least(values: Floats) -> float:
+    return values.item(values.argmin())
+
+
+def _most(values: Floats) -> float:
+    return values.item(values.argmax())
+
+
+def _unknown_last(values: Floats, multiplier: Floats | float) -> Floats:
+    """Cinder's stand-ins for an unsized pool, which put it last under either sign."""
+    known = np.isfinite(values)
+    if not known.any():
+        return np.zeros(len(values))
+    low, high = values[known].min(), values[known].max()
+    worst = np.where(multiplier > 0, min(-1, low - 1), high + (100 * (high - low) or 10_000))
+    return np.where(known, values, worst)

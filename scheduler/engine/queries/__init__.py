@@ -1,0 +1,1 @@
+"""Questions that place nothing: explanations, capacity counts and alternates."""

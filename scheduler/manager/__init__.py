@@ -1,0 +1,5 @@
+"""A scheduler without its messaging. It owns the lock and the clock, and knows no rule."""
+
+from scheduler.manager.manager import Manager
+
+__all__ = ["Manager"]

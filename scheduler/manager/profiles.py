@@ -1,0 +1,142 @@
+"""From ``[filter_scheduler]`` options, and the file that overrides them, to the plug-ins."""
+
+import functools
+import importlib.metadata
+import logging
+import math
+import random
+from collections.abc import Mapping
+from typing import Any
+
+import stevedore
+from oslo_config import cfg
+
+from scheduler import files
+from scheduler.engine.context import Policy
+from scheduler.engine.filters import Filter, hints, status
+from scheduler.engine.filters.capacity import CapacityFilter
+from scheduler.engine.filters.placement import PlacementFilter
+from scheduler.engine.filters.resource_class import ResourceClassFilter
+from scheduler.engine.weights import Weigher
+from scheduler.model import fields
+from scheduler.model.errors import BadInput
+from scheduler.model.host import KINDS
+from scheduler.model.text import printable, quoted
+from scheduler.options import FILTER_SCHEDULER_OPTS
+
+LOG = logging.getLogger(__name__)
+
+# No configuration can turn these off: without them Billet could double-book, or ignore a request.
+_FIRST = (
+    status.UpFilter,
+    status.EnabledFilter,
+    hints.ForceHostsFilter,
+    hints.IgnoreHostsFilter,
+    ResourceClassFilter,
+)
+_LAST = (hints.SameHostFilter, hints.DifferentHostFilter, CapacityFilter, PlacementFilter)
+# Names from Nova's and Cinder's configuration for checks that Billet always makes.
+_BUILT_IN = {
+    *(judge.__name__ for judge in (*_FIRST, *_LAST)),
+    *("ComputeFilter", "SameBackendFilter", "DifferentBackendFilter"),
+    *("ServerGroupAffinityFilter", "ServerGroupAntiAffinityFilter"),
+    *("ServerGroupSoftAffinityWeigher", "ServerGroupSoftAntiAffinityWeigher"),
+}
+_OPTS = {opt.dest: opt for opt in FILTER_SCHEDULER_OPTS}
+
+
+class PolicySource:
+    """Follows the options and ``scheduler_json_config_location``, keeping the last good values."""
+
+    def __init__(self, conf: cfg.ConfigOpts, chance: random.Random | None = None) -> None:
+        self._conf = conf
+        self._chance = chance or random.Random()
+        self._overrides: dict[str, Any] = {}
+        self._complaint: str | None = None
+        self.policy = self._build({})
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Read the file again. Raises BadInput only if the options themselves are bad."""
+        path = self._conf.scheduler_json_config_location
+        try:
+            overrides = _read_overrides(path) if path else {}
+            self._use(overrides)
+            self._complaint = None
+        except BadInput as error:
+            if str(error) != self._complaint:
+                self._complaint = str(error)
+                LOG.error("Keeping the last good options: %s", printable(error))
+            self._use(self._overrides)
+
+    def _use(self, overrides: dict[str, Any]) -> None:
+        if {**self._conf.filter_scheduler, **overrides} != self.policy.options:
+            self.policy = self._build(overrides)
+            LOG.info("The [filter_scheduler] options have changed; overridden: %s", overrides)
+        self._overrides = overrides
+
+    def _build(self, overrides: Mapping[str, Any]) -> Policy:
+        return build_policy({**self._conf.filter_scheduler, **overrides}, self._chance)
+
+
+def build_policy(options: Mapping[str, Any], chance: random.Random) -> Policy:
+    for name, value in {**options, **options["weight_multipliers"]}.items():
+        if isinstance(value, float) and math.isnan(value):  # which passes oslo.config's bounds
+            raise BadInput(f"[filter_scheduler] {printable(name)} must be a number")
+    filters, weighers = {}, {}
+    for kind in KINDS:
+        chosen = _plugins(options, f"{kind}_filters", "billet.filters", Filter)
+        always = [judge(options) for judge in _FIRST], [judge(options) for judge in _LAST]
+        filters[kind] = [*always[0], *chosen, *always[1]]
+        weighers[kind] = _plugins(options, f"{kind}_weighers", "billet.weighers", Weigher)
+    subset, seconds = options["host_subset_size"], options["search_time_limit"]
+    return Policy(filters, weighers, subset, seconds, options, chance)
+
+
+def _read_overrides(path: str) -> dict[str, Any]:
+    document = files.read_document(path)
+    if not isinstance(document, dict):
+        raise BadInput(f"{path} must hold a mapping of [filter_scheduler] options")
+    overrides = {}
+    for name, value in document.items():
+        if name not in _OPTS:
+            raise BadInput(f"{path}: there is no option {quoted(name)}{fields.guess(name, _OPTS)}")
+        if value is not None:
+            overrides[name] = typed(_OPTS[name], value, f"{path}: {name}")
+    return overrides
+
+
+def typed(opt: cfg.Opt, value: Any, field: str) -> Any:
+    """A JSON value as an option's, read as a configuration file's text would be."""
+    if isinstance(value, list):
+        value = ",".join(map(str, value))
+    elif isinstance(value, dict):
+        value = ",".join(f"{key}:{entry}" for key, entry in value.items())
+    try:
+        return opt.type(str(value))
+    except ValueError as error:
+        raise BadInput(f"{field} is not valid: {printable(error)}") from None
+
+
+def _plugins(options: Mapping[str, Any], option: str, namespace: str, base: type) -> list[Any]:
+    made = {}
+    for name in options[option]:
+        if name and name not in _BUILT_IN:
+            try:
+                plugin = _plugin_class(namespace, name, base)
+                made[plugin] = plugin(options)
+            except Exception as error:
+                problem = error if isinstance(error, BadInput) else f"{name} failed: {error!r}"
+                raise BadInput(f"[filter_scheduler] {option}: {printable(problem)}") from None
+    return list(made.values())
+
+
+@functools.cache
+def _plugin_class(namespace: str, name: str, base: type) -> type:
+    known = importlib.metadata.entry_points(group=namespace).names
+    if name not in known:
+        raise BadInput(f"no installed plug-in is named {quoted(name)}{fields.guess(name, known)}")
+    plugin: Any = stevedore.DriverManager(namespace, name).driver
+    if not (isinstance(plugin, type) and issubclass(plugin, base)):
+        raise BadInput(f"{name} is not a subclass of {base.__module__}.{base.__name__}")
+    return plugin

@@ -1,0 +1,82 @@
+"""The scheduler as this package calls it: in-process, and as the owner ``nova``."""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Protocol, TypeVar
+
+from scheduler.common.paging import every_row
+from scheduler.model.errors import NotFound
+from scheduler.model.journal import Document
+from scheduler.rules.placing.safe_alternates import standbys
+from scheduler.state.state import State
+
+T = TypeVar("T")
+
+OWNER = "nova"
+PREFIX = "nova:"  # of the aggregates and groups that are copies of Nova's
+
+_PAGE = 500  # so that no call holds the scheduler's lock for long
+
+
+class Manager(Protocol):
+    def call(self, method: str, arguments: dict[str, Any]) -> Any: ...
+
+    def read(self, look: Callable[[State], T]) -> T: ...
+
+    def report(self, service_name: str, host: str, capabilities: Document) -> None: ...
+
+
+class Core:
+    def __init__(self, manager: Manager) -> None:
+        self._manager = manager
+
+    def call(self, method: str, **arguments: Any) -> Any:
+        return self._manager.call(method, arguments)
+
+    def report(self, service_name: str, capabilities: Document) -> None:
+        self._manager.report(service_name, OWNER, capabilities)
+
+    def claims(self, consumers: Iterable[str]) -> dict[str, Document]:
+        """The claims of these consumers, whoever owns them."""
+        return {
+            claim["consumer"]: claim
+            for page in pages(list(consumers))
+            for claim in self.call("get_claims", consumers=page)
+        }
+
+    def release(self, consumers: list[str]) -> None:
+        self.call("release_claims", consumers=consumers, owner=OWNER)
+
+    def amend(self, entries: list[Document]) -> None:
+        for page in pages(entries):
+            self.call("amend_claims", claims=page, owner=OWNER)
+
+    def named(self, method: str, name: str) -> Document | None:
+        """One host, aggregate or group, or None."""
+        try:
+            found: Document = self.call(method, name=name)[0]
+        except NotFound:
+            return None
+        return found
+
+    def listing(self, method: str, key: str = "name", **arguments: Any) -> Iterator[Document]:
+        return every_row(functools.partial(self.call, method), key, _PAGE, **arguments)
+
+    def standbys(self, groups: list[str], selections: list[Document]) -> list[list[str]]:
+        """The alternates of each selection that cannot break these groups, however late."""
+        if not groups or not any(selection["alternates"] for selection in selections):
+            return [selection["alternates"] for selection in selections]
+        return self._manager.read(lambda state: [standbys(state, groups, s) for s in selections])
+
+    def copies(self, method: str) -> dict[str, Document]:
+        """The aggregates or groups that are copies of Nova's, by name."""
+        found = {}
+        for entry in self.listing(method, marker=PREFIX):
+            if not entry["name"].startswith(PREFIX):
+                break
+            found[entry["name"]] = entry
+        return found
+
+
+def pages(values: list[Any]) -> Iterator[list[Any]]:
+    return (values[start : start + _PAGE] for start in range(0, len(values), _PAGE))

@@ -1,0 +1,1 @@
+"""Background work that keeps the ledger and the fleet true to Nova and Placement."""

@@ -1,0 +1,65 @@
+"""Claims for the servers that Billet did not place, so that groups and hints can see them."""
+
+import functools
+import logging
+from collections.abc import Callable, Iterable
+
+from scheduler.model import limits
+from scheduler.model.errors import Conflict, InvalidRequest, NotFound
+from scheduler.model.journal import Document
+from scheduler.model.text import printable
+from scheduler.nova.apis import Apis, Image, Server
+from scheduler.nova.fleet import Fleet
+from scheduler.nova.scheduler_api import OWNER, Core, pages
+from scheduler.nova.translate import images
+
+LOG = logging.getLogger(__name__)
+
+# With more than this share of the cloud to adopt, listing it costs less than asking for each.
+_LIST_ABOVE = 0.05
+
+
+def adopt(core: Core, apis: Apis, fleet: Fleet, consumers: Iterable[str]) -> list[str]:
+    """Adopt those consumers that are Nova's servers and have no claim. Returns their hosts."""
+    unclaimed = {consumer for consumer in consumers if consumer in fleet.homes}
+    unclaimed -= core.claims(unclaimed).keys()
+    servers: Iterable[Server | None] = map(apis.nova.server, unclaimed)
+    if len(unclaimed) > max(20, _LIST_ABOVE * len(fleet.homes)):
+        servers = apis.nova.servers()
+    find = functools.cache(apis.glance.image)
+    # The rest are migrations, other services' consumers, and allocations that Nova leaked.
+    entries = [
+        _entry(server, fleet, find)
+        for server in servers
+        if server and server.uuid in unclaimed and server.node in fleet.homes[server.uuid]
+    ]
+    for page in pages(entries):
+        # The listing may have taken minutes, and a server that moved meanwhile has a truer claim.
+        claimed = core.claims(entry["consumer"] for entry in page)
+        _record(core, [entry for entry in page if entry["consumer"] not in claimed])
+    return [entry["host"] for entry in entries]
+
+
+def _entry(server: Server, fleet: Fleet, find: Callable[[str | None], Image | None]) -> Document:
+    node = fleet.nodes[str(server.node)]
+    image = find(server.image_id)
+    tags = images.as_tags(image.properties) if image else images.UNKNOWN
+    return {
+        "consumer": server.uuid,
+        "host": node.name,
+        "resources": node.provider.allocations[server.uuid],
+        "owner": OWNER,
+        "project_id": server.project_id,
+        "image": tags if len(tags) <= limits.MAPPING_KEYS else images.UNKNOWN,
+    }
+
+
+def _record(core: Core, entries: list[Document]) -> None:
+    try:
+        core.call("adopt_claims", claims=entries)
+    except (Conflict, NotFound, InvalidRequest) as error:
+        if len(entries) == 1:
+            LOG.warning("Cannot adopt server %s: %s", entries[0]["consumer"], printable(error))
+            return
+        for entry in entries:
+            _record(core, [entry])

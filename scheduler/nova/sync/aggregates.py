@@ -1,0 +1,102 @@
+"""Nova's host aggregates, copied into Billet so that its filters and groups see them."""
+
+import logging
+from collections.abc import Mapping
+
+from scheduler.model import limits
+from scheduler.model.errors import Conflict, InvalidRequest, NotFound, Unavailable
+from scheduler.model.journal import Document
+from scheduler.model.text import printable
+from scheduler.model.topology import FENCE_PREFIX, POOLS_KEY, SHARED_KEY, ZONE_KEY
+from scheduler.nova.fleet import Fleet
+from scheduler.nova.scheduler_api import PREFIX, Core
+from scheduler.rules.topology import aggregate_checks
+
+LOG = logging.getLogger(__name__)
+
+# Metadata that makes an aggregate a rack, say. With a colon, it is never an isolation key.
+LEVEL_KEY = "billet:level"
+
+
+def wanted(fleet: Fleet) -> dict[str, Document]:
+    """The copies, by name. Nova's list service hosts, and Billet's the nodes of those."""
+    copies = {}
+    for aggregate in fleet.aggregates:
+        # Reports carry the zone. As an aggregate, it would be one domain for groups with no level.
+        metadata = {key: value for key, value in aggregate.metadata.items() if key != ZONE_KEY}
+        if aggregate.metadata and not metadata:
+            continue
+        name = PREFIX + aggregate.name
+        nodes = [node for host in aggregate.services for node in fleet.by_service.get(host, ())]
+        copies[name if len(name) <= limits.NAME_LENGTH else PREFIX + aggregate.uuid] = {
+            "hosts": sorted(node.name for node in nodes),
+            # Nova's metadata must not fence Cinder's pools on the same machines.
+            "metadata": metadata | {POOLS_KEY: "false"},
+            "level": aggregate.metadata.get(LEVEL_KEY) or None,
+        }
+    return copies
+
+
+def fault_in(metadata: Mapping[str, str]) -> str | None:
+    """Why Billet would reject this metadata in a copy."""
+    try:
+        aggregate_checks.metadata({**metadata, POOLS_KEY: "false"}, "metadata")
+    except InvalidRequest as error:
+        return str(error)
+    return None
+
+
+def _salvaged(copy: Document) -> Document:
+    """As much as Billet will take, since its fences also keep their images off other hosts."""
+    entries = [
+        (key, value)
+        for key, value in copy["metadata"].items()
+        if key != SHARED_KEY and not fault_in({key: value})
+    ]
+    entries.sort(key=lambda entry: not entry[0].startswith((POOLS_KEY, FENCE_PREFIX)))
+    return copy | {"level": None, "metadata": dict(entries[: limits.MAPPING_KEYS])}
+
+
+class Mirror:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._refused: dict[str, set[str]] = {}  # the errors of each, so that they are logged once
+
+    def update(self, fleet: Fleet) -> set[str]:
+        """Write what differs. Returns the hosts that some of Nova's metadata does not fence."""
+        copies, present = wanted(fleet), self._core.copies("get_aggregates")
+        # Removals come first, or a host that changes rack would be in two.
+        for name, old in present.items():
+            if name not in copies:
+                self._write("delete_aggregate", name)
+            elif gone := sorted({*old["hosts"]} - {*copies[name]["hosts"]}):
+                self._write("update_aggregate", name, remove_hosts=gone)
+        unfenced = set()
+        for name, copy in copies.items():
+            old = present.get(name, {})
+            if self._set(name, old, copy):
+                self._refused.pop(name, None)
+                continue
+            # If it overlaps another of its level, its metadata must still fence its hosts.
+            if self._set(name, old, copy | {"level": None}):
+                continue
+            unfenced.update(copy["hosts"])
+            if not self._set(name, old, _salvaged(copy)):
+                raise Unavailable(f"no part of aggregate {printable(name)} can be copied")
+        return unfenced
+
+    def _set(self, name: str, old: Document, new: Document) -> bool:
+        held = {key: old.get(key) for key in new} | {"hosts": sorted(old.get("hosts", ()))}
+        return held == new or self._write("set_aggregate", name, **new)
+
+    def _write(self, method: str, name: str, **arguments: object) -> bool:
+        try:
+            self._core.call(method, name=name, **arguments)
+        except NotFound:
+            pass  # Another scheduler deleted it first.
+        except (Conflict, InvalidRequest) as error:
+            if str(error) not in self._refused.setdefault(name, set()):
+                LOG.warning("Cannot copy aggregate %s: %s", printable(name), printable(error))
+            self._refused[name].add(str(error))
+            return False
+        return True

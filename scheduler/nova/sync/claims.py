@@ -1,0 +1,169 @@
+"""Keeps Nova's claims true to Placement and to Nova.
+
+Nova never tells a scheduler how things end. Its conductor takes alternates, forces moves and
+reverts them unseen, so each claim that differs from its host's allocations is looked into.
+"""
+
+import contextlib
+import logging
+import threading
+from collections.abc import Iterable, Mapping
+
+from scheduler.model.errors import Conflict, NotFound, Unavailable
+from scheduler.model.journal import Document
+from scheduler.model.text import printable
+from scheduler.nova.allocations import Allocations
+from scheduler.nova.apis import Apis, Server
+from scheduler.nova.fleet import Fleet
+from scheduler.nova.scheduler_api import OWNER, Core, pages
+from scheduler.rest import names
+from scheduler.rest.placement_client import Refused
+
+LOG = logging.getLogger(__name__)
+
+_PER_ROUND = 100  # Each costs two calls, and the next report waits for them.
+_RENEW_WITHIN = 300  # seconds before a move would lapse
+
+
+class Claims:
+    def __init__(self, core: Core, apis: Apis, allocations: Allocations) -> None:
+        self._core = core
+        self._apis = apis
+        self._allocations = allocations
+        self._lock = threading.Lock()
+        # Servers to look into, in order, each with the hosts that its operation has touched.
+        self._watched: dict[str, set[str]] = {}
+        self._just_settled: set[str] = set()
+        # By host: servers that were evacuated from it, whose allocations are still there.
+        self.departed: dict[str, set[str]] = {}
+
+    def watch(self, server: str, hosts: Iterable[str] = ()) -> None:
+        """Follow a server until Nova has finished with it."""
+        with self._lock:
+            self._watched.setdefault(server, set()).update(hosts)
+
+    def unsettled_hosts(self) -> set[str]:
+        """Hosts from which Nova may delete an allocation, or may have since they were read."""
+        with self._lock:
+            return self._just_settled.union(*self._watched.values())
+
+    def compare(self, fleet: Fleet, hosts: Iterable[str]) -> set[str]:
+        """Confirm the claims that these hosts' allocations bear out, and watch those they belie.
+
+        Returns the consumers that have no claim.
+        """
+        self._just_settled = set()
+        unclaimed, allocated = set(), {}
+        for host in hosts:
+            allocations = fleet.nodes[host].provider.allocations
+            self.departed[host] = self.departed.get(host, set()) & allocations.keys()
+            here = self._core.listing("get_claims", "consumer", host=host)
+            claims = {claim["consumer"]: claim for claim in here}
+            self.departed[host] -= claims.keys()
+            claims |= self._core.claims(allocations.keys() - claims.keys())
+            unclaimed |= allocations.keys() - claims.keys()
+            for consumer in filter(self._allocations.in_doubt, allocations):
+                self.watch(consumer, [host])  # A write that timed out may land at any time.
+            for consumer, claim in claims.items():
+                expected = (host, allocations.get(consumer), None)
+                found = (claim["host"], claim["resources"], claim["moving_to"])
+                if claim["owner"] == OWNER and found != expected:
+                    self.watch(consumer, [host])
+                elif claim["owner"] == OWNER and claim["state"] == "held":
+                    allocated[consumer] = host
+        # A report would do it, but not for a node on which an agent's report counts instead.
+        for page in pages(list(allocated.items())):
+            self._confirm(dict(page))
+        return unclaimed
+
+    def _confirm(self, hosts: dict[str, str]) -> None:
+        try:
+            self._core.call("confirm_claims", consumers=list(hosts), hosts=hosts)
+        except (NotFound, Conflict):  # A request changed one of them meanwhile.
+            if len(hosts) > 1:
+                for consumer, host in hosts.items():
+                    self._confirm({consumer: host})
+
+    def watch_strays(self, fleet: Fleet) -> None:
+        """Watch what ``compare`` misses: claims on lost hosts, and boots that got no answer."""
+        for server in self._apis.nova.servers(status="ERROR"):
+            if server.never_built and server.uuid in fleet.homes:
+                self.watch(server.uuid, fleet.homes[server.uuid])
+        for claim in self._core.listing("get_claims", "consumer", owner=OWNER):
+            if claim["host"] not in fleet.nodes:
+                self.watch(claim["consumer"])
+
+    def settle(self, fleet: Fleet) -> None:
+        """Look into the servers that have been watched longest."""
+        with self._lock:
+            batch = list(self._watched)[:_PER_ROUND]
+        for consumer in batch:
+            with self._lock:
+                hosts = self._watched.pop(consumer)
+            again = True
+            try:
+                with contextlib.suppress(NotFound, Conflict):  # A request changed it meanwhile.
+                    again = self._settle(consumer, fleet)
+            except (Refused, Unavailable) as error:
+                # One cell that is down must not stop the reports of the others' hosts.
+                LOG.warning(
+                    "Cannot check the claim of server %s", printable(f"{consumer}: {error}")
+                )
+                return
+            finally:
+                self._just_settled |= hosts
+                if again:
+                    self.watch(consumer, hosts)
+
+    def _settle(self, consumer: str, fleet: Fleet) -> bool:
+        """Returns whether it needs another look."""
+        if not names.is_uuid(consumer):
+            return False
+        # In this order, an operation that begins between the reads shows as a busy server.
+        claim = self._core.claims([consumer]).get(consumer)
+        held = self._apis.placement.holding(consumer)
+        server = self._apis.nova.server(consumer)
+        if not (server and server.busy):
+            held = self._allocations.clean_up(consumer, held, server)
+        homes = {
+            fleet.by_uuid[provider].name: resources
+            for provider, resources in held.allocations.items()
+            if provider in fleet.by_uuid
+        }
+        calls = corrections(claim, homes, server) if claim and claim["owner"] == OWNER else []
+        for method, arguments in calls:
+            LOG.debug("Server %s: %s", printable(consumer), method)
+            self._core.call(method, **arguments)
+        if server and not server.busy and server.node in homes:
+            for host in homes.keys() - {server.node}:
+                self.departed.setdefault(host, set()).add(consumer)
+        return bool(server and server.busy)
+
+
+def corrections(
+    claim: Document, homes: Mapping[str, dict[str, int]], server: Server | None
+) -> list[tuple[str, Document]]:
+    """The calls that make a claim true, given its server and that server's allocations by host."""
+    consumer, host, destination = claim["consumer"], claim["host"], claim["moving_to"]
+    node, busy = (server.node, server.busy) if server else (None, False)
+    if destination and busy:
+        # Both hosts stay held until Nova has finished, since it may yet go back.
+        lapsing = (claim["expires_in"] or 0) < _RENEW_WITHIN
+        return [("renew_claims", {"consumers": [consumer]})] if lapsing else []
+    if not homes and not node and not busy:
+        # It was deleted, shelved or never built.
+        return [("release_claims", {"consumers": [consumer], "owner": OWNER})]
+
+    # With no allocation, it is between two hosts, or has lost its allocation but still runs.
+    home = next((name for name in (node, host, *homes) if name and name in homes), host)
+    resources = homes.get(home, claim["resources"])
+    unchanged = (home, resources) == (host, claim["resources"])
+    calls: list[tuple[str, Document]] = []
+    if destination == home and not unchanged:
+        calls.append(("confirm_claims", {"consumers": [consumer], "hosts": {consumer: home}}))
+    elif destination:
+        calls.append(("abort_move", {"consumer": consumer}))
+    if not unchanged:
+        entry = {"consumer": consumer, "host": home, "resources": resources}
+        calls.append(("amend_claims", {"claims": [entry], "owner": OWNER}))
+    return calls

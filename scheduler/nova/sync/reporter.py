@@ -1,0 +1,40 @@
+"""Reports a fleet to the scheduler in small parts, and an unchanged part only now and then."""
+
+from collections.abc import Collection
+
+from scheduler.agent.parts import Splitter
+from scheduler.model import limits
+from scheduler.model.journal import Document
+from scheduler.nova.scheduler_api import Core
+
+_PART = 250  # hosts, so that no request waits long behind one
+_TURNS = 3  # rounds in which every part is reported
+_NAMING = {"compute": ("hosts", "name"), "baremetal": ("nodes", "uuid")}
+
+
+class Reporter:
+    """For one kind of host."""
+
+    def __init__(self, core: Core, kind: str) -> None:
+        self._core = core
+        self._kind = kind
+        self._splitter = Splitter(kind, _PART)
+        self._sent: dict[int, Document] = {}  # by part
+        self._round = 0
+
+    def report(self, capabilities: Document, interval: float, due: Collection[str]) -> None:
+        """``due`` hosts are reported even if unchanged: a freed node waits for a report."""
+        parts = self._splitter.split(capabilities)
+        turns = min(_TURNS, len(parts))
+        stated = {"report_interval": min(turns * interval, limits.REPORT_INTERVAL)}
+        key, name = _NAMING[self._kind]
+        sent, self._sent = self._sent, {}  # so that a round that fails is made up for in full
+        self._round += 1
+        for index, part in enumerate(parts):
+            if (
+                (self._round + index) % turns == 0
+                or part != sent.get(index)
+                or any(host[name] in due for host in part[key])
+            ):
+                self._core.report(self._kind, part | stated)
+            self._sent[index] = part

@@ -1,0 +1,123 @@
+"""A server's image properties, for isolation. Nova's request has only the standard ones."""
+
+import contextlib
+import logging
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from scheduler.model import limits
+from scheduler.model.errors import NoValidHost, Unavailable
+from scheduler.model.journal import Document
+from scheduler.model.text import printable
+from scheduler.model.topology import KNOWN_KEYS
+from scheduler.nova.apis import Apis, Volume
+from scheduler.nova.translate.properties import STANDARD, could_give
+from scheduler.nova.translate.request import Spec
+
+LOG = logging.getLogger(__name__)
+
+# All that is known of an image that cannot be found, unless Nova's request is at hand.
+UNKNOWN = {KNOWN_KEYS: ""}
+_ONLY_STANDARD = {KNOWN_KEYS: ",".join(sorted(STANDARD))}
+# Leaves no key in doubt, but has the properties looked up again for the next move.
+_GUESSED = {KNOWN_KEYS: "*"}
+_CACHED = 1000
+_GIB = 2**30
+
+
+class Images:
+    def __init__(self, apis: Apis) -> None:
+        self._apis = apis
+        self._cache: dict[tuple[str, str], Document] = {}  # by image and time of its last edit
+
+    @contextlib.contextmanager
+    def tags(self, spec: Spec, kept: Document | None, shelved: bool) -> Iterator[dict[str, str]]:
+        """The tags to try a request with. If an outage left gaps, a refusal becomes that outage.
+
+        ``kept`` is what the server's claim has, which outlives the image.
+        """
+        found, outage = None, None
+        try:
+            found = kept if _is_whole(kept, spec) else self._find(spec, shelved)
+        except Unavailable as error:
+            if not spec.volume_backed or (kept is None and spec.image.get("id")):
+                raise
+            LOG.warning(
+                "Cannot read the image properties of %s", printable(f"{spec.servers[0]}: {error}")
+            )
+            outage = error
+        try:
+            yield _combined(spec, found, kept)
+        except NoValidHost as refusal:
+            if outage and refusal.code != "unsupported":
+                raise outage from None
+            raise
+
+    def _find(self, spec: Spec, shelved: bool) -> Document | None:
+        image_id = spec.image.get("id")
+        found = self._in_glance(image_id, spec.image.get("updated_at", "")) if image_id else None
+        if found is None and spec.volume_backed:
+            return self._on_root_volume(spec)
+        if found is None and shelved and image_id:
+            return _agreed(self._apis.glance.snapshots(spec.servers[0], image_id))
+        return found
+
+    def _in_glance(self, image_id: str, updated_at: str) -> Document | None:
+        """nova-api has just read the image, so its time tells whether a copy is current."""
+        if (found := self._cache.get((image_id, updated_at))) is not None:
+            return found
+        image = self._apis.glance.image(image_id)
+        if image and image.version:
+            if len(self._cache) >= _CACHED:
+                self._cache.clear()
+            self._cache[image_id, image.version] = image.properties
+        return image.properties if image else None
+
+    def _on_root_volume(self, spec: Spec) -> Document | None:
+        """Nova does not say which volume that is, but has reserved it by now if it exists."""
+        volumes = self._apis.cinder.bootable_volumes(spec.servers[0])
+        if not spec.is_boot:  # It exists for certain, but may have grown or been edited.
+            return _agreed([volume.properties for volume in volumes])
+        # A root that is yet to be made from a snapshot can have a double among the others.
+        found = _agreed([volume.properties for volume in volumes if _looks_like_root(volume, spec)])
+        return None if found is None else found | _GUESSED
+
+
+def _looks_like_root(volume: Volume, spec: Spec) -> bool:
+    figures = [spec.image.get(name) or 0 for name in ("size", "min_disk", "min_ram")]
+    alike = figures == [volume.size * _GIB, volume.min_disk, volume.min_ram]
+    return alike and could_give(volume.properties, spec.properties)
+
+
+def _is_whole(kept: Document | None, spec: Spec) -> bool:
+    if not kept or KNOWN_KEYS in kept:
+        return False
+    # Older ledgers have only the standard properties of a root volume, and no mark of that.
+    return not spec.volume_backed or bool(kept.keys() - STANDARD - spec.properties.keys())
+
+
+def _combined(spec: Spec, found: Document | None, kept: Document | None) -> dict[str, str]:
+    whole = None if found is None else as_tags(found, spec.properties)
+    if whole is not None and len(whole) <= limits.MAPPING_KEYS:
+        return whole
+    standard = {key: value for key, value in (kept or {}).items() if key in STANDARD}
+    return as_tags(standard, spec.properties, _ONLY_STANDARD)
+
+
+def as_tags(*sources: Mapping[str, Any]) -> dict[str, str]:
+    """Image properties as text. Later sources win, but never with a value that Nova parsed.
+
+    Nova turns ``true`` into a boolean, which would no longer equal an aggregate's text.
+    """
+    tags: dict[str, str] = {}
+    for source in sources:
+        for key, value in source.items():
+            if isinstance(value, str):
+                tags[key] = value[: limits.VALUE_LENGTH]
+            elif isinstance(value, int):
+                tags.setdefault(key, str(value).lower())
+    return {key: value for key, value in tags.items() if 0 < len(key) <= limits.NAME_LENGTH}
+
+
+def _agreed(candidates: list[Document]) -> Document | None:
+    return candidates[0] if candidates and all(c == candidates[0] for c in candidates) else None

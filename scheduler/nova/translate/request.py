@@ -1,0 +1,142 @@
+"""One ``select_destinations`` call of Nova's, and the item that it becomes."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from scheduler.model import fields as checks
+from scheduler.model import limits
+from scheduler.model.errors import InvalidRequest, NoValidHost
+from scheduler.model.journal import Document
+from scheduler.nova.fleet import Fleet
+from scheduler.nova.translate import flavors, wire
+from scheduler.nova.translate.flavors import Flavor, Unsupported
+
+# Hints that only filters which Billet lacks would read. Passing over them would misplace a server.
+_UNSUPPORTED_HINTS = ("query", "build_near_host_ip")
+# The hints that hold names, and how many each may hold.
+_NAMING_HINTS = {
+    "billet_group": limits.GROUPS_PER_ITEM,
+    "spread_by": limits.GROUPS_PER_ITEM,
+    "same_host": limits.CONSUMERS_PER_REQUEST,
+    "different_host": limits.CONSUMERS_PER_REQUEST,
+}
+
+
+class Malformed(NoValidHost):
+    """A request that no retry would get through. The tenant is told which ``part`` is at fault."""
+
+    def __init__(self, part: str, error: InvalidRequest) -> None:
+        super().__init__("unsupported", str(error))
+        self.part = part
+
+    @property
+    def public_message(self) -> str:
+        return f"{self.part} has a value that the scheduler cannot accept."
+
+
+class ServerGroup(NamedTuple):
+    uuid: str
+    policy: str
+    max_per_host: int
+    members: Sequence[str]
+
+    @classmethod
+    def read(cls, fields: Document) -> "ServerGroup":
+        """From the RPC's form or the REST API's."""
+        rules = fields.get("_rules") or fields.get("rules") or {}
+        return cls(
+            fields.get("uuid") or fields["id"],
+            fields.get("policy") or fields["policies"][0],
+            min(int(rules.get("max_server_per_host", 1)), limits.AMOUNT),
+            fields.get("members") or (),
+        )
+
+
+class Spec:
+    """A ``RequestSpec``. It holds the URLs of a cell's database and broker: never log one."""
+
+    def __init__(self, spec_obj: Document, servers: Sequence[str] | None) -> None:
+        self._fields = fields = wire.plain(spec_obj)
+        # Not num_instances, which keeps the size of the boot's batch on every later move.
+        self.servers = list(servers or [fields["instance_uuid"]])
+        self.project_id: str = fields["project_id"]
+        self.user_id: str = fields.get("user_id") or self.project_id
+        self.flavor = Flavor.from_rpc(fields["flavor"])
+        self.volume_backed = bool(fields.get("is_bfv"))
+        self.resources = flavors.resources(self.flavor, self.volume_backed)
+        self.image: Document = fields.get("image") or {}
+        self.properties: Document = self.image.get("properties") or {}
+        self.destination: Document = fields.get("requested_destination") or {}
+        self.cell: str | None = (self.destination.get("cell") or {}).get("uuid")
+        group = fields.get("instance_group")
+        self.group = ServerGroup.read(group) if group else None
+
+    def listed(self, field: str) -> list[str]:
+        return list(self._fields.get(field) or ())
+
+    def hint(self, name: str) -> list[str]:
+        values = (self._fields.get("scheduler_hints") or {}).get(name) or ()
+        return list(dict.fromkeys(values))
+
+    @property
+    def is_rebuild(self) -> bool:
+        return self.hint("_nova_check_type") == ["rebuild"]
+
+    @property
+    def is_boot(self) -> bool:
+        """Every other operation says which cell its server is in, or may leave it."""
+        return not (self.cell or self.destination.get("allow_cross_cell_move"))
+
+    @property
+    def networks(self) -> set[tuple[str | None, str | None]]:
+        """The network and the port of each interface. Either may be missing."""
+        requested = (self._fields.get("requested_networks") or {}).get("objects") or ()
+        return {(entry.get("network_id"), entry.get("port_id")) for entry in requested}
+
+    @property
+    def traits(self) -> list[str]:
+        params = self._fields.get("request_level_params") or {}
+        forbidden = [f"!{trait}" for trait in params.get("root_forbidden") or ()]
+        named = flavors.traits(self.flavor, self.properties)
+        return sorted({*named, *(params.get("root_required") or ()), *forbidden})
+
+    def item(self, fleet: Fleet) -> Document:
+        """What each server needs, less its groups, image and hosts. Raises ``NoValidHost``."""
+        self._check_hints()
+        kind = fleet.kind_for(self.resources)
+        for feature in self._unsupported(fleet, kind):
+            raise Unsupported(feature)
+        item = {
+            "kind": kind,
+            "resources": self.resources,
+            "traits": self.traits,
+            "extra_specs": flavors.capabilities(self.flavor, self.properties, kind)
+            | flavors.aggregate_conditions(self.flavor),
+            "project_id": self.project_id,
+            "hints": {name: self.hint(name) for name in ("same_host", "different_host")},
+        }
+        if zone := self._fields.get("availability_zone"):
+            item["availability_zone"] = zone
+        return item
+
+    def _check_hints(self) -> None:
+        for name, most in _NAMING_HINTS.items():
+            try:
+                checks.names(self.hint(name), f"the hint {name}", most)
+            except InvalidRequest as error:
+                raise Malformed(f"The hint {name}", error) from None
+
+    def _unsupported(self, fleet: Fleet, kind: str) -> Iterator[str]:
+        yield from (feature for _, feature in flavors.unsupported_specs(self.flavor, kind))
+        yield from flavors.unsupported_properties(self.properties)
+        if self._fields.get("numa_topology"):
+            yield flavors.NUMA
+        if (self._fields.get("pci_requests") or {}).get("requests"):
+            yield flavors.PCI
+        if self._fields.get("requested_resources"):
+            yield "resources for a port or a device"
+        if self.resources.keys() & fleet.nested_classes:
+            yield flavors.NESTED
+        if not self.resources:
+            yield "no resources at all"
+        yield from (f"the hint {name}" for name in _UNSUPPORTED_HINTS if self.hint(name))

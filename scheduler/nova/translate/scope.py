@@ -1,0 +1,72 @@
+"""The hosts that Nova confines a request to, as ``force_hosts`` or ``ignore_hosts``.
+
+Nova names service hosts, cells and its own aggregates. Billet's hints name nodes.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import NamedTuple
+
+from scheduler.model.errors import NoValidHost
+from scheduler.nova.fleet import Aggregate, Fleet, Node
+from scheduler.nova.translate.request import Spec
+
+Condition = Callable[[Node], bool]
+
+
+class Others(NamedTuple):
+    """The hosts of one kind that Billet knows from its own agents, not from Nova."""
+
+    usable: frozenset[str] = frozenset()
+    barred: frozenset[str] = frozenset()  # Nova lacks them, or would not build on them
+
+
+def conditions(spec: Spec, fleet: Fleet) -> Iterator[Condition]:
+    """What Nova requires of a node, less its cell."""
+    ignored = {host.lower() for host in spec.listed("ignore_hosts")}
+    forced = {host.lower() for host in spec.listed("force_hosts")}
+    forced_nodes = spec.listed("force_nodes")
+    host, node_name = spec.destination.get("host"), spec.destination.get("node")
+    if ignored:
+        yield lambda node: node.service.lower() not in ignored
+    if forced:
+        yield lambda node: node.service.lower() in forced
+    if forced_nodes:
+        yield lambda node: node.name in forced_nodes
+    if host:
+        yield lambda node: node.service == host
+    if node_name:
+        yield lambda node: node.name == node_name
+
+    by_uuid = {aggregate.uuid: aggregate for aggregate in fleet.aggregates}
+    for choice in spec.destination.get("aggregates") or ():
+        yield within(by_uuid[uuid] for uuid in choice.split(",") if uuid in by_uuid)
+    if forbidden := spec.destination.get("forbidden_aggregates"):
+        inside = within(by_uuid[uuid] for uuid in forbidden if uuid in by_uuid)
+        yield lambda node: not inside(node)
+
+
+def hints(
+    fleet: Fleet, kind: str, required: Collection[Condition], barred: Collection[str]
+) -> dict[str, list[str]]:
+    """The shorter of the two hints that say the same. Raises if no node is left."""
+    if not required:
+        return {"ignore_hosts": sorted(barred)}
+    names = {node.name for node in fleet.nodes.values() if node.kind == kind}
+    allowed = {
+        name
+        for name in names.difference(barred)
+        if all(condition(fleet.nodes[name]) for condition in required)
+    }
+    if not allowed:
+        raise NoValidHost(
+            "no_match", "no host is left by the hosts, cell and aggregates that Nova asks for"
+        )
+    ignored = names.union(barred) - allowed
+    if len(ignored) < len(allowed):
+        return {"ignore_hosts": sorted(ignored)}
+    return {"force_hosts": sorted(allowed)}
+
+
+def within(aggregates: Iterable[Aggregate]) -> Condition:
+    services = {service for aggregate in aggregates for service in aggregate.services}
+    return lambda node: node.service in services

@@ -1,0 +1,1 @@
+"""Other services' REST APIs: authentication, and Placement's client."""

@@ -1,0 +1,1 @@
+"""The methods that change claims without choosing hosts."""

@@ -1,0 +1,106 @@
+"""Recording consumers as they already are, whatever filters and groups would say."""
+
+from typing import Any
+
+from scheduler.model import fields, limits
+from scheduler.model.claim import CONFIRMED, Claim
+from scheduler.model.errors import Conflict, InvalidRequest
+from scheduler.model.host import KINDS
+from scheduler.model.journal import Change, Document
+from scheduler.model.request import Item, parse_item
+from scheduler.model.text import quoted
+from scheduler.rules.call import Call, Outcome
+from scheduler.rules.claims import kept_rules
+from scheduler.rules.placing.selection import check_groups_exist, check_placement_is_configured
+from scheduler.rules.rows import forget_departure, write
+from scheduler.state.state import State
+
+_NOT_OF_THE_ITEM = ("consumer", "host", "owner", "unreported", kept_rules.KEY)
+_ADOPTED = (*_NOT_OF_THE_ITEM, *(set(Item._fields) - {"consumers", "tenant_groups"}))
+_AMENDED = ("consumer", "host", "resources", "groups", "image")
+
+
+def adopt_claims(state: State, call: Call, claims: object) -> Outcome:
+    changes: list[Change] = []
+    for field, entry in _entries(claims, _ADOPTED, required=["consumer", "host", "resources"]):
+        claim = _adopted(state, call, entry, field)
+        old = state.claims.get(claim.consumer)
+        _, keeps = kept_rules.split(entry, field)
+        if old and keeps:
+            item = kept_rules.merged(state, claim.item, claim.host, old.item, old.host)
+            claim = claim._replace(item=item)
+        if old:
+            claim = _corrected(old, claim)
+        if claim != old:
+            changes += write(claim), *forget_departure(state, claim.consumer)
+    return Outcome(changes=changes)
+
+
+def amend_claims(state: State, call: Call, claims: object, owner: object = None) -> Outcome:
+    only = fields.optional(fields.name, owner, "owner")
+    changes = []
+    for field, entry in _entries(claims, _AMENDED, required=["consumer"]):
+        host = fields.optional(fields.name, entry.get("host"), f"{field}.host")
+        given = {key: entry[key] for key in _AMENDED[2:] if key in entry}
+        stand_ins = {"consumers": ["-"], "kind": KINDS[0], "resources": {"-": 1}}
+        parsed = parse_item(given, field, stand_ins)
+        check_groups_exist(state, [parsed])
+        old = state.claims.get(entry["consumer"])
+        if old and only in (None, old.owner):
+            values = {key: getattr(parsed, key) for key in given}
+            claim = _amended(old, host and state.fleet.resolve(host), values)
+            changes += [write(claim)] if claim != old else []
+    return Outcome(changes=changes)
+
+
+def _entries(
+    claims: object, known: tuple[str, ...], required: list[str]
+) -> list[tuple[str, Document]]:
+    entries = []
+    for index, value in enumerate(fields.listing(claims, "claims", limits.CONSUMERS_PER_REQUEST)):
+        field = f"claims[{index}]"
+        entry = fields.record(value, field, known, required)
+        fields.name(entry["consumer"], f"{field}.consumer")
+        entries.append((field, entry))
+    fields.distinct([entry["consumer"] for _, entry in entries], "claims[].consumer")
+    return entries
+
+
+def _adopted(state: State, call: Call, entry: Document, field: str) -> Claim:
+    name = state.fleet.resolve(fields.name(entry["host"], f"{field}.host"))
+    # With its kind given, a host need not have reported yet.
+    host = state.fleet.hosts.get(name) if "kind" in entry else state.host(name, call.now)
+    implied = {"consumers": [entry["consumer"]], "kind": host.kind if host else None}
+    item = parse_item({k: v for k, v in entry.items() if k not in _NOT_OF_THE_ITEM}, field, implied)
+    if host and host.kind != item.kind:
+        raise InvalidRequest(f"{field}.kind is {item.kind}, but its host is a {host.kind} host")
+    check_placement_is_configured(call, item)
+    check_groups_exist(state, [item])
+    owner = fields.optional(fields.name, entry.get("owner"), f"{field}.owner")
+    unreported = fields.flag(entry.get("unreported", False), f"{field}.unreported")
+    return Claim(entry["consumer"], name, item.rules(), CONFIRMED, owner, adopted=not unreported)
+
+
+def _corrected(old: Claim, new: Claim) -> Claim:
+    """Adopting twice changes nothing. A claim's owner, and only it, may correct the record."""
+    item = new.item if new.item.groups else new.item._replace(groups=old.item.groups)
+    owned = new.owner is not None and new.owner == old.owner
+    alike = (new.host, item.resources, item.groups) == (old.host, old.item.resources, old.groups)
+    if item.shared_resources and item.shared_resources != old.item.shared_resources:
+        alike = False
+    if item.kind != old.item.kind or not (owned or (alike and new.owner in (None, old.owner))):
+        raise Conflict(f"consumer {quoted(old.consumer)} already has a different claim")
+    if old.state == CONFIRMED and (not owned or (new.host, item) == (old.host, old.item)):
+        return old
+    claim = old.at(new.host, item if owned else old.item).staying()
+    claim = claim._replace(state=CONFIRMED, left=())
+    return old if claim == old else claim._replace(adopted=new.adopted)
+
+
+def _amended(claim: Claim, host: str | None, values: dict[str, Any]) -> Claim:
+    if host is None:
+        rules = {key: value for key, value in values.items() if key != "resources"}
+        moving_item = claim.moving_item and claim.moving_item._replace(**rules)
+        return claim.at(claim.host, claim.item._replace(**values))._replace(moving_item=moving_item)
+    item = claim.moving_item if claim.moving_item and host == claim.moving_to else claim.item
+    return claim.at(host, item._replace(**values)).staying()._replace(state=CONFIRMED, left=())

@@ -1,0 +1,1 @@
+"""The methods that choose hosts, and those that ask what would be chosen."""

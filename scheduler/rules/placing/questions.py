@@ -1,0 +1,84 @@
+"""Methods that ask about a request without placing it."""
+
+from scheduler.engine.context import Scene
+from scheduler.engine.planning import planner
+from scheduler.engine.planning.plan import Plan
+from scheduler.engine.queries import capacity
+from scheduler.engine.queries.explain import reasons_against
+from scheduler.model import fields
+from scheduler.model.errors import Conflict, NotFound, NoValidHost
+from scheduler.model.journal import Document
+from scheduler.model.request import parse_request
+from scheduler.model.text import counted, quoted
+from scheduler.rules.call import Call, Outcome
+from scheduler.rules.placing.selection import (
+    check_admission,
+    check_groups_exist,
+    explanation_of,
+    scene_for,
+    unclaimed,
+)
+from scheduler.state.state import State
+
+
+def explain(state: State, call: Call, request: object) -> Outcome:
+    parsed = parse_request(request, question=True)
+    scene = scene_for(state, call, parsed, parsed.items)
+    code = None
+    try:
+        check_admission(state, call, parsed.items)
+        items = parsed.items if parsed.ignore_capacity else unclaimed(state, parsed.items)
+        scene = scene_for(state, call, parsed, items)
+        message = _success(scene, planner.place(scene, items, call.searches) if items else {})
+        feasible = True
+    except NoValidHost as refusal:
+        feasible, code, message = False, refusal.code, refusal.detail
+        if waiting := state.readiness.waiting(call.now):
+            message += f"; but {waiting}"
+    except Conflict as conflict:
+        feasible, message = False, str(conflict)
+    return Outcome(
+        explanation_of(state, scene, parsed.items, code, message) | {"feasible": feasible}
+    )
+
+
+def explain_host(state: State, call: Call, request: object, host: object) -> Outcome:
+    parsed = parse_request(request, question=True)
+    check_groups_exist(state, parsed.items)
+    name = state.host(fields.name(host, "host"), call.now).name
+    scene = scene_for(state, call, parsed, parsed.items)
+    items = []
+    for item in parsed.items:
+        reasons = [{"filter": f, "reason": why} for f, why in reasons_against(scene, item, name)]
+        items.append({"passes": not reasons, "reasons": reasons})
+    return Outcome({"host": name, "items": items})
+
+
+def get_capacity(state: State, call: Call, request: object, by: object = None) -> Outcome:
+    items = parse_request(request).items
+    check_admission(state, call, items)
+    level = fields.optional(fields.name, by, "by")
+    levels = {"zone", *(a.level for a in state.fleet.aggregates.values() if a.level)}
+    if level and level not in levels:
+        raise NotFound(f"no aggregate has level {quoted(level)}{fields.guess(level, levels)}")
+    state.require_ready(call.now)
+    # The copies are new consumers, whatever claims their ids may have.
+    batch = {c for item in items for c in item.consumers if c not in state.claims}
+    scene = call.scene(state.fleet, batch)
+    parts = capacity.parts_of(scene, {item.kind for item in items}, level)
+    measure = capacity.measure(scene, items, parts)
+
+    def finish() -> Document:
+        whole, *rest = ({"count": count, "exact": exact} for count, exact in measure())
+        domains = [{"name": name, **n} for name, n in zip(list(parts)[1:], rest, strict=True)]
+        return {**whole, "by": level, "domains": domains}
+
+    return Outcome(finish=finish)
+
+
+def _success(scene: Scene, plan: Plan) -> str:
+    if not plan:
+        return "every consumer already has its claim"
+    hosts = [scene.fleet.hosts[name].label for name in dict.fromkeys(p.host for p in plan.values())]
+    more = f" and {counted(len(hosts) - 3, 'other host')}" if len(hosts) > 3 else ""
+    return f"{counted(len(plan), 'consumer')} would be placed, on {', '.join(hosts[:3])}{more}"

@@ -1,0 +1,168 @@
+"""``select_destinations``, and the checks and refusals that moves and questions share."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+
+from scheduler.engine.context import Scene
+from scheduler.engine.kinds import KIND_RULES
+from scheduler.engine.planning import planner
+from scheduler.engine.queries.alternates import find_alternates
+from scheduler.engine.queries.explain import explain_items
+from scheduler.model.claim import HELD, Claim
+from scheduler.model.errors import Conflict, NotFound, NoValidHost
+from scheduler.model.journal import Change, Document
+from scheduler.model.request import Item, Request, parse_request
+from scheduler.model.text import printable, quoted
+from scheduler.rules.call import Call, Decision, Outcome
+from scheduler.rules.rows import forget_departure, write
+from scheduler.state.state import State
+
+
+def select_destinations(state: State, call: Call, request: object) -> Outcome:
+    return select(state, call, request, parse_request(request))
+
+
+def select(state: State, call: Call, request: object, parsed: Request) -> Outcome:
+    scene = scene_for(state, call, parsed, ())
+    try:
+        check_admission(state, call, parsed.items)
+        items = unclaimed(state, parsed.items)
+        scene = scene_for(state, call, parsed, items)
+        plan = planner.place(scene, items, call.searches) if items else {}
+    except NoValidHost as refusal:
+        return refused(state, scene, request, parsed.items, refusal)
+
+    hosts = {consumer: pick.host for consumer, pick in plan.items()}
+    others = {}
+    if parsed.alternates:
+        claimed = list(_as_claimed(state, parsed))
+        held = {c for item in claimed for c in item.consumers if state.claims[c].state == HELD}
+        others = find_alternates(scene, items + claimed, hosts, parsed.alternates, {*hosts, *held})
+    answer = [
+        selection(name, hosts.get(name) or state.claims[name].host, item, others.get(name, []))
+        for item in parsed.items
+        for name in item.consumers
+    ]
+    changes = list(_new_claims(state, parsed, items, hosts))
+    return Outcome(answer, changes, Decision(request, items, plan) if plan else None)
+
+
+def _new_claims(
+    state: State, request: Request, items: Sequence[Item], hosts: dict[str, str]
+) -> Iterator[Change]:
+    ttl = request.ttl or state.settings.claim_ttl
+    for item in items:
+        rules = item.rules()
+        document = rules.to_document()
+        for name in item.consumers:
+            yield write(Claim(name, hosts[name], rules, owner=request.owner, ttl=ttl), document)
+            yield from forget_departure(state, name)
+
+
+def _as_claimed(state: State, request: Request) -> Iterator[Item]:
+    """The consumers that a repeat names, under the rules that their claims would move by."""
+    for item in request.items:
+        claims = (state.claims[name] for name in item.consumers if name in state.claims)
+        for rules, alike in itertools.groupby(
+            claims, lambda claim: claim.moving_item or claim.item
+        ):
+            hints = {**item.hints, **rules.hints}
+            yield rules._replace(consumers=tuple(claim.consumer for claim in alike), hints=hints)
+
+
+def selection(consumer: str, host: str, item: Item, alternates: list[str]) -> Document:
+    return {"consumer": consumer, "host": host, "kind": item.kind, "alternates": alternates}
+
+
+def refused(
+    state: State, scene: Scene, request: object, items: Sequence[Item], refusal: NoValidHost
+) -> Outcome:
+    state.require_ready(scene.now)
+    explanation = explanation_of(state, scene, items, refusal.code, refusal.detail)
+    error = NoValidHost(refusal.code, explanation["message"], explanation)
+    return Outcome(decision=Decision(request, items, error))
+
+
+def check_groups_exist(state: State, items: Sequence[Item]) -> None:
+    for item in items:
+        for name in item.groups:
+            if name not in state.fleet.groups:
+                raise NotFound(f"group {quoted(name)} does not exist")
+
+
+def check_admission(state: State, call: Call, items: Sequence[Item]) -> None:
+    """Refuse items that no state of the fleet could serve."""
+    for item in items:
+        for name in item.tenant_groups:
+            group = state.fleet.groups.get(name)
+            # One answer for both, so that a tenant cannot find out which groups exist.
+            if group is None or item.project_id not in group.projects:
+                closed = f"group {quoted(name)} is not open to project {quoted(item.project_id)}"
+                raise NoValidHost("group_policy", closed)
+        check_placement_is_configured(call, item)
+    check_groups_exist(state, items)
+
+
+def check_placement_is_configured(call: Call, item: Item) -> None:
+    """Refuse shared resources that nothing would allocate."""
+    if item.shared_resources and call.exclude is None:
+        raise NoValidHost("unsupported", "shared_resources needs [placement] to be configured")
+
+
+def scene_for(state: State, call: Call, request: Request, items: Sequence[Item]) -> Scene:
+    scene = call.scene(state.fleet, {consumer for item in items for consumer in item.consumers})
+    scene.ignore_capacity = request.ignore_capacity
+    return scene
+
+
+def unclaimed(state: State, items: Sequence[Item]) -> list[Item]:
+    """The items less the consumers that an earlier call has claimed for."""
+    claims, remaining = state.claims, []
+    for item in items:
+        claimed = [claims[consumer] for consumer in item.consumers if consumer in claims]
+        for claim in claimed:
+            for field in ("kind", "resources", "groups", "shared_resources"):
+                if getattr(item, field) != getattr(claim.item, field):
+                    raise Conflict(
+                        f"consumer {quoted(claim.consumer)} already has a claim, with other {field}"
+                    )
+        if claimed:
+            item = item._replace(consumers=tuple(c for c in item.consumers if c not in claims))
+        if item.consumers:
+            remaining.append(item)
+    return remaining
+
+
+def explanation_of(
+    state: State, scene: Scene, items: Sequence[Item], code: str | None, message: str
+) -> Document:
+    # A tenant may have named a group that does not exist.
+    known = state.fleet.groups
+    items = [i._replace(groups=tuple(name for name in i.groups if name in known)) for i in items]
+    return {
+        "feasible": False,
+        "ready": state.readiness.waiting(scene.now) is None,
+        "code": code,
+        "message": printable(_with_omissions(state, scene, items, code, message)),
+        "items": explain_items(scene, items),
+    }
+
+
+def _with_omissions(
+    state: State, scene: Scene, items: Sequence[Item], code: str | None, message: str
+) -> str:
+    """A refusal's message, with the hosts or reports that were left out and might have served."""
+    if code in (None, "unsupported"):
+        return message
+    omissions = state.feeds.omissions
+    for kind, item in {item.kind: item for item in items}.items():
+        rules = KIND_RULES[kind]
+        if code == "no_match" and not state.fleet.tables[kind]:
+            # The engine would say that none has been reported, which an omission of any age belies.
+            if omission := omissions.of_kind(kind, -math.inf):
+                needs = rules.describe(item, len(item.consumers))
+                return f"needs {needs}; no {kind} {rules.noun} can be used, because {omission}"
+        elif omission := omissions.of_kind(kind, scene.now):
+            message += f"; also, {omission}"
+    return message

@@ -1,0 +1,109 @@
+"""The fleet and the ledger, written as a scenario that rebuilds them."""
+
+import base64
+import dataclasses
+import json
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+from scheduler.model import fields, limits
+from scheduler.model.claim import Claim
+from scheduler.model.host import HostState
+from scheduler.model.journal import Document
+from scheduler.model.reports import write_report
+from scheduler.rules.call import Call, Outcome
+from scheduler.state.state import State
+
+
+def get_snapshot(state: State, call: Call, compressed: object = False) -> Outcome:
+    packed = fields.optional(fields.flag, compressed, "compressed")
+    state.require_ready(call.now)
+    # Sizes and moves come before the aggregates and switches that might now forbid them.
+    steps = [
+        *_groups(state),
+        *_reports(state, call.now),
+        *_claims(state),
+        *_topology(state),
+        *_disabled_hosts(state),
+    ]
+    settings = state.settings._asdict()
+    config = {
+        "scheduler": {"claim_ttl": settings.pop("claim_ttl")},
+        "DEFAULT": settings,
+        "filter_scheduler": {k: v for k, v in call.policy.options.items() if v is not None},
+    }
+    scenario = {"name": "Snapshot", "config": config, "steps": steps}
+    if not packed:
+        return Outcome(scenario)
+    return Outcome(
+        finish=lambda: base64.b64encode(zlib.compress(json.dumps(scenario).encode())).decode()
+    )
+
+
+def _groups(state: State) -> Iterator[Document]:
+    for name, group in sorted(state.fleet.groups.items()):
+        yield {"set_group": {"name": name, **group.to_document()}}
+
+
+def _reports(state: State, now: float) -> Iterator[Document]:
+    def as_it_stands(host: HostState) -> HostState:
+        if state.book.awaits_report(host.name) and host.figures.provision_state == "available":
+            host = dataclasses.replace(
+                host, figures=host.figures._replace(provision_state="deleting")
+            )
+        return host if state.fleet.is_up(host.name, now) else dataclasses.replace(host, down=True)
+
+    for feed in state.feeds.by_sender.values():
+        hosts = [as_it_stands(h) for h in feed.hosts.values() if state.feeds.source(h.name) is feed]
+        if hosts:
+            yield {"update_service_capabilities": write_report(feed.report, hosts)}
+
+
+def _claims(state: State) -> Iterator[Document]:
+    """Every claim comes back confirmed. What reports do not show yet is still subtracted."""
+    claims = [claim for _, claim in sorted(state.claims.items())]
+    for start in range(0, len(claims), limits.CONSUMERS_PER_REQUEST):
+        batch = claims[start : start + limits.CONSUMERS_PER_REQUEST]
+        yield {"adopt_claims": {"claims": [_adoption(state, claim) for claim in batch]}}
+    grown = [c for c in claims if state.book.accounts.unshown(c.host, c.consumer, growth=True)]
+    for start in range(0, len(grown), limits.CONSUMERS_PER_REQUEST):
+        batch = grown[start : start + limits.CONSUMERS_PER_REQUEST]
+        sizes = [{"consumer": c.consumer, "resources": dict(c.item.resources)} for c in batch]
+        yield {"amend_claims": {"claims": sizes}}
+    for claim in claims:
+        if claim.moving_to:
+            item = (claim.moving_item or claim.item).to_document()
+            item = {key: item[key] for key in ("resources", "extra_specs") if key in item}
+            move = {"consumer": claim.consumer, "host": claim.moving_to, "force": True}
+            yield {"move_claim": {**move, "item": item}}
+
+
+def _adoption(state: State, claim: Claim) -> Document:
+    accounts = state.book.accounts
+    entry: dict[str, Any] = {"consumer": claim.consumer, "host": claim.host}
+    entry.update(claim.item.to_document())
+    entry.pop("shared_resources", None)  # A simulation has no Placement to allocate them.
+    held = accounts.held(claim.host, claim.consumer) or {}
+    if growth := accounts.unshown(claim.host, claim.consumer, growth=True):
+        shown = {name: amount - growth.get(name, 0) for name, amount in held.items()}
+        entry["resources"] = {name: n for name, n in shown.items() if n > 0} or entry["resources"]
+    if accounts.unshown(claim.host, claim.consumer, growth=False):
+        entry["unreported"] = True
+    if claim.owner:
+        entry["owner"] = claim.owner
+    return entry
+
+
+def _topology(state: State) -> Iterator[Document]:
+    for name, aggregate in sorted(state.fleet.aggregates.items()):
+        given = {"hosts": list(aggregate.hosts), "metadata": dict(aggregate.metadata)}
+        yield {"set_aggregate": {"name": name, **given, "level": aggregate.level}}
+        if not aggregate.enabled:
+            yield {"update_aggregate": {"name": name, "enabled": False, "reason": aggregate.reason}}
+
+
+def _disabled_hosts(state: State) -> Iterator[Document]:
+    for name, reason in sorted(state.fleet.disabled.items()):
+        if state.feeds.source(name):
+            yield {"set_host": {"name": name, "enabled": False, "reason": reason}}

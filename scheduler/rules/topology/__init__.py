@@ -1,0 +1,1 @@
+"""The methods that edit hosts, aggregates and groups."""

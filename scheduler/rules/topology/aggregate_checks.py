@@ -1,0 +1,115 @@
+"""What an edit of aggregates must not do, and what its author should be warned of."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+from scheduler.engine.context import Policy
+from scheduler.engine.filters.image import AggregateImagePropertiesIsolation
+from scheduler.engine.filters.metadata import merged_metadata
+from scheduler.engine.fleet.fleet import Fleet
+from scheduler.engine.fleet.member_index import MemberIndex
+from scheduler.model import fields, limits, topology
+from scheduler.model.errors import Conflict, InvalidRequest
+from scheduler.model.text import counted, quoted
+from scheduler.model.topology import Aggregate
+
+# Aggregates by name as they will be; None for one that goes.
+Edits = Mapping[str, Aggregate | None]
+
+
+def metadata(value: object, field: str) -> dict[str, str]:
+    """Check metadata, and the values that the scheduler itself will read."""
+    found = fields.mapping(value, field, fields.scalar_text)
+    for key, text in found.items():
+        where = f"{field}[{quoted(key)}]"
+        if key.endswith(topology.MULTIPLIER_SUFFIX):
+            fields.figure(text, where)
+        elif key == topology.CAP_KEY and not math.isclose(fields.figure(text, where) % 1, 0):
+            raise fields.wrong(where, "a whole number", text)
+        elif key in (topology.STRICT_KEY, topology.SHARED_KEY, topology.POOLS_KEY) and (
+            text.strip().lower() not in topology.TRUE_WORDS | topology.FALSE_WORDS
+        ):
+            raise fields.wrong(where, "true or false", text)
+    return found
+
+
+def check_edits(fleet: Fleet, edits: Edits) -> None:
+    """A host has one aggregate of a level, one zone, and one set of pools that share capacity."""
+    kept = [aggregate for aggregate in edits.values() if aggregate]
+    if len(fleet.aggregates.keys() - edits.keys()) + len(kept) > limits.AGGREGATES:
+        raise InvalidRequest(f"there would be over {limits.AGGREGATES} aggregates")
+    edited = MemberIndex(kept)
+    for aggregate in kept:
+        _check_size(aggregate)
+        places = exclusive_places(aggregate)
+        old = fleet.aggregates.get(aggregate.name)
+        # A clash that reports brought about must not block an unrelated edit.
+        same = old and (exclusive_places(old), old.covers_pools) == (places, aggregate.covers_pools)
+        settled = set(old.hosts) if old and same else set()
+        for member in (m for m in aggregate.hosts if m not in settled) if places else ():
+            for other in _overlapping(fleet, edits, edited, aggregate, member):
+                for what, value in exclusive_places(other).items():
+                    if places.get(what, value) != value:
+                        raise Conflict(
+                            f"{quoted(member, 300)} cannot be in {quoted(aggregate.name)}: it is "
+                            f"in {quoted(other.name)}, and a host has only one {what}"
+                        )
+
+
+def exclusive_places(aggregate: Aggregate) -> dict[str, str]:
+    places = {}
+    if aggregate.level:
+        places[f"aggregate of level {quoted(aggregate.level)}"] = aggregate.name
+    if aggregate.zone:
+        places["availability zone"] = aggregate.zone
+    if aggregate.shares_capacity:
+        places["aggregate that shares capacity"] = aggregate.name
+    return places
+
+
+def fencing_warnings(fleet: Fleet, policy: Policy, edits: Edits) -> list[str]:
+    """Under strict isolation, a stray metadata key keeps every ordinary image off a rack."""
+    warnings = []
+    for aggregate in filter(None, edits.values()):
+        if not aggregate.metadata and not fleet.metadata:
+            continue
+        fenced: dict[str, set[str]] = {}
+        for name in fleet.hosts_in(aggregate):
+            host = fleet.hosts[name]
+            after = [edits.get(a.name, a) for a in host.aggregates if a.name != aggregate.name]
+            now = _strict_keys(policy, host.kind, (*filter(None, after), aggregate))
+            for key in now - _strict_keys(policy, host.kind, host.aggregates):
+                fenced.setdefault(key, set()).add(name)
+        warnings += [
+            f"under strict image isolation, {counted(len(hosts), 'host')} in {aggregate.name} will "
+            f"take only images whose {quoted(key)} property matches their metadata"
+            for key, hosts in sorted(fenced.items())
+        ]
+    return warnings
+
+
+def _strict_keys(policy: Policy, kind: str, aggregates: tuple[Aggregate, ...]) -> set[str]:
+    tags = dict(merged_metadata(aggregates))
+    for judge in policy.filters[kind] if tags else ():
+        if isinstance(judge, AggregateImagePropertiesIsolation) and judge.is_strict(tags):
+            return tags.keys() & judge.isolation_keys(tags)
+    return set()
+
+
+def _check_size(aggregate: Aggregate) -> None:
+    if len(aggregate.hosts) > limits.AGGREGATE_MEMBERS:
+        raise InvalidRequest(f"hosts would have over {limits.AGGREGATE_MEMBERS} entries")
+    if len(aggregate.metadata) > limits.MAPPING_KEYS:
+        raise InvalidRequest(f"metadata would have over {limits.MAPPING_KEYS} keys")
+
+
+def _overlapping(
+    fleet: Fleet, edits: Edits, edited: MemberIndex, aggregate: Aggregate, member: str
+) -> Iterator[Aggregate]:
+    for spelling in {member, aggregate.pins.get(member, member)}:
+        for index, aggregates in ((fleet.index, fleet.aggregates), (edited, edits)):
+            for name in index.overlapping(spelling):
+                other = None if index is fleet.index and name in edits else aggregates[name]
+                by_pools = other and other.covers_pools and aggregate.covers_pools
+                if other and (by_pools or name in index.naming(spelling)):
+                    yield other

@@ -1,0 +1,70 @@
+"""``apply_topology``: many aggregates in one commit."""
+
+import dataclasses
+
+from scheduler.model import fields, limits
+from scheduler.model.journal import Document
+from scheduler.model.topology import Aggregate
+from scheduler.rules.call import Call, Outcome
+from scheduler.rules.reconcile.nodes import pinned
+from scheduler.rules.topology import aggregate_checks as checks
+from scheduler.rules.topology.aggregates import changes_of, identities_of, replacement, unmatched_of
+from scheduler.state.state import State
+
+_FIELDS = ("name", "hosts", "level", "metadata")
+
+
+def apply_topology(
+    state: State, call: Call, aggregates: object, prune: object = False, dry_run: object = False
+) -> Outcome:
+    fleet = state.fleet
+    pruning = fields.optional(fields.flag, prune, "prune")
+    only_show = fields.optional(fields.flag, dry_run, "dry_run")
+    listed = []
+    for index, entry in enumerate(fields.listing(aggregates, "aggregates", limits.AGGREGATES)):
+        field = f"aggregates[{index}]"
+        given = fields.record(entry, field, _FIELDS, required=("name", "hosts"))
+        listed.append(replacement(state, given, f"{field}."))
+    fields.distinct([aggregate.name for aggregate in listed], "aggregates[].name")
+
+    edits = {**_displaced(state, listed, bool(pruning)), **{a.name: a for a in listed}}
+    checks.check_edits(fleet, edits)
+    changes = changes_of(fleet, edits)
+    answer = {
+        "changes": [_difference(fleet.aggregates.get(c.key), edits[c.key], c.key) for c in changes],
+        "unmatched": [
+            {"aggregate": a.name, "host": m} for a in listed for m in unmatched_of(fleet, a)
+        ],
+        "warnings": checks.fencing_warnings(fleet, call.policy, edits),
+    }
+    return Outcome(answer, [] if only_show else changes)
+
+
+def _displaced(state: State, listed: list[Aggregate], prune: bool) -> dict[str, Aggregate | None]:
+    """Unlisted aggregates of the levels listed: deleted, or less the hosts that move out."""
+    taken: dict[str, set[str]] = {}
+    for aggregate in listed:
+        if aggregate.level:
+            taken.setdefault(aggregate.level, set()).update(identities_of(state.fleet, aggregate))
+    edits: dict[str, Aggregate | None] = {}
+    for old in state.fleet.aggregates.values():
+        if old.level in taken:
+            members = identities_of(state.fleet, old).items()
+            hosts = tuple(member for key, member in members if key not in taken[old.level])
+            if prune:
+                edits[old.name] = None
+            elif len(hosts) < len(members):
+                edits[old.name] = pinned(state, dataclasses.replace(old, hosts=hosts))
+    return edits
+
+
+def _difference(old: Aggregate | None, new: Aggregate | None, name: str) -> Document:
+    before, after = (set(aggregate.hosts if aggregate else ()) for aggregate in (old, new))
+    compared = ["level", "metadata"] if old and new else []
+    return {
+        "name": name,
+        "action": "create" if old is None else "delete" if new is None else "update",
+        "added": sorted(after - before),
+        "removed": sorted(before - after),
+        "changed": [field for field in compared if getattr(old, field) != getattr(new, field)],
+    }

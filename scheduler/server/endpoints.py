@@ -1,0 +1,81 @@
+"""The scheduler's side of its RPC API."""
+
+import functools
+import logging
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol
+
+import oslo_messaging
+from oslo_context import context
+
+from scheduler.manager import Manager
+from scheduler.model.errors import BilletError, NotReady, Unavailable
+from scheduler.model.text import printable
+from scheduler.rpc import api
+from scheduler.server.heartbeat import Pulse
+
+LOG = logging.getLogger(__name__)
+
+_START_SECONDS = 5
+_MOST_WAITING = 16  # leaves threads free for the heartbeats that end the wait
+
+
+class Caller(Protocol):
+    def call(self, method: str, arguments: Mapping[str, Any], *, request_id: str | None) -> Any: ...
+
+
+class SchedulerEndpoint:
+    """Has a method for each name in ``api.METHOD_VERSIONS``. Its public names are the API."""
+
+    target = oslo_messaging.Target(version=api.SCHEDULER_VERSION)
+
+    def __init__(self, manager: Manager, front: Caller, pulse: Pulse, stopping: Callable[[], bool]):
+        """``front`` is the manager, or the step around it."""
+        self._manager = manager
+        self._front = front
+        self._pulse = pulse
+        self._stopping = stopping
+        self._waiting_room = threading.Semaphore(_MOST_WAITING)
+        for method in api.METHOD_VERSIONS.keys() - {"update_service_capabilities"}:
+            setattr(self, method, functools.partial(self._serve, method))
+
+    def update_service_capabilities(self, ctxt: Any, /, **arguments: Any) -> None:
+        method = "update_service_capabilities"
+        sent_after = self._pulse.heard
+        try:
+            self._manager.signatures[method].check(method, arguments)
+        except BilletError as error:
+            LOG.warning("Ignoring a report: %s", printable(error))  # a cast has no caller to tell
+            raise oslo_messaging.ExpectedException from None
+        self._manager.report(**arguments, sent_after=sent_after)
+
+    def heartbeat(self, ctxt: Any, /, **beat: Any) -> None:
+        self._pulse.hear(beat)
+
+    def _serve(self, method: str, ctxt: context.RequestContext, /, **arguments: Any) -> Any:
+        try:
+            if not self._pulse.serving.is_set():
+                self._wait_to_serve()
+            if self._stopping():
+                raise Unavailable("this scheduler is stopping")
+            self._pulse.check()
+            return self._front.call(method, arguments, request_id=ctxt.request_id)
+        except BilletError:
+            # It carries the error being handled to the caller, and keeps it out of the log.
+            raise oslo_messaging.ExpectedException from None
+
+    def _wait_to_serve(self) -> None:
+        if self._waiting_room.acquire(blocking=False):
+            for _ in range(_START_SECONDS * 10):
+                if self._pulse.serving.wait(0.1) or self._stopping():
+                    break
+            self._waiting_room.release()
+        if not self._pulse.serving.is_set():
+            raise NotReady("the scheduler is starting")
+
+
+class AccessPolicy(oslo_messaging.RPCAccessPolicyBase):  # type: ignore[misc]
+    def is_allowed(self, endpoint: object, method: str) -> bool:
+        own = method in api.METHOD_VERSIONS or method == "heartbeat"
+        return own or method == "oslo_rpc_server_ping"

@@ -1,0 +1,1 @@
+"""A scheduler's memory. Only journal entries and reports change it."""

@@ -1,0 +1,156 @@
+"""All that a scheduler knows. The ledger's part of it changes only through ``apply``."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterable
+
+from scheduler.engine.fleet.fleet import Fleet
+from scheduler.model import limits
+from scheduler.model.claim import Claim
+from scheduler.model.errors import NotFound, NotReady
+from scheduler.model.host import HostState
+from scheduler.model.journal import Change, Document, Row, Table
+from scheduler.model.reports import WHOLE_REPORT, Report
+from scheduler.model.request import Item
+from scheduler.model.text import printable, quoted
+from scheduler.model.topology import Aggregate, Group
+from scheduler.state.agent_reports import Feeds
+from scheduler.state.claim_cache import ClaimBook
+from scheduler.state.readiness import Readiness
+from scheduler.state.settings import Hearing, Settings
+
+Watcher = Callable[[Claim | None, Claim | None], None]
+_SHARED_ITEMS = 256
+
+
+class State:
+    def __init__(self, settings: Settings) -> None:
+        self.fleet = Fleet()
+        self.book = ClaimBook(self.fleet, settings)
+        self.feeds = Feeds(self.fleet, self.book)
+        self.readiness = Readiness()
+        self.watchers: list[Watcher] = []
+        self._last_item: tuple[Document, Item] | None = None
+        self._items: dict[str, Item] = {}
+
+    @property
+    def settings(self) -> Settings:
+        return self.book.settings
+
+    @property
+    def claims(self) -> dict[str, Claim]:
+        return self.book.claims
+
+    def claim(self, consumer: str) -> Claim:
+        claim = self.book.claims.get(consumer)
+        if claim is None:
+            lapsed = "; it lapsed or its host stopped listing it" * (consumer in self.book.departed)
+            raise NotFound(f"consumer {quoted(consumer)} has no claim{lapsed}")
+        return claim
+
+    def host(self, name: str, now: float) -> HostState:
+        """A host by either of its names."""
+        host = self.fleet.hosts.get(self.fleet.resolve(name))
+        if host is None:
+            self.require_ready(now)
+            if omission := self.feeds.omissions.of_host(name):
+                raise NotFound(printable(omission))
+            raise NotFound(f"no host {quoted(name)} has been reported")
+        return host
+
+    def require_ready(self, now: float) -> None:
+        if waiting := self.readiness.waiting(now):
+            raise NotReady(waiting)
+
+    def hear(self, report: Report, hearing: Hearing) -> list[tuple[str, str]]:
+        """Take a report. Returns what it newly leaves out, with the reasons."""
+        known = self.feeds.by_sender.get(report.sender)
+        before = known.rejected if known else []
+        feed = self.feeds.hear(report, hearing)
+        if report.sender not in self.feeds.by_sender:
+            return [(WHOLE_REPORT, f"the scheduler already has {limits.AGENTS} agents")]
+        if feed and report.hosts is not None and hearing.live:
+            self.readiness.heard(report.sender)
+        return sorted(set(feed.rejected).difference(before)) if feed and feed.rejected else []
+
+    def lose_reports(self, since: float) -> None:
+        feeds = self.feeds.by_sender
+        self.readiness.lose(sender for sender, feed in feeds.items() if feed.up_until > since)
+
+    def apply(self, changes: Iterable[Change], now: float) -> None:
+        for table, key, value in changes:
+            self._set(table, key, value, now, 0)
+
+    def load(self, rows: Iterable[Row], now: float) -> None:
+        """Make the ledger's part match a snapshot. What reports have told stays."""
+        fleet, book = self.fleet, self.book
+        missing: dict[Table, set[str]] = {
+            "departed": set(book.departed),
+            "claims": set(book.claims),
+            "groups": set(fleet.groups),
+            "aggregates": set(fleet.aggregates),
+            "hosts": set(fleet.disabled),
+        }
+        for table, key, value, age in rows:
+            missing.get(table, set()).discard(key)
+            if table == "claims":
+                if key in book.claims:
+                    book.distrust(key, seen=value.get("seen", False))
+                age -= self._age_of_figures(value["host"], now)
+            self._set(table, key, value, now, age)
+        for table, keys in missing.items():
+            for key in keys:
+                self._set(table, key, None, now, 0)
+        book.departed = OrderedDict(sorted(book.departed.items(), key=lambda entry: entry[1][1]))
+
+    def _age_of_figures(self, host: str, now: float) -> float:
+        """Figures that are in use show only claims that were already old when they were heard."""
+        source = self.feeds.source(host)
+        return now - source.heard_at if source and source.up_until > now else 0
+
+    def _set(self, table: Table, key: str, value: Document | None, now: float, age: float) -> None:
+        fleet, book = self.fleet, self.book
+        if table == "claims":
+            old, new = book.claims.get(key), self._claim(key, value)
+            book.set_claim(key, new, now, age)
+            if new:
+                self._check_spelling(new.moving_to or new.host)
+            for watcher in self.watchers if old != new else ():
+                watcher(old, new)
+        elif table == "departed":
+            book.set_departed(key, self._claim(key, value), now - age)
+        elif table == "aggregates":
+            self._set_aggregate(key, Aggregate.from_document(key, value) if value else None, now)
+        elif table == "groups" and value:
+            fleet.groups[key] = Group.from_document(key, value)
+        elif table == "groups":
+            fleet.groups.pop(key, None)
+        elif table == "hosts":
+            fleet.set_enabled(key, value is None, value["reason"] if value else None)
+            self._check_spelling(key)
+        elif table == "forgotten":
+            self.feeds.forget_host(key, now)
+
+    def _check_spelling(self, host: str) -> None:
+        """Another scheduler may have used a node's name, not knowing its UUID."""
+        if (uuid := self.fleet.resolve(host)) != host:
+            self.feeds.unfiled.add(uuid)
+
+    def _set_aggregate(self, name: str, new: Aggregate | None, now: float) -> None:
+        old = self.fleet.aggregates.get(name)
+        touched = self.fleet.set_aggregate(name, new)
+        if any(aggregate and aggregate.shares_capacity for aggregate in (old, new)):
+            self.book.reshare(touched, now)
+
+    def _claim(self, consumer: str, value: Document | None) -> Claim | None:
+        return None if value is None else Claim.from_document(consumer, value, self._item)
+
+    def _item(self, document: Document) -> Item:
+        """Most claims are of a few flavors, and share the one object."""
+        if self._last_item is None or self._last_item[0] != document:
+            if len(self._items) > _SHARED_ITEMS:
+                self._items.clear()
+            key = repr(document)
+            if key not in self._items:
+                self._items[key] = Item.from_document(document)
+            self._last_item = document, self._items[key]
+        return self._last_item[1]
