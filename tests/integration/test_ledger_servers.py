@@ -12,8 +12,8 @@ from scheduler.ledger.backends import Timeouts
 from scheduler.ledger.opening import open_url
 from scheduler.model.errors import BadInput, Unavailable
 from scheduler.model.journal import Change, Entry
-from tests.functional.ledger import test_any_database as common
-from tests.functional.ledger import test_commands as commands
+from tests.scheduler.ledger import test_any_database as common
+from tests.scheduler.ledger import test_commands as commands
 from tests.support.databases import PASSWORD, SERVERS, run_sql
 from tests.support.ledger_proxy import Proxy
 from tests.support.ledgers import append, claim, content, noise

@@ -7,7 +7,7 @@ from scheduler.nova.sync import providers
 from scheduler.nova.sync.providers import Providers
 from scheduler.rest import placement_client
 from tests.openstack.agents import load_conf
-from tests.unit.nova.builders import hypervisor
+from tests.support.nova_builders import hypervisor
 
 GOLD = {"CUSTOM_GOLD": {"total": 1}}
 CLEANING = {"CUSTOM_GOLD": {"total": 1, "reserved": 1}}

@@ -7,7 +7,7 @@ import pytest
 from scheduler.nova import apis, options
 from scheduler.nova.allocations import Allocations, Outdated
 from tests.openstack.gate import Gate, lose
-from tests.unit.nova.builders import fleet, spec
+from tests.support.nova_builders import fleet, spec
 
 
 @pytest.fixture

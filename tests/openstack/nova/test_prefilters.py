@@ -9,8 +9,8 @@ from scheduler.model.errors import NoValidHost
 from scheduler.nova import apis, options
 from scheduler.nova.translate import prefilters
 from tests.openstack.nova.cloud import refusal
-from tests.unit.nova.builders import provider, settings, spec, versioned
-from tests.unit.nova.rig import Rig
+from tests.support.nova_builders import provider, settings, spec, versioned
+from tests.support.nova_rig import Rig
 
 EVERYWHERE = ["far-1", "near-1", "near-2"]
 DEVICES = {"hw_disk_bus": "scsi", "hw_vif_model": "spapr-vlan", "hw_video_model": "unheard-of"}
