@@ -1,5 +1,12 @@
 """The public name for the loader of filters and weighers. Its code is in ``manager.profiles``."""
 
-from scheduler.manager.profiles import PolicySource
+from scheduler.engine.context import Profile
+from scheduler.manager.profiles import ProfileSource
 
 __all__ = ["PolicySource"]
+
+
+class PolicySource(ProfileSource):
+    @property
+    def policy(self) -> Profile:
+        return self.profile

@@ -16,7 +16,7 @@ from scheduler.common.conf_check import safe_message
 from scheduler.ledger.journal import Ledger
 from scheduler.ledger.opening import open_ledger
 from scheduler.manager import Manager
-from scheduler.manager.profiles import PolicySource
+from scheduler.manager.profiles import ProfileSource
 from scheduler.model.errors import BilletError, Unavailable
 from scheduler.monitoring.monitor import Monitor
 from scheduler.rest import placement_options as placement_options
@@ -41,7 +41,7 @@ class Companion(Protocol):
 class SchedulerService(ServiceBase):  # type: ignore[misc]
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         self._conf = conf
-        self._policies = PolicySource(conf)
+        self._profiles = ProfileSource(conf)
         self._transport = transport.connect(conf)
         with contextlib.suppress(cfg.NoSuchGroupError, cfg.NoSuchOptError):  # not on RabbitMQ
             conf.set_default("rabbit_qos_prefetch_count", _PREFETCH, "oslo_messaging_rabbit")
@@ -63,7 +63,9 @@ class SchedulerService(ServiceBase):  # type: ignore[misc]
         tuning.after_loading()
         self._monitor.start()
         target = oslo_messaging.Target(api.EXCHANGE, api.SCHEDULER_TOPIC, server=self._conf.host)
-        endpoint = SchedulerEndpoint(self.manager, self._front, self._pulse, self._stopping.is_set)
+        endpoint = SchedulerEndpoint(
+            self.manager, self._front, self._heartbeat, self._stopping.is_set
+        )
         server = oslo_messaging.get_rpc_server(
             self._transport,
             target,
@@ -108,10 +110,10 @@ class SchedulerService(ServiceBase):  # type: ignore[misc]
 
     def _assemble(self) -> None:
         conf, ledger = self._conf, open_ledger(self._conf)
-        settings, policy = options.read_settings(conf), self._policies.policy
+        settings, policy = options.read_settings(conf), self._profiles.profile
         self.manager = Manager(ledger, settings, policy, name=conf.host)
-        self._pulse = heartbeat.Pulse(self.manager, conf.host, self._fail)
-        self.manager.link_status = self._pulse.status
+        self._heartbeat = heartbeat.Heartbeat(self.manager, conf.host, self._fail)
+        self.manager.link_status = self._heartbeat.status
         self._monitor = Monitor(conf, self.manager)
         self._front: Caller = self.manager
         # These need the OpenStack clients, which are an extra.
@@ -139,7 +141,7 @@ class SchedulerService(ServiceBase):  # type: ignore[misc]
 
     def _start_companions(self) -> None:
         """Not before the scheduler knows that no other on its topic has a separate ledger."""
-        while not self._pulse.serving.wait(0.1):
+        while not self._heartbeat.serving.wait(0.1):
             if self._stopping.is_set():
                 return
         if not self._stopping.is_set():
@@ -150,26 +152,26 @@ class SchedulerService(ServiceBase):  # type: ignore[misc]
     def _configure(self) -> None:
         with self._configuring:
             conf, settings = self._conf, options.read_settings(self._conf)
-            self._policies.refresh()
-            self.manager.configure(settings, self._policies.policy)
+            self._profiles.refresh()
+            self.manager.configure(settings, self._profiles.profile)
             self.manager.history.max_age = conf.scheduler.history_max_age
             self.manager.history.max_count = conf.scheduler.history_max_count
             patience = min(settings.report_interval, settings.service_down_time / 2)
-            self._pulse.patience = max(patience, LIVE_LAG)
+            self._heartbeat.patience = max(patience, LIVE_LAG)
 
     def _beat(self) -> None:
-        self._pulse.check()
-        self._fan_out(api.SCHEDULER_TOPIC, "1.0", "heartbeat", **self._pulse.beat())
+        self._heartbeat.check()
+        self._fan_out(api.SCHEDULER_TOPIC, "1.0", "heartbeat", **self._heartbeat.beat())
         self._ask_for_reports()
 
     def _ask_for_reports(self) -> None:
         """If they are wanted. After a failure they still are, and the next beat asks again."""
-        if self._pulse.wants_reports:
-            self._pulse.wants_reports = False
+        if self._heartbeat.wants_reports:
+            self._heartbeat.wants_reports = False
             if self._fan_out(api.AGENT_TOPIC, api.AGENT_VERSION, "publish_service_capabilities"):
                 LOG.info("Asked the agents for their reports")
             else:
-                self._pulse.wants_reports = True
+                self._heartbeat.wants_reports = True
 
     def _fan_out(self, topic: str, version: str, method: str, /, **arguments: Any) -> bool:
         target = oslo_messaging.Target(api.EXCHANGE, topic, version=version, fanout=True)

@@ -12,7 +12,7 @@ from scheduler.common import conf as common
 from scheduler.ledger.journal import Ledger
 from scheduler.ledger.opening import private_ledger
 from scheduler.manager import Manager
-from scheduler.manager.profiles import PolicySource, typed
+from scheduler.manager.profiles import ProfileSource, typed
 from scheduler.model import fields
 from scheduler.model.errors import BadInput, BilletError, InvalidRequest
 from scheduler.model.journal import Document
@@ -34,9 +34,9 @@ class Simulation:
         self.now = 0.0
         self.ledger = ledger or private_ledger()
         # Seeded, so that a scenario plays the same way each time.
-        policy = PolicySource(conf, random.Random(0)).policy
+        profile = ProfileSource(conf, random.Random(0)).profile
         self.manager = Manager(
-            self.ledger, options.read_settings(conf), policy, lambda: self.now, "simulation"
+            self.ledger, options.read_settings(conf), profile, lambda: self.now, "simulation"
         )
 
     def wait(self, seconds: float) -> None:

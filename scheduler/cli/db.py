@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, get_args
 
 from scheduler.cli.base import Args, Command, Parser
 from scheduler.ledger import archive, opening, schema, transfer
-from scheduler.ledger.connection import Link
+from scheduler.ledger.connection import Connection
 from scheduler.ledger.tables import FORMAT
 from scheduler.model.errors import BadInput
 from scheduler.model.journal import RowTable
@@ -19,7 +19,7 @@ from scheduler.model.journal import RowTable
 class _DatabaseCommand(Command):
     doing = "Waiting for the database"
 
-    def connected(self, *, create: bool) -> contextlib.AbstractContextManager[Link]:
+    def connected(self, *, create: bool) -> contextlib.AbstractContextManager[Connection]:
         opening.register_opts(self.app.conf)
         return opening.connected(opening.configured(self.app.conf), create=create)
 
@@ -90,7 +90,7 @@ class Import(_DatabaseCommand):
         return _counted(content.counts)
 
 
-def _described(link: Link, version: schema.Version) -> dict[str, Any]:
+def _described(link: Connection, version: schema.Version) -> dict[str, Any]:
     if version.oldest_format > FORMAT:
         state = "too_new"
     else:

@@ -13,7 +13,7 @@ from scheduler.cli import base
 from scheduler.common import conf_check
 from scheduler.ledger import opening, schema, sqlite_file, tables
 from scheduler.ledger.backends import SQLite
-from scheduler.manager.profiles import PolicySource
+from scheduler.manager.profiles import ProfileSource
 from scheduler.model.errors import BilletError
 from scheduler.rest import auth
 from scheduler.rest import placement_options as placement_options
@@ -24,7 +24,7 @@ _CRASHED = 255  # as in oslo.upgradecheck, so that it is not taken for a warning
 
 def _options(conf: cfg.ConfigOpts) -> Result:
     conf_check.check(conf)
-    PolicySource(conf)  # loads every filter and weigher
+    ProfileSource(conf)  # loads every filter and weigher
     if placement_options.is_configured(conf):
         auth.require_clients("placement")
     if conf.nova.enabled:

@@ -18,7 +18,7 @@ Exclude = Callable[[Item], Sequence[Exclusion]]
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
-class Policy:
+class Profile:
     """The ``[filter_scheduler]`` options, made into plug-ins for each kind of host."""
 
     filters: Mapping[str, Sequence[Filter]]
@@ -30,9 +30,9 @@ class Policy:
 
 
 @dataclasses.dataclass(slots=True)
-class Scene:
+class Context:
     fleet: Fleet
-    policy: Policy
+    profile: Profile
     now: float
     # The consumers being placed. Wherever they are now does not count against them.
     batch: Collection[str] = ()

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from scheduler.ledger.connection import Link, Transaction
+from scheduler.ledger.connection import Connection, Transaction
 from scheduler.model.errors import Unavailable
 
 LOG = logging.getLogger(__name__)
@@ -15,7 +15,7 @@ _TRIES_ALONE = 2
 
 
 class BackgroundWriter:
-    def __init__(self, link: Link, guard: Callable[[Transaction], None]) -> None:
+    def __init__(self, link: Connection, guard: Callable[[Transaction], None]) -> None:
         """``guard`` raises Unavailable during a restore, which a stray row could make fail."""
         self.link = link
         self._guard = guard

@@ -27,7 +27,7 @@ def fault_of(error: Unavailable) -> Fault:
     return getattr(error, "fault", Fault.OTHER)
 
 
-class Link:
+class Connection:
     """Threads take turns on it. It stands in for oslo.db's pool, whose checkout and ping cost
     more than a commit does."""
 
@@ -187,7 +187,7 @@ class Link:
 class Transaction:
     """Statements between a link's BEGIN and its COMMIT."""
 
-    def __init__(self, link: Link, connection: sa.Connection) -> None:
+    def __init__(self, link: Connection, connection: sa.Connection) -> None:
         self._link = link
         self._connection = connection
         self._failure: Unavailable | None = None

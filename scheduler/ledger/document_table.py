@@ -18,7 +18,7 @@ Stored = tuple[bytes, bytes, float]  # name, packed document, age
 _PARTS_PER_INSERT = 1000
 
 
-class Shelf:
+class DocumentTable:
     def __init__(self, table: sa.Table, parts_per_read: int) -> None:
         name, part = table.c.name, table.c.part
         self._insert = table.insert()
@@ -85,5 +85,5 @@ class _Pages:
             yield name, b"".join(bodies), max(0.0, self._now - written[0])
 
 
-ROWS = Shelf(tables.rows, parts_per_read=2000)
-REPORTS = Shelf(tables.reports, parts_per_read=200)
+ROWS = DocumentTable(tables.rows, parts_per_read=2000)
+REPORTS = DocumentTable(tables.reports, parts_per_read=200)

@@ -12,7 +12,7 @@ from scheduler.ledger import consistency, schema
 from scheduler.ledger.backends import Fault, SQLite
 from scheduler.ledger.background import BackgroundWriter
 from scheduler.ledger.checksum import Checksum, RowNames
-from scheduler.ledger.connection import Link, Transaction, fault_of
+from scheduler.ledger.connection import Connection, Transaction, fault_of
 from scheduler.ledger.decisions import Decisions
 from scheduler.ledger.direct import marks
 from scheduler.ledger.document_table import ROWS, Stored
@@ -55,7 +55,7 @@ class Ledger:
     rest has a connection of its own, and may be called from any thread meanwhile.
     """
 
-    def __init__(self, ledger_id: str, link: Link, background: Link) -> None:
+    def __init__(self, ledger_id: str, link: Connection, background: Connection) -> None:
         self.id = ledger_id
         self._link = link
         self._background = background
@@ -209,7 +209,7 @@ class Ledger:
             self._names.apply(written)
         self._known = (number, token)
 
-    def _since(self, source: Link | Transaction, top: Any, number: int) -> list[Entry] | None:
+    def _since(self, source: Connection | Transaction, top: Any, number: int) -> list[Entry] | None:
         if self._was_replaced(top) or top.number < number:
             return None
         entries: list[Entry] = []
@@ -302,7 +302,7 @@ class Locked:
             raise Unavailable("Another scheduler wrote to the ledger through another server.")
 
 
-def _head(source: Link | Transaction, statement: sa.Executable) -> Any:
+def _head(source: Connection | Transaction, statement: sa.Executable) -> Any:
     found = source.query(statement)
     if not found:
         raise Unavailable("The ledger's head is missing. Restore the ledger from a backup.")

@@ -12,7 +12,7 @@ from oslo_db import options
 
 from scheduler.ledger import schema, sqlite_file, tables, urls
 from scheduler.ledger.backends import Backend, Fault, MariaDB, SQLite, Timeouts
-from scheduler.ledger.connection import Link, fault_of
+from scheduler.ledger.connection import Connection, fault_of
 from scheduler.ledger.journal import Ledger
 from scheduler.model.errors import BadInput, Unavailable
 
@@ -41,7 +41,7 @@ def open_url(url: str, timeouts: Timeouts = TIMEOUTS) -> Ledger:
 
 def private_ledger() -> Ledger:
     """A new ledger in memory."""
-    link = Link(_memory())
+    link = Connection(_memory())
     with link.transaction(write=True) as transaction:
         transaction.run(lambda connection: tables.metadata.create_all(connection, checkfirst=False))
         ledger_id = schema.add_head(transaction)
@@ -71,12 +71,12 @@ def configured(conf: cfg.ConfigOpts, timeouts: Timeouts = TIMEOUTS) -> Backend:
 
 
 @contextlib.contextmanager
-def connected(backend: Backend, *, create: bool) -> Iterator[Link]:
+def connected(backend: Backend, *, create: bool) -> Iterator[Connection]:
     """A link for one job. A failure that waiting would not mend becomes BadInput."""
     try:
         if isinstance(backend, SQLite):
             sqlite_file.prepare(backend, create=create)
-        with contextlib.closing(Link(backend)) as link:
+        with contextlib.closing(Connection(backend)) as link:
             yield link
     except Unavailable as error:
         if fault_of(error) is Fault.SETUP:
@@ -84,7 +84,7 @@ def connected(backend: Backend, *, create: bool) -> Iterator[Link]:
         raise
 
 
-def require_usable(link: Link, *, create: bool, migrate: bool = False) -> schema.Version:
+def require_usable(link: Connection, *, create: bool, migrate: bool = False) -> schema.Version:
     """See that this release can use the ledger, after creating or migrating it if allowed."""
     name = link.backend.name
     found = schema.version(link)
@@ -109,7 +109,7 @@ def _open(backend: Backend) -> Ledger:
         # On a server, older schedulers may still be at work: the operator chooses when to migrate.
         found = require_usable(link, create=True, migrate=isinstance(backend, SQLite))
     LOG.info("Ledger %s at %s is at entry %d.", found.ledger_id, backend.name, found.number)
-    return Ledger(found.ledger_id, Link(backend), Link(backend))
+    return Ledger(found.ledger_id, Connection(backend), Connection(backend))
 
 
 @functools.cache

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from scheduler.ledger import tables
 from scheduler.ledger.backends import Backend
 from scheduler.ledger.checksum import Checksum, new_token
-from scheduler.ledger.connection import Link, Transaction
+from scheduler.ledger.connection import Connection, Transaction
 from scheduler.ledger.tables import FORMAT, OLDEST_FORMAT, head
 from scheduler.model.errors import BadInput, Unavailable
 from scheduler.model.text import quoted
@@ -50,13 +50,13 @@ def require_restored(transaction: Transaction, backend: Backend) -> None:
         raise not_whole(backend, sign)
 
 
-def version(link: Link) -> Version | None:
+def version(link: Connection) -> Version | None:
     """What the ledger says of itself, or None if the database is yet to be given one."""
     with _schema_locked(link) as transaction:
         return _version(transaction, link.backend.name)
 
 
-def sync(link: Link) -> Version:
+def sync(link: Connection) -> Version:
     """Create the ledger or migrate it, even if others try at once. A newer one is left alone."""
     # Most starts have nothing to migrate, and Alembic is slow to import.
     from alembic import command, config, util
@@ -99,7 +99,7 @@ def has_records(transaction: Transaction, table: sa.Table) -> bool:
 
 
 @contextlib.contextmanager
-def _schema_locked(link: Link) -> Iterator[Transaction]:
+def _schema_locked(link: Connection) -> Iterator[Transaction]:
     """Even a reader needs this: on MariaDB, a ledger that is half made would look damaged."""
     backend = link.backend
     with link.transaction(write=True) as transaction:

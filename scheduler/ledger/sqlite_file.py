@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from scheduler.ledger import schema
 from scheduler.ledger.backends import Backend, SQLite
-from scheduler.ledger.connection import Link
+from scheduler.ledger.connection import Connection
 from scheduler.model.errors import BadInput
 from scheduler.model.text import printable
 
@@ -48,7 +48,7 @@ def prepare(backend: SQLite, *, create: bool) -> None:
         raise BadInput(f"This user may not read and write the ledger at {backend.name}.")
 
 
-def check(link: Link) -> None:
+def check(link: Connection) -> None:
     """Read every page, and see that the file is in WAL mode, which a backup may not be."""
     verdict = link.query(sa.text("PRAGMA quick_check(1)"))[0][0]
     if verdict != "ok":
@@ -61,7 +61,7 @@ def _create(path: Path, backend: SQLite) -> None:
     with tempfile.TemporaryDirectory(prefix=".new-ledger-", dir=path.parent) as directory:
         draft = Path(directory, path.name)
         draft.touch(mode=0o640)
-        link = Link(SQLite(backend.url.set(database=str(draft)), backend.timeouts))
+        link = Connection(SQLite(backend.url.set(database=str(draft)), backend.timeouts))
         with contextlib.closing(link):
             schema.sync(link)
             check(link)

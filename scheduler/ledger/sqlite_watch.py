@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from scheduler.ledger import sqlite_file
 from scheduler.ledger.backends import SQLITE_LOG_BYTES, SQLite
-from scheduler.ledger.connection import Link
+from scheduler.ledger.connection import Connection
 from scheduler.ledger.tables import head
 from scheduler.model.errors import BadInput, Unavailable
 
@@ -64,7 +64,7 @@ class FileWatch:
         if self.changed():
             raise self._unavailable("its files were deleted, replaced or overwritten while in use")
 
-    def reopen(self, *links: Link) -> None:
+    def reopen(self, *links: Connection) -> None:
         """Leave the old files for those that have their names, or raise Unavailable."""
         with contextlib.ExitStack() as stack:
             for link in links:
@@ -78,7 +78,7 @@ class FileWatch:
                 sqlite_file.prepare(self._backend, create=False)
                 self._open(verify=True)
 
-    def close(self, *links: Link) -> None:
+    def close(self, *links: Connection) -> None:
         """Close the links too. The log is copied into the file only if it belongs there."""
         if self._started and not self.changed():
             with self._lock:

@@ -11,7 +11,7 @@ from scheduler.ledger import archive, codec, consistency, schema, tables
 from scheduler.ledger.archive import Record
 from scheduler.ledger.backends import Now
 from scheduler.ledger.checksum import RowNames, new_token
-from scheduler.ledger.connection import Link
+from scheduler.ledger.connection import Connection
 from scheduler.ledger.document_table import REPORTS, ROWS
 from scheduler.ledger.entries import row_name, table_and_key
 from scheduler.ledger.tables import decisions, head
@@ -20,7 +20,7 @@ from scheduler.model.errors import Conflict
 _DECISIONS_PER_STATEMENT = 500
 
 
-def export(link: Link, out: BinaryIO, *, check: bool = True) -> Counter[str]:
+def export(link: Connection, out: BinaryIO, *, check: bool = True) -> Counter[str]:
     """Write everything but the journal, and return how many records of each table there were.
 
     Rows and reports are as of one moment. No transaction is open while ``out`` is written to.
@@ -50,7 +50,7 @@ def export(link: Link, out: BinaryIO, *, check: bool = True) -> Counter[str]:
     return counts
 
 
-def _decisions(link: Link, last: int) -> Iterator[tuple[str, str, bytes, float]]:
+def _decisions(link: Connection, last: int) -> Iterator[tuple[str, str, bytes, float]]:
     page = (
         sa.select(decisions, (Now() - decisions.c.written).label("age"))
         .where(decisions.c.id > sa.bindparam("after"), decisions.c.id <= last)
@@ -83,7 +83,7 @@ class Content:
             else:
                 self._rows.append((row_name(table, key), body, age))
 
-    def import_into(self, link: Link) -> None:
+    def import_into(self, link: Connection) -> None:
         """Add all of it to a ledger that has no rows, in one transaction.
 
         That ledger keeps its own id. The original may still exist, and a scheduler left on it

@@ -19,7 +19,7 @@ class _Party(Generic[Ask, Answer]):
     answers: Sequence[Answer | None] = ()
 
 
-class Parties(Generic[Ask, Answer]):
+class GroupCommit(Generic[Ask, Answer]):
     """Nobody waits for company: a party is whoever came while its leader waited for its turn."""
 
     def __init__(self, serve: Serve[Ask, Answer]) -> None:

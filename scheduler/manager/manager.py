@@ -7,13 +7,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from scheduler.common import concurrency
-from scheduler.engine.context import Exclude, Policy
+from scheduler.engine.context import Exclude, Profile
 from scheduler.engine.planning.searches import Searches, SearchNeeded
 from scheduler.ledger.journal import Ledger
-from scheduler.manager.group_commit import Parties
+from scheduler.manager.group_commit import GroupCommit
 from scheduler.manager.history import History
 from scheduler.manager.replica import Replica, held
-from scheduler.manager.report_gate import Precedence
+from scheduler.manager.report_gate import ReportGate
 from scheduler.manager.stored_reports import ReportStore
 from scheduler.model import events
 from scheduler.model.claim import Claim
@@ -24,7 +24,7 @@ from scheduler.model.text import printable, quoted
 from scheduler.rules import batch, methods
 from scheduler.rules.call import Call, Outcome
 from scheduler.rules.claims import lifecycle
-from scheduler.state.settings import Hearing, Settings
+from scheduler.state.settings import Arrival, Settings
 from scheduler.state.state import State, Watcher
 
 LOG = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ class Manager:
         self,
         ledger: Ledger,
         settings: Settings,
-        policy: Policy,
+        policy: Profile,
         clock: Callable[[], float] = time.monotonic,
         name: str = "",
     ) -> None:
@@ -56,8 +56,8 @@ class Manager:
         self._trimmed_at = clock()
         self._listeners: list[Callable[[events.Event], None]] = []
         self._searching = threading.Lock()
-        self._precedence = Precedence()
-        self._parties = Parties(self._select_together)
+        self._report_gate = ReportGate()
+        self._group_commit = GroupCommit(self._select_together)
         self._methods: dict[str, Callable[..., Any]] = {
             "update_service_capabilities": self.report,
             "get_decisions": self.history.find,
@@ -86,7 +86,7 @@ class Manager:
         if method in self._methods:
             return self._methods[method](**arguments)
         began = self.clock()
-        with self._precedence:
+        with self._report_gate:
             outcome = self._run(method, arguments, exclude, commit=True)
         if outcome.decision:
             self.history.note(method, outcome.decision, request_id)
@@ -140,10 +140,10 @@ class Manager:
     ) -> None:
         """Take a report. One from a queue comes with the earliest that it can have been sent."""
         now = self.clock()
-        hearing = Hearing(now, now if sent_after is None else min(sent_after, now))
+        arrival = Arrival(now, now if sent_after is None else min(sent_after, now))
         ratio = self._state.settings.max_over_subscription_ratio
         try:
-            with self._precedence.behind_calls():
+            with self._report_gate.behind_calls():
                 report = parse_report(
                     service_name,
                     host,
@@ -156,9 +156,9 @@ class Manager:
             LOG.warning("Ignoring a report: %s", printable(error))
             return
         with self._replica.turn():
-            rejected = self._state.hear(report, hearing)
-            if self._state.book.suspects or self._state.feeds.unfiled:
-                self._replica.do_chores()
+            rejected = self._state.hear(report, arrival)
+            if self._state.claim_cache.dirty or self._state.agent_reports.unfiled:
+                self._replica.reconcile()
         for label, reason in rejected[:10]:
             LOG.warning("Leaving out %s", printable(f"{label} of {report.sender.agent}: {reason}"))
 
@@ -168,9 +168,9 @@ class Manager:
         with self._replica.turn():
             self._stored.restore(self._state, self.clock())
 
-    def configure(self, settings: Settings, policy: Policy) -> None:
+    def configure(self, settings: Settings, policy: Profile) -> None:
         with self._replica.turn():
-            self._state.book.settings, self.policy = settings, policy
+            self._state.claim_cache.settings, self.policy = settings, policy
 
     def lose_reports(self, since: float) -> None:
         """Reports have not been heard since then, so a refusal could be false."""
@@ -192,7 +192,7 @@ class Manager:
         trimming = now - self._trimmed_at >= _TRIM_SECONDS
         with self._replica.turn():
             if trimming:
-                self._state.feeds.forget_silent(now)
+                self._state.agent_reports.forget_silent(now)
             write = self._stored.due(self._state, now)
         write()
         if trimming:
@@ -212,7 +212,7 @@ class Manager:
         # In an outage, a party would wait for its leader's probe.
         sharing = commit and not self._replica.outage
         ask = batch.ask_for(method, arguments, searches, exclude) if sharing else None
-        outcome = (ask and self._parties.join(ask)) or self._replica.transact(step, commit)
+        outcome = (ask and self._group_commit.join(ask)) or self._replica.transact(step, commit)
         while isinstance(outcome.error, SearchNeeded):
             self._off_lock(outcome.error.run)
             outcome = self._replica.transact(step, commit)

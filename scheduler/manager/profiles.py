@@ -12,7 +12,7 @@ import stevedore
 from oslo_config import cfg
 
 from scheduler import files
-from scheduler.engine.context import Policy
+from scheduler.engine.context import Profile
 from scheduler.engine.filters import Filter, hints, status
 from scheduler.engine.filters.capacity import CapacityFilter
 from scheduler.engine.filters.placement import PlacementFilter
@@ -37,7 +37,7 @@ _FIRST = (
 _LAST = (hints.SameHostFilter, hints.DifferentHostFilter, CapacityFilter, PlacementFilter)
 # Names from Nova's and Cinder's configuration for checks that Billet always makes.
 _BUILT_IN = {
-    *(judge.__name__ for judge in (*_FIRST, *_LAST)),
+    *(built_in.__name__ for built_in in (*_FIRST, *_LAST)),
     *("ComputeFilter", "SameBackendFilter", "DifferentBackendFilter"),
     *("ServerGroupAffinityFilter", "ServerGroupAntiAffinityFilter"),
     *("ServerGroupSoftAffinityWeigher", "ServerGroupSoftAntiAffinityWeigher"),
@@ -45,7 +45,7 @@ _BUILT_IN = {
 _OPTS = {opt.dest: opt for opt in FILTER_SCHEDULER_OPTS}
 
 
-class PolicySource:
+class ProfileSource:
     """Follows the options and ``scheduler_json_config_location``, keeping the last good values."""
 
     def __init__(self, conf: cfg.ConfigOpts, chance: random.Random | None = None) -> None:
@@ -53,7 +53,7 @@ class PolicySource:
         self._chance = chance or random.Random()
         self._overrides: dict[str, Any] = {}
         self._complaint: str | None = None
-        self.policy = self._build({})
+        self.profile = self._build({})
         self.refresh()
 
     def refresh(self) -> None:
@@ -70,27 +70,30 @@ class PolicySource:
             self._use(self._overrides)
 
     def _use(self, overrides: dict[str, Any]) -> None:
-        if {**self._conf.filter_scheduler, **overrides} != self.policy.options:
-            self.policy = self._build(overrides)
+        if {**self._conf.filter_scheduler, **overrides} != self.profile.options:
+            self.profile = self._build(overrides)
             LOG.info("The [filter_scheduler] options have changed; overridden: %s", overrides)
         self._overrides = overrides
 
-    def _build(self, overrides: Mapping[str, Any]) -> Policy:
-        return build_policy({**self._conf.filter_scheduler, **overrides}, self._chance)
+    def _build(self, overrides: Mapping[str, Any]) -> Profile:
+        return build_profile({**self._conf.filter_scheduler, **overrides}, self._chance)
 
 
-def build_policy(options: Mapping[str, Any], chance: random.Random) -> Policy:
+def build_profile(options: Mapping[str, Any], chance: random.Random) -> Profile:
     for name, value in {**options, **options["weight_multipliers"]}.items():
         if isinstance(value, float) and math.isnan(value):  # which passes oslo.config's bounds
             raise BadInput(f"[filter_scheduler] {printable(name)} must be a number")
     filters, weighers = {}, {}
     for kind in KINDS:
         chosen = _plugins(options, f"{kind}_filters", "billet.filters", Filter)
-        always = [judge(options) for judge in _FIRST], [judge(options) for judge in _LAST]
+        always = (
+            [built_in(options) for built_in in _FIRST],
+            [built_in(options) for built_in in _LAST],
+        )
         filters[kind] = [*always[0], *chosen, *always[1]]
         weighers[kind] = _plugins(options, f"{kind}_weighers", "billet.weighers", Weigher)
     subset, seconds = options["host_subset_size"], options["search_time_limit"]
-    return Policy(filters, weighers, subset, seconds, options, chance)
+    return Profile(filters, weighers, subset, seconds, options, chance)
 
 
 def _read_overrides(path: str) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from scheduler.model import events, limits
 from scheduler.model.errors import Unavailable
 from scheduler.model.journal import Change, Entry
 from scheduler.rules.call import Outcome, attempt
-from scheduler.rules.reconcile.reconciliation import cross_off, find_chores
+from scheduler.rules.reconcile.reconciliation import find_due, mark_done
 from scheduler.state.state import State
 
 LOG = logging.getLogger(__name__)
@@ -57,7 +57,7 @@ class Replica:
                 raise Unavailable(str(self.outage))
             return self._with_ledger(step, commit)
 
-    def do_chores(self) -> None:
+    def reconcile(self) -> None:
         """In a turn, commit what is due. Failing that it stays due, and holds up every decision."""
         if self.outage is None:
             with contextlib.suppress(Unavailable):
@@ -93,26 +93,24 @@ class Replica:
             with self._ledger.locked() if lost else contextlib.nullcontext() as head:
                 if head and not self._follow(head.since(self.number)):
                     continue
-                chores = find_chores(self._state, self._clock())
-                outcome = (
-                    Outcome(changes=chores.changes) if chores else attempt(step, self._clock())
-                )
-                writes = outcome.changes and (commit or chores is not None)
+                due = find_due(self._state, self._clock())
+                outcome = Outcome(changes=due.changes) if due else attempt(step, self._clock())
+                writes = outcome.changes and (commit or due is not None)
                 if writes and not self._commit(head or self._ledger, outcome.changes):
                     self._tell(events.LostRace())
                     current, lost = True, lost + 1
                     self.most_tries = max(self.most_tries, lost + 1)
                     continue
-            if chores:
-                cross_off(self._state, chores)
-                for claim in chores.lapsed:
+            if due:
+                mark_done(self._state, due)
+                for claim in due.lapsed:
                     self._tell(events.Lapsed(claim))
             if writes:
                 self._apply(self.number + 1, outcome.changes)
                 current = True
-            if not chores and (current or not self._catch_up()):
+            if not due and (current or not self._catch_up()):
                 return outcome.settled()
-            current = current or not chores
+            current = current or not due
 
     def _commit(self, journal: Any, changes: Sequence[Change]) -> bool:
         return journal.commit(Entry(self.number + 1, list(changes))) is not False

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 _LONGEST_WAIT = 0.03
 
 
-class Precedence:
+class ReportGate:
     """A call is made inside ``with``."""
 
     def __init__(self) -> None:

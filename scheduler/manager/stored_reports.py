@@ -6,8 +6,8 @@ from typing import NamedTuple, Protocol
 
 from scheduler.model.journal import Document
 from scheduler.model.reports import Sender, parse_report, write_report
-from scheduler.state.agent_reports import Feed
-from scheduler.state.settings import Hearing
+from scheduler.state.agent_reports import LatestReport
+from scheduler.state.settings import Arrival
 from scheduler.state.state import State
 
 STORE_SECONDS = 60
@@ -38,8 +38,8 @@ class ReportStore:
         for _, document, age in self._store.load():
             report = parse_report(**document["report"], over_subscription=ratio)
             heard_at = now - age - document["silent"]
-            if report.sender not in state.feeds.by_sender:
-                state.hear(report, Hearing(heard_at, -math.inf))
+            if report.sender not in state.agent_reports.by_sender:
+                state.hear(report, Arrival(heard_at, -math.inf))
                 # As if stored long ago, so that its first live report is stored at once.
                 self._stored[report.sender] = _Stored(-math.inf, heard_at, document["up"])
                 were_up += [report.sender] * document["up"]
@@ -47,7 +47,7 @@ class ReportStore:
 
     def due(self, state: State, now: float) -> Callable[[], None]:
         """Pick what to store, under the manager's lock. The function returned writes it."""
-        feeds = state.feeds
+        feeds = state.agent_reports
         self._to_forget = {s for s in self._to_forget | feeds.altered if s not in feeds.by_sender}
         gone = list(self._to_forget)
         for sender in feeds.altered:
@@ -80,7 +80,7 @@ class ReportStore:
 
         return write
 
-    def _is_due(self, feed: Feed, now: float) -> bool:
+    def _is_due(self, feed: LatestReport, now: float) -> bool:
         stored = self._stored.get(feed.report.sender)
         if stored is None:
             return feed.heard_at > -math.inf

@@ -12,14 +12,14 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from scheduler.engine.arrays import Floats, Mask
-from scheduler.engine.context import Scene
+from scheduler.engine.context import Context
 from scheduler.engine.fleet.table import UP_UNTIL
 from scheduler.engine.kinds import KIND_RULES
 from scheduler.manager import Manager
 from scheduler.model.claim import Claim
 from scheduler.model.host import DISK_GB, HostState
 from scheduler.model.request import Item
-from scheduler.state.agent_reports import Feed
+from scheduler.state.agent_reports import LatestReport
 from scheduler.state.state import State
 
 T = TypeVar("T")
@@ -63,7 +63,7 @@ class _Copy(NamedTuple):
     ready: bool
     tables: dict[str, _Rows]
     retired: list[str]
-    feeds: list[Feed]
+    feeds: list[LatestReport]
     claims: list[Claim]
 
 
@@ -82,17 +82,17 @@ def take(manager: Manager) -> Census:
 
 def _copy(state: State, manager: Manager) -> _Copy:
     now, fleet = manager.clock(), state.fleet
-    scene = Scene(fleet, manager.policy, now)
+    context = Context(fleet, manager.policy, now)
     tables = {}
     for kind, table in fleet.tables.items():
-        hosts = scene.hosts(kind)
+        hosts = context.hosts(kind)
         classes = fleet.compute_classes if kind == "compute" else [DISK_GB]
         limits = KIND_RULES[kind].limits(hosts, Item(kind, dict.fromkeys(classes, 1)))
         room = {limit.resource: limit.room.copy() for limit in limits}
         tables[kind] = _Rows(table.states.copy(), hosts.column(UP_UNTIL) > now, room)
     ready = state.readiness.waiting(now) is None
-    feeds, claims = list(state.feeds.by_sender.values()), list(state.claims.values())
-    return _Copy(now, ready, tables, list(state.feeds.retired), feeds, claims)
+    feeds, claims = list(state.agent_reports.by_sender.values()), list(state.claims.values())
+    return _Copy(now, ready, tables, list(state.agent_reports.retired), feeds, claims)
 
 
 def _count_hosts(census: Census, rows: _Rows, retired: set[str]) -> None:
@@ -121,8 +121,8 @@ def _count_capacity(census: Census, host: HostState, room: dict[str, Floats], ro
             census.free[stock] += max(free, 0)
 
 
-def _count_agents(census: Census, feeds: list[Feed], now: float) -> None:
-    newest: dict[str, Feed] = {}  # A large report comes in parts, each with a feed.
+def _count_agents(census: Census, feeds: list[LatestReport], now: float) -> None:
+    newest: dict[str, LatestReport] = {}  # A large report comes in parts, each with a feed.
     for feed in _gently(feeds):
         sender = feed.report.sender
         census.rejected[sender.service_name] += len(feed.rejected)

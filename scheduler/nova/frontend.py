@@ -14,8 +14,8 @@ from scheduler.model.journal import Document
 from scheduler.model.text import printable
 from scheduler.nova import apis, options
 from scheduler.nova.placing import Placing
-from scheduler.nova.scheduler_api import Core, Manager
-from scheduler.nova.sync.nova_sync import Cloud
+from scheduler.nova.scheduler_api import Manager, SchedulerAPI
+from scheduler.nova.sync.nova_sync import NovaSync
 from scheduler.nova.translate import wire
 from scheduler.nova.translate.request import Malformed, Spec
 from scheduler.rpc import transport
@@ -36,8 +36,8 @@ class NovaFrontEnd:
 
     def __init__(self, conf: cfg.ConfigOpts, manager: Manager) -> None:
         settings = conf[options.GROUP]
-        core, clients = Core(manager), apis.connect(conf)
-        self._cloud = Cloud(settings, core, clients)
+        core, clients = SchedulerAPI(manager), apis.connect(conf)
+        self._cloud = NovaSync(settings, core, clients)
         self._stopping = threading.Event()
         self._server: Any = None
         self._transport = transport.connect(conf, settings.transport_url)
@@ -75,7 +75,12 @@ class Endpoint:
     target = oslo_messaging.Target(version=VERSION)
 
     def __init__(
-        self, settings: Any, core: Core, clients: apis.Apis, cloud: Cloud, stopping: threading.Event
+        self,
+        settings: Any,
+        core: SchedulerAPI,
+        clients: apis.Apis,
+        cloud: NovaSync,
+        stopping: threading.Event,
     ) -> None:
         self._settings = settings
         self._core = core

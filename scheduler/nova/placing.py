@@ -13,9 +13,9 @@ from scheduler.nova.allocations import Outdated
 from scheduler.nova.apis import Apis
 from scheduler.nova.fleet import Node
 from scheduler.nova.options import MOST_ALTERNATES
-from scheduler.nova.scheduler_api import OWNER, PREFIX, Core
+from scheduler.nova.scheduler_api import OWNER, PREFIX, SchedulerAPI
 from scheduler.nova.sync.groups import operators_groups, unchecked_by_nova
-from scheduler.nova.sync.nova_sync import Cloud
+from scheduler.nova.sync.nova_sync import NovaSync
 from scheduler.nova.translate import flavors, prefilters, scope, wire
 from scheduler.nova.translate.flavors import Unsupported
 from scheduler.nova.translate.request import Spec
@@ -30,7 +30,9 @@ _THE_ONLY_CELL = "ce11ce11-0000-4000-8000-000000000001"
 class Placing:
     """One try at one request. ``answer`` returns Nova's lists of ``Selection``."""
 
-    def __init__(self, spec: Spec, settings: Any, core: Core, apis: Apis, cloud: Cloud) -> None:
+    def __init__(
+        self, spec: Spec, settings: Any, core: SchedulerAPI, apis: Apis, cloud: NovaSync
+    ) -> None:
         self._spec = spec
         self._settings = settings
         self._core = core

@@ -2,15 +2,15 @@
 
 from scheduler.model.errors import NoValidHost
 from scheduler.nova.fleet import Node
-from scheduler.nova.scheduler_api import Core
-from scheduler.nova.sync.nova_sync import Cloud
+from scheduler.nova.scheduler_api import SchedulerAPI
+from scheduler.nova.sync.nova_sync import NovaSync
 from scheduler.nova.translate import flavors
 from scheduler.nova.translate.request import Spec
 
 _IMAGE_FILTERS = ("AggregateImagePropertiesIsolation", "CapabilitiesFilter")
 
 
-def check(spec: Spec, core: Core, cloud: Cloud) -> Node:
+def check(spec: Spec, core: SchedulerAPI, cloud: NovaSync) -> Node:
     """The server's node, once its claim has the new image. Raises ``NoValidHost``."""
     node = cloud.fleet.nodes.get(next(iter(spec.listed("force_nodes")), ""))
     if node is None:
@@ -23,7 +23,7 @@ def check(spec: Spec, core: Core, cloud: Cloud) -> Node:
     return node
 
 
-def _check_image(spec: Spec, core: Core, node: Node, image: dict[str, str]) -> None:
+def _check_image(spec: Spec, core: SchedulerAPI, node: Node, image: dict[str, str]) -> None:
     wanted = flavors.image_capabilities(spec.properties) if node.kind == "compute" else {}
     item = {
         "consumers": spec.servers,

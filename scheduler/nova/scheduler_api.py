@@ -26,7 +26,7 @@ class Manager(Protocol):
     def report(self, service_name: str, host: str, capabilities: Document) -> None: ...
 
 
-class Core:
+class SchedulerAPI:
     def __init__(self, manager: Manager) -> None:
         self._manager = manager
 

@@ -5,8 +5,8 @@ import time
 from collections.abc import Mapping
 
 from scheduler.model.topology import covering_names
-from scheduler.placement.candidate_cache import Offers
-from scheduler.placement.ledger_view import Books
+from scheduler.placement.candidate_cache import CandidateCache
+from scheduler.placement.ledger_view import LedgerView
 from scheduler.rest import names
 from scheduler.rest.placement_client import Placement, Refused
 
@@ -19,10 +19,12 @@ def mirror_uuid(aggregate: str) -> str | None:
     return None if aggregate.startswith(NOVA_PREFIX) else names.aggregate(names.MIRROR, aggregate)
 
 
-class Mirror:
-    def __init__(self, placement: Placement, books: Books, offers: Offers) -> None:
+class AggregateSync:
+    def __init__(
+        self, placement: Placement, ledger_view: LedgerView, offers: CandidateCache
+    ) -> None:
         self._placement = placement
-        self._books = books
+        self._ledger_view = ledger_view
         self._offers = offers
         self._lock = threading.Lock()
         # By provider: the aggregates that it was last found or made to have, and its generation.
@@ -48,14 +50,16 @@ class Mirror:
                 self._write(uuid, wanted[uuid])
 
     def _wanted(self) -> dict[str, frozenset[str]]:
-        found = {n: of for n, of in self._books.aggregates_of_nodes().items() if names.is_uuid(n)}
+        found = {
+            n: of for n, of in self._ledger_view.aggregates_of_nodes().items() if names.is_uuid(n)
+        }
         # A sharing provider need not be a host of Billet's: a member may give its name or UUID.
         lenders: dict[str, list[str]] = {}
         for uuid, provider in self._offers.sharing.items():
             found.setdefault(uuid, set())
             for spelling in (uuid, *covering_names(provider.name)):
                 lenders.setdefault(spelling, []).append(uuid)
-        for aggregate in self._books.aggregates() if lenders else ():
+        for aggregate in self._ledger_view.aggregates() if lenders else ():
             for member in lenders.keys() & set(aggregate.hosts):
                 for uuid in lenders[member]:
                     found[uuid].add(aggregate.name)

@@ -8,9 +8,9 @@ from scheduler.model.claim import CONFIRMED, Claim
 from scheduler.model.errors import Conflict, Unavailable
 from scheduler.model.text import quoted
 from scheduler.placement import holdings
-from scheduler.placement.candidate_cache import Offers
-from scheduler.placement.ledger_view import Books
-from scheduler.placement.sharing_allocator import Lending
+from scheduler.placement.candidate_cache import CandidateCache
+from scheduler.placement.ledger_view import LedgerView
+from scheduler.placement.sharing_allocator import SharingAllocator
 from scheduler.rest import names
 from scheduler.rest.placement_client import (
     Allocations,
@@ -29,20 +29,24 @@ BATCH = 100  # consumers in one request, which Placement takes over a second to 
 class Allocator:
     """Methods raise ``Refused`` if a provider lacks the room, or is not there."""
 
-    def __init__(self, placement: Placement, books: Books, offers: Offers) -> None:
+    def __init__(
+        self, placement: Placement, ledger_view: LedgerView, offers: CandidateCache
+    ) -> None:
         self._placement = placement
-        self._books = books
+        self._ledger_view = ledger_view
         self._offers = offers
         # With the ledger's id, so that a new or second ledger takes nothing for its own orphan.
-        self._user = f"billet:{books.ledger_id()}"
+        self._user = f"billet:{ledger_view.ledger_id()}"
 
     def is_foreign(self, held: Holding) -> bool:
         mark = (held.consumer_type, held.user_id)
         return bool(held.allocations) and mark != (CONSUMER_TYPE, self._user)
 
-    def lending(self, since: float | None = None) -> Lending:
+    def lending(self, since: float | None = None) -> SharingAllocator:
         """With ``since``, it relies on no answer that Placement gave before that moment."""
-        return Lending(lambda query: self._offers.get(query, since).reach, self._placement.room)
+        return SharingAllocator(
+            lambda query: self._offers.get(query, since).reach, self._placement.room
+        )
 
     def lenders(self, claim: Claim) -> dict[str, str]:
         """The sharing providers that a claim already borrows from."""
@@ -91,14 +95,14 @@ class Allocator:
         uuid = names.consumer(consumer)
         for _ in range(ATTEMPTS):
             held = self._placement.holding(uuid)
-            claim = self._books.claim(consumer)
+            claim = self._ledger_view.claim(consumer)
             if self.is_foreign(held):
                 return
             want = self._wanted(claim, held)
             if want == held.allocations:
                 return
             written = self._write_or_adopt(uuid, claim, want, held)
-            if written and self._books.claim(consumer) == claim:
+            if written and self._ledger_view.claim(consumer) == claim:
                 return
         raise _busy()
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from scheduler.model.request import Item
 from scheduler.placement import holdings
-from scheduler.placement.ledger_view import Books
+from scheduler.placement.ledger_view import LedgerView
 from scheduler.rest import names
 from scheduler.rest.placement_client import Placement, PlacementDown, Provider, Refused
 
@@ -53,10 +53,10 @@ class _Slot:
     answer: Answer | None = None
 
 
-class Offers:
-    def __init__(self, placement: Placement, books: Books) -> None:
+class CandidateCache:
+    def __init__(self, placement: Placement, ledger_view: LedgerView) -> None:
         self._placement = placement
-        self._books = books
+        self._ledger_view = ledger_view
         self._lock = threading.Lock()
         self._slots: dict[Query, _Slot] = {}  # least recently used first
         self.sharing: Mapping[str, Provider] = {}
@@ -72,7 +72,7 @@ class Offers:
             self._set_sharing(self._placement.providers(required=names.SHARING_TRAIT))
         except (PlacementDown, Refused):
             if not self.knows_sharing:
-                used = holdings.sharing_in_use(self._books.all_claims())
+                used = holdings.sharing_in_use(self._ledger_view.all_claims())
                 if not self.knows_sharing:  # Another thread may have had an answer meanwhile.
                     self._set_sharing([Provider(uuid, uuid, 0) for uuid in used])
             raise
@@ -106,11 +106,11 @@ class Offers:
             self._ask_once(query, slot, now)
 
     def tracked(self, kind: str) -> frozenset[str]:
-        hosts = self._books.hosts(kind)
+        hosts = self._ledger_view.hosts(kind)
         return frozenset(host for host in hosts if holdings.provider_of(host, kind, self.sharing))
 
     def needing_placement(self, subject: str) -> frozenset[str]:
-        return self._books.hosts("baremetal") if subject == LENDERS else self.tracked(subject)
+        return self._ledger_view.hosts("baremetal") if subject == LENDERS else self.tracked(subject)
 
     def reach(self, lender: str) -> frozenset[str]:
         """The providers that have an aggregate in common with a sharing provider."""
@@ -137,13 +137,13 @@ class Offers:
         if query.subject == "baremetal":
             free = self._with_room(query, query.traits)
             # Claimed nodes are left to the ledger, which knows at once when they are released.
-            return Answer(self.tracked("baremetal") - free - self._books.claimed_hosts(), {})
+            return Answer(self.tracked("baremetal") - free - self._ledger_view.claimed_hosts(), {})
         sharing = self._with_room(query, (names.SHARING_TRAIT,))
         if query.subject == "volume":
             pools = self.tracked("volume")
             return Answer(frozenset(pool for pool in pools if names.pool(pool) not in sharing), {})
         reach = {lender: self.reach(lender) for lender in sorted(sharing)}
-        return Answer(self._books.hosts("baremetal").difference(*reach.values()), reach)
+        return Answer(self._ledger_view.hosts("baremetal").difference(*reach.values()), reach)
 
     def _with_room(self, query: Query, traits: tuple[str, ...]) -> set[str]:
         # A name that Placement has never heard of is an error, even in a question. It says

@@ -10,7 +10,7 @@ from scheduler.model.errors import Unavailable
 from scheduler.model.text import printable
 from scheduler.placement import holdings
 from scheduler.placement.allocator import Allocator
-from scheduler.placement.candidate_cache import Offers
+from scheduler.placement.candidate_cache import CandidateCache
 from scheduler.rest.placement_client import Placement, Refused
 
 LOG = logging.getLogger(__name__)
@@ -18,8 +18,8 @@ LOG = logging.getLogger(__name__)
 SECONDS = 20  # what is left after that waits for the next flush
 
 
-class Backlog:
-    def __init__(self, placement: Placement, offers: Offers, allocator: Allocator) -> None:
+class DirtyConsumers:
+    def __init__(self, placement: Placement, offers: CandidateCache, allocator: Allocator) -> None:
         self._placement = placement
         self._offers = offers
         self._allocator = allocator

@@ -8,8 +8,8 @@ from scheduler.engine.context import Exclude
 from scheduler.model.errors import NotReady, NoValidHost
 from scheduler.model.host import Exclusion
 from scheduler.model.request import Item
-from scheduler.placement.candidate_cache import LENDERS, Offers, Query
-from scheduler.placement.sharing_allocator import Lending
+from scheduler.placement.candidate_cache import LENDERS, CandidateCache, Query
+from scheduler.placement.sharing_allocator import SharingAllocator
 from scheduler.rest.placement_client import Placement, PlacementDown
 
 T = TypeVar("T")
@@ -24,7 +24,7 @@ def queries(item: Item) -> list[Query]:
     return [Query.for_hosts(item), *(Query.for_lenders(name, amount) for name, amount in shared)]
 
 
-class Narrowing:
+class Exclusions:
     """It is the manager's ``exclude``. ``spare`` is a host that the claim has already.
 
     ``catch_up`` does Billet's own overdue writes, which could be what stands in the way.
@@ -33,7 +33,7 @@ class Narrowing:
     def __init__(
         self,
         placement: Placement,
-        offers: Offers,
+        offers: CandidateCache,
         asked: Iterable[Query],
         catch_up: Callable[[], None],
         spare: str | None = None,
@@ -65,7 +65,7 @@ class Narrowing:
         """Rule out hosts, for the items that ask ``query`` or for all."""
         self._bans.append((query, Exclusion(frozenset(hosts), reason)))
 
-    def ban_dead_ends(self, lending: Lending) -> bool:
+    def ban_dead_ends(self, lending: SharingAllocator) -> bool:
         """Rule out the hosts whose lenders ran dry. False if none did."""
         dead_ends = lending.dead_ends()
         for query, hosts in dead_ends.items():

@@ -8,7 +8,7 @@ from scheduler.model.topology import Aggregate
 from scheduler.placement.holdings import NOTE, Lenders
 
 
-class Books:
+class LedgerView:
     """Every read is of the ledger as it is now, whichever scheduler wrote last."""
 
     def __init__(self, manager: Manager) -> None:
@@ -36,7 +36,7 @@ class Books:
         return self._manager.read(lambda state: frozenset(state.fleet.tables[kind].rows))
 
     def retired(self) -> frozenset[str]:
-        return self._manager.read(lambda state: frozenset(state.feeds.retired))
+        return self._manager.read(lambda state: frozenset(state.agent_reports.retired))
 
     def aggregates(self) -> list[Aggregate]:
         return self._manager.read(lambda state: list(state.fleet.aggregates.values()))

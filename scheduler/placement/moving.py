@@ -10,7 +10,7 @@ from scheduler.model.host import Exclusion
 from scheduler.placement import holdings
 from scheduler.placement.calls import GAVE_UP, Call, attempts
 from scheduler.placement.candidate_cache import Query
-from scheduler.placement.exclusions import Narrowing, nothing
+from scheduler.placement.exclusions import Exclusions, nothing
 from scheduler.placement.holdings import Lenders, noted
 from scheduler.placement.parts import Parts
 from scheduler.placement.selecting import with_lenders
@@ -64,23 +64,23 @@ def resize(parts: Parts, call: Call, before: Claim) -> Any:
         raise NoValidHost("no_capacity", f"Placement has no more room on {before.host}") from None
 
 
-def _move_to(parts: Parts, call: Call, before: Claim, host: str, narrowing: Narrowing) -> Any:
+def _move_to(parts: Parts, call: Call, before: Claim, host: str, narrowing: Exclusions) -> Any:
     """Make the call so that it can only choose the host that has been allocated."""
     if host != before.host:
         return call._replace(arguments={**call.arguments, "host": host}).make(narrowing)
     # To name the claim's own host would be to say that it has already arrived.
-    others = Exclusion(parts.books.hosts(before.item.kind) - {host}, "was not allocated")
+    others = Exclusion(parts.ledger_view.hosts(before.item.kind) - {host}, "was not allocated")
     return call.make(lambda item: [others])
 
 
-def _narrowing(parts: Parts, before: Claim, after: Claim, kept: Lenders) -> Narrowing:
+def _narrowing(parts: Parts, before: Claim, after: Claim, kept: Lenders) -> Exclusions:
     _, item = holdings.places(after)[-1]
     shared = item.shared_resources
     new = [Query.for_lenders(name, amount) for name, amount in shared.items() if name not in kept]
     narrowing = parts.narrowing([Query.for_hosts(item), *new], spare=before.host)
     for name in shared.keys() & kept.keys():
         parts.placement.fail_if_down()
-        beyond = parts.books.hosts(item.kind) - parts.offers.reach(kept[name])
+        beyond = parts.ledger_view.hosts(item.kind) - parts.offers.reach(kept[name])
         narrowing.ban(beyond, f"is out of reach of the provider of the claim's {name}")
     return narrowing
 
@@ -120,6 +120,6 @@ def hold_on(parts: Parts, after: Claim, needed: Allocations, lenders: Lenders) -
             parts.allocator.replace(after, needed, keep=True)
     except Refused as refusal:
         raise Conflict(f"the claim changed, but then lost its allocation: {refusal}") from None
-    claim = parts.books.claim(after.consumer)
+    claim = parts.ledger_view.claim(after.consumer)
     if claim and noted(claim) != lenders:
-        parts.books.note([(claim, lenders)])
+        parts.ledger_view.note([(claim, lenders)])

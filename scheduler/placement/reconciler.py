@@ -10,8 +10,8 @@ from scheduler.model.claim import Claim
 from scheduler.model.text import counted, printable
 from scheduler.placement import holdings
 from scheduler.placement.allocator import Allocator
-from scheduler.placement.candidate_cache import Offers
-from scheduler.placement.ledger_view import Books
+from scheduler.placement.candidate_cache import CandidateCache
+from scheduler.placement.ledger_view import LedgerView
 from scheduler.placement.survey import Survey
 from scheduler.rest import names
 from scheduler.rest.placement_client import Allocations, Holding, Placement, Refused
@@ -31,10 +31,14 @@ class Difference(NamedTuple):
 
 class Reconciler:
     def __init__(
-        self, placement: Placement, books: Books, offers: Offers, allocator: Allocator
+        self,
+        placement: Placement,
+        ledger_view: LedgerView,
+        offers: CandidateCache,
+        allocator: Allocator,
     ) -> None:
         self._placement = placement
-        self._books = books
+        self._ledger_view = ledger_view
         self._offers = offers
         self._allocator = allocator
         self._survey = Survey(placement)
@@ -74,7 +78,7 @@ class Reconciler:
             self._placement.fail_if_down()  # Those who queued here need not time out in turn.
             findings = [self._finding(d) for d in self._compare(generations, len(generations))]
             unread = len(self._survey.unread)
-        nodes = self._offers.tracked("baremetal") - self._books.retired()
+        nodes = self._offers.tracked("baremetal") - self._ledger_view.retired()
         findings += [
             finding(f"node {node} has no provider in Placement, so it is not offered", host=node)
             for node in sorted(nodes - generations.keys())
@@ -93,9 +97,9 @@ class Reconciler:
             self._stuck.add(uuid)
 
     def _compare(self, generations: Mapping[str, int], rereads: int) -> list[Difference]:
-        pools = map(names.pool, self._books.hosts("volume"))  # perhaps published no longer
-        ours = self._books.hosts("baremetal").union(
-            pools, self._offers.sharing, self._books.claimed_hosts()
+        pools = map(names.pool, self._ledger_view.hosts("volume"))  # perhaps published no longer
+        ours = self._ledger_view.hosts("baremetal").union(
+            pools, self._offers.sharing, self._ledger_view.claimed_hosts()
         )
         self._survey.update({u: g for u, g in generations.items() if u in ours}, rereads, SECONDS)
         surveyed = self._survey.by_consumer()
@@ -119,7 +123,7 @@ class Reconciler:
 
     def _suspects(self, surveyed: Mapping[str, Allocations]) -> list[str]:
         claims = self._claims()
-        suspects = []
+        dirty = []
         for uuid in claims.keys() | surveyed.keys():
             claim, held = claims.get(uuid), surveyed.get(uuid, {})
             wanted = self._wanted(claim, held)
@@ -128,16 +132,16 @@ class Reconciler:
             else:
                 agrees = held == wanted and self._has_lenders(claim, held)
             if not agrees and self._survey.knows(wanted):
-                suspects.append(uuid)
+                dirty.append(uuid)
         # Claims first: until they are known, other services' consumers may be many.
-        return sorted(suspects, key=lambda uuid: (uuid in self._stuck, uuid not in claims))
+        return sorted(dirty, key=lambda uuid: (uuid in self._stuck, uuid not in claims))
 
     def _read(
-        self, suspects: Iterable[str], surveyed: Mapping[str, Allocations]
+        self, dirty: Iterable[str], surveyed: Mapping[str, Allocations]
     ) -> dict[str, Holding]:
         deadline = time.monotonic() + SECONDS
         read = {}
-        for uuid in suspects:
+        for uuid in dirty:
             if time.monotonic() > deadline:
                 break
             held = read[uuid] = self._placement.holding(uuid)
@@ -149,7 +153,9 @@ class Reconciler:
 
     def _claims(self) -> dict[str, Claim]:
         sharing = self._offers.sharing
-        tracked = (c for c in self._books.all_claims() if holdings.needs_allocation(c, sharing))
+        tracked = (
+            c for c in self._ledger_view.all_claims() if holdings.needs_allocation(c, sharing)
+        )
         return {names.consumer(claim.consumer): claim for claim in tracked}
 
     def _wanted(self, claim: Claim | None, held: Allocations) -> Allocations:

@@ -9,20 +9,20 @@ from scheduler.model.errors import BilletError, NoValidHost, Unavailable
 from scheduler.model.request import Request
 from scheduler.placement import holdings
 from scheduler.placement.calls import GAVE_UP, Call, attempts
-from scheduler.placement.exclusions import Narrowing, queries
+from scheduler.placement.exclusions import Exclusions, queries
 from scheduler.placement.holdings import Lenders, noted
 from scheduler.placement.parts import Parts
 from scheduler.rest.placement_client import PlacementDown, Refused
 
 
 def select(parts: Parts, call: Call, request: Request) -> list[dict[str, Any]]:
-    books = parts.books
+    ledger_view = parts.ledger_view
     narrowing = parts.narrowing(query for item in request.items for query in queries(item))
     consumers = [consumer for item in request.items for consumer in item.consumers]
-    older = books.claims(consumers).keys()
+    older = ledger_view.claims(consumers).keys()
     for _ in attempts():
         selections: list[dict[str, Any]] = narrowing.decide(call.make, call.rehearse)
-        claims = books.claims(consumers)
+        claims = ledger_view.claims(consumers)
         if not all(_stands(selection, claims) for selection in selections):
             continue  # A repeat of this call, on another scheduler, took them back.
         unanswered = [c for c in claims.values() if c.state == HELD and noted(c) is None]
@@ -34,14 +34,14 @@ def select(parts: Parts, call: Call, request: Request) -> list[dict[str, Any]]:
         try:
             lenders = _allocate(parts, pending, narrowing) if pending else {}
         except BilletError as error:
-            books.take_back(new)
+            ledger_view.take_back(new)
             if narrowing.outage or not isinstance(error, PlacementDown):
                 raise
             narrowing.without_placement(error)
             continue
         if lenders is None:
-            books.take_back({claim.consumer: claim for claim in new + pending}.values())
-        elif books.note([(claim, lenders[claim.consumer]) for claim in pending]):
+            ledger_view.take_back({claim.consumer: claim for claim in new + pending}.values())
+        elif ledger_view.note([(claim, lenders[claim.consumer]) for claim in pending]):
             lenders = {name: noted(claim) or {} for name, claim in claims.items()} | lenders
             return [with_lenders(s, lenders[s["consumer"]]) for s in selections]
         # What was written may have replaced the allocation of a newer claim, made by a repeat.
@@ -62,7 +62,7 @@ def explain(parts: Parts, call: Call, request: Request) -> dict[str, Any]:
     raise Unavailable(GAVE_UP)
 
 
-def _lenders_run_out(parts: Parts, call: Call, narrowing: Narrowing) -> bool:
+def _lenders_run_out(parts: Parts, call: Call, narrowing: Exclusions) -> bool:
     """Whether the whole request needs more of some sharing provider than it has."""
     lending = parts.allocator.lending()
     with contextlib.suppress(NoValidHost):
@@ -82,7 +82,7 @@ def _stands(selection: dict[str, Any], claims: dict[str, Claim]) -> bool:
 
 
 def _allocate(
-    parts: Parts, claims: Sequence[Claim], narrowing: Narrowing
+    parts: Parts, claims: Sequence[Claim], narrowing: Exclusions
 ) -> dict[str, Lenders] | None:
     """Each consumer's lenders, or None once ``narrowing`` has been told what stood in the way."""
     parts.placement.fail_if_down()

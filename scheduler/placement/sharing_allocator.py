@@ -9,7 +9,7 @@ from scheduler.placement.holdings import Lenders
 Reach = Mapping[str, frozenset[str]]
 
 
-class Lending:
+class SharingAllocator:
     """Hands out what sharing providers have left, to the claims of one request in turn."""
 
     def __init__(

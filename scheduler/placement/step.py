@@ -112,7 +112,7 @@ class PlacementStep:
 
     def _change(self, call: Call, change: Callable[..., Any]) -> Any:
         consumer = call.arguments.get("consumer")
-        claim = self._parts.books.claim(consumer) if isinstance(consumer, str) else None
+        claim = self._parts.ledger_view.claim(consumer) if isinstance(consumer, str) else None
         if claim is None:
             # Should the claim appear meanwhile, the manager by itself refuses shared resources.
             return self._manager.call(call.method, call.arguments, request_id=call.request_id)

@@ -18,7 +18,7 @@ CONNECT_SECONDS = 10.0
 _CLOSE_SECONDS = 2.0
 
 
-class Line:
+class BrokerConnection:
     """One transport and its reply queue. The only user of oslo.messaging's private parts."""
 
     def __init__(self, transport: Any) -> None:

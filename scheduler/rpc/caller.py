@@ -16,7 +16,7 @@ from scheduler.common.conf_check import safe_message
 from scheduler.model import errors
 from scheduler.model.text import printable, quoted
 from scheduler.rpc import api
-from scheduler.rpc.broker_connection import CONNECT_SECONDS, Line
+from scheduler.rpc.broker_connection import CONNECT_SECONDS, BrokerConnection
 
 LOG = logging.getLogger(__name__)
 
@@ -82,10 +82,10 @@ class Caller:
         self._cap, self._retries, self._patience = cap, retries, patience
         self._connect = connect
         self._lock = threading.Lock()
-        self._line = Line(connect())
-        self._given_up: weakref.WeakSet[Line] = weakref.WeakSet()
-        self._timeout: float = timeout or self._line.client.conf.rpc_response_timeout
-        self.broker = self._line.broker
+        self._connection = BrokerConnection(connect())
+        self._given_up: weakref.WeakSet[BrokerConnection] = weakref.WeakSet()
+        self._timeout: float = timeout or self._connection.client.conf.rpc_response_timeout
+        self.broker = self._connection.broker
 
     def can_send(self, method: str) -> bool:
         """Whether the version cap allows a method."""
@@ -93,7 +93,7 @@ class Caller:
 
     def cast(self, context: Any, method: str, arguments: dict[str, Any]) -> None:
         """Send to every scheduler, and wait for none."""
-        client = self._line.client.prepare(version=self._version(method), fanout=True)
+        client = self._connection.client.prepare(version=self._version(method), fanout=True)
         try:
             client.cast(context, method, **arguments)
         except _UNSENDABLE:
@@ -129,9 +129,9 @@ class Caller:
 
     def close(self) -> None:
         with self._lock:
-            for line in self._given_up:
-                line.close_after(0)
-        self._line.close()
+            for connection in self._given_up:
+                connection.close_after(0)
+        self._connection.close()
 
     def _version(self, method: str) -> str:
         version = api.METHOD_VERSIONS[method]
@@ -143,39 +143,39 @@ class Caller:
         return version
 
     def _call_once(self, context: Any, method: str, arguments: dict[str, Any]) -> Any:
-        line = self._line
-        client = line.client.prepare(version=self._version(method), timeout=self._timeout)
+        connection = self._connection
+        client = connection.client.prepare(version=self._version(method), timeout=self._timeout)
         try:
-            line.open()
+            connection.open()
         except Exception as error:
             raise self._broker_error(error, maybe_sent=False) from None
         try:
             result = client.call(context, method, **arguments)
         except oslo_messaging.MessagingTimeout:
-            self._note_silence(line)
+            self._note_silence(connection)
             raise Unreachable(
                 f"no scheduler answered {method} within {self._timeout:g} seconds "
                 f"through the broker at {self.broker}"
             ) from None
         except Exception as error:
             if answer := _as_answer(method, error):
-                line.unanswered = 0
+                connection.unanswered = 0
                 raise answer from None
             if isinstance(error, _UNSENDABLE):
                 raise
             raise self._broker_error(error) from None
-        line.unanswered = 0
+        connection.unanswered = 0
         return result
 
-    def _note_silence(self, line: Line) -> None:
+    def _note_silence(self, connection: BrokerConnection) -> None:
         """Start afresh after repeated silence, since a broker's crash can wreck a reply queue."""
         with self._lock:
-            line.unanswered += 1
-            if line is self._line and line.unanswered >= _MOST_UNANSWERED:
-                self._line = Line(self._connect())
-                self._given_up.add(line)
+            connection.unanswered += 1
+            if connection is self._connection and connection.unanswered >= _MOST_UNANSWERED:
+                self._connection = BrokerConnection(self._connect())
+                self._given_up.add(connection)
                 # Other threads may still be waiting on it.
-                line.close_after(CONNECT_SECONDS + 2 * self._timeout)
+                connection.close_after(CONNECT_SECONDS + 2 * self._timeout)
 
     def _broker_error(self, error: Exception, maybe_sent: bool = True) -> Unreachable:
         reason = safe_message(error).removeprefix("(0, 0): ")

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from scheduler.engine.context import Exclude, Policy
+from scheduler.engine.context import Exclude, Profile
 from scheduler.engine.planning.pencil import pencilled
 from scheduler.engine.planning.searches import Searches
 from scheduler.model.errors import InvalidRequest
@@ -43,11 +43,11 @@ def ask_for(
 
 
 def select_together(
-    state: State, now: float, clock: Callable[[], float], policy: Policy, asks: Sequence[Ask]
+    state: State, now: float, clock: Callable[[], float], profile: Profile, asks: Sequence[Ask]
 ) -> Outcome:
     """Its answer has each ask's own outcome, or None for one that must be decided alone."""
     if len(asks) == 1:
-        outcome = _select(state, now, policy, asks[0])
+        outcome = _select(state, now, profile, asks[0])
         return Outcome([outcome], outcome.changes)
     outcomes: list[Outcome | None] = [None] * len(asks)
     placed: set[str] = set()
@@ -56,10 +56,13 @@ def select_together(
             if index and clock() - now > MOST_SECONDS:
                 break
             # A repeat needs the first call's claims. A consumer in a report counts there as well.
-            if any(c in placed or c in state.book.sightings.hosts_listing for c in ask.consumers):
+            if any(
+                c in placed or c in state.claim_cache.reported_consumers.hosts_listing
+                for c in ask.consumers
+            ):
                 continue
             try:
-                outcome = outcomes[index] = _select(state, now, policy, ask)
+                outcome = outcomes[index] = _select(state, now, profile, ask)
             except Exception:  # a plug-in's fault is raised again, to that caller alone
                 continue
             if outcome.decision and isinstance(plan := outcome.decision.result, dict):
@@ -70,6 +73,6 @@ def select_together(
     return Outcome(outcomes, [change for o in outcomes if o for change in o.changes])
 
 
-def _select(state: State, now: float, policy: Policy, ask: Ask) -> Outcome:
-    call = Call(now, policy, ask.searches, ask.exclude)
+def _select(state: State, now: float, profile: Profile, ask: Ask) -> Outcome:
+    call = Call(now, profile, ask.searches, ask.exclude)
     return attempt(selection.select, state, call, ask.request, ask.parsed)

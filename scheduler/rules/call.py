@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
-from scheduler.engine.context import Exclude, Policy, Scene
+from scheduler.engine.context import Context, Exclude, Profile
 from scheduler.engine.fleet.fleet import Fleet
 from scheduler.engine.planning.plan import Plan
 from scheduler.engine.planning.searches import Searches, SearchNeeded
@@ -17,12 +17,12 @@ from scheduler.model.request import Item
 @dataclasses.dataclass(slots=True)
 class Call:
     now: float
-    policy: Policy
+    profile: Profile
     searches: Searches
     exclude: Exclude | None = None
 
-    def scene(self, fleet: Fleet, batch: Collection[str] = ()) -> Scene:
-        return Scene(fleet, self.policy, self.now, batch, exclude=self.exclude)
+    def context(self, fleet: Fleet, batch: Collection[str] = ()) -> Context:
+        return Context(fleet, self.profile, self.now, batch, exclude=self.exclude)
 
 
 class Decision(NamedTuple):

@@ -14,7 +14,7 @@ from scheduler.model.host import KINDS, HostState
 from scheduler.model.journal import Document
 from scheduler.model.text import quoted
 from scheduler.rules.call import Call, Outcome
-from scheduler.state.agent_reports import Feed
+from scheduler.state.agent_reports import LatestReport
 from scheduler.state.state import State
 
 
@@ -55,7 +55,7 @@ def get_claims(
         scopes.append(fields.names(consumers, "consumers", limits.CONSUMERS_PER_REQUEST))
     if host is not None:
         name = known.fleet.resolve(fields.name(host, "host"))
-        there = (claims[consumer] for consumer in known.book.accounts.consumers(name))
+        there = (claims[consumer] for consumer in known.claim_cache.usage.consumers(name))
         scopes.append([c.consumer for c in there if name in (c.host, c.moving_to)])
     if group is not None:
         scopes.append(known.fleet.members.get(fields.name(group, "group"), ()))
@@ -72,7 +72,7 @@ def get_claims(
 
 
 def claim_view(state: State, claim: Claim, now: float) -> Document:
-    item, deadline = claim.item, state.book.deadlines.get(claim.consumer)
+    item, deadline = claim.item, state.claim_cache.deadlines.get(claim.consumer)
     shared = {"shared_resources": dict(item.shared_resources)} if item.shared_resources else {}
     return {
         "consumer": claim.consumer,
@@ -111,8 +111,8 @@ def get_hosts(
 
 
 def host_view(state: State, call: Call, host: HostState) -> Document:
-    view, kind = call.scene(state.fleet).host(host.name), KIND_RULES[host.kind]
-    source = state.feeds.source(host.name)
+    view, kind = call.context(state.fleet).host(host.name), KIND_RULES[host.kind]
+    source = state.agent_reports.source(host.name)
     up = state.fleet.is_up(host.name, call.now)
     reasons = (
         state.fleet.disabled.get(host.name),
@@ -145,7 +145,7 @@ def get_agents(state: State, call: Call, limit: object = None, marker: object = 
 
 def get_status(state: State, call: Call) -> Outcome:
     hosts = {}
-    retired = Counter(state.fleet.hosts[name].kind for name in state.feeds.retired)
+    retired = Counter(state.fleet.hosts[name].kind for name in state.agent_reports.retired)
     for kind, table in state.fleet.tables.items():
         up = int((table.read(UP_UNTIL)[: len(table)] > call.now).sum())
         hosts[kind] = {
@@ -174,14 +174,14 @@ def get_status(state: State, call: Call) -> Outcome:
     return Outcome(status)
 
 
-def _feeds_by_agent(state: State) -> dict[str, list[Feed]]:
-    agents: dict[str, list[Feed]] = {}
-    for sender, feed in state.feeds.by_sender.items():
+def _feeds_by_agent(state: State) -> dict[str, list[LatestReport]]:
+    agents: dict[str, list[LatestReport]] = {}
+    for sender, feed in state.agent_reports.by_sender.items():
         agents.setdefault(sender.agent, []).append(feed)
     return agents
 
 
-def _agent_view(parts: list[Feed], now: float) -> Document:
+def _agent_view(parts: list[LatestReport], now: float) -> Document:
     newest = max(parts, key=lambda feed: feed.heard_at)
     sender = newest.report.sender
     return {
@@ -197,7 +197,7 @@ def _agent_view(parts: list[Feed], now: float) -> Document:
     }
 
 
-def _age(feed: Feed | None, now: float) -> float | None:
+def _age(feed: LatestReport | None, now: float) -> float | None:
     return round(now - feed.heard_at, 1) if feed and feed.heard_at > -math.inf else None
 
 

@@ -19,4 +19,4 @@ def depart(claim: Claim) -> list[Change]:
 
 
 def forget_departure(state: State, consumer: str) -> list[Change]:
-    return [Change("departed", consumer, None)] if consumer in state.book.departed else []
+    return [Change("departed", consumer, None)] if consumer in state.claim_cache.departed else []

@@ -31,7 +31,7 @@ def get_snapshot(state: State, call: Call, compressed: object = False) -> Outcom
     config = {
         "scheduler": {"claim_ttl": settings.pop("claim_ttl")},
         "DEFAULT": settings,
-        "filter_scheduler": {k: v for k, v in call.policy.options.items() if v is not None},
+        "filter_scheduler": {k: v for k, v in call.profile.options.items() if v is not None},
     }
     scenario = {"name": "Snapshot", "config": config, "steps": steps}
     if not packed:
@@ -48,14 +48,21 @@ def _groups(state: State) -> Iterator[Document]:
 
 def _reports(state: State, now: float) -> Iterator[Document]:
     def as_it_stands(host: HostState) -> HostState:
-        if state.book.awaits_report(host.name) and host.figures.provision_state == "available":
+        if (
+            state.claim_cache.awaits_report(host.name)
+            and host.figures.provision_state == "available"
+        ):
             host = dataclasses.replace(
                 host, figures=host.figures._replace(provision_state="deleting")
             )
         return host if state.fleet.is_up(host.name, now) else dataclasses.replace(host, down=True)
 
-    for feed in state.feeds.by_sender.values():
-        hosts = [as_it_stands(h) for h in feed.hosts.values() if state.feeds.source(h.name) is feed]
+    for feed in state.agent_reports.by_sender.values():
+        hosts = [
+            as_it_stands(h)
+            for h in feed.hosts.values()
+            if state.agent_reports.source(h.name) is feed
+        ]
         if hosts:
             yield {"update_service_capabilities": write_report(feed.report, hosts)}
 
@@ -66,7 +73,9 @@ def _claims(state: State) -> Iterator[Document]:
     for start in range(0, len(claims), limits.CONSUMERS_PER_REQUEST):
         batch = claims[start : start + limits.CONSUMERS_PER_REQUEST]
         yield {"adopt_claims": {"claims": [_adoption(state, claim) for claim in batch]}}
-    grown = [c for c in claims if state.book.accounts.unshown(c.host, c.consumer, growth=True)]
+    grown = [
+        c for c in claims if state.claim_cache.usage.unreported(c.host, c.consumer, growth=True)
+    ]
     for start in range(0, len(grown), limits.CONSUMERS_PER_REQUEST):
         batch = grown[start : start + limits.CONSUMERS_PER_REQUEST]
         sizes = [{"consumer": c.consumer, "resources": dict(c.item.resources)} for c in batch]
@@ -80,15 +89,15 @@ def _claims(state: State) -> Iterator[Document]:
 
 
 def _adoption(state: State, claim: Claim) -> Document:
-    accounts = state.book.accounts
+    usage = state.claim_cache.usage
     entry: dict[str, Any] = {"consumer": claim.consumer, "host": claim.host}
     entry.update(claim.item.to_document())
     entry.pop("shared_resources", None)  # A simulation has no Placement to allocate them.
-    held = accounts.held(claim.host, claim.consumer) or {}
-    if growth := accounts.unshown(claim.host, claim.consumer, growth=True):
+    held = usage.held(claim.host, claim.consumer) or {}
+    if growth := usage.unreported(claim.host, claim.consumer, growth=True):
         shown = {name: amount - growth.get(name, 0) for name, amount in held.items()}
         entry["resources"] = {name: n for name, n in shown.items() if n > 0} or entry["resources"]
-    if accounts.unshown(claim.host, claim.consumer, growth=False):
+    if usage.unreported(claim.host, claim.consumer, growth=False):
         entry["unreported"] = True
     if claim.owner:
         entry["owner"] = claim.owner
@@ -105,5 +114,5 @@ def _topology(state: State) -> Iterator[Document]:
 
 def _disabled_hosts(state: State) -> Iterator[Document]:
     for name, reason in sorted(state.fleet.disabled.items()):
-        if state.feeds.source(name):
+        if state.agent_reports.source(name):
             yield {"set_host": {"name": name, "enabled": False, "reason": reason}}

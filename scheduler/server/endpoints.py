@@ -13,7 +13,7 @@ from scheduler.manager import Manager
 from scheduler.model.errors import BilletError, NotReady, Unavailable
 from scheduler.model.text import printable
 from scheduler.rpc import api
-from scheduler.server.heartbeat import Pulse
+from scheduler.server.heartbeat import Heartbeat
 
 LOG = logging.getLogger(__name__)
 
@@ -30,11 +30,13 @@ class SchedulerEndpoint:
 
     target = oslo_messaging.Target(version=api.SCHEDULER_VERSION)
 
-    def __init__(self, manager: Manager, front: Caller, pulse: Pulse, stopping: Callable[[], bool]):
+    def __init__(
+        self, manager: Manager, front: Caller, pulse: Heartbeat, stopping: Callable[[], bool]
+    ):
         """``front`` is the manager, or the step around it."""
         self._manager = manager
         self._front = front
-        self._pulse = pulse
+        self._heartbeat = pulse
         self._stopping = stopping
         self._waiting_room = threading.Semaphore(_MOST_WAITING)
         for method in api.METHOD_VERSIONS.keys() - {"update_service_capabilities"}:
@@ -42,7 +44,7 @@ class SchedulerEndpoint:
 
     def update_service_capabilities(self, ctxt: Any, /, **arguments: Any) -> None:
         method = "update_service_capabilities"
-        sent_after = self._pulse.heard
+        sent_after = self._heartbeat.heard
         try:
             self._manager.signatures[method].check(method, arguments)
         except BilletError as error:
@@ -51,15 +53,15 @@ class SchedulerEndpoint:
         self._manager.report(**arguments, sent_after=sent_after)
 
     def heartbeat(self, ctxt: Any, /, **beat: Any) -> None:
-        self._pulse.hear(beat)
+        self._heartbeat.hear(beat)
 
     def _serve(self, method: str, ctxt: context.RequestContext, /, **arguments: Any) -> Any:
         try:
-            if not self._pulse.serving.is_set():
+            if not self._heartbeat.serving.is_set():
                 self._wait_to_serve()
             if self._stopping():
                 raise Unavailable("this scheduler is stopping")
-            self._pulse.check()
+            self._heartbeat.check()
             return self._front.call(method, arguments, request_id=ctxt.request_id)
         except BilletError:
             # It carries the error being handled to the caller, and keeps it out of the log.
@@ -68,10 +70,10 @@ class SchedulerEndpoint:
     def _wait_to_serve(self) -> None:
         if self._waiting_room.acquire(blocking=False):
             for _ in range(_START_SECONDS * 10):
-                if self._pulse.serving.wait(0.1) or self._stopping():
+                if self._heartbeat.serving.wait(0.1) or self._stopping():
                     break
             self._waiting_room.release()
-        if not self._pulse.serving.is_set():
+        if not self._heartbeat.serving.is_set():
             raise NotReady("the scheduler is starting")
 
 

@@ -27,7 +27,7 @@ _PEER_SECONDS = 10
 _MOST_PEERS = 1000
 
 
-class Pulse:
+class Heartbeat:
     def __init__(
         self,
         manager: Manager,

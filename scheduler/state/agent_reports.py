@@ -9,15 +9,15 @@ from scheduler.engine.fleet.fleet import Fleet
 from scheduler.model import limits
 from scheduler.model.host import HostState
 from scheduler.model.reports import Report, Sender, volume
-from scheduler.state.claim_cache import ClaimBook
+from scheduler.state.claim_cache import ClaimCache
 from scheduler.state.omissions import Omissions
-from scheduler.state.settings import Hearing
+from scheduler.state.settings import Arrival
 
 _REMEMBERED_TIMESTAMPS = 8
 
 
 @dataclasses.dataclass(slots=True, eq=False)
-class Feed:
+class LatestReport:
     """One sender's latest report."""
 
     report: Report
@@ -32,9 +32,9 @@ class Feed:
     timestamps: tuple[datetime.datetime, ...] = ()  # the newest last
 
 
-class Feeds:
-    def __init__(self, fleet: Fleet, book: ClaimBook) -> None:
-        self.by_sender: dict[Sender, Feed] = {}
+class AgentReports:
+    def __init__(self, fleet: Fleet, claim_cache: ClaimCache) -> None:
+        self.by_sender: dict[Sender, LatestReport] = {}
         # Hosts that no agent lists any more, the longest gone first.
         self.retired = OrderedDict[str, None]()
         # Nodes whose names or wishes for aggregates the ledger may have to follow.
@@ -43,33 +43,33 @@ class Feeds:
         self.altered: set[Sender] = set()
         self.omissions = Omissions()
         self._fleet = fleet
-        self._book = book
-        self._listers: dict[str, tuple[Feed, ...]] = {}  # by host; the one in use first
+        self._claim_cache = claim_cache
+        self._listers: dict[str, tuple[LatestReport, ...]] = {}  # by host; the one in use first
         self._sequence = 0
 
-    def source(self, host: str) -> Feed | None:
+    def source(self, host: str) -> LatestReport | None:
         listers = self._listers.get(host)
         return listers[0] if listers else None
 
-    def hear(self, report: Report, hearing: Hearing) -> Feed | None:
+    def hear(self, report: Report, arrival: Arrival) -> LatestReport | None:
         """Take a report. Returns its feed, or None if the report changes nothing."""
         feed = self.by_sender.get(report.sender)
-        current_until = hearing.at + self._patience(report)
+        current_until = arrival.at + self._patience(report)
         if feed is None:
-            if len(self.by_sender) >= limits.AGENTS and not self._forget_one_dead(hearing.at):
+            if len(self.by_sender) >= limits.AGENTS and not self._forget_one_dead(arrival.at):
                 reason = f"the scheduler already has {limits.AGENTS} agents"
                 self.omissions.record_unadmitted(report.sender, reason, current_until)
                 return None
-            feed = self.by_sender[report.sender] = Feed(report._replace(hosts=None))
-        elif not self._is_news(feed, report, hearing):
+            feed = self.by_sender[report.sender] = LatestReport(report._replace(hosts=None))
+        elif not self._is_news(feed, report, arrival):
             return None
         unadmitted = []
         if report.hosts is None:
-            feed.unusable_at = hearing.at
+            feed.unusable_at = arrival.at
         else:
-            self._renew(feed, report, hearing)
-            unadmitted = self._take_hosts(feed, report.hosts, hearing)
-            self._drop_surplus_parts(report, hearing)
+            self._renew(feed, report, arrival)
+            unadmitted = self._take_hosts(feed, report.hosts, arrival)
+            self._drop_surplus_parts(report, arrival)
         feed.rejected = [*report.rejected, *unadmitted]
         self.omissions.record(report.sender, [*report.omitted, *unadmitted], current_until)
         return feed
@@ -84,11 +84,11 @@ class Feeds:
         if name in self._fleet.hosts:
             self.retired.pop(name, None)
             self.unfiled.discard(name)
-            self._book.relist(name, frozenset(), now)
-            self._book.forget_release(name)
+            self._claim_cache.relist(name, frozenset(), now)
+            self._claim_cache.forget_release(name)
             siblings = self._fleet.siblings(name)
             self._fleet.remove_host(name)
-            self._book.reshare(siblings, now)
+            self._claim_cache.reshare(siblings, now)
 
     def forget_silent(self, now: float) -> None:
         for feed in list(self.by_sender.values()):
@@ -96,45 +96,45 @@ class Feeds:
             if feed.up_until <= now and silence > limits.SILENT_SECONDS:
                 self._forget_feed(feed, now)
 
-    def _is_news(self, feed: Feed, report: Report, hearing: Hearing) -> bool:
+    def _is_news(self, feed: LatestReport, report: Report, arrival: Arrival) -> bool:
         if report.timestamp is None or not feed.timestamps:
-            return hearing.at >= feed.heard_at  # threads can overtake each other
+            return arrival.at >= feed.heard_at  # threads can overtake each other
         if report.timestamp in feed.timestamps:
             return False
         if report.timestamp > feed.timestamps[-1]:
             return True
         # An agent whose clock was set back must not go down for it: take its last report in time.
-        pace = hearing.at - feed.ignored_at if feed.ignored_at > feed.heard_at else 0
-        feed.ignored_at = hearing.at
-        return hearing.live and hearing.at + max(pace, feed.interval) > feed.up_until
+        pace = arrival.at - feed.ignored_at if feed.ignored_at > feed.heard_at else 0
+        feed.ignored_at = arrival.at
+        return arrival.live and arrival.at + max(pace, feed.interval) > feed.up_until
 
     def _patience(self, report: Report) -> float:
         """For how many seconds a report counts as current."""
-        return max(self._book.settings.service_down_time, 3 * (report.interval or 0))
+        return max(self._claim_cache.settings.service_down_time, 3 * (report.interval or 0))
 
-    def _renew(self, feed: Feed, report: Report, hearing: Hearing) -> None:
-        settings = self._book.settings
+    def _renew(self, feed: LatestReport, report: Report, arrival: Arrival) -> None:
+        settings = self._claim_cache.settings
         self._sequence += 1
         feed.report, feed.sequence = report._replace(hosts=None), self._sequence
-        feed.heard_at = hearing.at
+        feed.heard_at = arrival.at
         feed.interval = report.interval or settings.report_interval
         patience = self._patience(report)
-        if hearing.live:
-            feed.up_until = hearing.at + patience
-        elif feed.up_until > hearing.at:  # one that waited keeps an agent up, but revives none
-            feed.up_until = max(feed.up_until, hearing.sent_after + patience)
+        if arrival.live:
+            feed.up_until = arrival.at + patience
+        elif feed.up_until > arrival.at:  # one that waited keeps an agent up, but revives none
+            feed.up_until = max(feed.up_until, arrival.sent_after + patience)
         if report.timestamp:
             feed.timestamps = (*feed.timestamps, report.timestamp)[-_REMEMBERED_TIMESTAMPS:]
 
     def _take_hosts(
-        self, feed: Feed, listed: dict[str, HostState], hearing: Hearing
+        self, feed: LatestReport, listed: dict[str, HostState], arrival: Arrival
     ) -> list[tuple[str, str]]:
         """Returns the hosts for which there is no place, with the reasons."""
         unadmitted = []
         before, feed.hosts = feed.hosts, {}
-        alone = (feed,) if hearing.live else None
+        alone = (feed,) if arrival.live else None
         for host in listed.values():
-            refusal = None if self._is_familiar(host) else self._admit(host, hearing.at)
+            refusal = None if self._is_familiar(host) else self._admit(host, arrival.at)
             if refusal:
                 unadmitted.append((host.label, refusal))
                 continue
@@ -142,13 +142,13 @@ class Feeds:
             feed.hosts[name] = host
             listers = self._listers.get(name, ())
             if listers == alone:  # nearly always, and then there is nothing to choose
-                self._use(host, hearing.at)
-                self._book.hear(host, hearing, feed.interval)
+                self._use(host, arrival.at)
+                self._claim_cache.hear(host, arrival, feed.interval)
                 self._fleet.set_up_until(name, -math.inf if host.down else feed.up_until)
             else:
-                self._choose(name, listers if feed in listers else (*listers, feed), feed, hearing)
+                self._choose(name, listers if feed in listers else (*listers, feed), feed, arrival)
         for name in before.keys() - feed.hosts.keys():
-            self._withdraw(name, feed, hearing)
+            self._withdraw(name, feed, arrival)
         return unadmitted
 
     def _is_familiar(self, host: HostState) -> bool:
@@ -165,7 +165,7 @@ class Feeds:
         known = fleet.hosts.get(host.name)
         if known and known.kind != host.kind:
             source = self.source(host.name)
-            if (source and source.up_until > now) or self._book.accounts.consumers(host.name):
+            if (source and source.up_until > now) or self._claim_cache.usage.consumers(host.name):
                 return f"a {known.kind} host has that name"
             self.forget_host(host.name, now)
         while host.name not in fleet.hosts and len(fleet.hosts) >= limits.HOSTS:
@@ -189,43 +189,47 @@ class Feeds:
         if twin and twin.kind == "baremetal" and twin.node_name is None:
             self.forget_host(twin.name, now)
 
-    def _withdraw(self, name: str, feed: Feed, hearing: Hearing) -> None:
+    def _withdraw(self, name: str, feed: LatestReport, arrival: Arrival) -> None:
         listers = self._listers.get(name, ())
         if feed not in listers:
             return
         others = tuple(lister for lister in listers if lister is not feed)
         if others:
-            self._choose(name, others, None, hearing)
+            self._choose(name, others, None, arrival)
             return
         del self._listers[name]
         self._fleet.set_up_until(name, -math.inf)
-        self._book.relist(name, frozenset(), hearing.at)
+        self._claim_cache.relist(name, frozenset(), arrival.at)
         self.retired[name] = None
         if len(self.retired) > limits.RETIRED_HOSTS:
-            self.forget_host(next(iter(self.retired)), hearing.at)
+            self.forget_host(next(iter(self.retired)), arrival.at)
 
     def _choose(
-        self, name: str, listers: tuple[Feed, ...], heard: Feed | None, hearing: Hearing
+        self,
+        name: str,
+        listers: tuple[LatestReport, ...],
+        heard: LatestReport | None,
+        arrival: Arrival,
     ) -> None:
         """Take a host's row from the best of the feeds that list it."""
         previous = self.source(name)
         if len(listers) > 1:
             # A feed in the middle of a report may not have come to this host yet.
             listers = tuple(feed for feed in listers if name in feed.hosts)
-            ranked = sorted(listers, key=lambda f: _merit(f, name, f is previous, hearing.at))
+            ranked = sorted(listers, key=lambda f: _merit(f, name, f is previous, arrival.at))
             listers = tuple(reversed(ranked))
         self._listers[name] = listers
         source = listers[0]
         host = source.hosts[name]
-        may_be_up = hearing.live or self._fleet.is_up(name, hearing.at)
+        may_be_up = arrival.live or self._fleet.is_up(name, arrival.at)
         if source is not heard and source is not previous:
-            self._book.keep_if_busy(name, hearing.at)
+            self._claim_cache.keep_if_busy(name, arrival.at)
         if source is heard or source is not previous:
-            self._use(host, hearing.at)
+            self._use(host, arrival.at)
         if previous and source is not previous:
-            self._book.accounts.doubt(name, source.heard_at - source.interval, hearing.at)
-        if source is heard and hearing.live:
-            self._book.hear(host, hearing, source.interval)
+            self._claim_cache.usage.doubt(name, source.heard_at - source.interval, arrival.at)
+        if source is heard and arrival.live:
+            self._claim_cache.hear(host, arrival, source.interval)
         if may_be_up:
             sound = [feed.up_until for feed in listers if not feed.hosts[name].down]
             self._fleet.set_up_until(name, -math.inf if host.down else max(sound))
@@ -236,26 +240,26 @@ class Feeds:
         siblings = fleet.siblings(host.name) if fleet.sharing and host.kind == "volume" else []
         if siblings:
             allocated = sum(fleet.hosts[name].figures.allocated for name in siblings)
-            ratio = self._book.settings.max_over_subscription_ratio
+            ratio = self._claim_cache.settings.max_over_subscription_ratio
             host.figures = volume.sharing(host, allocated, ratio)
         fleet.put_host(host)
         self.retired.pop(host.name, None)
         if old is None or old.offers != host.offers:
-            self._book.accounts.recharge(host.name)
-        self._book.follow_figures(old, host, now)
+            self._claim_cache.usage.recharge(host.name)
+        self._claim_cache.follow_figures(old, host, now)
         if old is None:
             self._fleet.set_up_until(host.name, -math.inf)
-            self._book.reshare([host.name, *siblings] if siblings else (), now)
+            self._claim_cache.reshare([host.name, *siblings] if siblings else (), now)
         renamed = host.node_name != (old.node_name if old else None)
         if renamed or (host.filed_under and not _is_filed(host)):
             self.unfiled.add(host.name)
 
-    def _drop_surplus_parts(self, report: Report, hearing: Hearing) -> None:
+    def _drop_surplus_parts(self, report: Report, arrival: Arrival) -> None:
         """When an agent's report has fewer parts than before, its last part ends the others."""
         if report.sender.part == report.parts - 1:
             part = report.parts
             while feed := self.by_sender.get(report.sender._replace(part=part)):
-                self._forget_feed(feed, hearing.at)
+                self._forget_feed(feed, arrival.at)
                 part += 1
 
     def _forget_one_dead(self, now: float) -> bool:
@@ -264,15 +268,17 @@ class Feeds:
             self._forget_feed(min(dead, key=lambda feed: feed.heard_at), now)
         return bool(dead)
 
-    def _forget_feed(self, feed: Feed, now: float) -> None:
+    def _forget_feed(self, feed: LatestReport, now: float) -> None:
         self.by_sender.pop(feed.report.sender, None)
         self.omissions.forget(feed.report.sender)
         self.altered.add(feed.report.sender)
         for name in list(feed.hosts):
-            self._withdraw(name, feed, Hearing(now, -math.inf))
+            self._withdraw(name, feed, Arrival(now, -math.inf))
 
 
-def _merit(feed: Feed, name: str, in_use: bool, now: float) -> tuple[bool, bool, bool, bool, int]:
+def _merit(
+    feed: LatestReport, name: str, in_use: bool, now: float
+) -> tuple[bool, bool, bool, bool, int]:
     """The newest live view wins. But a pool stays with one agent while that keeps reporting,
     because only that agent's reports can tell which claims its figures show."""
     host = feed.hosts[name]

@@ -10,22 +10,22 @@ from scheduler.engine.kinds.baremetal import IDLE, RELEASED
 from scheduler.model.claim import CONFIRMED, HELD, Claim
 from scheduler.model.host import HostState
 from scheduler.state.deadlines import Deadlines
-from scheduler.state.reported_consumers import Sightings
-from scheduler.state.settings import Hearing, Settings
-from scheduler.state.usage import Accounts, Amounts, Key
+from scheduler.state.reported_consumers import ReportedConsumers
+from scheduler.state.settings import Arrival, Settings
+from scheduler.state.usage import Amounts, Key, UsageTracker
 
 
-class ClaimBook:
+class ClaimCache:
     def __init__(self, fleet: Fleet, settings: Settings) -> None:
         self.settings = settings
         self.claims: dict[str, Claim] = {}
         # Claims that lapsed or whose consumers vanished, oldest first, with when that was.
         self.departed = OrderedDict[str, tuple[Claim, float]]()
-        self.accounts = Accounts(fleet)
-        self.sightings = Sightings()
+        self.usage = UsageTracker(fleet)
+        self.reported_consumers = ReportedConsumers()
         self.deadlines = Deadlines()
         # Consumers whose claims may have to change because of a report or the time.
-        self.suspects: set[str] = set()
+        self.dirty: set[str] = set()
         self._fleet = fleet
         self._mirrors: dict[str, set[tuple[str, Key]]] = {}  # holds on pools that share capacity
         # By pool: the consumers that lately joined its list, and when.
@@ -38,7 +38,7 @@ class ClaimBook:
         if claim is not None:
             self.claims[consumer] = claim
         elif consumer not in self.departed:
-            self.sightings.dismiss(consumer)
+            self.reported_consumers.dismiss(consumer)
         if old and (claim is None or claim.host != old.host):
             self._leave_host(old, now)
         self._fleet.regroup(consumer, old.groups if old else (), claim.groups if claim else ())
@@ -47,35 +47,35 @@ class ClaimBook:
         elif self.deadlines.get(consumer) is None or (old and old.lease != claim.lease):
             self.deadlines.set(consumer, now + (claim.ttl or self.settings.claim_ttl))
         elif (self.deadlines.get(consumer) or math.inf) <= now:
-            self.suspects.add(consumer)  # it changed in some other way just as its time ran out
+            self.dirty.add(consumer)  # it changed in some other way just as its time ran out
         self._account(consumer, now, age)
         if claim and claim.adopted and old and not old.adopted:
-            self.accounts.show(claim.host, consumer, now)
+            self.usage.show(claim.host, consumer, now)
         if (
             claim
             and claim.state == CONFIRMED
             and not claim.seen
-            and self.sightings.lists(claim.host, consumer)
+            and self.reported_consumers.lists(claim.host, consumer)
         ):
-            self.suspects.add(consumer)
+            self.dirty.add(consumer)
 
     def distrust(self, consumer: str, *, seen: bool) -> None:
         """Before a reload sets a claim: it may have been released and made again meanwhile."""
         self.deadlines.clear(consumer)
         if not seen:
-            self.sightings.dismiss(consumer)
-            self.sightings.end_absence(consumer)
+            self.reported_consumers.dismiss(consumer)
+            self.reported_consumers.end_absence(consumer)
         for host in set(self._fleet.places.pop(consumer, ())):
-            self.accounts.close(host, consumer)
+            self.usage.close(host, consumer)
         for sibling, key in self._mirrors.pop(consumer, ()):
-            self.accounts.close(sibling, key)
+            self.usage.close(sibling, key)
 
     def set_departed(self, consumer: str, claim: Claim | None, since: float) -> None:
         self.departed.pop(consumer, None)
         if claim is not None:
             self.departed[consumer] = claim, min(since, self.deadlines.get(consumer) or since)
-            if consumer in self.sightings.hosts_listing:
-                self.suspects.add(consumer)
+            if consumer in self.reported_consumers.hosts_listing:
+                self.dirty.add(consumer)
 
     def follow_figures(self, old: HostState | None, new: HostState, now: float) -> None:
         """Other figures are in use for a host. Live or not, they may lack a copy that it had."""
@@ -83,40 +83,40 @@ class ClaimBook:
         if before == after:
             return
         if before is None or after is None:
-            changed = self.accounts.consumers(new.name)
+            changed = self.usage.consumers(new.name)
         else:
-            changed = [c for c in before ^ after if self.accounts.held(new.name, c) is not None]
+            changed = [c for c in before ^ after if self.usage.held(new.name, c) is not None]
             if new.kind == "volume":
                 self._note_newly_listed(new.name, after - before, now)
         for consumer in changed:
             self._account(consumer, now)
 
-    def hear(self, host: HostState, hearing: Hearing, interval: float) -> None:
+    def hear(self, host: HostState, arrival: Arrival, interval: float) -> None:
         """Take what a live report says of one host's consumers."""
         if host.consumers is not None:
-            self.relist(host.name, host.consumers, hearing.at)
-        self.accounts.hear(host.name, host.consumers or (), hearing, interval)
+            self.relist(host.name, host.consumers, arrival.at)
+        self.usage.hear(host.name, host.consumers or (), arrival, interval)
         # A host that never lists its consumers, as most pools do not, has nothing to say of them.
-        telling = host.consumers is not None or self.sightings.has_absences
-        for consumer in self.accounts.consumers(host.name) if telling else ():
+        telling = host.consumers is not None or self.reported_consumers.has_absences
+        for consumer in self.usage.consumers(host.name) if telling else ():
             claim = self.claims[consumer]
             if claim.host == host.name:
-                self._watch(claim, host.consumers, hearing.at)
-        if self._released_at.get(host.name, math.inf) <= hearing.at and self._is_idle(host.name):
+                self._watch(claim, host.consumers, arrival.at)
+        if self._released_at.get(host.name, math.inf) <= arrival.at and self._is_idle(host.name):
             self.forget_release(host.name)
 
     def relist(self, host: str, listed: frozenset[str], now: float) -> None:
         if not listed:
             self._newly_listed.pop(host, None)
-        for consumer in self.sightings.update(host, listed):
+        for consumer in self.reported_consumers.update(host, listed):
             if consumer in self.claims:
                 self._account(consumer, now)
             if consumer in self.claims or consumer in self.departed:
-                self.suspects.add(consumer)
+                self.dirty.add(consumer)
 
     def reshare(self, pools: Iterable[str], now: float) -> None:
         """Which of these pools share capacity has changed."""
-        for consumer in {c for pool in pools for c in self.accounts.consumers(pool)}:
+        for consumer in {c for pool in pools for c in self.usage.consumers(pool)}:
             self._account(consumer, now)
 
     def await_report(self, name: str, now: float) -> None:
@@ -143,7 +143,7 @@ class ClaimBook:
     def seen_on(self, claim: Claim) -> list[str]:
         """The hosts of its kind that list a claim's consumer."""
         hosts = self._fleet.hosts
-        listing = self.sightings.hosts_listing.get(claim.consumer, ())
+        listing = self.reported_consumers.hosts_listing.get(claim.consumer, ())
         return [name for name in listing if hosts[name].kind == claim.item.kind]
 
     def _is_idle(self, name: str) -> bool:
@@ -153,36 +153,40 @@ class ClaimBook:
     def _watch(self, claim: Claim, listed: frozenset[str] | None, now: float) -> None:
         consumer = claim.consumer
         if listed is None or consumer in listed:
-            self.sightings.end_absence(consumer)
+            self.reported_consumers.end_absence(consumer)
             if listed and (claim.state == HELD or not claim.seen):
-                self.suspects.add(consumer)
+                self.dirty.add(consumer)
         else:
-            self.sightings.note_absent(consumer, now)
-            if self.sightings.absent_for(consumer) >= self.settings.claim_ttl:
-                self.suspects.add(consumer)
+            self.reported_consumers.note_absent(consumer, now)
+            if self.reported_consumers.absent_for(consumer) >= self.settings.claim_ttl:
+                self.dirty.add(consumer)
 
     def _leave_host(self, claim: Claim, now: float) -> None:
-        self.sightings.end_absence(claim.consumer)
+        self.reported_consumers.end_absence(claim.consumer)
         if claim.state == CONFIRMED:
-            self.sightings.dismiss(claim.consumer, claim.host)
+            self.reported_consumers.dismiss(claim.consumer, claim.host)
             self.await_report(claim.host, now)
 
     def _account(self, consumer: str, now: float, age: float = 0) -> None:
         """Bring a consumer's holds into line with its claim and with where it is seen."""
-        claim, accounts = self.claims.get(consumer), self.accounts
+        claim, usage = self.claims.get(consumer), self.usage
         wanted = _claimed_amounts(claim) if claim else {}
         claimed = tuple(wanted)
-        seen_on = self.seen_on(claim) if claim and consumer in self.sightings.hosts_listing else ()
+        seen_on = (
+            self.seen_on(claim)
+            if claim and consumer in self.reported_consumers.hosts_listing
+            else ()
+        )
         elsewhere = [host for host in seen_on if host not in wanted]
         places = (claimed[0], *elsewhere, claimed[-1]) if elsewhere else claimed
         for host in set(self._fleet.places.pop(consumer, ())):
             if host not in places:
-                accounts.close(host, consumer)
+                usage.close(host, consumer)
         if claim:
             self._fleet.places[consumer] = places
             for host in elsewhere:
                 self._hold(claim, host, consumer, claim.item.resources, now, shown=False)
-                accounts.show(host, consumer, now)
+                usage.show(host, consumer, now)
             for host, amounts in wanted.items():
                 old_news = claim.state == CONFIRMED and age > self.settings.service_down_time
                 shown = host == claim.host and (old_news or claim.adopted)
@@ -204,21 +208,26 @@ class ClaimBook:
         copy_on = key[1] if isinstance(key, tuple) else host
         at_home = copy_on == claim.host
         missing = self._is_missing(claim, copy_on)
-        if self.accounts.held(host, key) is None:
+        if self.usage.held(host, key) is None:
             base = claim.item.resources if at_home else amounts
             if at_home and recent and claim.grown_from is not None:
                 base = claim.grown_from
-            self.accounts.open(host, key, base, shown=shown, missing=missing)
-            if claim.seen and at_home and key == claim.consumer and self.sightings.lists(host, key):
-                self.accounts.show(host, key, now)
-        self.accounts.set_missing(host, key, missing=missing)
+            self.usage.open(host, key, base, shown=shown, missing=missing)
+            if (
+                claim.seen
+                and at_home
+                and key == claim.consumer
+                and self.reported_consumers.lists(host, key)
+            ):
+                self.usage.show(host, key, now)
+        self.usage.set_missing(host, key, missing=missing)
         in_place = at_home and claim.moving_to == claim.host
         if in_place:
             # Until the move ends the copy may have either size, so only the smaller can be shown.
-            self.accounts.resize(host, key, _smaller_amounts(claim))
-        self.accounts.resize(host, key, amounts)
+            self.usage.resize(host, key, _smaller_amounts(claim))
+        self.usage.resize(host, key, amounts)
         if at_home and not in_place:
-            self.accounts.start_counting(host, key, now, only_growth=claim.state == HELD)
+            self.usage.start_counting(host, key, now, only_growth=claim.state == HELD)
 
     def _is_missing(self, claim: Claim, name: str) -> bool:
         """Whether the figures in use for a host must be taken to lack a claim's consumer."""
@@ -243,7 +252,7 @@ class ClaimBook:
                 self._hold(claim, sibling, (consumer, host), amounts, now, shown=shown)
                 mirrors.add((sibling, (consumer, host)))
         for sibling, key in self._mirrors.pop(consumer, set()) - mirrors:
-            self.accounts.close(sibling, key)
+            self.usage.close(sibling, key)
         if mirrors:
             self._mirrors[consumer] = mirrors
 
@@ -252,7 +261,7 @@ class ClaimBook:
         long_ago = now - self.settings.service_down_time
         if self._newly_listed.get(pool, {}).get(consumer, -math.inf) >= long_ago:
             return False
-        return self.accounts.settled_before(pool, consumer, long_ago)
+        return self.usage.settled_before(pool, consumer, long_ago)
 
     def _note_newly_listed(self, pool: str, consumers: frozenset[str], now: float) -> None:
         long_ago = now - self.settings.service_down_time

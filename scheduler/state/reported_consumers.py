@@ -3,7 +3,7 @@
 from scheduler.engine.fleet.member_index import Index, link, unlink
 
 
-class Sightings:
+class ReportedConsumers:
     def __init__(self) -> None:
         self.hosts_listing: Index = {}  # by consumer, the newest sighting last
         self._listed: dict[str, frozenset[str]] = {}  # by host

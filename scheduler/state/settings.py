@@ -13,7 +13,7 @@ class Settings(NamedTuple):
     max_over_subscription_ratio: float = 20.0
 
 
-class Hearing(NamedTuple):
+class Arrival(NamedTuple):
     """When a report came, by the scheduler's clock."""
 
     at: float

@@ -13,10 +13,10 @@ from scheduler.model.reports import WHOLE_REPORT, Report
 from scheduler.model.request import Item
 from scheduler.model.text import printable, quoted
 from scheduler.model.topology import Aggregate, Group
-from scheduler.state.agent_reports import Feeds
-from scheduler.state.claim_cache import ClaimBook
+from scheduler.state.agent_reports import AgentReports
+from scheduler.state.claim_cache import ClaimCache
 from scheduler.state.readiness import Readiness
-from scheduler.state.settings import Hearing, Settings
+from scheduler.state.settings import Arrival, Settings
 
 Watcher = Callable[[Claim | None, Claim | None], None]
 _SHARED_ITEMS = 256
@@ -25,8 +25,8 @@ _SHARED_ITEMS = 256
 class State:
     def __init__(self, settings: Settings) -> None:
         self.fleet = Fleet()
-        self.book = ClaimBook(self.fleet, settings)
-        self.feeds = Feeds(self.fleet, self.book)
+        self.claim_cache = ClaimCache(self.fleet, settings)
+        self.agent_reports = AgentReports(self.fleet, self.claim_cache)
         self.readiness = Readiness()
         self.watchers: list[Watcher] = []
         self._last_item: tuple[Document, Item] | None = None
@@ -34,16 +34,18 @@ class State:
 
     @property
     def settings(self) -> Settings:
-        return self.book.settings
+        return self.claim_cache.settings
 
     @property
     def claims(self) -> dict[str, Claim]:
-        return self.book.claims
+        return self.claim_cache.claims
 
     def claim(self, consumer: str) -> Claim:
-        claim = self.book.claims.get(consumer)
+        claim = self.claim_cache.claims.get(consumer)
         if claim is None:
-            lapsed = "; it lapsed or its host stopped listing it" * (consumer in self.book.departed)
+            lapsed = "; it lapsed or its host stopped listing it" * (
+                consumer in self.claim_cache.departed
+            )
             raise NotFound(f"consumer {quoted(consumer)} has no claim{lapsed}")
         return claim
 
@@ -52,7 +54,7 @@ class State:
         host = self.fleet.hosts.get(self.fleet.resolve(name))
         if host is None:
             self.require_ready(now)
-            if omission := self.feeds.omissions.of_host(name):
+            if omission := self.agent_reports.omissions.of_host(name):
                 raise NotFound(printable(omission))
             raise NotFound(f"no host {quoted(name)} has been reported")
         return host
@@ -61,19 +63,19 @@ class State:
         if waiting := self.readiness.waiting(now):
             raise NotReady(waiting)
 
-    def hear(self, report: Report, hearing: Hearing) -> list[tuple[str, str]]:
+    def hear(self, report: Report, arrival: Arrival) -> list[tuple[str, str]]:
         """Take a report. Returns what it newly leaves out, with the reasons."""
-        known = self.feeds.by_sender.get(report.sender)
+        known = self.agent_reports.by_sender.get(report.sender)
         before = known.rejected if known else []
-        feed = self.feeds.hear(report, hearing)
-        if report.sender not in self.feeds.by_sender:
+        feed = self.agent_reports.hear(report, arrival)
+        if report.sender not in self.agent_reports.by_sender:
             return [(WHOLE_REPORT, f"the scheduler already has {limits.AGENTS} agents")]
-        if feed and report.hosts is not None and hearing.live:
+        if feed and report.hosts is not None and arrival.live:
             self.readiness.heard(report.sender)
         return sorted(set(feed.rejected).difference(before)) if feed and feed.rejected else []
 
     def lose_reports(self, since: float) -> None:
-        feeds = self.feeds.by_sender
+        feeds = self.agent_reports.by_sender
         self.readiness.lose(sender for sender, feed in feeds.items() if feed.up_until > since)
 
     def apply(self, changes: Iterable[Change], now: float) -> None:
@@ -82,10 +84,10 @@ class State:
 
     def load(self, rows: Iterable[Row], now: float) -> None:
         """Make the ledger's part match a snapshot. What reports have told stays."""
-        fleet, book = self.fleet, self.book
+        fleet, claim_cache = self.fleet, self.claim_cache
         missing: dict[Table, set[str]] = {
-            "departed": set(book.departed),
-            "claims": set(book.claims),
+            "departed": set(claim_cache.departed),
+            "claims": set(claim_cache.claims),
             "groups": set(fleet.groups),
             "aggregates": set(fleet.aggregates),
             "hosts": set(fleet.disabled),
@@ -93,31 +95,33 @@ class State:
         for table, key, value, age in rows:
             missing.get(table, set()).discard(key)
             if table == "claims":
-                if key in book.claims:
-                    book.distrust(key, seen=value.get("seen", False))
+                if key in claim_cache.claims:
+                    claim_cache.distrust(key, seen=value.get("seen", False))
                 age -= self._age_of_figures(value["host"], now)
             self._set(table, key, value, now, age)
         for table, keys in missing.items():
             for key in keys:
                 self._set(table, key, None, now, 0)
-        book.departed = OrderedDict(sorted(book.departed.items(), key=lambda entry: entry[1][1]))
+        claim_cache.departed = OrderedDict(
+            sorted(claim_cache.departed.items(), key=lambda entry: entry[1][1])
+        )
 
     def _age_of_figures(self, host: str, now: float) -> float:
         """Figures that are in use show only claims that were already old when they were heard."""
-        source = self.feeds.source(host)
+        source = self.agent_reports.source(host)
         return now - source.heard_at if source and source.up_until > now else 0
 
     def _set(self, table: Table, key: str, value: Document | None, now: float, age: float) -> None:
-        fleet, book = self.fleet, self.book
+        fleet, claim_cache = self.fleet, self.claim_cache
         if table == "claims":
-            old, new = book.claims.get(key), self._claim(key, value)
-            book.set_claim(key, new, now, age)
+            old, new = claim_cache.claims.get(key), self._claim(key, value)
+            claim_cache.set_claim(key, new, now, age)
             if new:
                 self._check_spelling(new.moving_to or new.host)
             for watcher in self.watchers if old != new else ():
                 watcher(old, new)
         elif table == "departed":
-            book.set_departed(key, self._claim(key, value), now - age)
+            claim_cache.set_departed(key, self._claim(key, value), now - age)
         elif table == "aggregates":
             self._set_aggregate(key, Aggregate.from_document(key, value) if value else None, now)
         elif table == "groups" and value:
@@ -128,18 +132,18 @@ class State:
             fleet.set_enabled(key, value is None, value["reason"] if value else None)
             self._check_spelling(key)
         elif table == "forgotten":
-            self.feeds.forget_host(key, now)
+            self.agent_reports.forget_host(key, now)
 
     def _check_spelling(self, host: str) -> None:
         """Another scheduler may have used a node's name, not knowing its UUID."""
         if (uuid := self.fleet.resolve(host)) != host:
-            self.feeds.unfiled.add(uuid)
+            self.agent_reports.unfiled.add(uuid)
 
     def _set_aggregate(self, name: str, new: Aggregate | None, now: float) -> None:
         old = self.fleet.aggregates.get(name)
         touched = self.fleet.set_aggregate(name, new)
         if any(aggregate and aggregate.shares_capacity for aggregate in (old, new)):
-            self.book.reshare(touched, now)
+            self.claim_cache.reshare(touched, now)
 
     def _claim(self, consumer: str, value: Document | None) -> Claim | None:
         return None if value is None else Claim.from_document(consumer, value, self._item)

@@ -23,7 +23,7 @@ from collections.abc import Collection, Mapping
 from scheduler.engine.fleet.fleet import Fleet
 from scheduler.engine.fleet.table import CONSUMERS, REPORTED_CONSUMERS, charged
 from scheduler.engine.kinds import KIND_RULES
-from scheduler.state.settings import Hearing
+from scheduler.state.settings import Arrival
 
 Amounts = Mapping[str, int]
 # A consumer; or, on a pool that shares capacity, a consumer and the pool that it is really on.
@@ -48,7 +48,7 @@ class _Hold:
     missing: bool = False
 
 
-class Accounts:
+class UsageTracker:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
         self._holds: dict[str, dict[Key, _Hold]] = {}  # by host
@@ -61,7 +61,7 @@ class Accounts:
         hold = self._holds.get(host, {}).get(key)
         return hold.amounts if hold else None
 
-    def unshown(self, host: str, key: Key, *, growth: bool) -> dict[str, int]:
+    def unreported(self, host: str, key: Key, *, growth: bool) -> dict[str, int]:
         total: dict[str, int] = {}
         for part in self._holds[host][key].parts:
             for name, amount in part.amounts.items() if part.growth == growth else ():
@@ -76,11 +76,11 @@ class Accounts:
         parts = () if shown and not missing else (_Part(amounts),)
         hold = _Hold(amounts, parts, missing=missing)
         self._holds.setdefault(host, {})[key] = hold
-        self._book(host, key, hold, 1)
+        self._claim_cache(host, key, hold, 1)
 
     def close(self, host: str, key: Key) -> None:
         holds = self._holds[host]
-        self._book(host, key, holds.pop(key), -1)
+        self._claim_cache(host, key, holds.pop(key), -1)
         if not holds:
             del self._holds[host]
 
@@ -89,24 +89,24 @@ class Accounts:
         hold = self._holds[host][key]
         if hold.amounts == amounts:
             return
-        self._book(host, key, hold, -1)
+        self._claim_cache(host, key, hold, -1)
         less = excess(hold.amounts, amounts)
         for part in reversed(hold.parts):
             part.amounts, less = excess(part.amounts, less), excess(less, part.amounts)
         parts = (*hold.parts, _Part(excess(amounts, hold.amounts), growth=True))
         hold.amounts, hold.parts = amounts, tuple(part for part in parts if part.amounts)
-        self._book(host, key, hold, 1)
+        self._claim_cache(host, key, hold, 1)
 
     def set_missing(self, host: str, key: Key, *, missing: bool) -> None:
         """Say whether the consumer's copy is missing. If so, the whole hold is subtracted again."""
         hold = self._holds[host][key]
         if missing and not hold.missing:
             growth = [part for part in hold.parts if part.growth]
-            base = excess(hold.amounts, self.unshown(host, key, growth=True))
-            self._book(host, key, hold, -1)
+            base = excess(hold.amounts, self.unreported(host, key, growth=True))
+            self._claim_cache(host, key, hold, -1)
             # Growth settles only after the part before it, so there must be one.
             hold.parts = (_Part(base), *growth) if base else (_Part(hold.amounts),)
-            self._book(host, key, hold, 1)
+            self._claim_cache(host, key, hold, 1)
         hold.missing = missing
 
     def start_counting(self, host: str, key: Key, now: float, *, only_growth: bool = False) -> None:
@@ -121,18 +121,18 @@ class Accounts:
         if not hold.missing:
             self._keep_parts(host, key, hold, [part for part in hold.parts if part.growth], now)
 
-    def hear(self, host: str, listed: Collection[str], hearing: Hearing, interval: float) -> None:
+    def hear(self, host: str, listed: Collection[str], arrival: Arrival, interval: float) -> None:
         """Settle what a live report shows: those that it lists, and all that it is second after."""
         for key in list(self._unsettled.get(host, ())):
             hold = self._holds[host][key]
             waiting: list[_Part] = []
             for part in hold.parts:
-                shown = _is_second_report(part, hearing, interval)
+                shown = _is_second_report(part, arrival, interval)
                 if part.growth:
                     shown &= all(earlier.growth for earlier in waiting)
                 if hold.missing or (not shown and (part.growth or key not in listed)):
                     waiting.append(part)
-            self._keep_parts(host, key, hold, waiting, hearing.at)
+            self._keep_parts(host, key, hold, waiting, arrival.at)
 
     def doubt(self, host: str, sampled_after: float, now: float) -> None:
         """Another agent's figures are in use now, and may not show what the last one's did."""
@@ -151,15 +151,15 @@ class Accounts:
             if isinstance(key, tuple) and key == charged(key[1]):
                 column[table.rows[name]] = 0
         for key, hold in self._holds.get(name, {}).items():
-            self._book(name, key, hold, 1)
+            self._claim_cache(name, key, hold, 1)
 
     def _keep_parts(self, host: str, key: Key, hold: _Hold, parts: list[_Part], now: float) -> None:
         if tuple(parts) != hold.parts:
-            self._book(host, key, hold, -1)
+            self._claim_cache(host, key, hold, -1)
             hold.parts, hold.settled_at = tuple(parts), now
-            self._book(host, key, hold, 1)
+            self._claim_cache(host, key, hold, 1)
 
-    def _book(self, name: str, key: Key, hold: _Hold, sign: int) -> None:
+    def _claim_cache(self, name: str, key: Key, hold: _Hold, sign: int) -> None:
         if hold.parts and sign > 0:
             self._unsettled.setdefault(name, set()).add(key)
         elif hold.parts:
@@ -190,13 +190,13 @@ def _is_reported(hold: _Hold) -> bool:
     return unreported < sum(hold.amounts.values())
 
 
-def _is_second_report(part: _Part, hearing: Hearing, interval: float) -> bool:
+def _is_second_report(part: _Part, arrival: Arrival, interval: float) -> bool:
     """The first report after a change may have been sampled before it. This notes the first."""
-    if hearing.at < part.since:
+    if arrival.at < part.since:
         return False
     if part.first_report is None:
-        part.first_report = hearing.at
-    return hearing.sent_after >= part.first_report + interval / 2
+        part.first_report = arrival.at
+    return arrival.sent_after >= part.first_report + interval / 2
 
 
 def excess(amounts: Amounts, over: Amounts) -> dict[str, int]:

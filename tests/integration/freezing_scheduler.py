@@ -3,17 +3,17 @@
 import signal
 import sys
 
-from scheduler.ledger import journal
+from scheduler.ledger.journal import Ledger
 from scheduler.main import main
 
 FROZEN = "Freezing before the commit"
-write = journal._write
+write = Ledger._write
 
 
-def write_and_freeze(transaction, entry, parent):
-    written = write(transaction, entry, parent)
+def write_and_freeze(ledger, transaction, entry, parent):
+    written = write(ledger, transaction, entry, parent)
     if written and any(name.startswith(b"claims/") for name in entry.rows):
-        journal._write = write
+        Ledger._write = write
         print(FROZEN, flush=True)
         # Not os.kill, after which this thread can run on for long enough to commit.
         signal.raise_signal(signal.SIGSTOP)
@@ -21,5 +21,5 @@ def write_and_freeze(transaction, entry, parent):
 
 
 if __name__ == "__main__":
-    journal._write = write_and_freeze
+    Ledger._write = write_and_freeze
     sys.exit(main())

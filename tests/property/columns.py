@@ -13,7 +13,7 @@ def columns(scheduler):
             }
             for table in state.fleet.tables.values()
             for name, row in table.rows.items()
-            if name not in state.feeds.retired
+            if name not in state.agent_reports.retired
         }
         for row in rows.values():
             row.pop("up_until", None)  # by each scheduler's own clock

@@ -13,7 +13,7 @@ from oslo_config import cfg
 from scheduler import files, options
 from scheduler.cli import adoption, topology_file
 from scheduler.engine.expressions import extra_specs, functions
-from scheduler.manager.profiles import PolicySource
+from scheduler.manager.profiles import ProfileSource
 from scheduler.model.errors import BadInput, InvalidRequest
 from scheduler.model.request import parse_request
 from scheduler.simulate import play
@@ -152,13 +152,13 @@ def read_options(path):
     good = path.with_name("good.json")
     good.write_text('{"host_subset_size": 7}')
     conf.set_override("scheduler_json_config_location", str(good))
-    source = PolicySource(conf)
+    source = ProfileSource(conf)
     conf.set_override("scheduler_json_config_location", str(path))
-    before = source.policy
+    before = source.profile
     source.refresh()
     assert before.host_subset_size == 7
-    assert source.policy is before or source.policy.options != before.options
-    json.dumps(dict(source.policy.options), allow_nan=False)
+    assert source.profile is before or source.profile.options != before.options
+    json.dumps(dict(source.profile.options), allow_nan=False)
 
 
 READERS = {

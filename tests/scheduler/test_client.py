@@ -187,7 +187,7 @@ def test_a_delete_whose_answer_was_lost_succeeds(serve):
 def test_a_client_whose_reply_queue_went_dead_gets_a_new_one(serve):
     _, scheduler = serve(*[["host"]] * 200, timeout=BRIEF, retries=200)
     scheduler.get_hosts()
-    scheduler._caller._line._driver._waiter.stop()
+    scheduler._caller._connection._driver._waiter.stop()
     assert scheduler.get_hosts() == ["host"]
 
 

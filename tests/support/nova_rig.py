@@ -8,8 +8,8 @@ from scheduler.nova.apis import Apis, Glance, Server
 from scheduler.nova.fleet import reports
 from scheduler.nova.frontend import Endpoint
 from scheduler.nova.placing import Placing
-from scheduler.nova.scheduler_api import Core
-from scheduler.nova.sync.nova_sync import Cloud
+from scheduler.nova.scheduler_api import SchedulerAPI
+from scheduler.nova.sync.nova_sync import NovaSync
 from scheduler.nova.translate import wire
 from scheduler.rest.placement_client import Holding, PlacementDown, Provider
 from scheduler.simulate import Simulation
@@ -41,11 +41,11 @@ class Rig(contextlib.ExitStack):
         super().__init__()
         self.simulation = simulation = Simulation()
         self.callback(simulation.ledger.close)
-        self.core, self.settings = Core(simulation.manager), settings(timeout=0.1, **values)
+        self.core, self.settings = SchedulerAPI(simulation.manager), settings(timeout=0.1, **values)
         self.nova, self.placement = mock.Mock(), Placement()
         self.cinder = mock.Mock()
         self.apis = Apis(self.nova, self.placement, Glance(None), None, self.cinder)
-        self.cloud = Cloud(self.settings, self.core, self.apis)
+        self.cloud = NovaSync(self.settings, self.core, self.apis)
         self.cloud.stop()  # so that no request waits for a reading
         self.endpoint = Endpoint(self.settings, self.core, self.apis, self.cloud, threading.Event())
 

@@ -3,20 +3,20 @@
 from collections.abc import Mapping, Sequence
 
 from scheduler.engine.arrays import Mask, both
-from scheduler.engine.context import Scene
+from scheduler.engine.context import Context
 from scheduler.engine.filters.hints import hosts_of, named
 from scheduler.engine.fleet.view import Hosts
 from scheduler.model.request import Item
 
 
-class Ties:
-    def __init__(self, scene: Scene, items: Sequence[Item]) -> None:
+class BatchHints:
+    def __init__(self, context: Context, items: Sequence[Item]) -> None:
         self.apart: dict[str, set[str]] = {}  # both ways round
         # A consumer must be with one of these consumers, or on one of these hosts.
         self.together: dict[str, tuple[list[str], frozenset[str]]] = {}
         for item in items:
             if item.hints:
-                self._tie(scene, item)
+                self._tie(context, item)
 
     def __bool__(self) -> bool:
         return bool(self.apart or self.together)
@@ -47,17 +47,17 @@ class Ties:
             for consumer, (others, known) in self.together.items()
         )
 
-    def _tie(self, scene: Scene, item: Item) -> None:
+    def _tie(self, context: Context, item: Item) -> None:
         for other in item.hints.get("different_host", ()):
-            if other in scene.batch:
+            if other in context.batch:
                 for consumer in item.consumers:
                     if consumer != other:
                         self.apart.setdefault(consumer, set()).add(other)
                         self.apart.setdefault(other, set()).add(consumer)
         wanted = set(item.hints.get("same_host", ()))
-        in_batch = sorted(other for other in wanted if other in scene.batch)
+        in_batch = sorted(other for other in wanted if other in context.batch)
         if in_batch:
-            known = frozenset(hosts_of(scene.hosts(item.kind), wanted))
+            known = frozenset(hosts_of(context.hosts(item.kind), wanted))
             for consumer in item.consumers:
                 others = [other for other in in_batch if other != consumer]
                 # SameHostFilter serves a lone consumer that names none of the batch but itself.

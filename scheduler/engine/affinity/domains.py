@@ -11,7 +11,7 @@ from scheduler.engine.fleet.fleet import Fleet
 from scheduler.model.topology import Aggregate, Group
 
 # The domains that one host is in. Only aggregates without a level put a host in several.
-Cell = tuple[str, ...]
+DomainSet = tuple[str, ...]
 
 _CACHED_LEVELS = 8
 
@@ -21,7 +21,7 @@ class Domains(abc.ABC):
         self.fleet = fleet
 
     @abc.abstractmethod
-    def of(self, host: str) -> Cell: ...
+    def of(self, host: str) -> DomainSet: ...
 
     @abc.abstractmethod
     def rows(self, kind: str, domain: str) -> Rows: ...
@@ -40,7 +40,7 @@ class Domains(abc.ABC):
 
 
 class HostDomains(Domains):
-    def of(self, host: str) -> Cell:
+    def of(self, host: str) -> DomainSet:
         return (host,)
 
     def rows(self, kind: str, domain: str) -> Rows:
@@ -69,41 +69,45 @@ class AggregateDomains(Domains):
         super().__init__(fleet)
         self.level = level
         self._rows: dict[str, dict[str, Rows]] = {}
-        if len(fleet.cells) > _CACHED_LEVELS:
-            fleet.cells.clear()
-        self._known = fleet.cells.setdefault(level, {})
+        if len(fleet.domain_sets) > _CACHED_LEVELS:
+            fleet.domain_sets.clear()
+        self._known = fleet.domain_sets.setdefault(level, {})
 
-    def of(self, host: str) -> Cell:
-        cell = self._known.get(host)
-        if cell is None:
-            cell = self._known[host] = self._cell(self.fleet.aggregates_of(host))
-        return cell
+    def of(self, host: str) -> DomainSet:
+        domain_set = self._known.get(host)
+        if domain_set is None:
+            domain_set = self._known[host] = self._domain_set(self.fleet.aggregates_of(host))
+        return domain_set
 
-    def cells(self, kind: str) -> Category[Cell]:
-        return self.fleet.tables[kind].membership.map(("cells", self.level), self._cell)
+    def domain_sets(self, kind: str) -> Category[DomainSet]:
+        return self.fleet.tables[kind].membership.map(("cells", self.level), self._domain_set)
 
     def rows(self, kind: str, domain: str) -> Rows:
         if kind not in self._rows:
-            cells = self.cells(kind)
-            self._rows[kind] = cells.cached("rows", lambda: _rows_by_domain(cells))
+            domain_sets = self.domain_sets(kind)
+            self._rows[kind] = domain_sets.cached("rows", lambda: _rows_by_domain(domain_sets))
         return self._rows[kind].get(domain, NO_ROWS)
 
     def housed(self, kind: str) -> Mask | None:
-        return self.cells(kind).where("housed", bool)
+        return self.domain_sets(kind).where("housed", bool)
 
     def inside(self, kind: str, allowed: frozenset[str]) -> Mask | None:
-        return self.cells(kind).where(allowed, lambda cell: bool(cell) and allowed.issuperset(cell))
+        return self.domain_sets(kind).where(
+            allowed, lambda domain_set: bool(domain_set) and allowed.issuperset(domain_set)
+        )
 
     def column(self, kind: str, worth: Mapping[str, float], unhoused: float) -> Floats:
-        cells = self.cells(kind)
-        blank, codes = cells.cached(("codes", unhoused), lambda: _codes_by_domain(cells, unhoused))
+        domain_sets = self.domain_sets(kind)
+        blank, codes = domain_sets.cached(
+            ("codes", unhoused), lambda: _codes_by_domain(domain_sets, unhoused)
+        )
         by_code = blank.copy()
         for domain, value in worth.items():
             for code in codes.get(domain, ()):
                 by_code[code] += value
-        return np.array(by_code, float).take(cells.codes)
+        return np.array(by_code, float).take(domain_sets.codes)
 
-    def _cell(self, aggregates: tuple[Aggregate, ...]) -> Cell:
+    def _domain_set(self, aggregates: tuple[Aggregate, ...]) -> DomainSet:
         level = self.level
         return tuple([a.name for a in aggregates if level is None or a.level == level])
 
@@ -113,22 +117,22 @@ def domains_of(fleet: Fleet, group: Group) -> Domains:
 
 
 def _codes_by_domain(
-    cells: Category[Cell], unhoused: float
+    domain_sets: Category[DomainSet], unhoused: float
 ) -> tuple[list[float], dict[str, list[int]]]:
     """A number for each code, which is 0 unless its cell is empty; and the codes in each domain."""
-    values = cells.values()
+    values = domain_sets.values()
     codes: dict[str, list[int]] = {}
-    for code, cell in values.items():
-        for domain in cell:
+    for code, domain_set in values.items():
+        for domain in domain_set:
             codes.setdefault(domain, []).append(code)
     return [0.0 if values[code] else unhoused for code in range(len(values))], codes
 
 
-def _rows_by_domain(cells: Category[Cell]) -> dict[str, Rows]:
-    by_code = np.argsort(cells.codes, kind="stable")
-    runs = np.split(by_code, np.cumsum(np.bincount(cells.codes)))
+def _rows_by_domain(domain_sets: Category[DomainSet]) -> dict[str, Rows]:
+    by_code = np.argsort(domain_sets.codes, kind="stable")
+    runs = np.split(by_code, np.cumsum(np.bincount(domain_sets.codes)))
     found: dict[str, list[Rows]] = {}
-    for code, cell in cells.values().items():
-        for domain in cell:
+    for code, domain_set in domain_sets.values().items():
+        for domain in domain_set:
             found.setdefault(domain, []).append(runs[code])
     return {domain: np.concatenate(parts) for domain, parts in found.items()}

@@ -6,9 +6,9 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from scheduler.engine.affinity.domains import Cell, Domains, domains_of
+from scheduler.engine.affinity.domains import Domains, DomainSet, domains_of
 from scheduler.engine.arrays import Floats, Mask, both
-from scheduler.engine.context import Scene
+from scheduler.engine.context import Context
 from scheduler.engine.fleet.view import Hosts
 from scheduler.model.request import Item
 from scheduler.model.topology import Group
@@ -123,9 +123,9 @@ class SoftPolicy(_Census):
     def rank(self, kind: str) -> Floats:
         return self._column(kind)
 
-    def occupies(self, cell: Cell) -> bool:
+    def occupies(self, domain_set: DomainSet) -> bool:
         """Whether a member in this cell would add no domain to the group's."""
-        return bool(cell) and all(self.counts[domain] for domain in cell)
+        return bool(domain_set) and all(self.counts[domain] for domain in domain_set)
 
 
 class Affinity(GroupPolicy):
@@ -179,10 +179,10 @@ class Affinity(GroupPolicy):
         self._masks.clear()
 
 
-def policy_for(scene: Scene, group: Group) -> GroupPolicy:
+def policy_for(context: Context, group: Group) -> GroupPolicy:
     """A group's policy, with its present members counted in."""
     make = SoftPolicy if group.soft else AntiAffinity if group.apart else Affinity
-    policy = make(group, domains_of(scene.fleet, group))
-    places, members = scene.fleet.places, scene.fleet.members.get(group.name, ())
-    policy.start_from([places[member] for member in members if member not in scene.batch])
+    policy = make(group, domains_of(context.fleet, group))
+    places, members = context.fleet.places, context.fleet.members.get(group.name, ())
+    policy.start_from([places[member] for member in members if member not in context.batch])
     return policy

@@ -65,7 +65,7 @@ def _names(pool: HostState) -> dict[str, str | None]:
 
 def _default_figures(host: Hosts) -> dict[str, Any]:
     """What stands in for the figures that a pool's report leaves out."""
-    pool, fleet = host.first, host.scene.fleet
+    pool, fleet = host.first, host.context.fleet
     elsewhere = sum(fleet.hosts[name].figures.allocated for name in fleet.siblings(pool.name))
     if "allocated_capacity_gb" not in pool.capabilities:
         elsewhere = 0  # The figure then comes from the free space, which covers every back end.

@@ -95,12 +95,12 @@ class LimitFilter(Filter):
 
     def limits(self, hosts: Hosts, item: Item) -> list[Limit]:
         """The room for this request. On a consumer's own host, only growth needs any."""
-        if hosts.scene.ignore_capacity:
+        if hosts.context.ignore_capacity:
             return []
         limits = self.raw_limits(hosts, item)
-        for name, held in hosts.scene.own.items() if hosts.scene.own else ():
+        for name, held in hosts.context.own.items() if hosts.context.own else ():
             position = hosts.table.rows.get(name, -1) - hosts.rows.start
-            floor = 0 if name in hosts.scene.homes else -math.inf
+            floor = 0 if name in hosts.context.homes else -math.inf
             for resource, _, room in limits if 0 <= position < len(hosts) else ():
                 room[position] = max(room[position], floor) + held.get(resource, 0)
         return limits

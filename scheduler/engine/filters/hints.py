@@ -15,12 +15,14 @@ def named(hosts: Hosts, names: Iterable[str]) -> Mask:
 
 def hosts_of(hosts: Hosts, consumers: Iterable[str]) -> list[str]:
     """Where consumers are, less those that are being placed."""
-    places, batch = hosts.scene.fleet.places, hosts.scene.batch
+    places, batch = hosts.context.fleet.places, hosts.context.batch
     return [name for c in consumers if c not in batch for name in places.get(c, ())]
 
 
 def _covered(hosts: Hosts, members: Iterable[str]) -> Mask:
-    return named(hosts, (name for member in members for name in hosts.scene.fleet.covered(member)))
+    return named(
+        hosts, (name for member in members for name in hosts.context.fleet.covered(member))
+    )
 
 
 class IgnoreHostsFilter(Filter):
@@ -29,15 +31,15 @@ class IgnoreHostsFilter(Filter):
         return ~_covered(hosts, members) if members else None
 
     def why(self, host: Hosts, item: Item) -> str:
-        if host.first.name in host.scene.homes:
+        if host.first.name in host.context.homes:
             return "is the one that it is leaving"
         return "is among the hosts to ignore"
 
 
 class ForceHostsFilter(Filter):
     def mask(self, hosts: Hosts, item: Item) -> Mask | None:
-        if hosts.scene.target:
-            return named(hosts, [hosts.scene.target])
+        if hosts.context.target:
+            return named(hosts, [hosts.context.target])
         members = item.hints.get("force_hosts")
         return _covered(hosts, members) if members else None
 
@@ -51,7 +53,7 @@ class SameHostFilter(Filter):
             return None
         others = [other for other in item.hints["same_host"] if (other,) != item.consumers]
         # A hint that names consumers of the same request is for engine.ties to judge.
-        if not others or any(other in hosts.scene.batch for other in others):
+        if not others or any(other in hosts.context.batch for other in others):
             return None
         return named(hosts, hosts_of(hosts, others))
 

@@ -48,7 +48,7 @@ class AggregateImagePropertiesIsolation(MetadataFilter):
         return any(map(is_true, settings)) if settings else bool(self.options[STRICT_KEY])
 
     def question(self, hosts: Hosts, item: Item) -> tuple[Any, ...] | None:
-        rules = self._rules(hosts.scene.fleet)
+        rules = self._rules(hosts.context.fleet)
         if not rules.keys and not rules.fenced:
             return None
         tags = (tag for tag in item.image.items() if tag[0] in rules.keys or tag in rules.fenced)
@@ -69,8 +69,8 @@ class AggregateImagePropertiesIsolation(MetadataFilter):
         known = split_values(item.image[KNOWN_KEYS])
         absent = rules.keys.union(key for key, _ in rules.fenced).difference(item.image)
         keys = [key for key in absent if not any(fnmatch.fnmatchcase(key, k) for k in known)]
-        scene = hosts.scene
-        homes = [dict(merged_metadata(scene.fleet.aggregates_of(name))) for name in scene.homes]
+        context = hosts.context
+        homes = [dict(merged_metadata(context.fleet.aggregates_of(name))) for name in context.homes]
         stances = (self._stance(metadata, key) for metadata in homes for key in keys)
         return _Doubt(tuple(sorted(keys)), frozenset(stances))
 

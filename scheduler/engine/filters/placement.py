@@ -14,7 +14,7 @@ class PlacementFilter(Filter):
 
     def mask(self, hosts: Hosts, item: Item) -> Mask | None:
         mask = None
-        for names, _ in hosts.scene.exclude(item) if hosts.scene.exclude else ():
+        for names, _ in hosts.context.exclude(item) if hosts.context.exclude else ():
             # Any category's cache lasts until rows come or go; this one is always there.
             others = hosts.table.membership.cached(
                 (self.name, names), partial(_others, hosts, names)
@@ -23,7 +23,7 @@ class PlacementFilter(Filter):
         return mask
 
     def why(self, host: Hosts, item: Item) -> str:
-        exclusions = host.scene.exclude(item) if host.scene.exclude else ()
+        exclusions = host.context.exclude(item) if host.context.exclude else ()
         reasons = (reason for names, reason in exclusions if host.first.name in names)
         return next(reasons, super().why(host, item))
 

@@ -9,7 +9,7 @@ from scheduler.model.request import Item
 
 class AggregateRequiredTraitsFilter(MetadataFilter):
     def question(self, hosts: Hosts, item: Item) -> tuple[str, ...] | None:
-        return item.traits if hosts.scene.fleet.metadata else None
+        return item.traits if hosts.context.fleet.metadata else None
 
     def refusal(self, metadata: dict[str, frozenset[str]], question: Any) -> str | None:
         for key, values in sorted(metadata.items()):

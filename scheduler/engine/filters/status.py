@@ -15,7 +15,7 @@ class UpFilter(Filter):
     code = "hosts_down"
 
     def mask(self, hosts: Hosts, item: Item) -> Mask | None:
-        return hosts.column(UP_UNTIL) > hosts.scene.now
+        return hosts.column(UP_UNTIL) > hosts.context.now
 
     def why(self, host: Hosts, item: Item) -> str:
         return "is reported as down" if host.first.down else "is down: no recent report lists it"
@@ -28,7 +28,7 @@ class EnabledFilter(Filter):
         return hosts.table.category("enabled", _enabled).where("enabled", bool)
 
     def why(self, host: Hosts, item: Item) -> str:
-        disabled = host.scene.fleet.disabled
+        disabled = host.context.fleet.disabled
         if host.first.name in disabled:
             what, reason = "is disabled", disabled[host.first.name]
         elif host.first.disabled_reason:

@@ -10,7 +10,7 @@ from scheduler.model.topology import TENANT_PREFIX
 
 class AggregateMultiTenancyIsolation(MetadataFilter):
     def question(self, hosts: Hosts, item: Item) -> str | None:
-        return (item.project_id or "") if hosts.scene.fleet.metadata else None
+        return (item.project_id or "") if hosts.context.fleet.metadata else None
 
     def refusal(self, metadata: dict[str, frozenset[str]], question: Any) -> str | None:
         # A value has a limited length, so long lists go under keys with any suffix.

@@ -30,7 +30,7 @@ class Fleet:
         self.compute_classes = Counter[str]()
         self.index = MemberIndex()
         # By level, the aggregates of hosts that have been asked about. Any refiling clears it.
-        self.cells: dict[str | None, dict[str, tuple[str, ...]]] = {}
+        self.domain_sets: dict[str | None, dict[str, tuple[str, ...]]] = {}
         self._pools_under: Index = {}
 
     def resolve(self, name: str) -> str:
@@ -102,7 +102,7 @@ class Fleet:
     def remove_host(self, name: str) -> None:
         host = self.hosts.pop(name)
         self._unindex(host)
-        self.cells.clear()
+        self.domain_sets.clear()
         self.tables[host.kind].remove(name)
         if host.kind == "compute":
             self._forget_classes(host)
@@ -130,7 +130,7 @@ class Fleet:
             self.sharing += new.shares_capacity
             self.metadata.update(new.metadata.items())
         self.metadata_version += 1
-        self.cells.clear()
+        self.domain_sets.clear()
         self._refile(touched)
         return touched
 
@@ -141,7 +141,7 @@ class Fleet:
             self.tables[host.kind].put(host)
 
     def _file(self, host: HostState) -> None:
-        self.cells.clear()
+        self.domain_sets.clear()
         if host.kind == "volume":
             found = self._find_aggregates(covering_names(host.name))
             host.aggregates = tuple(aggregate for aggregate in found if aggregate.covers_pools)

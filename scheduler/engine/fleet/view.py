@@ -11,14 +11,14 @@ from scheduler.engine.fleet.table import CONSUMERS, HostTable, charged
 from scheduler.model.host import HostState
 
 if TYPE_CHECKING:
-    from scheduler.engine.context import Scene
+    from scheduler.engine.context import Context
 
 
 @dataclasses.dataclass(slots=True)
 class Hosts:
     """Every host of one kind, or just one of them. Usage includes the request's earlier picks."""
 
-    scene: "Scene"
+    context: "Context"
     table: HostTable
     rows: slice
     overlay: Mapping[Hashable, Floats]
@@ -29,14 +29,14 @@ class Hosts:
         return int(self.rows.stop - self.rows.start)
 
     def one(self, row: int) -> "Hosts":
-        return Hosts(self.scene, self.table, slice(row, row + 1), self.overlay)
+        return Hosts(self.context, self.table, slice(row, row + 1), self.overlay)
 
     def without_mover(self) -> "Hosts":
         """These hosts as they would be if the consumer that is moving held nothing on them."""
-        if not self.scene.own:
+        if not self.context.own:
             return self
         overlay = dict(self.overlay)
-        for name, held in self.scene.own.items():
+        for name, held in self.context.own.items():
             for resource, amount in held.items() if name in self.table.rows else ():
                 key = charged(resource)
                 overlay[key] = overlay.get(key, self.table.read(key)).copy()
@@ -72,6 +72,6 @@ class Hosts:
         """The host of a view of one, with what is left after claims."""
         return dataclasses.replace(
             self.first,
-            free=self.scene.kind(self.table.kind).free(self),
+            free=self.context.kind(self.table.kind).free(self),
             num_consumers=int(self.consumers[0]),
         )

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.engine.affinity.domains import AggregateDomains, Cell
+from scheduler.engine.affinity.domains import AggregateDomains, DomainSet
 from scheduler.engine.affinity.policies import Affinity, AntiAffinity
 from scheduler.engine.arrays import Floats, Mask
 from scheduler.engine.fleet.table import HostTable
-from scheduler.engine.planning.candidates import Shortlist
+from scheduler.engine.planning.candidates import Candidates
 from scheduler.engine.planning.feasibility import Need
 from scheduler.model.topology import Aggregate
 
@@ -54,19 +54,19 @@ def shared_sets(table: HostTable) -> Floats:
 
 def independent(need: Need) -> bool:
     """Whether a pick leaves the room on every other host as it was."""
-    return not shared_sets(need.shortlist.hosts.table)[need.slots > 0].any()
+    return not shared_sets(need.candidates.hosts.table)[need.slots > 0].any()
 
 
-def room_for(shortlist: Shortlist, among: Mask) -> float:
+def room_for(candidates: Candidates, among: Mask) -> float:
     """How many of an item's consumers these hosts hold. Exact, but for groups and plug-ins."""
-    slots = shortlist.slots(among)
-    if not shortlist.hosts.scene.fleet.sharing:
+    slots = candidates.slots(among)
+    if not candidates.hosts.context.fleet.sharing:
         return float(slots.sum())
-    sets = shared_sets(shortlist.hosts.table)
+    sets = shared_sets(candidates.hosts.table)
     # How many picks on all the pools of its set each pool can see before it is full.
     depth = np.full(len(slots), np.inf)
-    for resource, demand, room in shortlist.limits():
-        if resource in shortlist.item.resources:
+    for resource, demand, room in candidates.limits():
+        if resource in candidates.item.resources:
             np.minimum(depth, np.floor(room / demand), out=depth)
     # The most fit if the pool that would be full soonest takes its consumers first.
     rows = np.flatnonzero((sets > 0) & (slots > 0))
@@ -77,15 +77,15 @@ def room_for(shortlist: Shortlist, among: Mask) -> float:
     return float(slots[sets == 0].sum()) + sum(taken.values())
 
 
-def usable_room(shortlist: Shortlist, passing: Mask) -> dict[Hashable, tuple[int, Floats]]:
+def usable_room(candidates: Candidates, passing: Mask) -> dict[Hashable, tuple[int, Floats]]:
     """By resource, a consumer's demand and each host's room. Anti-affinity is one more resource."""
     found: dict[Hashable, tuple[int, Floats]] = {}
-    for resource, demand, room in shortlist.limits():
+    for resource, demand, room in candidates.limits():
         usable = np.where(passing & (room >= demand), room, 0.0)
         if resource in found:
             usable = np.minimum(usable, found[resource][1])
         found[resource] = demand, usable
-    for policy in shortlist.policies:
+    for policy in candidates.policies:
         if isinstance(policy, AntiAffinity) and not policy.group.by_aggregate:
             found[policy] = 1, np.where(passing, float(policy.group.max_per_domain), 0.0)
     return found
@@ -108,28 +108,36 @@ def spread(policy: AntiAffinity, kind_slots: Iterable[tuple[str, Floats]]) -> fl
     room: dict[str, float] = defaultdict(float)
     unbound = 0.0
     for kind, slots in kind_slots:
-        for cell, count in room_by_cell(policy.domains, kind, slots).items():
-            unbound += 0 if cell else count
-            for domain in cell:
+        for domain_set, count in room_by_domain_set(policy.domains, kind, slots).items():
+            unbound += 0 if domain_set else count
+            for domain in domain_set:
                 room[domain] += min(count, most)
     return unbound + sum(min(count, policy.spare(domain)) for domain, count in room.items())
 
 
-def room_by_cell(domains: AggregateDomains, kind: str, slots: Floats) -> dict[Cell, float]:
-    cells = domains.cells(kind)
-    sums = np.bincount(cells.codes, slots).tolist()
-    return {cell: sums[code] for code, cell in cells.values().items() if sums[code]}
+def room_by_domain_set(
+    domains: AggregateDomains, kind: str, slots: Floats
+) -> dict[DomainSet, float]:
+    domain_sets = domains.domain_sets(kind)
+    sums = np.bincount(domain_sets.codes, slots).tolist()
+    return {
+        domain_set: sums[code] for code, domain_set in domain_sets.values().items() if sums[code]
+    }
 
 
-def cells_within(anchor: Cell, cells: Mapping[Cell, object]) -> list[Cell]:
+def sets_within(anchor: DomainSet, domain_sets: Mapping[DomainSet, object]) -> list[DomainSet]:
     """The cells whose hosts may join a group that began on a host in ``anchor``."""
     if len(anchor) == 1:
-        return [anchor] if anchor in cells else []
-    if 2 ** len(anchor) > len(cells):
-        return [cell for cell in cells if cell and set(cell) <= set(anchor)]
+        return [anchor] if anchor in domain_sets else []
+    if 2 ** len(anchor) > len(domain_sets):
+        return [
+            domain_set
+            for domain_set in domain_sets
+            if domain_set and set(domain_set) <= set(anchor)
+        ]
     sizes = range(1, len(anchor) + 1)
     subsets = (subset for size in sizes for subset in itertools.combinations(anchor, size))
-    return [subset for subset in subsets if subset in cells]
+    return [subset for subset in subsets if subset in domain_sets]
 
 
 def _spread_on_hosts(policy: AntiAffinity, kind: str, slots: Floats) -> float:
@@ -144,7 +152,7 @@ def _totals(needs: Sequence[Need]) -> list[_Total]:
     totals: dict[Hashable, _Total] = {}
     for need in needs:
         kind = need.item.kind
-        for resource, (demand, room) in usable_room(need.shortlist, need.slots > 0).items():
+        for resource, (demand, room) in usable_room(need.candidates, need.slots > 0).items():
             total = totals.get((kind, resource), _Total(kind, 0, room))
             totals[kind, resource] = _Total(
                 kind, total.demand + demand * need.count, np.maximum(total.room, room)
@@ -153,28 +161,32 @@ def _totals(needs: Sequence[Need]) -> list[_Total]:
 
 
 def _gather_in_aggregates(domains: AggregateDomains, needs: Sequence[Need]) -> Gathering:
-    rooms = [room_by_cell(domains, need.item.kind, need.slots) for need in needs]
+    rooms = [room_by_domain_set(domains, need.item.kind, need.slots) for need in needs]
     room_at = {
-        anchor: [sum(room[cell] for cell in cells_within(anchor, room)) for room in rooms]
-        for anchor in dict.fromkeys(cell for room in rooms for cell in room if cell)
+        anchor: [
+            sum(room[domain_set] for domain_set in sets_within(anchor, room)) for room in rooms
+        ]
+        for anchor in dict.fromkeys(
+            domain_set for room in rooms for domain_set in room if domain_set
+        )
     }
     counts = [need.count for need in needs]
     placed_at = {anchor: sum(map(min, room, counts)) for anchor, room in room_at.items()}
     anchors = {anchor for anchor, placed in placed_at.items() if placed == sum(counts)}
     for total in _totals(needs) if anchors else ():
-        room = room_by_cell(domains, total.kind, total.room)
+        room = room_by_domain_set(domains, total.kind, total.room)
         anchors = {
             anchor
             for anchor in anchors
-            if sum(room[cell] for cell in cells_within(anchor, room)) >= total.demand
+            if sum(room[domain_set] for domain_set in sets_within(anchor, room)) >= total.demand
         }
     openings = {}
     for kind in {need.item.kind for need in needs}:
-        cells = domains.cells(kind)
-        values = cells.values()
+        domain_sets = domains.domain_sets(kind)
+        values = domain_sets.values()
         fits = np.zeros(len(values), bool)
-        fits[[code for code, cell in values.items() if cell in anchors]] = True
-        openings[kind] = fits.take(cells.codes)
+        fits[[code for code, domain_set in values.items() if domain_set in anchors]] = True
+        openings[kind] = fits.take(domain_sets.codes)
     nearest = max(placed_at, key=placed_at.__getitem__, default=None)
     if nearest is None:
         return Gathering(openings, False, None, [])
@@ -184,7 +196,7 @@ def _gather_in_aggregates(domains: AggregateDomains, needs: Sequence[Need]) -> G
 
 
 def _gather_on_hosts(needs: Sequence[Need]) -> Gathering:
-    hosts = needs[0].shortlist.hosts
+    hosts = needs[0].candidates.hosts
     if not len(hosts) or any(need.item.kind != hosts.table.kind for need in needs):
         return Gathering({}, False, None, [])
     placed = sum((np.minimum(need.slots, need.count) for need in needs), np.zeros(len(hosts)))

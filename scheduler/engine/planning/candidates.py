@@ -13,7 +13,7 @@ from scheduler.engine.fleet.view import Hosts
 from scheduler.engine.kinds import Limit
 from scheduler.engine.planning.draft import Draft
 from scheduler.engine.planning.outlook import Outlook
-from scheduler.engine.planning.scores import Scores, Weighing, declares
+from scheduler.engine.planning.scores import Ranking, Scores, declares
 from scheduler.engine.weights.base import Weigher
 from scheduler.model.request import Item
 
@@ -22,24 +22,24 @@ _Usage = tuple[Mask | None, list[Floats | None]]
 
 
 class Verdict(NamedTuple):
-    judge: Filter | GroupPolicy
+    plugin: Filter | GroupPolicy
     mask: Mask
 
 
-class Tally(NamedTuple):
+class FilterCounts(NamedTuple):
     hosts: int
     passed: int
     rejected: dict[str, int]  # by the first filter to refuse
 
 
-class Shortlist:
+class Candidates:
     def __init__(self, draft: Draft, item: Item) -> None:
         self.item = item
         self.hosts = hosts = draft.hosts(item.kind)
         self.policies = draft.policies(item)
         self._draft = draft
         self._filtered: list[Verdict] = []
-        within = draft.scene.within
+        within = draft.context.within
         # The hosts that pass the filters. The groups' verdicts come on top, pick by pick.
         self.open = np.ones(len(hosts), bool) if within is None else within[item.kind].copy()
         hosts.among = self.open
@@ -47,14 +47,14 @@ class Shortlist:
         self.usage_filters: list[Filter] = []
         # Whether ``limits`` is all that decides how many consumers a host takes.
         self.countable = True
-        for judge in draft.scene.policy.filters[item.kind]:
-            mask = judge.mask(hosts, item)
+        for plugin in draft.context.profile.filters[item.kind]:
+            mask = plugin.mask(hosts, item)
             if mask is not None:
-                self._filtered.append(Verdict(judge, mask))
+                self._filtered.append(Verdict(plugin, mask))
                 self.open &= mask
-            if judge.reads_usage and (mask is not None or not declares(judge, "none_is_final")):
-                self.usage_filters.append(judge)
-                self.countable &= mask is not None and isinstance(judge, LimitFilter)
+            if plugin.reads_usage and (mask is not None or not declares(plugin, "none_is_final")):
+                self.usage_filters.append(plugin)
+                self.countable &= mask is not None and isinstance(plugin, LimitFilter)
 
     @functools.cached_property
     def scores(self) -> Scores:
@@ -75,27 +75,27 @@ class Shortlist:
         """The hosts that would pass without the filters of these refusal codes."""
         return every(len(self.hosts), (m for j, m in self.verdicts() if j.code not in codes))
 
-    def weigh(self, also: Mask | None = None) -> Weighing:
+    def weigh(self, also: Mask | None = None) -> Ranking:
         ranks = []
         for policy in self.policies:
             if (rank := policy.rank(self.item.kind)) is not None:
                 ranks.append(rank)
         return self.scores.over(self.passing(also), ranks)
 
-    def tally(self) -> Tally:
+    def filter_counts(self) -> FilterCounts:
         left, mask = len(self.hosts), None
         rejected: dict[str, int] = {}
-        for judge, verdict in self.verdicts():
+        for plugin, verdict in self.verdicts():
             mask = verdict if mask is None else mask & verdict
             passed = int(np.count_nonzero(mask))
             if passed < left:
-                rejected[judge.name] = rejected.get(judge.name, 0) + left - passed
+                rejected[plugin.name] = rejected.get(plugin.name, 0) + left - passed
             left = passed
-        return Tally(len(self.hosts), left, rejected)
+        return FilterCounts(len(self.hosts), left, rejected)
 
     def limits(self) -> list[Limit]:
-        judges = (judge for judge in self.usage_filters if isinstance(judge, LimitFilter))
-        return [limit for judge in judges for limit in judge.limits(self.hosts, self.item)]
+        plugins = (plugin for plugin in self.usage_filters if isinstance(plugin, LimitFilter))
+        return [limit for plugin in plugins for limit in plugin.limits(self.hosts, self.item)]
 
     def slots(self, among: Mask) -> Floats:
         """How many consumers each of these hosts has room for; 0 on the others."""
@@ -107,10 +107,10 @@ class Shortlist:
     def objection(self, row: int) -> Filter | None:
         """The filter, if any, that refuses a host now that usage has changed."""
         host = self.hosts.one(row)
-        for judge in self.usage_filters:
-            mask = judge.mask(host, self.item)
+        for plugin in self.usage_filters:
+            mask = plugin.mask(host, self.item)
             if mask is not None and not mask[0]:
-                return judge
+                return plugin
         return None
 
     def take(self, consumer: str, row: int) -> None:
@@ -133,8 +133,8 @@ class Shortlist:
 
     @functools.cached_property
     def _outlook(self) -> Outlook[_Usage] | None:
-        judges: list[Filter | Weigher] = [*self.usage_filters, *self.scores.weighers]
-        if all(declares(judge, "by_column") for judge in judges):
+        plugins: list[Filter | Weigher] = [*self.usage_filters, *self.scores.weighers]
+        if all(declares(plugin, "by_column") for plugin in plugins):
             return Outlook(self.hosts, self.item, self._judge)
         return None
 
@@ -150,8 +150,8 @@ def _judge_usage(
     filters: list[Filter], weighers: list[Weigher], item: Item, hosts: Hosts
 ) -> _Usage:
     passing = None
-    for judge in filters:
-        passing = both(passing, judge.mask(hosts, item))
+    for plugin in filters:
+        passing = both(passing, plugin.mask(hosts, item))
         if passing is not None and len(passing) == 1 and not passing[0]:
             return passing, []  # a plug-in is not asked about a host that is already refused
     return passing, [weigher.weigh(hosts, item) for weigher in weighers]

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.engine.affinity.domains import AggregateDomains, Cell
+from scheduler.engine.affinity.domains import AggregateDomains, DomainSet
 from scheduler.engine.affinity.policies import SoftPolicy
 from scheduler.engine.arrays import Floats, Mask, Rows, both
 from scheduler.engine.planning.bounds import usable_room
-from scheduler.engine.planning.candidates import Shortlist
+from scheduler.engine.planning.candidates import Candidates
 from scheduler.engine.planning.draft import Draft
 from scheduler.model.request import Item
 
@@ -44,11 +44,11 @@ class FewestDomains:
     def __bool__(self) -> bool:
         return bool(self._batches)
 
-    def __call__(self, shortlist: Shortlist, candidates: Mask, left: int) -> Mask:
-        for name in shortlist.item.groups:
+    def __call__(self, candidates: Candidates, eligible: Mask, left: int) -> Mask:
+        for name in candidates.item.groups:
             if name in self._batches:
-                candidates = self._batches[name].roomiest(shortlist, candidates, left)
-        return candidates
+                eligible = self._batches[name].roomiest(candidates, eligible, left)
+        return eligible
 
     def scatter(self, hosts: Mapping[str, str]) -> tuple[int, int]:
         """A plan's members in no domain, and the domains that it adds. The draft must be empty."""
@@ -84,15 +84,15 @@ class _Cells:
 
     def __init__(self, policy: SoftPolicy, kinds: Iterable[str]) -> None:
         self.of_rows: dict[str, Rows] = {}
-        self.numbers: dict[Cell, int] = {}  # stays empty where the domains are hosts
+        self.numbers: dict[DomainSet, int] = {}  # stays empty where the domains are hosts
         self.count = 0
         for kind in kinds:
             if isinstance(policy.domains, AggregateDomains):
-                cells = policy.domains.cells(kind)
-                by_code = np.zeros(len(cells.values()), np.intp)
-                for code, cell in cells.values().items():
-                    by_code[code] = self.numbers.setdefault(cell, len(self.numbers))
-                self.of_rows[kind] = by_code.take(cells.codes)
+                domain_sets = policy.domains.domain_sets(kind)
+                by_code = np.zeros(len(domain_sets.values()), np.intp)
+                for code, domain_set in domain_sets.values().items():
+                    by_code[code] = self.numbers.setdefault(domain_set, len(self.numbers))
+                self.of_rows[kind] = by_code.take(domain_sets.codes)
                 self.count = len(self.numbers)
             else:
                 hosts = len(policy.domains.fleet.tables[kind])
@@ -116,14 +116,14 @@ class _Batch:
         self._items = items
         self._rules = [repr(item._replace(consumers=())) for item in items]
         self._cells = _Cells(policy, dict.fromkeys(item.kind for item in items))
-        self._shortlists: dict[str, Shortlist] = {}  # by rules
+        self._shortlists: dict[str, Candidates] = {}  # by rules
 
-    def roomiest(self, shortlist: Shortlist, candidates: Mask, left: int) -> Mask:
+    def roomiest(self, candidates: Candidates, eligible: Mask, left: int) -> Mask:
         """The candidates whose domain takes most of the batch, if the next pick adds a domain."""
-        first = shortlist.hosts.table.states[int(candidates.argmax())].name
+        first = candidates.hosts.table.states[int(eligible.argmax())].name
         if self._policy.occupies(self._policy.domains.of(first)):
-            return candidates
-        shapes, rooms = self._room(shortlist, left)
+            return eligible
+        shapes, rooms = self._room(candidates, left)
         wanted = _wanted(shapes)
         sizes = [max((n / wanted[r] for r, n in s.demands.items()), default=1.0) for s in shapes]
         taken = np.zeros(self._cells.count)
@@ -134,21 +134,25 @@ class _Batch:
             for resource, demand in shape.demands.items():
                 rooms[resource] -= fit * demand
             taken += fit * size
-        by_row = taken.take(self._cells.of_rows[shortlist.item.kind])
-        roomiest: Mask = candidates & (by_row >= by_row[candidates].max() * (1 - 1e-9))
+        by_row = taken.take(self._cells.of_rows[candidates.item.kind])
+        roomiest: Mask = eligible & (by_row >= by_row[eligible].max() * (1 - 1e-9))
         return roomiest
 
     def scatter(self, hosts: Mapping[str, str]) -> tuple[int, int]:
         of = self._policy.domains.of
-        cells = [of(hosts[consumer]) for item in self._items for consumer in item.consumers]
-        added = {cell for cell in cells if cell and not self._policy.occupies(cell)}
-        return cells.count(()), len(added)
+        domain_sets = [of(hosts[consumer]) for item in self._items for consumer in item.consumers]
+        added = {
+            domain_set
+            for domain_set in domain_sets
+            if domain_set and not self._policy.occupies(domain_set)
+        }
+        return domain_sets.count(()), len(added)
 
     def promising(self, hosts: Mapping[str, str]) -> dict[str, Mask]:
         """By kind, the hosts in the group's domains, in the plan's, and in the roomiest others."""
         offered = self._occupied()
         for item in self._items:
-            rows = self._draft.scene.fleet.tables[item.kind].rows
+            rows = self._draft.context.fleet.tables[item.kind].rows
             picked = [rows[hosts[consumer]] for consumer in item.consumers]
             offered[self._cells.of_rows[item.kind][picked]] = True
         most = max(FEWEST_OFFERED, self.scatter(hosts)[1])
@@ -166,46 +170,46 @@ class _Batch:
 
     def _occupied(self) -> Mask:
         occupied = np.zeros(self._cells.count, bool)
-        for cell, number in self._cells.numbers.items():
-            occupied[number] = self._policy.occupies(cell)
+        for domain_set, number in self._cells.numbers.items():
+            occupied[number] = self._policy.occupies(domain_set)
         if not self._policy.group.by_aggregate:
             for kind, numbers in self._cells.of_rows.items():
                 occupied[numbers] = self._policy.rank(kind) > 0
         return occupied
 
     def _room(
-        self, current: Shortlist | None, left: int
+        self, current: Candidates | None, left: int
     ) -> tuple[list[_Shape], dict[Hashable, Floats]]:
         """What is still to be placed, and by resource the room that each cell has for it."""
         waiting: dict[str, int] = {}
-        shortlists: dict[str, Shortlist] = {}
-        for item, rules in zip(self._items, self._rules, strict=True):
+        candidate_sets: dict[str, Candidates] = {}
+        for item, constraints in zip(self._items, self._rules, strict=True):
             if current and item is current.item:
-                shortlists[rules] = current
-                waiting[rules] = waiting.get(rules, 0) + left
+                candidate_sets[constraints] = current
+                waiting[constraints] = waiting.get(constraints, 0) + left
             elif item.consumers[0] not in self._draft.placed and (
-                rules in waiting or len(waiting) < MOST_SHAPES
+                constraints in waiting or len(waiting) < MOST_SHAPES
             ):
-                if rules not in shortlists:
-                    shortlists[rules] = self._shortlist(item, rules)
-                waiting[rules] = waiting.get(rules, 0) + len(item.consumers)
+                if constraints not in candidate_sets:
+                    candidate_sets[constraints] = self._shortlist(item, constraints)
+                waiting[constraints] = waiting.get(constraints, 0) + len(item.consumers)
         shapes = []
         by_host: dict[tuple[str, Hashable], Floats] = {}
-        for rules, shortlist in shortlists.items():
-            kind, passing = shortlist.item.kind, shortlist.passing()
+        for constraints, candidates in candidate_sets.items():
+            kind, passing = candidates.item.kind, candidates.passing()
             slots = np.where(passing, np.inf, 0.0)
             demands: dict[Hashable, int] = {}
-            for resource, (demand, room) in usable_room(shortlist, passing).items():
+            for resource, (demand, room) in usable_room(candidates, passing).items():
                 np.minimum(slots, np.floor(room / demand), out=slots)
                 demands[kind, resource] = demand
                 by_host[kind, resource] = np.maximum(by_host.get((kind, resource), 0), room)
-            shapes.append(_Shape(waiting[rules], self._cells.total(kind, slots), demands))
+            shapes.append(_Shape(waiting[constraints], self._cells.total(kind, slots), demands))
         return shapes, {key: self._cells.total(key[0], room) for key, room in by_host.items()}
 
-    def _shortlist(self, item: Item, rules: str) -> Shortlist:
-        if rules not in self._shortlists:
-            self._shortlists[rules] = Shortlist(self._draft, item)
-        return self._shortlists[rules]
+    def _shortlist(self, item: Item, constraints: str) -> Candidates:
+        if constraints not in self._shortlists:
+            self._shortlists[constraints] = Candidates(self._draft, item)
+        return self._shortlists[constraints]
 
 
 def _wanted(shapes: Sequence[_Shape]) -> dict[Hashable, int]:

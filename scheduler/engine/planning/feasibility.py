@@ -8,8 +8,8 @@ import numpy as np
 
 from scheduler.engine.affinity.policies import GroupPolicy
 from scheduler.engine.arrays import Floats
-from scheduler.engine.context import Scene
-from scheduler.engine.planning.candidates import Shortlist
+from scheduler.engine.context import Context
+from scheduler.engine.planning.candidates import Candidates
 from scheduler.engine.planning.draft import Draft
 from scheduler.model import limits
 from scheduler.model.request import Item
@@ -20,7 +20,7 @@ class Need:
     """One item, and the room that there is for it."""
 
     item: Item
-    shortlist: Shortlist
+    candidates: Candidates
 
     @property
     def count(self) -> int:
@@ -30,7 +30,7 @@ class Need:
     def limits(self) -> dict[str, tuple[int, Floats]]:
         """By resource, what one consumer takes and the room on each host."""
         found: dict[str, tuple[int, Floats]] = {}
-        for resource, demand, room in self.shortlist.limits():
+        for resource, demand, room in self.candidates.limits():
             tightest = np.minimum(room, found[resource][1]) if resource in found else room
             found[resource] = demand, tightest
         return found
@@ -38,25 +38,27 @@ class Need:
     @functools.cached_property
     def slots(self) -> Floats:
         """How many of its consumers each host could take, if the request had no other item."""
-        slots = self.shortlist.slots(self.shortlist.passing())
-        self.shortlist.drop_columns()
+        slots = self.candidates.slots(self.candidates.passing())
+        self.candidates.drop_columns()
         return slots
 
 
-class Survey:
-    def __init__(self, scene: Scene, items: Sequence[Item], hardened: Collection[str] = ()) -> None:
-        self.scene = scene
+class Feasibility:
+    def __init__(
+        self, context: Context, items: Sequence[Item], hardened: Collection[str] = ()
+    ) -> None:
+        self.context = context
         self.items = items
-        self.draft = Draft(scene, hardened)
-        cells = sum(len(scene.fleet.tables[item.kind]) for item in items)
+        self.draft = Draft(context, hardened)
+        domain_sets = sum(len(context.fleet.tables[item.kind]) for item in items)
         # Whether the columns of all its items can be held in memory at once.
-        self.affordable = cells <= limits.SEARCH_CELLS
+        self.affordable = domain_sets <= limits.SEARCH_CELLS
         self._needs: dict[int, Need] = {}
 
     def need(self, index: int) -> Need:
         need = self._needs.get(index)
         if need is None:
-            need = Need(self.items[index], Shortlist(self.draft, self.items[index]))
+            need = Need(self.items[index], Candidates(self.draft, self.items[index]))
             if self.affordable:
                 self._needs[index] = need
         return need

@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.engine.affinity.batch_hints import Ties
+from scheduler.engine.affinity.batch_hints import BatchHints
 from scheduler.engine.arrays import Mask
 from scheduler.engine.fleet.table import CONSUMERS
 from scheduler.engine.planning import bounds, greedy
-from scheduler.engine.planning.candidates import Shortlist
+from scheduler.engine.planning.candidates import Candidates
 from scheduler.engine.planning.compaction import FewestDomains
 from scheduler.engine.planning.draft import Draft
-from scheduler.engine.planning.feasibility import Need, Survey
+from scheduler.engine.planning.feasibility import Feasibility, Need
 from scheduler.engine.planning.plan import Plan
 from scheduler.model.request import Item
 
@@ -36,29 +36,32 @@ class _Gang(NamedTuple):
 
 
 def pack(
-    survey: Survey, ties: Ties, hardened: Collection[str], openings: bounds.Openings
+    feasibility: Feasibility,
+    batch_hints: BatchHints,
+    hardened: Collection[str],
+    openings: bounds.Openings,
 ) -> Plan | None:
     """A plan for the whole batch, if one of the passes finds one."""
-    gangs = _hardest_first(survey, openings)
+    gangs = _hardest_first(feasibility, openings)
     # A per-host filter makes each pass slow.
-    countable = all(need.shortlist.countable for need in survey.needs())
+    countable = all(need.candidates.countable for need in feasibility.needs())
     picks_left = MOST_PICKS
     for number in range(MOST_PASSES if countable else min(MOST_PASSES, 2)):
-        draft = Draft(survey.scene, hardened)
+        draft = Draft(feasibility.context, hardened)
         draft.start_within(openings)
         preferences: list[greedy.Preference] = []
-        if fewest_domains := FewestDomains(draft, survey.items):
+        if fewest_domains := FewestDomains(draft, feasibility.items):
             preferences.append(fewest_domains)
         # The first pass leaves the choice of host to the weighers, and so does every third.
         if number % 3:
             preferences.append(_best_fit)
-        attempt = _Pass(draft, ties, preferences, picks_left)
+        attempt = _Pass(draft, batch_hints, preferences, picks_left)
         placed: list[_Gang] = []
         failed: list[_Gang] = []
         for gang in gangs:
             (placed if attempt.place(gang) else failed).append(gang)
-        if not failed and ties.hold(draft.placed):
-            return {c: attempt.plan[c] for item in survey.items for c in item.consumers}
+        if not failed and batch_hints.hold(draft.placed):
+            return {c: attempt.plan[c] for item in feasibility.items for c in item.consumers}
         picks_left = attempt.picks_left
         if picks_left <= 0:
             break
@@ -67,15 +70,15 @@ def pack(
     return None
 
 
-def _hardest_first(survey: Survey, new_groups: Collection[str]) -> list[_Gang]:
+def _hardest_first(feasibility: Feasibility, new_groups: Collection[str]) -> list[_Gang]:
     """The items in gangs, those that take the largest share of their room first."""
-    sizes = {policy.group.name: len(indexes) for policy, indexes in survey.groups()}
+    sizes = {policy.group.name: len(indexes) for policy, indexes in feasibility.groups()}
     # The share of all the room for an item that one of its consumers takes.
-    shares = [1 / max(need.slots.sum(), 1) for need in survey.needs()]
+    shares = [1 / max(need.slots.sum(), 1) for need in feasibility.needs()]
     gangs: dict[str | int, _Gang] = {}
     hardness: dict[str | int, float] = {}
     for index in sorted(range(len(shares)), key=lambda index: -shares[index]):
-        item = survey.items[index]
+        item = feasibility.items[index]
         groups = [name for name in item.groups if name in new_groups]
         group = min(groups, key=sizes.__getitem__, default=None)
         key = index if group is None else group
@@ -85,24 +88,28 @@ def _hardest_first(survey: Survey, new_groups: Collection[str]) -> list[_Gang]:
     return [gangs[key] for key in sorted(gangs, key=lambda key: -hardness[key])]
 
 
-def _best_fit(shortlist: Shortlist, candidates: Mask, left: int) -> Mask:
+def _best_fit(candidates: Candidates, eligible: Mask, left: int) -> Mask:
     """The hosts with least room to spare, which leaves large gaps to large consumers."""
-    spare = np.zeros(len(candidates))
-    for resource, demand, room in shortlist.limits():
+    spare = np.zeros(len(eligible))
+    for resource, demand, room in candidates.limits():
         if resource != CONSUMERS:
-            spare += np.where(candidates, room, 0) / demand
-    tightest: Mask = candidates & (spare == spare[candidates].min())
+            spare += np.where(eligible, room, 0) / demand
+    tightest: Mask = eligible & (spare == spare[eligible].min())
     return tightest
 
 
 class _Pass:
     def __init__(
-        self, draft: Draft, ties: Ties, preferences: Sequence[greedy.Preference], picks_left: int
+        self,
+        draft: Draft,
+        batch_hints: BatchHints,
+        preferences: Sequence[greedy.Preference],
+        picks_left: int,
     ) -> None:
         self.plan: Plan = {}
         self.picks_left = picks_left
         self._draft = draft
-        self._ties = ties
+        self._ties = batch_hints
         self._preferences = preferences
 
     def place(self, gang: _Gang) -> bool:
@@ -110,7 +117,7 @@ class _Pass:
         policy = None if gang.group is None else self._draft.affinity(gang.group)
         if policy is None or policy.members:
             return self._keep(gang, self._fill(gang))
-        needs = [Need(item, Shortlist(self._draft, item)) for item in gang.items]
+        needs = [Need(item, Candidates(self._draft, item)) for item in gang.items]
         gathering = bounds.gather(policy, needs)
         if not gathering.possible:
             return False

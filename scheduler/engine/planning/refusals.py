@@ -10,8 +10,8 @@ from scheduler.engine.arrays import Floats, Mask
 from scheduler.engine.fleet.table import CONSUMERS
 from scheduler.engine.kinds import KIND_RULES
 from scheduler.engine.planning import bounds
-from scheduler.engine.planning.candidates import Shortlist
-from scheduler.engine.planning.feasibility import Need, Survey
+from scheduler.engine.planning.candidates import Candidates
+from scheduler.engine.planning.feasibility import Feasibility, Need
 from scheduler.model.errors import NoValidHost
 from scheduler.model.request import Item
 from scheduler.model.text import counted
@@ -19,17 +19,17 @@ from scheduler.model.text import counted
 _GRAVEST_FIRST = ["no_match", "no_capacity", "hosts_down", "group_policy"]
 
 
-def prove(survey: Survey) -> NoValidHost | None:
+def prove(feasibility: Feasibility) -> NoValidHost | None:
     """The refusal that counting proves, if it proves one."""
-    for need in survey.needs():
+    for need in feasibility.needs():
         if refusal := _too_few_hosts(need):
             return refusal
-    if not survey.affordable:
+    if not feasibility.affordable:
         return None
-    if refusal := _too_little_in_all(survey):
+    if refusal := _too_little_in_all(feasibility):
         return refusal
-    for policy, indexes in survey.groups():
-        if refusal := _against_policy(policy, [survey.need(index) for index in indexes]):
+    for policy, indexes in feasibility.groups():
+        if refusal := _against_policy(policy, [feasibility.need(index) for index in indexes]):
             return refusal
     return None
 
@@ -41,64 +41,70 @@ def needs_text(items: Sequence[Item]) -> str:
     return "needs " + " and ".join(parts)
 
 
-def _wants(shortlists: Sequence[Shortlist]) -> str:
+def _wants(candidate_sets: Sequence[Candidates]) -> str:
     """A question that ignores capacity is about the kind of pool, whatever size it gives."""
-    items = [shortlist.item for shortlist in shortlists]
-    if shortlists[0].hosts.scene.ignore_capacity and all(item.kind == "volume" for item in items):
+    items = [candidates.item for candidates in candidate_sets]
+    if candidate_sets[0].hosts.context.ignore_capacity and all(
+        item.kind == "volume" for item in items
+    ):
         count = sum(len(item.consumers) for item in items)
         return "needs a pool" if count == 1 else f"needs pools for {count} volumes"
     return needs_text(items)
 
 
 def _too_few_hosts(need: Need) -> NoValidHost | None:
-    shortlist = need.shortlist
-    room = bounds.room_for(shortlist, shortlist.open)
+    candidates = need.candidates
+    room = bounds.room_for(candidates, candidates.open)
     if room >= need.count:
-        return None if need.slots.any() else _nearest_miss(shortlist, "group_policy")
-    if not len(shortlist.hosts):
+        return None if need.slots.any() else _nearest_miss(candidates, "group_policy")
+    if not len(candidates.hosts):
         noun = KIND_RULES[need.item.kind].noun
         return _refuse("no_match", [need], f"no {need.item.kind} {noun} has been reported")
-    if_all_up = bounds.room_for(shortlist, shortlist.passing_but_for("hosts_down", "group_policy"))
+    if_all_up = bounds.room_for(
+        candidates, candidates.passing_but_for("hosts_down", "group_policy")
+    )
     code = "hosts_down" if if_all_up >= need.count else "no_capacity"
     if room:
         rest = f", and {if_all_up - room:.0f} more on hosts out of service" * (code == "hosts_down")
         return _refuse(code, [need], f"there is room for {room:.0f}{rest}")
     if code == "hosts_down":
-        return _nearest_miss(shortlist, code)
-    matching = shortlist.passing_but_for("no_capacity", "group_policy")
+        return _nearest_miss(candidates, code)
+    matching = candidates.passing_but_for("no_capacity", "group_policy")
     if matching.any():
         return _roomiest(need, matching)
-    if shortlist.passing_but_for("no_capacity", "group_policy", "hosts_down").any():
-        return _nearest_miss(shortlist, "hosts_down")
-    return _nearest_miss(shortlist, "no_match")
+    if candidates.passing_but_for("no_capacity", "group_policy", "hosts_down").any():
+        return _nearest_miss(candidates, "hosts_down")
+    return _nearest_miss(candidates, "no_match")
 
 
-def _nearest_miss(shortlist: Shortlist, code: str) -> NoValidHost:
+def _nearest_miss(candidates: Candidates, code: str) -> NoValidHost:
     """Name the host with least against it: one that matches is nearer than any that does not."""
-    verdicts = shortlist.verdicts()
-    faults = np.zeros(len(shortlist.hosts))
-    for _, mask in sorted(verdicts, key=lambda verdict: _GRAVEST_FIRST.index(verdict.judge.code)):
+    verdicts = candidates.verdicts()
+    faults = np.zeros(len(candidates.hosts))
+    for _, mask in sorted(verdicts, key=lambda verdict: _GRAVEST_FIRST.index(verdict.plugin.code)):
         faults = faults * 2 + ~mask
     row = int(faults.argmin())
-    host, item = shortlist.hosts.one(row), shortlist.item
-    refusers = [judge for judge, mask in verdicts if not mask[row]]
-    judge = next((judge for judge in refusers if judge.code == code), next(iter(refusers), None))
-    reason = judge.why(host, item) if judge else "is outside the part of the fleet asked about"
+    host, item = candidates.hosts.one(row), candidates.item
+    refusers = [plugin for plugin, mask in verdicts if not mask[row]]
+    plugin = next(
+        (plugin for plugin in refusers if plugin.code == code), next(iter(refusers), None)
+    )
+    reason = plugin.why(host, item) if plugin else "is outside the part of the fleet asked about"
     noun = KIND_RULES[item.kind].noun
     return NoValidHost(
-        code, f"{_wants([shortlist])}; the nearest {noun}, {host.first.label}, {reason}"
+        code, f"{_wants([candidates])}; the nearest {noun}, {host.first.label}, {reason}"
     )
 
 
 def _roomiest(need: Need, matching: Mask) -> NoValidHost:
-    shortlist, kind = need.shortlist, KIND_RULES[need.item.kind]
+    candidates, kind = need.candidates, KIND_RULES[need.item.kind]
     share = np.ones(len(matching))
-    for _, demand, room in shortlist.limits():
+    for _, demand, room in candidates.limits():
         np.minimum(share, room / demand, out=share)
     row = int(np.where(matching, share, -np.inf).argmax())
-    host = shortlist.hosts.one(row)
-    judges = [j for j, mask in shortlist.verdicts() if j.code == "no_capacity" and not mask[row]]
-    reason = judges[0].why(host, need.item) if judges else "has no room"
+    host = candidates.hosts.one(row)
+    plugins = [j for j, mask in candidates.verdicts() if j.code == "no_capacity" and not mask[row]]
+    reason = plugins[0].why(host, need.item) if plugins else "has no room"
     if not kind.exclusive:
         finding = f"the roomiest {kind.match(need.item)}, {host.first.label}, {reason}"
     elif (count := np.count_nonzero(matching)) == 1:
@@ -115,11 +121,11 @@ class _Total:
     room: Floats
 
 
-def _too_little_in_all(survey: Survey) -> NoValidHost | None:
+def _too_little_in_all(feasibility: Feasibility) -> NoValidHost | None:
     """Items that each fit may still want more between them than their hosts have."""
     totals: dict[tuple[str, str], _Total] = {}
-    for need in survey.needs():
-        open_ = need.shortlist.open
+    for need in feasibility.needs():
+        open_ = need.candidates.open
         for resource, (demand, room) in need.limits.items():
             total = totals.setdefault(
                 (need.item.kind, resource), _Total([], 0, np.zeros(len(room)))
@@ -147,7 +153,7 @@ def _against_policy(policy: GroupPolicy, needs: list[Need]) -> NoValidHost | Non
                 return _refuse("group_policy", some, finding, f"{rule} in each {noun}")
     elif isinstance(policy, Affinity) and policy.members:
         for need in needs:
-            room = bounds.room_for(need.shortlist, need.slots > 0)
+            room = bounds.room_for(need.candidates, need.slots > 0)
             if room < need.count:
                 where = ", ".join(sorted(policy.allowed)[:5])
                 finding = f"{where} has room for {room:.0f}"
@@ -166,4 +172,4 @@ def _against_policy(policy: GroupPolicy, needs: list[Need]) -> NoValidHost | Non
 
 
 def _refuse(code: str, needs: list[Need], finding: str, rule: str = "") -> NoValidHost:
-    return NoValidHost(code, f"{_wants([need.shortlist for need in needs])}{rule}; {finding}")
+    return NoValidHost(code, f"{_wants([need.candidates for need in needs])}{rule}; {finding}")

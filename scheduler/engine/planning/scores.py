@@ -78,7 +78,7 @@ class Scores:
         # as it finds all hosts alike.
         self.weighers: list[Weigher] = []
         self._columns: list[_Column | None] = []
-        for weigher in hosts.scene.policy.weighers[item.kind]:
+        for weigher in hosts.context.profile.weighers[item.kind]:
             column = self._weigh_all(weigher)
             if column or not declares(weigher, "none_is_final"):
                 self.weighers.append(weigher)
@@ -112,7 +112,7 @@ class Scores:
                 weight += 0.0 if shares is None else shares.item(position)
             self._weight[position] = weight
 
-    def over(self, passing: Mask, ranks: Sequence[Floats] = ()) -> "Weighing":
+    def over(self, passing: Mask, ranks: Sequence[Floats] = ()) -> "Ranking":
         """Scale and add up the weights of some hosts. ``ranks`` come before any weight."""
         while self._outdated:
             index = self._outdated.pop()
@@ -127,7 +127,7 @@ class Scores:
                     column.gather(self._rows)
                 self._add_up()
         rank = _sum([rank.take(self._rows) for rank in ranks]) if ranks else None
-        return Weighing(self._rows, self._shares, self._weight, rank)
+        return Ranking(self._rows, self._shares, self._weight, rank)
 
     def _weigh_all(self, weigher: Weigher) -> _Column | None:
         values = weigher.weigh(self._hosts, self._item)
@@ -138,7 +138,7 @@ class Scores:
         self._weight = _sum([shares for _, shares in self._shares if shares is not None])
 
 
-class Weighing:
+class Ranking:
     """The weights of the hosts that pass. Ties go to the host that was known first."""
 
     def __init__(

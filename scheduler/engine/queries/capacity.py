@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from scheduler.engine.affinity.batch_hints import Ties
+from scheduler.engine.affinity.batch_hints import BatchHints
 from scheduler.engine.affinity.domains import AggregateDomains
 from scheduler.engine.arrays import Rows, only
-from scheduler.engine.context import Scene
+from scheduler.engine.context import Context
 from scheduler.engine.filters.zone import zones
 from scheduler.engine.planning import bounds, greedy
 from scheduler.engine.planning.draft import Draft
-from scheduler.engine.planning.feasibility import Survey
+from scheduler.engine.planning.feasibility import Feasibility
 from scheduler.engine.solver.model import most_copies
 from scheduler.engine.solver.problem import Problem, copy_problem
 from scheduler.model.errors import InvalidRequest
@@ -28,38 +28,38 @@ MOST_SEARCHED = 1_000_000
 MOST_TRIED = 2000  # consumers, where only trying tells whether they fit
 
 
-def parts_of(scene: Scene, kinds: set[str], by: str | None) -> Parts:
+def parts_of(context: Context, kinds: set[str], by: str | None) -> Parts:
     parts: Parts = {None: None}
     if by == "zone":
-        found = {kind: zones(scene.fleet.tables[kind]) for kind in kinds}
+        found = {kind: zones(context.fleet.tables[kind]) for kind in kinds}
         codes = {kind: {z: c for c, z in found[kind].values().items() if z} for kind in kinds}
         for zone in sorted({zone for by_zone in codes.values() for zone in by_zone}):
             parts[zone] = {
                 k: np.flatnonzero(found[k].codes == codes[k].get(zone, -1)) for k in kinds
             }
     elif by is not None:
-        domains = AggregateDomains(scene.fleet, by)
-        for name in sorted(a.name for a in scene.fleet.aggregates.values() if a.level == by):
+        domains = AggregateDomains(context.fleet, by)
+        for name in sorted(a.name for a in context.fleet.aggregates.values() if a.level == by):
             parts[name] = {kind: domains.rows(kind, name) for kind in kinds}
     return parts
 
 
-def measure(scene: Scene, items: Sequence[Item], parts: Parts) -> Callable[[], list[Count]]:
+def measure(context: Context, items: Sequence[Item], parts: Parts) -> Callable[[], list[Count]]:
     """Copy what is needed. The function returned does the slow part, and reads only the copy."""
-    survey, ties = Survey(scene, items), Ties(scene, items)
-    if ties:
+    feasibility, batch_hints = Feasibility(context, items), BatchHints(context, items)
+    if batch_hints:
         raise InvalidRequest("request.items[].hints cannot name the request's own consumers here")
-    if not survey.affordable:
+    if not feasibility.affordable:
         raise InvalidRequest("request.items is too long to count against this many hosts")
-    if not all(need.shortlist.countable for need in survey.needs()):
+    if not all(need.candidates.countable for need in feasibility.needs()):
         tried = [
-            _by_trying(scene, items, part, MOST_TRIED // len(parts)) for part in parts.values()
+            _by_trying(context, items, part, MOST_TRIED // len(parts)) for part in parts.values()
         ]
         return lambda: tried
-    problem = copy_problem(survey, ties)
-    hard = [rule for rule in problem.rules if not rule.group.soft]
-    problem = dataclasses.replace(problem, rules=hard)
-    simple = len(items) == 1 and not hard and bounds.independent(survey.need(0))
+    problem = copy_problem(feasibility, batch_hints)
+    hard = [constraint for constraint in problem.constraints if not constraint.group.soft]
+    problem = dataclasses.replace(problem, constraints=hard)
+    simple = len(items) == 1 and not hard and bounds.independent(feasibility.need(0))
 
     def finish() -> list[Count]:
         return [
@@ -89,7 +89,7 @@ def _count(problem: Problem, simple: bool) -> Count:
 
 
 def _by_trying(
-    scene: Scene, items: Sequence[Item], part: dict[str, Rows] | None, most: int
+    context: Context, items: Sequence[Item], part: dict[str, Rows] | None, most: int
 ) -> Count:
     """Per-host filters answer only for the next pick, so place copies until one does not fit."""
     copies = max(most, 50) // sum(len(item.consumers) for item in items) + 1
@@ -102,15 +102,15 @@ def _by_trying(
             for copy in range(min(copies, 50))
             for item in items
         ]
-    tables = scene.fleet.tables
+    tables = context.fleet.tables
     within = {kind: only(len(tables[kind]), rows) for kind, rows in (part or {}).items()}
     batch = {consumer for item in repeated for consumer in item.consumers}
-    scene = dataclasses.replace(scene, batch=batch, within=within or None)
-    placed = len(greedy.fill(Draft(scene), repeated, Ties(scene, ())))
+    context = dataclasses.replace(context, batch=batch, within=within or None)
+    placed = len(greedy.fill(Draft(context), repeated, BatchHints(context, ())))
     each = sum(len(item.consumers) for item in items)
     if placed == len(batch) or len(items) > 1 or items[0].groups:
         return placed // each, False
     # On pools that share capacity, another order of picks may fit more.
-    need = Survey(scene, repeated).need(0)
-    most_room = bounds.room_for(need.shortlist, need.shortlist.open)
+    need = Feasibility(context, repeated).need(0)
+    most_room = bounds.room_for(need.candidates, need.candidates.open)
     return placed // each, bounds.independent(need) or most_room < (placed // each + 1) * each

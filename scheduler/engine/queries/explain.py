@@ -4,47 +4,47 @@ from collections.abc import Sequence
 
 from scheduler.engine.affinity.policies import GroupPolicy
 from scheduler.engine.arrays import Mask, only
-from scheduler.engine.context import Scene
+from scheduler.engine.context import Context
 from scheduler.engine.filters import Filter
 from scheduler.engine.planning.draft import Draft
-from scheduler.engine.planning.feasibility import Survey
-from scheduler.engine.planning.plan import standings
+from scheduler.engine.planning.feasibility import Feasibility
+from scheduler.engine.planning.plan import weighed_hosts
 from scheduler.model.journal import Document
 from scheduler.model.request import Item
 
 RANKING = 10
 
 
-def explain_items(scene: Scene, items: Sequence[Item]) -> list[Document]:
+def explain_items(context: Context, items: Sequence[Item]) -> list[Document]:
     """For one consumer of each item: the count that each filter removes, and the best hosts."""
     explained = []
-    for need in Survey(scene, items).needs():
-        shortlist = need.shortlist
-        weighing = shortlist.weigh()
-        ranking = standings(shortlist, weighing, weighing.best(RANKING))
+    for need in Feasibility(context, items).needs():
+        candidates = need.candidates
+        weighing = candidates.weigh()
+        ranking = weighed_hosts(candidates, weighing, weighing.best(RANKING))
         explained.append(
             {
-                **shortlist.tally()._asdict(),
+                **candidates.filter_counts()._asdict(),
                 "ranking": [{"host": host, "weight": weight} for host, weight, _ in ranking],
             }
         )
-        shortlist.drop_columns()
+        candidates.drop_columns()
     return explained
 
 
-def reasons_against(scene: Scene, item: Item, name: str) -> list[tuple[str, str]]:
+def reasons_against(context: Context, item: Item, name: str) -> list[tuple[str, str]]:
     """Every filter that refuses one host, with its reason."""
-    kind = scene.fleet.hosts[name].kind
+    kind = context.fleet.hosts[name].kind
     if kind != item.kind:
         return [("KindFilter", f"is a {kind} host, not a {item.kind} one")]
-    draft = Draft(scene)
+    draft = Draft(context)
     hosts = draft.hosts(kind)
     row = hosts.table.rows[name]
     # Slow filters skip hosts that are out of the running, so this one must stay in it.
     hosts.among = only(len(hosts), [row])
     verdicts: list[tuple[Filter | GroupPolicy, Mask | None]] = [
-        *((judge, judge.mask(hosts, item)) for judge in scene.policy.filters[kind]),
+        *((plugin, plugin.mask(hosts, item)) for plugin in context.profile.filters[kind]),
         *((policy, policy.mask(kind)) for policy in draft.policies(item)),
     ]
-    refusers = (judge for judge, mask in verdicts if mask is not None and not mask[row])
-    return [(judge.name, judge.why(hosts.one(row), item)) for judge in refusers]
+    refusers = (plugin for plugin, mask in verdicts if mask is not None and not mask[row])
+    return [(plugin.name, plugin.why(hosts.one(row), item)) for plugin in refusers]

@@ -19,7 +19,7 @@ class Unit(NamedTuple):
 
 
 @dataclasses.dataclass(eq=False)
-class Lot:
+class HostClass:
     kind: str
     rows: Rows  # best first
     units: list[int]
@@ -29,7 +29,7 @@ class Lot:
 
 
 def split_units(problem: Problem) -> list[Unit]:
-    tied = problem.ties.consumers()
+    tied = problem.batch_hints.consumers()
     units = []
     for index, demand in enumerate(problem.demands):
         units += [Unit(index, (consumer,)) for consumer in demand.consumers if consumer in tied]
@@ -38,14 +38,16 @@ def split_units(problem: Problem) -> list[Unit]:
     return units
 
 
-def form_lots(problem: Problem, units: list[Unit], copies: int) -> tuple[list[Lot], bool]:
+def form_host_classes(
+    problem: Problem, units: list[Unit], copies: int
+) -> tuple[list[HostClass], bool]:
     """Lots for up to so many copies of the request, and whether no useful host was left out."""
     families = [
-        list(_lots(problem, units, copies, kind, rows))
-        for kind in sorted(problem.stocks)
+        list(_host_classes(problem, units, copies, kind, rows))
+        for kind in sorted(problem.host_sets)
         for rows in _alike(problem, kind)
     ]
-    lots: list[Lot] = []
+    host_classes: list[HostClass] = []
     variables = 0
     # Round robin, so that if the bound cuts the list short, every family keeps its best hosts.
     for depth in range(max(map(len, families), default=0)):
@@ -53,9 +55,9 @@ def form_lots(problem: Problem, units: list[Unit], copies: int) -> tuple[list[Lo
         for family in families:
             variables += len(family[depth].units)
             if variables > limits.SEARCH_VARIABLES:
-                return lots, False
-            lots.append(family[depth])
-    return lots, True
+                return host_classes, False
+            host_classes.append(family[depth])
+    return host_classes, True
 
 
 def _alike(problem: Problem, kind: str) -> list[Rows]:
@@ -64,35 +66,48 @@ def _alike(problem: Problem, kind: str) -> list[Rows]:
     rows = np.flatnonzero(np.any([demand.slots > 0 for demand in demands], axis=0))
     if not len(rows):
         return []
-    merit = sum((demand.merit[rows] for demand in demands), np.zeros(len(rows)))
-    rows = rows[np.argsort(-merit, kind="stable")]
-    cells = {r.group.level: r.cells[kind][0] for r in problem.rules if r.cells and kind in r.cells}
+    score = sum((demand.score[rows] for demand in demands), np.zeros(len(rows)))
+    rows = rows[np.argsort(-score, kind="stable")]
+    domain_sets = {
+        r.group.level: r.domain_sets[kind][0]
+        for r in problem.constraints
+        if r.domain_sets and kind in r.domain_sets
+    }
     family = np.zeros(len(rows), np.intp)
-    shared = problem.stocks[kind].shared.astype(np.intp)
-    overloaded = only(len(shared), problem.stocks[kind].overloaded)
-    for column in (*(demand.slots > 0 for demand in demands), *cells.values(), shared, overloaded):
+    shared = problem.host_sets[kind].shared.astype(np.intp)
+    overloaded = only(len(shared), problem.host_sets[kind].overloaded)
+    for column in (
+        *(demand.slots > 0 for demand in demands),
+        *domain_sets.values(),
+        shared,
+        overloaded,
+    ):
         codes = column[rows].astype(np.intp)
         family = np.unique(family * (codes.max() + 1) + codes, return_inverse=True)[1]
     by_family = np.argsort(family, kind="stable")
     return np.split(rows[by_family], np.cumsum(np.bincount(family))[:-1])
 
 
-def _lots(problem: Problem, units: list[Unit], copies: int, kind: str, rows: Rows) -> Iterator[Lot]:
-    stock, demands = problem.stocks[kind], problem.demands
+def _host_classes(
+    problem: Problem, units: list[Unit], copies: int, kind: str, rows: Rows
+) -> Iterator[HostClass]:
+    host_set, demands = problem.host_sets[kind], problem.demands
     suited = {i for i, d in enumerate(demands) if d.kind == kind and d.slots[rows[0]] > 0}
     takers = [index for index, unit in enumerate(units) if unit.demand in suited]
     wanted = copies * sum(len(units[index].consumers) for index in takers)
-    on_hosts = [r.group for r in problem.rules if not r.cells and suited.intersection(r.demands)]
-    gathers = bool(problem.ties.together) or any(not group.apart for group in on_hosts)
+    on_hosts = [
+        r.group for r in problem.constraints if not r.domain_sets and suited.intersection(r.demands)
+    ]
+    gathers = bool(problem.batch_hints.together) or any(not group.apart for group in on_hosts)
 
-    if not gathers and not stock.shared[rows[0]] and rows[0] not in stock.overloaded:
+    if not gathers and not host_set.shared[rows[0]] and rows[0] not in host_set.overloaded:
         # With a host for each consumer, neither sizes nor rules that part them can bind.
-        if len(rows) >= wanted or stock.exclusive:
-            yield Lot(kind, rows[:wanted], takers, np.ones(min(wanted, len(rows))))
+        if len(rows) >= wanted or host_set.exclusive:
+            yield HostClass(kind, rows[:wanted], takers, np.ones(min(wanted, len(rows))))
             return
-        if len(takers) == 1 and not on_hosts and not problem.ties:
+        if len(takers) == 1 and not on_hosts and not problem.batch_hints:
             slots = demands[units[takers[0]].demand].slots[rows]
-            yield Lot(kind, rows, takers, np.minimum(slots, wanted))
+            yield HostClass(kind, rows, takers, np.minimum(slots, wanted))
             return
     for position in range(len(rows)):
-        yield Lot(kind, rows[position : position + 1], takers)
+        yield HostClass(kind, rows[position : position + 1], takers)

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.engine.affinity.domains import Cell
-from scheduler.engine.planning.bounds import cells_within
-from scheduler.engine.solver.host_classes import Lot, form_lots, split_units
-from scheduler.engine.solver.problem import Problem, Rule
+from scheduler.engine.affinity.domains import DomainSet
+from scheduler.engine.planning.bounds import sets_within
+from scheduler.engine.solver.host_classes import HostClass, form_host_classes, split_units
+from scheduler.engine.solver.problem import GroupConstraint, Problem
 from scheduler.engine.solver.program import Program
 
 # Soft anti-affinity tells apart this many members in one domain; more than that all cost the same.
@@ -26,7 +26,7 @@ class Proposal(NamedTuple):
 class _Choice(NamedTuple):
     variable: int
     unit: int
-    lot: Lot
+    host_class: HostClass
     most: float
 
 
@@ -52,10 +52,13 @@ class _Model:
         self._counting = copies is not None
         self._bound = copies or 1
         self._units = split_units(problem)
-        lots, self.whole = form_lots(problem, self._units, self._bound)
-        self._by_lot = [[self._choice(unit, lot) for unit in lot.units] for lot in lots]
+        host_classes, self.whole = form_host_classes(problem, self._units, self._bound)
+        self._by_host_class = [
+            [self._choice(unit, host_class) for unit in host_class.units]
+            for host_class in host_classes
+        ]
         self._by_unit: list[list[_Choice]] = [[] for _ in self._units]
-        for choices in self._by_lot:
+        for choices in self._by_host_class:
             for choice in choices:
                 self._by_unit[choice.unit].append(choice)
 
@@ -64,49 +67,51 @@ class _Model:
         for unit, choices in zip(self._units, self._by_unit, strict=True):
             self.program.require([*_ones(choices), (self.copies, -len(unit.consumers))], 0, 0)
         self._keep_within_room()
-        for rule in problem.rules:
-            if rule.group.apart:
-                self._keep_apart(rule)
-            elif rule.group.soft:
-                self._charge_for_domains(rule)
+        for constraint in problem.constraints:
+            if constraint.group.apart:
+                self._keep_apart(constraint)
+            elif constraint.group.soft:
+                self._charge_for_domains(constraint)
             else:
-                self._keep_together(rule)
+                self._keep_together(constraint)
         self._keep_ties()
         self._avoid_overloads()
 
     def hosts(self, values: list[int]) -> dict[str, str]:
         waiting = [list(reversed(unit.consumers)) for unit in self._units]
         placed: dict[str, str] = {}
-        for choices in self._by_lot:
-            lot = choices[0].lot
+        for choices in self._by_host_class:
+            host_class = choices[0].host_class
             takers = [waiting[c.unit].pop() for c in choices for _ in range(values[c.variable])]
             if takers:
-                names = self._problem.stocks[lot.kind].names
-                rows = _seat(lot, len(takers))
+                names = self._problem.host_sets[host_class.kind].names
+                rows = _seat(host_class, len(takers))
                 placed.update(zip(takers, (names[row] for row in rows), strict=True))
         return placed
 
-    def _choice(self, unit: int, lot: Lot) -> _Choice:
+    def _choice(self, unit: int, host_class: HostClass) -> _Choice:
         demand = self._problem.demands[self._units[unit].demand]
-        room = demand.slots[lot.rows[0]] if lot.seats is None else lot.seats.sum()
+        room = (
+            demand.slots[host_class.rows[0]] if host_class.seats is None else host_class.seats.sum()
+        )
         most = min(float(room), self._bound * len(self._units[unit].consumers))
-        gain = 0.0 if self._counting else demand.merit.item(lot.rows[0])
-        return _Choice(self.program.variable(most, gain), unit, lot, most)
+        gain = 0.0 if self._counting else demand.score.item(host_class.rows[0])
+        return _Choice(self.program.variable(most, gain), unit, host_class, most)
 
     def _keep_within_room(self) -> None:
         # By what is drawn on: each choice with what one consumer takes, and the room that it sees.
         draws: dict[Hashable, list[tuple[_Choice, int, float]]] = defaultdict(list)
-        for choices in self._by_lot:
-            lot = choices[0].lot
-            if lot.seats is not None:
-                self.program.require(_ones(choices), most=lot.seats.sum())
+        for choices in self._by_host_class:
+            host_class = choices[0].host_class
+            if host_class.seats is not None:
+                self.program.require(_ones(choices), most=host_class.seats.sum())
                 continue
-            row = lot.rows.item(0)
-            shared = self._problem.stocks[lot.kind].shared.item(row)
+            row = host_class.rows.item(0)
+            shared = self._problem.host_sets[host_class.kind].shared.item(row)
             for choice in choices:
                 demand = self._problem.demands[self._units[choice.unit].demand]
                 for resource, (amount, room) in demand.limits.items():
-                    source = shared if shared and resource in demand.resources else lot
+                    source = shared if shared and resource in demand.resources else host_class
                     draws[source, resource].append((choice, amount, room.item(row)))
         # Thick and thin volumes, or pools that share an array, see different room in one thing.
         # Taken tightest first, each pick needs only those before it to have left it enough.
@@ -115,27 +120,29 @@ class _Model:
                 terms = [(choice.variable, amount) for choice, amount, r in drawn if r <= most]
                 self.program.require(terms, most=most)
 
-    def _by_cell(self, rule: Rule) -> dict[Cell, list[_Choice]]:
+    def _by_domain_set(self, constraint: GroupConstraint) -> dict[DomainSet, list[_Choice]]:
         found = defaultdict(list)
-        demands = set(rule.demands)
+        demands = set(constraint.demands)
         for unit, choices in zip(self._units, self._by_unit, strict=True):
             for choice in choices if unit.demand in demands else ():
-                lot = choice.lot
-                if rule.cells:
-                    codes, cells = rule.cells[lot.kind]
-                    found[cells[codes.item(lot.rows[0])]].append(choice)
-                elif lot.seats is None:  # the other lots give each consumer a host of its own
-                    found[(self._host(lot),)].append(choice)
+                host_class = choice.host_class
+                if constraint.domain_sets:
+                    codes, domain_sets = constraint.domain_sets[host_class.kind]
+                    found[domain_sets[codes.item(host_class.rows[0])]].append(choice)
+                elif (
+                    host_class.seats is None
+                ):  # the other lots give each consumer a host of its own
+                    found[(self._host(host_class),)].append(choice)
         return found
 
-    def _keep_apart(self, rule: Rule) -> None:
+    def _keep_apart(self, constraint: GroupConstraint) -> None:
         by_domain: dict[str, list[_Choice]] = defaultdict(list)
-        for cell, choices in self._by_cell(rule).items():
-            for domain in cell:
+        for domain_set, choices in self._by_domain_set(constraint).items():
+            for domain in domain_set:
                 by_domain[domain] += choices
         for domain, choices in by_domain.items():
-            if not rule.group.soft:
-                spare = rule.group.max_per_domain - rule.counts.get(domain, 0)
+            if not constraint.group.soft:
+                spare = constraint.group.max_per_domain - constraint.counts.get(domain, 0)
                 self.program.require(_ones(choices), most=spare)
             elif not self._counting:
                 self._charge_for_crowding(choices)
@@ -151,30 +158,30 @@ class _Model:
         ]
         self.program.require([*_ones(choices), *((seat, -1) for seat in seats)], most=0)
 
-    def _charge_for_domains(self, rule: Rule) -> None:
+    def _charge_for_domains(self, constraint: GroupConstraint) -> None:
         """A domain that the group is not in yet costs more than any choice of hosts can gain."""
         cost = 1.0
         for demand in self._problem.demands:
-            merits = demand.merit[demand.slots > 0]
+            merits = demand.score[demand.slots > 0]
             if len(merits):
                 cost += len(demand.consumers) * float(np.ptp(merits))
-        for cell, choices in self._by_cell(rule).items():
-            if not cell:
+        for domain_set, choices in self._by_domain_set(constraint).items():
+            if not domain_set:
                 outside = self.program.variable(sum(c.most for c in choices), gain=-2 * cost)
                 self.program.require([*_ones(choices), (outside, -1)], most=0)
-            elif not all(rule.counts.get(domain) for domain in cell):
+            elif not all(constraint.counts.get(domain) for domain in domain_set):
                 self._require_used(choices, self.program.variable(1, gain=-cost))
 
     def _require_used(self, choices: list[_Choice], used: int) -> None:
         """Make a variable 1 if any of the choices is taken."""
-        by_lot: dict[Lot, list[_Choice]] = defaultdict(list)
+        by_lot: dict[HostClass, list[_Choice]] = defaultdict(list)
         for choice in choices:
             self.program.require([(choice.variable, 1), (used, -choice.most)], most=0)
-            by_lot[choice.lot].append(choice)
+            by_lot[choice.host_class].append(choice)
         # These rows rule out no plan, but they show the solver early how many domains it needs.
-        for lot, sharing in by_lot.items():
-            if lot.seats is not None:
-                self.program.require([*_ones(sharing), (used, -lot.seats.sum())], most=0)
+        for host_class, sharing in by_lot.items():
+            if host_class.seats is not None:
+                self.program.require([*_ones(sharing), (used, -host_class.seats.sum())], most=0)
                 continue
             terms: dict[str, list[tuple[int, float]]] = defaultdict(list)
             rooms: dict[str, float] = defaultdict(float)
@@ -182,41 +189,41 @@ class _Model:
                 demand = self._problem.demands[self._units[choice.unit].demand]
                 for resource, (amount, room) in demand.limits.items():
                     terms[resource].append((choice.variable, amount))
-                    rooms[resource] = max(rooms[resource], room.item(lot.rows[0]))
+                    rooms[resource] = max(rooms[resource], room.item(host_class.rows[0]))
             for resource, most in rooms.items():
                 if most < math.inf:
                     self.program.require([*terms[resource], (used, -most)], most=0)
 
-    def _keep_together(self, rule: Rule) -> None:
+    def _keep_together(self, constraint: GroupConstraint) -> None:
         """One cell is the anchor: a member is in it, and the others are in cells within it."""
-        by_cell = self._by_cell(rule)
-        anchors = {cell: self.program.variable(1) for cell in by_cell}
+        by_domain_set = self._by_domain_set(constraint)
+        anchors = {domain_set: self.program.variable(1) for domain_set in by_domain_set}
         self.program.require([(anchor, 1) for anchor in anchors.values()], most=1)
         admitting = defaultdict(list)
-        for cell, anchor in anchors.items():
-            self.program.require([*_ones(by_cell[cell]), (anchor, -1)], least=0)
-            for inner in cells_within(cell, by_cell):
+        for domain_set, anchor in anchors.items():
+            self.program.require([*_ones(by_domain_set[domain_set]), (anchor, -1)], least=0)
+            for inner in sets_within(domain_set, by_domain_set):
                 admitting[inner].append(anchor)
-        for cell, choices in by_cell.items():
+        for domain_set, choices in by_domain_set.items():
             for choice in choices:
-                openings = [(anchor, -choice.most) for anchor in admitting[cell]]
+                openings = [(anchor, -choice.most) for anchor in admitting[domain_set]]
                 self.program.require([(choice.variable, 1), *openings], most=0)
 
     def _keep_ties(self) -> None:
-        ties = self._problem.ties
-        tied = ties.consumers()
+        batch_hints = self._problem.batch_hints
+        tied = batch_hints.consumers()
         on = {
             unit.consumers[0]: {
-                self._host(c.lot): c.variable for c in choices if c.lot.seats is None
+                self._host(c.host_class): c.variable for c in choices if c.host_class.seats is None
             }
             for unit, choices in zip(self._units, self._by_unit, strict=True)
             if unit.consumers[0] in tied
         }
-        for consumer, others in ties.apart.items():
+        for consumer, others in batch_hints.apart.items():
             for other in others:
                 for host in on[consumer].keys() & on[other].keys() if consumer < other else ():
                     self.program.require([(on[consumer][host], 1), (on[other][host], 1)], most=1)
-        for consumer, (wanted, known) in ties.together.items():
+        for consumer, (wanted, known) in batch_hints.together.items():
             for host, variable in on[consumer].items():
                 if host not in known:
                     company = [(on[other][host], -1) for other in wanted if host in on[other]]
@@ -225,9 +232,9 @@ class _Model:
     def _avoid_overloads(self) -> None:
         """Of the items in an overload, at least one must put fewer consumers on its host."""
         on = defaultdict(list)
-        for choices in self._by_lot if self._problem.overloads else ():
-            for choice in choices if choices[0].lot.seats is None else ():
-                on[self._host(choice.lot), self._units[choice.unit].demand].append(choice)
+        for choices in self._by_host_class if self._problem.overloads else ():
+            for choice in choices if choices[0].host_class.seats is None else ():
+                on[self._host(choice.host_class), self._units[choice.unit].demand].append(choice)
         for (counts,) in self._problem.overloads:
             reached = {key: self.program.variable(1) for key in counts}
             for (host, index), count in counts.items():
@@ -235,21 +242,21 @@ class _Model:
                 self.program.require([*_ones(on[host, index]), slack], most=count - 1)
             self.program.require([(flag, 1) for flag in reached.values()], most=len(counts) - 1)
 
-    def _host(self, lot: Lot) -> str:
-        return self._problem.stocks[lot.kind].names[lot.rows.item(0)]
+    def _host(self, host_class: HostClass) -> str:
+        return self._problem.host_sets[host_class.kind].names[host_class.rows.item(0)]
 
 
 def _ones(choices: Iterable[_Choice]) -> list[tuple[int, float]]:
     return [(choice.variable, 1) for choice in choices]
 
 
-def _seat(lot: Lot, count: int) -> list[int]:
+def _seat(host_class: HostClass, count: int) -> list[int]:
     """Rows for so many consumers: one each on the best hosts, then round again."""
-    if lot.seats is None:
-        return [lot.rows.item(0)] * count
+    if host_class.seats is None:
+        return [host_class.rows.item(0)] * count
     rows: list[int] = []
     turn = 0
     while len(rows) < count:
-        rows += lot.rows[np.flatnonzero(lot.seats > turn)].tolist()
+        rows += host_class.rows[np.flatnonzero(host_class.seats > turn)].tolist()
         turn += 1
     return rows[:count]

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.engine.affinity.batch_hints import Ties
-from scheduler.engine.affinity.domains import AggregateDomains, Cell
+from scheduler.engine.affinity.batch_hints import BatchHints
+from scheduler.engine.affinity.domains import AggregateDomains, DomainSet
 from scheduler.engine.affinity.policies import Affinity, AntiAffinity, GroupPolicy, SoftPolicy
 from scheduler.engine.arrays import Floats, Rows
 from scheduler.engine.fleet.table import HostTable
 from scheduler.engine.kinds import KIND_RULES
 from scheduler.engine.planning.bounds import shared_sets
-from scheduler.engine.planning.feasibility import Need, Survey
+from scheduler.engine.planning.feasibility import Feasibility, Need
 from scheduler.model.topology import Group
 
 
@@ -32,20 +32,20 @@ class Demand(NamedTuple):
     slots: Floats
     limits: dict[str, tuple[int, Floats]]
     resources: Collection[str]  # the limits that pools which share capacity draw on together
-    merit: Floats  # 0 to 1 from the weighers, plus whole steps from soft policies
+    score: Floats  # 0 to 1 from the weighers, plus whole steps from soft policies
 
 
-class Rule(NamedTuple):
+class GroupConstraint(NamedTuple):
     """One group's policy over some of the items."""
 
     group: Group
     demands: list[int]
     counts: Mapping[str, int]  # members already in each domain
     # By kind, each host's code and each code's cell. None where the domains are hosts.
-    cells: dict[str, tuple[Rows, dict[int, Cell]]] | None
+    domain_sets: dict[str, tuple[Rows, dict[int, DomainSet]]] | None
 
 
-class Stock(NamedTuple):
+class HostSet(NamedTuple):
     """The hosts of one kind."""
 
     names: list[str]
@@ -58,9 +58,9 @@ class Stock(NamedTuple):
 @dataclasses.dataclass(frozen=True)
 class Problem:
     demands: list[Demand]
-    rules: list[Rule]
-    stocks: dict[str, Stock]
-    ties: Ties
+    constraints: list[GroupConstraint]
+    host_sets: dict[str, HostSet]
+    batch_hints: BatchHints
     seconds: float
     overloads: Sequence[Overload]
     # A plan is at hand, and only one that puts soft-affinity groups in fewer domains is of use.
@@ -68,19 +68,28 @@ class Problem:
 
 
 def copy_problem(
-    survey: Survey, ties: Ties, overloads: Sequence[Overload] = (), compact: bool = False
+    feasibility: Feasibility,
+    batch_hints: BatchHints,
+    overloads: Sequence[Overload] = (),
+    compact: bool = False,
 ) -> Problem:
-    tables = survey.scene.fleet.tables
-    demands = [_demand(need) for need in survey.needs()]
-    rules = [
-        _rule(policy, indexes, {demands[index].kind for index in indexes})
-        for policy, indexes in survey.groups()
+    tables = feasibility.context.fleet.tables
+    demands = [_demand(need) for need in feasibility.needs()]
+    constraints = [
+        _constraint(policy, indexes, {demands[index].kind for index in indexes})
+        for policy, indexes in feasibility.groups()
         if _binds_picks(policy, compact)
     ]
     kinds = {demand.kind for demand in demands}
-    stocks = {kind: _stock(tables[kind], overloads) for kind in kinds}
+    host_sets = {kind: _host_set(tables[kind], overloads) for kind in kinds}
     return Problem(
-        demands, rules, stocks, ties, survey.scene.policy.search_seconds, overloads, compact
+        demands,
+        constraints,
+        host_sets,
+        batch_hints,
+        feasibility.context.profile.search_seconds,
+        overloads,
+        compact,
     )
 
 
@@ -90,33 +99,33 @@ def _binds_picks(policy: GroupPolicy, compact: bool) -> bool:
 
 
 def _demand(need: Need) -> Demand:
-    shortlist = need.shortlist
-    merit = np.zeros(len(shortlist.hosts))
-    weighing = shortlist.scores.over(need.slots > 0)
+    candidates = need.candidates
+    score = np.zeros(len(candidates.hosts))
+    weighing = candidates.scores.over(need.slots > 0)
     order = weighing.order()
     if order is not None and order.max() > order.min():
-        merit[weighing.rows] = (order - order.min()) / (order.max() - order.min())
+        score[weighing.rows] = (order - order.min()) / (order.max() - order.min())
     # One step of a soft policy must be worth more than the weights of the whole request.
-    for policy in shortlist.policies:
+    for policy in candidates.policies:
         rank = policy.rank(need.item.kind)
         if rank is not None:
-            merit += np.maximum(rank, -10_000) * (len(shortlist.hosts.scene.batch) + 1)
-    shortlist.drop_columns()
+            score += np.maximum(rank, -10_000) * (len(candidates.hosts.context.batch) + 1)
+    candidates.drop_columns()
     item = need.item
-    return Demand(item.kind, item.consumers, need.slots.copy(), need.limits, item.resources, merit)
+    return Demand(item.kind, item.consumers, need.slots.copy(), need.limits, item.resources, score)
 
 
-def _rule(policy: GroupPolicy, indexes: list[int], kinds: set[str]) -> Rule:
-    cells = None
+def _constraint(policy: GroupPolicy, indexes: list[int], kinds: set[str]) -> GroupConstraint:
+    domain_sets = None
     if isinstance(policy.domains, AggregateDomains):
-        categories = {kind: policy.domains.cells(kind) for kind in kinds}
-        cells = {kind: (found.codes, found.values()) for kind, found in categories.items()}
+        categories = {kind: policy.domains.domain_sets(kind) for kind in kinds}
+        domain_sets = {kind: (found.codes, found.values()) for kind, found in categories.items()}
     counts = dict(policy.counts) if isinstance(policy, AntiAffinity | SoftPolicy) else {}
-    return Rule(policy.group, indexes, counts, cells)
+    return GroupConstraint(policy.group, indexes, counts, domain_sets)
 
 
-def _stock(table: HostTable, overloads: Sequence[Overload]) -> Stock:
+def _host_set(table: HostTable, overloads: Sequence[Overload]) -> HostSet:
     names = [host.name for host in table.states]
     named = {host for overload in overloads for host, _ in overload.counts}
     overloaded = np.array([table.rows[host] for host in named if host in table.rows], np.intp)
-    return Stock(names, KIND_RULES[table.kind].exclusive, shared_sets(table), overloaded)
+    return HostSet(names, KIND_RULES[table.kind].exclusive, shared_sets(table), overloaded)

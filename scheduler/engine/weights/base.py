@@ -70,7 +70,7 @@ class HostWeigher(Weigher):
 
 def aggregate_setting(hosts: Hosts, key: str, default: float) -> Floats | float:
     """A number that aggregates may override for their hosts. As in Nova, the least one counts."""
-    if not hosts.scene.fleet.metadata:
+    if not hosts.context.fleet.metadata:
         return float(default)
 
     def least(aggregates: tuple[Aggregate, ...]) -> float:

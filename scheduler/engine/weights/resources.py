@@ -11,7 +11,7 @@ class _ClassWeigher(Weigher):
     resource_class: str
 
     def weigh(self, hosts: Hosts, item: Item) -> Floats | None:
-        if item.kind != "compute" or self.resource_class not in hosts.scene.fleet.compute_classes:
+        if item.kind != "compute" or self.resource_class not in hosts.context.fleet.compute_classes:
             return None
         return compute.room(hosts, self.resource_class)
 

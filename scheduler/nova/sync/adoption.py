@@ -10,7 +10,7 @@ from scheduler.model.journal import Document
 from scheduler.model.text import printable
 from scheduler.nova.apis import Apis, Image, Server
 from scheduler.nova.fleet import Fleet
-from scheduler.nova.scheduler_api import OWNER, Core, pages
+from scheduler.nova.scheduler_api import OWNER, SchedulerAPI, pages
 from scheduler.nova.translate import images
 
 LOG = logging.getLogger(__name__)
@@ -19,7 +19,7 @@ LOG = logging.getLogger(__name__)
 _LIST_ABOVE = 0.05
 
 
-def adopt(core: Core, apis: Apis, fleet: Fleet, consumers: Iterable[str]) -> list[str]:
+def adopt(core: SchedulerAPI, apis: Apis, fleet: Fleet, consumers: Iterable[str]) -> list[str]:
     """Adopt those consumers that are Nova's servers and have no claim. Returns their hosts."""
     unclaimed = {consumer for consumer in consumers if consumer in fleet.homes}
     unclaimed -= core.claims(unclaimed).keys()
@@ -54,7 +54,7 @@ def _entry(server: Server, fleet: Fleet, find: Callable[[str | None], Image | No
     }
 
 
-def _record(core: Core, entries: list[Document]) -> None:
+def _record(core: SchedulerAPI, entries: list[Document]) -> None:
     try:
         core.call("adopt_claims", claims=entries)
     except (Conflict, NotFound, InvalidRequest) as error:

@@ -9,7 +9,7 @@ from scheduler.model.journal import Document
 from scheduler.model.text import printable
 from scheduler.model.topology import FENCE_PREFIX, POOLS_KEY, SHARED_KEY, ZONE_KEY
 from scheduler.nova.fleet import Fleet
-from scheduler.nova.scheduler_api import PREFIX, Core
+from scheduler.nova.scheduler_api import PREFIX, SchedulerAPI
 from scheduler.rules.topology import aggregate_checks
 
 LOG = logging.getLogger(__name__)
@@ -58,7 +58,7 @@ def _salvaged(copy: Document) -> Document:
 
 
 class Mirror:
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: SchedulerAPI) -> None:
         self._core = core
         self._refused: dict[str, set[str]] = {}  # the errors of each, so that they are logged once
 

@@ -15,7 +15,7 @@ from scheduler.model.text import printable
 from scheduler.nova.allocations import Allocations
 from scheduler.nova.apis import Apis, Server
 from scheduler.nova.fleet import Fleet
-from scheduler.nova.scheduler_api import OWNER, Core, pages
+from scheduler.nova.scheduler_api import OWNER, SchedulerAPI, pages
 from scheduler.rest import names
 from scheduler.rest.placement_client import Refused
 
@@ -26,7 +26,7 @@ _RENEW_WITHIN = 300  # seconds before a move would lapse
 
 
 class Claims:
-    def __init__(self, core: Core, apis: Apis, allocations: Allocations) -> None:
+    def __init__(self, core: SchedulerAPI, apis: Apis, allocations: Allocations) -> None:
         self._core = core
         self._apis = apis
         self._allocations = allocations

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Sequence
 from scheduler.model.errors import Conflict, NotFound, NoValidHost
 from scheduler.model.text import quoted
 from scheduler.nova.apis import Nova
-from scheduler.nova.scheduler_api import OWNER, PREFIX, Core
+from scheduler.nova.scheduler_api import OWNER, PREFIX, SchedulerAPI
 from scheduler.nova.translate.request import ServerGroup
 from scheduler.rest.names import is_uuid
 
 
 class Groups:
-    def __init__(self, core: Core, nova: Nova, levels: Sequence[str]) -> None:
+    def __init__(self, core: SchedulerAPI, nova: Nova, levels: Sequence[str]) -> None:
         self._core = core
         self._nova = nova
         self._levels = levels

@@ -13,7 +13,7 @@ from scheduler.model.text import counted
 from scheduler.nova.allocations import Allocations
 from scheduler.nova.apis import Apis
 from scheduler.nova.fleet import Fleet, assemble, reports
-from scheduler.nova.scheduler_api import OWNER, Core
+from scheduler.nova.scheduler_api import OWNER, SchedulerAPI
 from scheduler.nova.sync import adoption, aggregates
 from scheduler.nova.sync.claims import Claims
 from scheduler.nova.sync.groups import Groups
@@ -29,10 +29,10 @@ LOG = logging.getLogger(__name__)
 _CHANGES_OVERLAP = datetime.timedelta(seconds=10)
 
 
-class Cloud:
+class NovaSync:
     """Three loops, so that the slow listings of a large cloud never delay a report."""
 
-    def __init__(self, settings: Any, core: Core, apis: Apis) -> None:
+    def __init__(self, settings: Any, core: SchedulerAPI, apis: Apis) -> None:
         self._settings = settings
         self._core = core
         self._apis = apis

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from scheduler.agent.parts import Splitter
 from scheduler.model import limits
 from scheduler.model.journal import Document
-from scheduler.nova.scheduler_api import Core
+from scheduler.nova.scheduler_api import SchedulerAPI
 
 _PART = 250  # hosts, so that no request waits long behind one
 _TURNS = 3  # rounds in which every part is reported
@@ -15,7 +15,7 @@ _NAMING = {"compute": ("hosts", "name"), "baremetal": ("nodes", "uuid")}
 class Reporter:
     """For one kind of host."""
 
-    def __init__(self, core: Core, kind: str) -> None:
+    def __init__(self, core: SchedulerAPI, kind: str) -> None:
         self._core = core
         self._kind = kind
         self._splitter = Splitter(kind, _PART)

@@ -11,13 +11,13 @@ MOST_OF_A_TYPE = 10_000
 
 def audit(state: State, call: Call) -> Outcome:
     state.require_ready(call.now)
-    scene = call.scene(state.fleet)
+    context = call.context(state.fleet)
     sources = (
         groups.broken(state),
-        hosts.misplaced(state, scene),
+        hosts.misplaced(state, context),
         hosts.on_gone_hosts(state),
         hosts.living_elsewhere(state, call.now),
-        hosts.over_full(state, scene),
+        hosts.over_full(state, context),
         hosts.unclaimed(state),
         hosts.doubly_filed(state),
     )

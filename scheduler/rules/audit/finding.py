@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from scheduler.engine.affinity.domains import Cell
+from scheduler.engine.affinity.domains import DomainSet
 from scheduler.model.topology import Group
 
 
@@ -12,6 +12,6 @@ class Finding(NamedTuple):
     host: str
     message: str
     # For a member that strayed: its group, and the domains that a move must bring it back to.
-    toward: tuple[Group, Cell] | None = None
+    toward: tuple[Group, DomainSet] | None = None
     # For a consumer that is not where its claim is: the host that lists it.
     listed_on: str | None = None

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from scheduler.engine.arrays import Floats
-from scheduler.engine.context import Scene
+from scheduler.engine.context import Context
 from scheduler.engine.filters import Filter
 from scheduler.engine.filters.metadata import MetadataFilter
 from scheduler.engine.filters.zone import AvailabilityZoneFilter
@@ -20,63 +20,65 @@ from scheduler.rules.topology.aggregate_checks import exclusive_places
 from scheduler.state.state import State
 
 
-def misplaced(state: State, scene: Scene) -> Iterator[Finding]:
+def misplaced(state: State, context: Context) -> Iterator[Finding]:
     by_item: dict[int, list[Claim]] = {}  # alike claims share one item
     for claim in state.claims.values():
         if not claim.moving_to:
             by_item.setdefault(id(claim.item), []).append(claim)
     for claims in by_item.values():
         kind = claims[0].item.kind
-        for judge in scene.policy.filters[kind]:
-            if isinstance(judge, AvailabilityZoneFilter):
-                yield from _refused_by(judge, "zone", scene.hosts(kind), claims)
-            elif isinstance(judge, MetadataFilter):
-                yield from _refused_by(judge, "isolation", scene.hosts(kind), claims)
+        for plugin in context.profile.filters[kind]:
+            if isinstance(plugin, AvailabilityZoneFilter):
+                yield from _refused_by(plugin, "zone", context.hosts(kind), claims)
+            elif isinstance(plugin, MetadataFilter):
+                yield from _refused_by(plugin, "isolation", context.hosts(kind), claims)
 
 
-def _refused_by(judge: Filter, what: str, hosts: Hosts, claims: list[Claim]) -> Iterator[Finding]:
+def _refused_by(plugin: Filter, what: str, hosts: Hosts, claims: list[Claim]) -> Iterator[Finding]:
     item = claims[0].item
-    mask = judge.mask(hosts, item)
+    mask = plugin.mask(hosts, item)
     if mask is None:
         return
     for claim in claims:
         row = hosts.table.rows.get(claim.host)
         if row is not None and not mask[row]:
             host = hosts.one(row)
-            message = f"{claim.consumer} is on {host.first.label}, which {judge.why(host, item)}"
+            message = f"{claim.consumer} is on {host.first.label}, which {plugin.why(host, item)}"
             yield Finding(what, claim.consumer, claim.host, message)
 
 
 def on_gone_hosts(state: State) -> Iterator[Finding]:
     for claim in state.claims.values():
-        if not claim.moving_to and state.feeds.source(claim.host) is None:
+        if not claim.moving_to and state.agent_reports.source(claim.host) is None:
             message = f"{claim.consumer} is on {claim.host}, which no agent lists"
             yield Finding("host_gone", claim.consumer, claim.host, message)
 
 
 def living_elsewhere(state: State, now: float) -> Iterator[Finding]:
     """Consumers that another host lists, while their claim's host keeps leaving them out."""
-    book, fleet = state.book, state.fleet
-    for consumer in book.sightings.hosts_listing:
+    claim_cache, fleet = state.claim_cache, state.fleet
+    for consumer in claim_cache.reported_consumers.hosts_listing:
         claim = state.claims.get(consumer)
-        source = state.feeds.source(claim.host) if claim else None
+        source = state.agent_reports.source(claim.host) if claim else None
         if claim is None or source is None or claim.moving_to:
             continue
         # The first list after a move may have been sampled before it, so wait for a second.
-        if book.sightings.absent_for(consumer) < source.interval / 2:
+        if claim_cache.reported_consumers.absent_for(consumer) < source.interval / 2:
             continue
         # A held claim may have left a half-built copy on a host that it moved from.
-        others = [h for h in book.seen_on(claim) if h not in claim.left and fleet.is_up(h, now)]
+        others = [
+            h for h in claim_cache.seen_on(claim) if h not in claim.left and fleet.is_up(h, now)
+        ]
         if others:
             home, there = fleet.hosts[claim.host].label, fleet.hosts[others[-1]].label
             message = f"{consumer} is claimed on {home}, but is listed on {there} instead"
             yield Finding("elsewhere", consumer, claim.host, message, listed_on=others[-1])
 
 
-def over_full(state: State, scene: Scene) -> Iterator[Finding]:
+def over_full(state: State, context: Context) -> Iterator[Finding]:
     """On each over-full host, the fewest claims that would have to leave."""
     for kind in KIND_RULES:
-        hosts = scene.hosts(kind)
+        hosts = context.hosts(kind)
         for resource, room in _rooms(hosts):
             for row in np.flatnonzero((room < 0) & (hosts.consumers > 0)).tolist():
                 host, excess = hosts.table.states[row], -room.item(row)
@@ -90,12 +92,14 @@ def _rooms(hosts: Hosts) -> list[tuple[str, Floats]]:
     kind = KIND_RULES[hosts.table.kind]
     if kind.exclusive:  # a node in use has no room, but only a second claim is one too many
         return [(CONSUMERS, 1 - hosts.consumers)]
-    everything = Item(hosts.table.kind, dict.fromkeys(hosts.scene.fleet.compute_classes, 1))
+    everything = Item(hosts.table.kind, dict.fromkeys(hosts.context.fleet.compute_classes, 1))
     return [(limit.resource, limit.room) for limit in kind.limits(hosts, everything)]
 
 
 def _largest(state: State, host: str, resource: str, excess: float) -> Iterator[str]:
-    claims = [state.claims[consumer] for consumer in sorted(state.book.accounts.consumers(host))]
+    claims = [
+        state.claims[consumer] for consumer in sorted(state.claim_cache.usage.consumers(host))
+    ]
     sizes = {c.consumer: c.item.resources.get(resource, int(resource == CONSUMERS)) for c in claims}
     # Those that are leaving count first, and those that the host lists are the last to be moved.
     for claim in sorted(claims, key=lambda c: (not c.moving_to, c.seen, -sizes[c.consumer])):
@@ -106,7 +110,7 @@ def _largest(state: State, host: str, resource: str, excess: float) -> Iterator[
 
 
 def unclaimed(state: State) -> Iterator[Finding]:
-    for consumer, hosts in state.book.sightings.hosts_listing.items():
+    for consumer, hosts in state.claim_cache.reported_consumers.hosts_listing.items():
         if consumer not in state.claims:
             message = f"{state.fleet.hosts[hosts[-1]].label} lists {consumer}, which has no claim"
             yield Finding("unclaimed", consumer, hosts[-1], message)

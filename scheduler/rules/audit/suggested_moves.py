@@ -4,7 +4,7 @@ import copy
 import dataclasses
 from collections import ChainMap
 
-from scheduler.engine.affinity.batch_hints import Ties
+from scheduler.engine.affinity.batch_hints import BatchHints
 from scheduler.engine.affinity.domains import domains_of
 from scheduler.engine.planning import greedy
 from scheduler.engine.planning.candidates import every
@@ -12,7 +12,7 @@ from scheduler.engine.planning.draft import Draft
 from scheduler.model.journal import Document
 from scheduler.rules.audit.finding import Finding
 from scheduler.rules.call import Call
-from scheduler.rules.placing.moves import hosts_to_avoid, moving_scene
+from scheduler.rules.placing.moves import hosts_to_avoid, moving_context
 from scheduler.state.state import State
 
 MOST_MOVES = 1000  # each costs a decision
@@ -27,7 +27,7 @@ def mending_moves(state: State, call: Call, findings: list[Finding]) -> dict[str
     planned: dict[str, tuple[str, ...]] = {}
     fleet = copy.copy(state.fleet)
     fleet.places = ChainMap(planned, state.fleet.places)
-    draft, moves = Draft(call.scene(fleet)), {}
+    draft, moves = Draft(call.context(fleet)), {}
     for consumer, faults in list(by_consumer.items())[:MOST_MOVES]:
         claim = state.claims[consumer]
         item = claim.moving_item or claim.item
@@ -39,13 +39,13 @@ def mending_moves(state: State, call: Call, findings: list[Finding]) -> dict[str
             avoided = (*hosts_to_avoid(claim), *fleet.places[consumer])
             hints = {**item.hints, "ignore_hosts": avoided}
         item = item._replace(consumers=(consumer,), hints=hints)
-        scene = dataclasses.replace(moving_scene(state, call, claim), fleet=fleet)
+        context = dataclasses.replace(moving_context(state, call, claim), fleet=fleet)
         homes = (finding.toward for finding in faults if finding.toward)
         masks = (domains_of(fleet, group).inside(item.kind, frozenset(c)) for group, c in homes)
         size = len(fleet.tables[item.kind])
-        scene.within = {item.kind: every(size, (mask for mask in masks if mask is not None))}
-        draft = draft.carried_into(scene)
-        for pick in greedy.fill(draft, [item], Ties(scene, ())).values():
+        context.within = {item.kind: every(size, (mask for mask in masks if mask is not None))}
+        draft = draft.carried_into(context)
+        for pick in greedy.fill(draft, [item], BatchHints(context, ())).values():
             if not listed_on:  # a consumer already counts on a host that lists it
                 draft.take(consumer, item, fleet.tables[item.kind].rows[pick.host])
             planned[consumer] = (*fleet.places[consumer], pick.host)

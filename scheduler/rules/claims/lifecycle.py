@@ -47,7 +47,7 @@ def release_claims(state: State, call: Call, consumers: object, owner: object = 
         claim = state.claims.get(consumer)
         if claim and only in (None, claim.owner):
             changes.append(Change("claims", consumer, None))
-        departed = state.book.departed.get(consumer)
+        departed = state.claim_cache.departed.get(consumer)
         if departed and only in (None, departed[0].owner):
             changes += forget_departure(state, consumer)
     return Outcome(changes=changes)
@@ -73,5 +73,5 @@ def consumer_list(consumers: object) -> list[str]:
 def _confirmed(state: State, claim: Claim) -> Claim:
     if claim.moving_to:
         claim = claim.at(claim.moving_to, claim.moving_item or claim.item)
-        claim = claim._replace(seen=claim.seen or claim.host in state.book.seen_on(claim))
+        claim = claim._replace(seen=claim.seen or claim.host in state.claim_cache.seen_on(claim))
     return claim.staying()._replace(state=CONFIRMED, left=(), moved_in_place=False)

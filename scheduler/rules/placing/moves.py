@@ -4,7 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Sequence
 
-from scheduler.engine.context import Scene
+from scheduler.engine.context import Context
 from scheduler.engine.fleet.table import CONSUMERS
 from scheduler.engine.kinds import KIND_RULES
 from scheduler.engine.planning import planner
@@ -70,12 +70,12 @@ def move_claim(
     if target == claim.host and item is None:
         return Outcome(answer(claim.host), [write(claim.staying())])
 
-    scene = moving_scene(state, call, claim)
+    context = moving_context(state, call, claim)
     elsewhere = _avoiding(wanted, hosts_to_avoid(claim, new_item=item is not None))
-    items, here = [elsewhere], scene
+    items, here = [elsewhere], context
     if target:
         items = [wanted]
-        here = dataclasses.replace(scene, waive_groups=bool(force))
+        here = dataclasses.replace(context, waive_groups=bool(force))
         here.target = state.host(target, call.now).name
     request = {"consumer": consumer, "host": host, "force": force, "item": wanted.to_document()}
     try:
@@ -88,7 +88,7 @@ def move_claim(
         return refused(state, here, request, items, clearer or refusal)
 
     chosen = {claim.consumer: plan[claim.consumer].host}
-    others = find_alternates(scene, [elsewhere], chosen, spares)[claim.consumer] if spares else []
+    others = find_alternates(context, [elsewhere], chosen, spares)[claim.consumer] if spares else []
     seconds = seconds or claim.ttl or state.settings.claim_ttl
     moved = _moved(claim, chosen[claim.consumer], rules_on(chosen[claim.consumer]), seconds)
     decision = Decision(request, items, plan)
@@ -110,28 +110,32 @@ def resize_claim(state: State, call: Call, consumer: object, resources: object) 
     if item == claim.item:
         return Outcome(claim_view(state, claim, call.now))
 
-    scene = moving_scene(state, call, claim)
-    scene.target = claim.host
+    context = moving_context(state, call, claim)
+    context.target = claim.host
     bare = Item(item.kind, item.resources, (claim.consumer,), extra_specs=item.extra_specs)
-    if refusal := _resize_refusal(scene, claim.host, bare, excess(amounts, before)):
-        return refused(state, scene, {"consumer": consumer, "resources": amounts}, [bare], refusal)
+    if refusal := _resize_refusal(context, claim.host, bare, excess(amounts, before)):
+        return refused(
+            state, context, {"consumer": consumer, "resources": amounts}, [bare], refusal
+        )
     resized = claim.at(claim.host, item)
     return Outcome(claim_view(state, resized, call.now), [write(resized)])
 
 
-def _resize_refusal(scene: Scene, host: str, item: Item, growth: Amounts) -> NoValidHost | None:
+def _resize_refusal(context: Context, host: str, item: Item, growth: Amounts) -> NoValidHost | None:
     kind = KIND_RULES[item.kind]
     more = kind.describe(item._replace(resources=growth or item.resources), 1)
     needs = f"needs {more} more" if growth else f"needs {more}"
-    if host not in scene.fleet.hosts:
+    if host not in context.fleet.hosts:
         return NoValidHost("hosts_down", f"{needs}; {host} is not reported") if growth else None
     asked = _GROWING if growth else _SHRINKING
-    judges = {judge.name: judge for judge in scene.policy.filters[item.kind] if judge.name in asked}
-    policy = dataclasses.replace(scene.policy, filters={item.kind: list(judges.values())})
-    for name, reason in reasons_against(dataclasses.replace(scene, policy=policy), item, host):
-        code = judges[name].code if name in judges else "no_match"
+    plugins = {
+        plugin.name: plugin for plugin in context.profile.filters[item.kind] if plugin.name in asked
+    }
+    profile = dataclasses.replace(context.profile, filters={item.kind: list(plugins.values())})
+    for name, reason in reasons_against(dataclasses.replace(context, profile=profile), item, host):
+        code = plugins[name].code if name in plugins else "no_match"
         return NoValidHost(
-            code, f"{needs}; its {kind.noun}, {scene.fleet.hosts[host].label}, {reason}"
+            code, f"{needs}; its {kind.noun}, {context.fleet.hosts[host].label}, {reason}"
         )
     return None
 
@@ -174,22 +178,22 @@ def _item_at_destination(claim: Claim, item: object) -> Item:
     return new.joining(claim.item.groups)
 
 
-def moving_scene(state: State, call: Call, claim: Claim) -> Scene:
+def moving_context(state: State, call: Call, claim: Claim) -> Context:
     """A scene in which a consumer does not count against itself."""
-    accounts, consumer = state.book.accounts, claim.consumer
+    usage, consumer = state.claim_cache.usage, claim.consumer
     own: dict[str, Amounts] = {}
     # A held claim, or a move's old destination, lets go of the pools that share capacity with it.
     let_go = claim.host if claim.state == HELD else claim.moving_to
     if let_go and claim.moving_to != claim.host:
         for sibling in state.fleet.siblings(let_go):
-            own[sibling] = accounts.held(sibling, (consumer, let_go)) or {}
+            own[sibling] = usage.held(sibling, (consumer, let_go)) or {}
     for host in state.fleet.places[consumer]:
-        own[host] = {**(accounts.held(host, consumer) or {}), CONSUMERS: 1}
-    scene = call.scene(state.fleet, {consumer})
-    scene.own = own
-    alone = (h for h in state.book.seen_on(claim) if accounts.consumers(h) == [consumer])
-    scene.homes = {claim.host, *alone}
-    return scene
+        own[host] = {**(usage.held(host, consumer) or {}), CONSUMERS: 1}
+    context = call.context(state.fleet, {consumer})
+    context.own = own
+    alone = (h for h in state.claim_cache.seen_on(claim) if usage.consumers(h) == [consumer])
+    context.homes = {claim.host, *alone}
+    return context
 
 
 def hosts_to_avoid(claim: Claim, new_item: bool = False) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """Methods that ask about a request without placing it."""
 
-from scheduler.engine.context import Scene
+from scheduler.engine.context import Context
 from scheduler.engine.planning import planner
 from scheduler.engine.planning.plan import Plan
 from scheduler.engine.queries import capacity
@@ -14,8 +14,8 @@ from scheduler.rules.call import Call, Outcome
 from scheduler.rules.placing.selection import (
     check_admission,
     check_groups_exist,
+    context_for,
     explanation_of,
-    scene_for,
     unclaimed,
 )
 from scheduler.state.state import State
@@ -23,13 +23,13 @@ from scheduler.state.state import State
 
 def explain(state: State, call: Call, request: object) -> Outcome:
     parsed = parse_request(request, question=True)
-    scene = scene_for(state, call, parsed, parsed.items)
+    context = context_for(state, call, parsed, parsed.items)
     code = None
     try:
         check_admission(state, call, parsed.items)
         items = parsed.items if parsed.ignore_capacity else unclaimed(state, parsed.items)
-        scene = scene_for(state, call, parsed, items)
-        message = _success(scene, planner.place(scene, items, call.searches) if items else {})
+        context = context_for(state, call, parsed, items)
+        message = _success(context, planner.place(context, items, call.searches) if items else {})
         feasible = True
     except NoValidHost as refusal:
         feasible, code, message = False, refusal.code, refusal.detail
@@ -38,7 +38,7 @@ def explain(state: State, call: Call, request: object) -> Outcome:
     except Conflict as conflict:
         feasible, message = False, str(conflict)
     return Outcome(
-        explanation_of(state, scene, parsed.items, code, message) | {"feasible": feasible}
+        explanation_of(state, context, parsed.items, code, message) | {"feasible": feasible}
     )
 
 
@@ -46,10 +46,10 @@ def explain_host(state: State, call: Call, request: object, host: object) -> Out
     parsed = parse_request(request, question=True)
     check_groups_exist(state, parsed.items)
     name = state.host(fields.name(host, "host"), call.now).name
-    scene = scene_for(state, call, parsed, parsed.items)
+    context = context_for(state, call, parsed, parsed.items)
     items = []
     for item in parsed.items:
-        reasons = [{"filter": f, "reason": why} for f, why in reasons_against(scene, item, name)]
+        reasons = [{"filter": f, "reason": why} for f, why in reasons_against(context, item, name)]
         items.append({"passes": not reasons, "reasons": reasons})
     return Outcome({"host": name, "items": items})
 
@@ -64,9 +64,9 @@ def get_capacity(state: State, call: Call, request: object, by: object = None) -
     state.require_ready(call.now)
     # The copies are new consumers, whatever claims their ids may have.
     batch = {c for item in items for c in item.consumers if c not in state.claims}
-    scene = call.scene(state.fleet, batch)
-    parts = capacity.parts_of(scene, {item.kind for item in items}, level)
-    measure = capacity.measure(scene, items, parts)
+    context = call.context(state.fleet, batch)
+    parts = capacity.parts_of(context, {item.kind for item in items}, level)
+    measure = capacity.measure(context, items, parts)
 
     def finish() -> Document:
         whole, *rest = ({"count": count, "exact": exact} for count, exact in measure())
@@ -76,9 +76,11 @@ def get_capacity(state: State, call: Call, request: object, by: object = None) -
     return Outcome(finish=finish)
 
 
-def _success(scene: Scene, plan: Plan) -> str:
+def _success(context: Context, plan: Plan) -> str:
     if not plan:
         return "every consumer already has its claim"
-    hosts = [scene.fleet.hosts[name].label for name in dict.fromkeys(p.host for p in plan.values())]
+    hosts = [
+        context.fleet.hosts[name].label for name in dict.fromkeys(p.host for p in plan.values())
+    ]
     more = f" and {counted(len(hosts) - 3, 'other host')}" if len(hosts) > 3 else ""
     return f"{counted(len(plan), 'consumer')} would be placed, on {', '.join(hosts[:3])}{more}"

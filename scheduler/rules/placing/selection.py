@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 
-from scheduler.engine.context import Scene
+from scheduler.engine.context import Context
 from scheduler.engine.kinds import KIND_RULES
 from scheduler.engine.planning import planner
 from scheduler.engine.queries.alternates import find_alternates
@@ -24,21 +24,23 @@ def select_destinations(state: State, call: Call, request: object) -> Outcome:
 
 
 def select(state: State, call: Call, request: object, parsed: Request) -> Outcome:
-    scene = scene_for(state, call, parsed, ())
+    context = context_for(state, call, parsed, ())
     try:
         check_admission(state, call, parsed.items)
         items = unclaimed(state, parsed.items)
-        scene = scene_for(state, call, parsed, items)
-        plan = planner.place(scene, items, call.searches) if items else {}
+        context = context_for(state, call, parsed, items)
+        plan = planner.place(context, items, call.searches) if items else {}
     except NoValidHost as refusal:
-        return refused(state, scene, request, parsed.items, refusal)
+        return refused(state, context, request, parsed.items, refusal)
 
     hosts = {consumer: pick.host for consumer, pick in plan.items()}
     others = {}
     if parsed.alternates:
         claimed = list(_as_claimed(state, parsed))
         held = {c for item in claimed for c in item.consumers if state.claims[c].state == HELD}
-        others = find_alternates(scene, items + claimed, hosts, parsed.alternates, {*hosts, *held})
+        others = find_alternates(
+            context, items + claimed, hosts, parsed.alternates, {*hosts, *held}
+        )
     answer = [
         selection(name, hosts.get(name) or state.claims[name].host, item, others.get(name, []))
         for item in parsed.items
@@ -76,10 +78,10 @@ def selection(consumer: str, host: str, item: Item, alternates: list[str]) -> Do
 
 
 def refused(
-    state: State, scene: Scene, request: object, items: Sequence[Item], refusal: NoValidHost
+    state: State, context: Context, request: object, items: Sequence[Item], refusal: NoValidHost
 ) -> Outcome:
-    state.require_ready(scene.now)
-    explanation = explanation_of(state, scene, items, refusal.code, refusal.detail)
+    state.require_ready(context.now)
+    explanation = explanation_of(state, context, items, refusal.code, refusal.detail)
     error = NoValidHost(refusal.code, explanation["message"], explanation)
     return Outcome(decision=Decision(request, items, error))
 
@@ -110,10 +112,10 @@ def check_placement_is_configured(call: Call, item: Item) -> None:
         raise NoValidHost("unsupported", "shared_resources needs [placement] to be configured")
 
 
-def scene_for(state: State, call: Call, request: Request, items: Sequence[Item]) -> Scene:
-    scene = call.scene(state.fleet, {consumer for item in items for consumer in item.consumers})
-    scene.ignore_capacity = request.ignore_capacity
-    return scene
+def context_for(state: State, call: Call, request: Request, items: Sequence[Item]) -> Context:
+    context = call.context(state.fleet, {consumer for item in items for consumer in item.consumers})
+    context.ignore_capacity = request.ignore_capacity
+    return context
 
 
 def unclaimed(state: State, items: Sequence[Item]) -> list[Item]:
@@ -135,27 +137,27 @@ def unclaimed(state: State, items: Sequence[Item]) -> list[Item]:
 
 
 def explanation_of(
-    state: State, scene: Scene, items: Sequence[Item], code: str | None, message: str
+    state: State, context: Context, items: Sequence[Item], code: str | None, message: str
 ) -> Document:
     # A tenant may have named a group that does not exist.
     known = state.fleet.groups
     items = [i._replace(groups=tuple(name for name in i.groups if name in known)) for i in items]
     return {
         "feasible": False,
-        "ready": state.readiness.waiting(scene.now) is None,
+        "ready": state.readiness.waiting(context.now) is None,
         "code": code,
-        "message": printable(_with_omissions(state, scene, items, code, message)),
-        "items": explain_items(scene, items),
+        "message": printable(_with_omissions(state, context, items, code, message)),
+        "items": explain_items(context, items),
     }
 
 
 def _with_omissions(
-    state: State, scene: Scene, items: Sequence[Item], code: str | None, message: str
+    state: State, context: Context, items: Sequence[Item], code: str | None, message: str
 ) -> str:
     """A refusal's message, with the hosts or reports that were left out and might have served."""
     if code in (None, "unsupported"):
         return message
-    omissions = state.feeds.omissions
+    omissions = state.agent_reports.omissions
     for kind, item in {item.kind: item for item in items}.items():
         rules = KIND_RULES[kind]
         if code == "no_match" and not state.fleet.tables[kind]:
@@ -163,6 +165,6 @@ def _with_omissions(
             if omission := omissions.of_kind(kind, -math.inf):
                 needs = rules.describe(item, len(item.consumers))
                 return f"needs {needs}; no {kind} {rules.noun} can be used, because {omission}"
-        elif omission := omissions.of_kind(kind, scene.now):
+        elif omission := omissions.of_kind(kind, context.now):
             message += f"; also, {omission}"
     return message

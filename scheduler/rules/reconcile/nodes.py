@@ -18,7 +18,7 @@ def pinned(state: State, aggregate: Aggregate) -> Aggregate:
     for member in aggregate.hosts:
         pin = aggregate.pins.get(member)
         node = fleet.hosts.get(pin) if pin else None
-        if node and node.name not in state.feeds.retired:
+        if node and node.name not in state.agent_reports.retired:
             members[node.label] = node.name if node.node_name else None
         else:  # new hardware under a retired node's name takes its place
             members[member] = fleet.node_uuids.get(member, pin)
@@ -51,7 +51,7 @@ def _respell(state: State, node: HostState) -> Iterator[Change]:
         yield Change("hosts", node.name, {"enabled": False, "reason": fleet.disabled[name]})
         yield Change("hosts", name, None)
         yield Change("forgotten", name, None)
-    for consumer in state.book.accounts.consumers(name):
+    for consumer in state.claim_cache.usage.consumers(name):
         claim = state.claims[consumer]
         if claim.item.kind == node.kind:
             host, moving_to = (fleet.resolve(h) if h else h for h in (claim.host, claim.moving_to))

@@ -14,7 +14,7 @@ from scheduler.state.state import State
 _AT_ONCE = 5000
 
 
-class Chores(NamedTuple):
+class Reconciliation(NamedTuple):
     changes: list[Change]
     # What was looked into, and the claims whose time ran out.
     consumers: Sequence[str] = ()
@@ -22,47 +22,47 @@ class Chores(NamedTuple):
     lapsed: Sequence[Claim] = ()
 
 
-def find_chores(state: State, now: float) -> Chores | None:
-    """A bounded share of what is due. Ask again, after ``cross_off``, until there is none."""
-    book = state.book
-    book.suspects.update(book.deadlines.newly_due(now))
-    if state.feeds.unfiled:
-        nodes = list(state.feeds.unfiled)
-        return Chores(follow_nodes(state, nodes), nodes=nodes)
-    if book.suspects:
-        return _review(state, list(itertools.islice(book.suspects, _AT_ONCE)), now)
-    if book.departed and (expired := list(itertools.islice(_expired(state, now), _AT_ONCE))):
-        return Chores(expired)
+def find_due(state: State, now: float) -> Reconciliation | None:
+    """A bounded share of what is due. Ask again, after ``mark_done``, until there is none."""
+    claim_cache = state.claim_cache
+    claim_cache.dirty.update(claim_cache.deadlines.newly_due(now))
+    if state.agent_reports.unfiled:
+        nodes = list(state.agent_reports.unfiled)
+        return Reconciliation(follow_nodes(state, nodes), nodes=nodes)
+    if claim_cache.dirty:
+        return _review(state, list(itertools.islice(claim_cache.dirty, _AT_ONCE)), now)
+    if claim_cache.departed and (expired := list(itertools.islice(_expired(state, now), _AT_ONCE))):
+        return Reconciliation(expired)
     return None
 
 
-def cross_off(state: State, chores: Chores) -> None:
-    state.book.suspects.difference_update(chores.consumers)
-    state.feeds.unfiled.difference_update(chores.nodes)
+def mark_done(state: State, due: Reconciliation) -> None:
+    state.claim_cache.dirty.difference_update(due.consumers)
+    state.agent_reports.unfiled.difference_update(due.nodes)
 
 
-def _review(state: State, consumers: list[str], now: float) -> Chores:
-    book = state.book
+def _review(state: State, consumers: list[str], now: float) -> Reconciliation:
+    claim_cache = state.claim_cache
     changes, lapsed = [], []
     for consumer in consumers:
-        claim, deadline = book.claims.get(consumer), book.deadlines.get(consumer)
+        claim, deadline = claim_cache.claims.get(consumer), claim_cache.deadlines.get(consumer)
         if claim is None:
-            changes += _revive(state, consumer) if consumer in book.departed else []
+            changes += _revive(state, consumer) if consumer in claim_cache.departed else []
         elif implied := _as_reported(state, claim):
             changes += implied
         elif deadline is not None and deadline <= now:
             changes += [write(claim.staying())] if claim.moving_to else depart(claim)
             lapsed.append(claim)
-    return Chores(changes, consumers, lapsed=lapsed)
+    return Reconciliation(changes, consumers, lapsed=lapsed)
 
 
 def _as_reported(state: State, claim: Claim) -> list[Change]:
-    seen_on = state.book.seen_on(claim)
+    seen_on = state.claim_cache.seen_on(claim)
     if claim.host in seen_on:
         if claim.state == HELD:
             return [write(_landed(claim, claim.host))]
         return [] if claim.seen else [write(claim._replace(seen=True))]
-    if state.book.sightings.absent_for(claim.consumer) < state.settings.claim_ttl:
+    if state.claim_cache.reported_consumers.absent_for(claim.consumer) < state.settings.claim_ttl:
         return []
     if seen_on:
         return [write(_landed(claim, max(reversed(seen_on), key=lambda h: h == claim.moving_to)))]
@@ -75,8 +75,8 @@ def _landed(claim: Claim, host: str) -> Claim:
 
 
 def _revive(state: State, consumer: str) -> list[Change]:
-    claim = state.book.departed[consumer][0]
-    seen_on = state.book.seen_on(claim)
+    claim = state.claim_cache.departed[consumer][0]
+    seen_on = state.claim_cache.seen_on(claim)
     if not seen_on:
         return []
     # A group may have been deleted while it had no members.
@@ -87,7 +87,7 @@ def _revive(state: State, consumer: str) -> list[Change]:
 
 
 def _expired(state: State, now: float) -> Iterator[Change]:
-    departed = state.book.departed
+    departed = state.claim_cache.departed
     surplus = len(departed) - limits.DEPARTED_CLAIMS
     for index, (consumer, (_, since)) in enumerate(departed.items()):
         if index >= surplus and now - since <= limits.DEPARTED_SECONDS:

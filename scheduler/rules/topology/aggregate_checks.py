@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 
-from scheduler.engine.context import Policy
+from scheduler.engine.context import Profile
 from scheduler.engine.filters.image import AggregateImagePropertiesIsolation
 from scheduler.engine.filters.metadata import merged_metadata
 from scheduler.engine.fleet.fleet import Fleet
@@ -67,7 +67,7 @@ def exclusive_places(aggregate: Aggregate) -> dict[str, str]:
     return places
 
 
-def fencing_warnings(fleet: Fleet, policy: Policy, edits: Edits) -> list[str]:
+def fencing_warnings(fleet: Fleet, profile: Profile, edits: Edits) -> list[str]:
     """Under strict isolation, a stray metadata key keeps every ordinary image off a rack."""
     warnings = []
     for aggregate in filter(None, edits.values()):
@@ -77,8 +77,8 @@ def fencing_warnings(fleet: Fleet, policy: Policy, edits: Edits) -> list[str]:
         for name in fleet.hosts_in(aggregate):
             host = fleet.hosts[name]
             after = [edits.get(a.name, a) for a in host.aggregates if a.name != aggregate.name]
-            now = _strict_keys(policy, host.kind, (*filter(None, after), aggregate))
-            for key in now - _strict_keys(policy, host.kind, host.aggregates):
+            now = _strict_keys(profile, host.kind, (*filter(None, after), aggregate))
+            for key in now - _strict_keys(profile, host.kind, host.aggregates):
                 fenced.setdefault(key, set()).add(name)
         warnings += [
             f"under strict image isolation, {counted(len(hosts), 'host')} in {aggregate.name} will "
@@ -88,11 +88,11 @@ def fencing_warnings(fleet: Fleet, policy: Policy, edits: Edits) -> list[str]:
     return warnings
 
 
-def _strict_keys(policy: Policy, kind: str, aggregates: tuple[Aggregate, ...]) -> set[str]:
+def _strict_keys(profile: Profile, kind: str, aggregates: tuple[Aggregate, ...]) -> set[str]:
     tags = dict(merged_metadata(aggregates))
-    for judge in policy.filters[kind] if tags else ():
-        if isinstance(judge, AggregateImagePropertiesIsolation) and judge.is_strict(tags):
-            return tags.keys() & judge.isolation_keys(tags)
+    for plugin in profile.filters[kind] if tags else ():
+        if isinstance(plugin, AggregateImagePropertiesIsolation) and plugin.is_strict(tags):
+            return tags.keys() & plugin.isolation_keys(tags)
     return set()
 
 

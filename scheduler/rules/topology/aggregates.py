@@ -103,7 +103,7 @@ def replacement(state: State, given: dict[str, Any], prefix: str) -> Aggregate:
 def _save(state: State, call: Call, aggregate: Aggregate, warnings: list[str]) -> Outcome:
     fleet, edits = state.fleet, {aggregate.name: aggregate}
     checks.check_edits(fleet, edits)
-    warnings = warnings + checks.fencing_warnings(fleet, call.policy, edits)
+    warnings = warnings + checks.fencing_warnings(fleet, call.profile, edits)
     return Outcome({**_view(fleet, aggregate), "warnings": warnings}, changes_of(fleet, edits))
 
 

@@ -26,7 +26,7 @@ def delete_host(state: State, call: Call, name: object) -> Outcome:
     key = state.fleet.resolve(fields.name(name, "name"))
     if key not in state.fleet.disabled:
         key = state.host(key, call.now).name
-    if consumers := state.book.accounts.consumers(key):
+    if consumers := state.claim_cache.usage.consumers(key):
         claims = counted(len(consumers), "claim")
         raise Conflict(f"host {quoted(name, 300)} has {claims}, such as {quoted(min(consumers))}")
     return Outcome(changes=[Change("hosts", key, None), Change("forgotten", key, None)])

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from scheduler.cli.main import COMMANDS
-from scheduler.rpc.broker_connection import Line
+from scheduler.rpc.broker_connection import BrokerConnection
 from tests.support.commands import Billet
 from tests.support.manual import page
 
@@ -107,7 +107,9 @@ def test_a_missing_transport_url_is_pointed_out(tmp_path, monkeypatch):
     def refuse(line):
         raise ConnectionRefusedError("refused")
 
-    monkeypatch.setattr(Line, "open", refuse)  # The machine may run a broker of its own.
+    monkeypatch.setattr(
+        BrokerConnection, "open", refuse
+    )  # The machine may run a broker of its own.
     (tmp_path / "empty.conf").touch()
     done = Billet()("host list --config-file", tmp_path / "empty.conf")
     assert_one_line(done, 3, "localhost:5672: refused. No transport_url is set")

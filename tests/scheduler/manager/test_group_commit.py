@@ -12,7 +12,7 @@ from tests.support.simulated import node, volume
 
 def at_once(cloud, *items):
     """Select each item from its own thread, all in one party. Returns the finished futures."""
-    parties, futures = cloud.manager._parties, []
+    parties, futures = cloud.manager._group_commit, []
 
     def queue_up(_state):
         for item in items:
@@ -92,7 +92,7 @@ def test_a_follower_is_not_refused_because_its_leader_waited_too_long(cloud, mon
         raise Unavailable("overloaded")
 
     cloud.pool(free=100)
-    monkeypatch.setattr(cloud.manager._parties, "_serve", give_up_once)
+    monkeypatch.setattr(cloud.manager._group_commit, "_serve", give_up_once)
     leader, follower = at_once(cloud, volume(1, "a"), volume(1, "b"))
     assert isinstance(leader.exception(), Unavailable)
     assert follower.result() == ["a@x#p"]

@@ -1,7 +1,7 @@
 import threading
 
 from scheduler.manager import report_gate
-from scheduler.manager.report_gate import Precedence
+from scheduler.manager.report_gate import ReportGate
 from tests.support.processes import wait_until
 
 
@@ -17,7 +17,7 @@ def report(turns, done):
 
 def test_a_report_waits_for_the_call_that_is_under_way(monkeypatch):
     monkeypatch.setattr(report_gate, "_LONGEST_WAIT", 3600)
-    turns, done = Precedence(), []
+    turns, done = ReportGate(), []
     with turns:
         thread = report(turns, done)
         wait_until(lambda: turns._changed._waiters or done, "the report to wait", interval=0.001)
@@ -27,7 +27,7 @@ def test_a_report_waits_for_the_call_that_is_under_way(monkeypatch):
 
 
 def test_a_call_that_goes_on_and_on_does_not_keep_reports_out():
-    turns, done = Precedence(), []
+    turns, done = ReportGate(), []
     with turns:
         for thread in [report(turns, done) for _ in range(20)]:
             thread.join()

@@ -64,7 +64,7 @@ def test_ordinary_metadata_does_not_hold_back_a_server_whose_image_is_gone(rig):
 def test_a_lax_tag_counts_only_if_its_key_is_configured(keys, refused):
     options = {"aggregate_image_isolation_keys": keys, STRICT_KEY: False}
     isolation, hosts = AggregateImagePropertiesIsolation(options), mock.Mock()
-    hosts.scene.fleet.metadata, hosts.scene.homes = [("licence", "oracle")], []
+    hosts.context.fleet.metadata, hosts.context.homes = [("licence", "oracle")], []
     question = isolation.question(hosts, mock.Mock(image=images.UNKNOWN))
     assert bool(isolation.refusal({"licence": frozenset(["oracle"])}, question)) == refused
 

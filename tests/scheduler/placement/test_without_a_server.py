@@ -13,7 +13,7 @@ from scheduler.model.reports import parse_report
 from scheduler.model.request import Item
 from scheduler.placement import holdings
 from scheduler.placement.candidate_cache import Query
-from scheduler.placement.sharing_allocator import Lending
+from scheduler.placement.sharing_allocator import SharingAllocator
 from scheduler.rest import auth, names, placement_options
 
 A, B = "aaaaaaaa-0000-4000-8000-000000000000", "bbbbbbbb-0000-4000-8000-000000000000"
@@ -80,7 +80,7 @@ def test_which_claims_are_allocations(claim, tracked):
 def test_a_lender_that_runs_dry_rules_out_only_the_hosts_that_depend_on_it():
     reach = {"small": frozenset(["n1", "n2", "n3", "n4"]), "large": frozenset(["n4", "n5"])}
     room = {"small": 600, "large": 5000}
-    lending = Lending(lambda query: reach, lambda lender: {"DISK_GB": room[lender]})
+    lending = SharingAllocator(lambda query: reach, lambda lender: {"DISK_GB": room[lender]})
 
     assert lending.choose("n1", SERVER, {}) == {"DISK_GB": "small"}
     assert lending.dead_ends() == {}

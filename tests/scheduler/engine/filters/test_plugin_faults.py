@@ -5,10 +5,10 @@ import dataclasses
 import numpy as np
 import pytest
 
-from scheduler.engine.context import Scene
+from scheduler.engine.context import Context
 from scheduler.engine.filters import Filter
 from scheduler.engine.planning import outlook
-from scheduler.engine.planning.candidates import Shortlist
+from scheduler.engine.planning.candidates import Candidates
 from scheduler.engine.planning.draft import Draft
 from scheduler.engine.weights import Weigher
 from scheduler.model.request import Item
@@ -179,8 +179,10 @@ def test_built_in_plugins_with_nothing_to_say_are_not_asked_again():
         volume_weighers=["GoodnessWeigher", "RAMWeigher", "CapacityWeigher"],
     )
     cloud.pool()
-    scene = Scene(cloud.manager.read(lambda state: state.fleet), cloud.manager.policy, cloud.now)
-    shortlist = Shortlist(Draft(scene), Item("volume", {"DISK_GB": 1}))
-    asked = [*shortlist.usage_filters, *shortlist.scores.weighers]
+    context = Context(
+        cloud.manager.read(lambda state: state.fleet), cloud.manager.policy, cloud.now
+    )
+    candidates = Candidates(Draft(context), Item("volume", {"DISK_GB": 1}))
+    asked = [*candidates.usage_filters, *candidates.scores.weighers]
     assert [plugin.name for plugin in asked] == ["CapacityFilter", "CapacityWeigher"]
-    assert shortlist.countable
+    assert candidates.countable

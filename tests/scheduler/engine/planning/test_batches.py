@@ -9,7 +9,7 @@ import pytest
 from scheduler.engine.filters.base import HostFilter
 from scheduler.engine.filters.num_instances import NumInstancesFilter
 from scheduler.engine.planning import packing, searches
-from scheduler.engine.planning.candidates import Shortlist
+from scheduler.engine.planning.candidates import Candidates
 from scheduler.model import limits
 from tests.support.mixed_batches import MIXES, MixedBatch
 from tests.support.simulated import Simulated, node, server, volume
@@ -233,7 +233,7 @@ def test_a_pool_on_the_same_array_is_an_alternate_while_the_claim_is_held(cloud)
 def test_a_subclass_of_a_filter_sees_only_the_picks_that_were_made(cloud):
     class TwoInAll(NumInstancesFilter):
         def mask(self, hosts, item):
-            everywhere = hosts.scene.hosts(item.kind, hosts.overlay)
+            everywhere = hosts.context.hosts(item.kind, hosts.overlay)
             return np.full(len(hosts), everywhere.consumers.sum() < 2)
 
     cloud.hypervisors(h0={}, h1={})
@@ -245,14 +245,14 @@ def test_no_decision_leaves_its_columns_to_the_garbage_collector(cloud):
     cloud.pool("a@x", 100)
     cloud.pool("b@x", 60)
     gc.collect()
-    before = sum(type(each) is Shortlist for each in gc.get_objects())
+    before = sum(type(each) is Candidates for each in gc.get_objects())
     gc.disable()
     try:
         cloud.refusal(volume(200))
         cloud.refusal(volume(70, "a"), volume(80, "b"))
         cloud.explain(request={"items": [volume(200)]})
         cloud.select(volume(30, "a b"), volume(100, "c"))
-        assert sum(type(each) is Shortlist for each in gc.get_objects()) == before
+        assert sum(type(each) is Candidates for each in gc.get_objects()) == before
     finally:
         gc.enable()
 

@@ -6,7 +6,7 @@ import pytest
 
 from scheduler.model.errors import NoValidHost
 from scheduler.nova.fleet import Aggregate, reports
-from scheduler.nova.scheduler_api import Core
+from scheduler.nova.scheduler_api import SchedulerAPI
 from scheduler.nova.sync.aggregates import Mirror
 from scheduler.nova.sync.groups import Groups
 from scheduler.nova.translate.request import ServerGroup
@@ -17,7 +17,7 @@ from tests.support.nova_builders import fleet
 @pytest.fixture
 def core():
     simulation = Simulation()
-    core = Core(simulation.manager)
+    core = SchedulerAPI(simulation.manager)
     for kind, capabilities in reports(fleet(), {}).items():
         core.report(kind, capabilities)
     with contextlib.closing(simulation.ledger):
