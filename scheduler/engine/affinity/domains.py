@@ -1,6 +1,7 @@
 """What a group's policy keeps members in, or apart from: hosts, or aggregates."""
 
 import abc
+import itertools
 from collections.abc import Mapping
 
 import numpy as np
@@ -114,6 +115,21 @@ class AggregateDomains(Domains):
 
 def domains_of(fleet: Fleet, group: Group) -> Domains:
     return AggregateDomains(fleet, group.level) if group.by_aggregate else HostDomains(fleet)
+
+
+def sets_within(anchor: DomainSet, domain_sets: Mapping[DomainSet, object]) -> list[DomainSet]:
+    """The cells whose hosts may join a group that began on a host in ``anchor``."""
+    if len(anchor) == 1:
+        return [anchor] if anchor in domain_sets else []
+    if 2 ** len(anchor) > len(domain_sets):
+        return [
+            domain_set
+            for domain_set in domain_sets
+            if domain_set and set(domain_set) <= set(anchor)
+        ]
+    sizes = range(1, len(anchor) + 1)
+    subsets = (subset for size in sizes for subset in itertools.combinations(anchor, size))
+    return [subset for subset in subsets if subset in domain_sets]
 
 
 def _codes_by_domain(

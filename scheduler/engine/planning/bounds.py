@@ -1,13 +1,12 @@
 """Upper bounds on the room that shared capacity and groups leave. They prove most refusals."""
 
-import itertools
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.engine.affinity.domains import AggregateDomains, DomainSet
+from scheduler.engine.affinity.domains import AggregateDomains, DomainSet, sets_within
 from scheduler.engine.affinity.policies import Affinity, AntiAffinity
 from scheduler.engine.arrays import Floats, Mask
 from scheduler.engine.fleet.table import HostTable
@@ -123,21 +122,6 @@ def room_by_domain_set(
     return {
         domain_set: sums[code] for code, domain_set in domain_sets.values().items() if sums[code]
     }
-
-
-def sets_within(anchor: DomainSet, domain_sets: Mapping[DomainSet, object]) -> list[DomainSet]:
-    """The cells whose hosts may join a group that began on a host in ``anchor``."""
-    if len(anchor) == 1:
-        return [anchor] if anchor in domain_sets else []
-    if 2 ** len(anchor) > len(domain_sets):
-        return [
-            domain_set
-            for domain_set in domain_sets
-            if domain_set and set(domain_set) <= set(anchor)
-        ]
-    sizes = range(1, len(anchor) + 1)
-    subsets = (subset for size in sizes for subset in itertools.combinations(anchor, size))
-    return [subset for subset in subsets if subset in domain_sets]
 
 
 def _spread_on_hosts(policy: AntiAffinity, kind: str, slots: Floats) -> float:

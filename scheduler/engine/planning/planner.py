@@ -15,7 +15,7 @@ from scheduler.engine.planning.feasibility import Feasibility
 from scheduler.engine.planning.plan import Plan
 from scheduler.engine.planning.replay import Rejection, replay
 from scheduler.engine.planning.searches import Search, Searches, SearchNeeded
-from scheduler.engine.solver.problem import copy_problem
+from scheduler.engine.planning.solver_input import copy_problem
 from scheduler.model.errors import NoValidHost, Unavailable
 from scheduler.model.request import Item
 

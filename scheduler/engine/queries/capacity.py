@@ -14,8 +14,9 @@ from scheduler.engine.filters.zone import zones
 from scheduler.engine.planning import bounds, greedy
 from scheduler.engine.planning.draft import Draft
 from scheduler.engine.planning.feasibility import Feasibility
+from scheduler.engine.planning.solver_input import copy_problem
 from scheduler.engine.solver.model import most_copies
-from scheduler.engine.solver.problem import Problem, copy_problem
+from scheduler.engine.solver.problem import Problem
 from scheduler.model.errors import InvalidRequest
 from scheduler.model.request import Item
 

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.engine.affinity.domains import DomainSet
-from scheduler.engine.planning.bounds import sets_within
+from scheduler.engine.affinity.domains import DomainSet, sets_within
 from scheduler.engine.solver.host_classes import HostClass, form_host_classes, split_units
 from scheduler.engine.solver.problem import GroupConstraint, Problem
 from scheduler.engine.solver.program import Program
