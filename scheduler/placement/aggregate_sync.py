@@ -15,17 +15,17 @@ SECONDS = 10
 NOVA_PREFIX = "nova:"
 
 
-def mirror_uuid(aggregate: str) -> str | None:
+def placement_uuid(aggregate: str) -> str | None:
     return None if aggregate.startswith(NOVA_PREFIX) else names.aggregate(names.MIRROR, aggregate)
 
 
 class AggregateSync:
     def __init__(
-        self, placement: Placement, ledger_view: LedgerView, offers: CandidateCache
+        self, placement: Placement, ledger_view: LedgerView, candidate_cache: CandidateCache
     ) -> None:
         self._placement = placement
         self._ledger_view = ledger_view
-        self._offers = offers
+        self._candidate_cache = candidate_cache
         self._lock = threading.Lock()
         # By provider: the aggregates that it was last found or made to have, and its generation.
         self._settled: dict[str, tuple[frozenset[str], int]] = {}
@@ -54,16 +54,18 @@ class AggregateSync:
             n: of for n, of in self._ledger_view.aggregates_of_nodes().items() if names.is_uuid(n)
         }
         # A sharing provider need not be a host of Billet's: a member may give its name or UUID.
-        lenders: dict[str, list[str]] = {}
-        for uuid, provider in self._offers.sharing.items():
+        shared_providers: dict[str, list[str]] = {}
+        for uuid, provider in self._candidate_cache.sharing.items():
             found.setdefault(uuid, set())
             for spelling in (uuid, *covering_names(provider.name)):
-                lenders.setdefault(spelling, []).append(uuid)
-        for aggregate in self._ledger_view.aggregates() if lenders else ():
-            for member in lenders.keys() & set(aggregate.hosts):
-                for uuid in lenders[member]:
+                shared_providers.setdefault(spelling, []).append(uuid)
+        for aggregate in self._ledger_view.aggregates() if shared_providers else ():
+            for member in shared_providers.keys() & set(aggregate.hosts):
+                for uuid in shared_providers[member]:
                     found[uuid].add(aggregate.name)
-        return {uuid: frozenset(filter(None, map(mirror_uuid, of))) for uuid, of in found.items()}
+        return {
+            uuid: frozenset(filter(None, map(placement_uuid, of))) for uuid, of in found.items()
+        }
 
     def _write(self, uuid: str, wanted: frozenset[str]) -> None:
         for _ in range(3):

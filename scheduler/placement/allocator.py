@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from scheduler.model.claim import CONFIRMED, Claim
 from scheduler.model.errors import Conflict, Unavailable
 from scheduler.model.text import quoted
-from scheduler.placement import holdings
+from scheduler.placement import claim_allocations
 from scheduler.placement.candidate_cache import CandidateCache
 from scheduler.placement.ledger_view import LedgerView
 from scheduler.placement.sharing_allocator import SharingAllocator
@@ -30,11 +30,11 @@ class Allocator:
     """Methods raise ``Refused`` if a provider lacks the room, or is not there."""
 
     def __init__(
-        self, placement: Placement, ledger_view: LedgerView, offers: CandidateCache
+        self, placement: Placement, ledger_view: LedgerView, candidate_cache: CandidateCache
     ) -> None:
         self._placement = placement
         self._ledger_view = ledger_view
-        self._offers = offers
+        self._candidate_cache = candidate_cache
         # With the ledger's id, so that a new or second ledger takes nothing for its own orphan.
         self._user = f"billet:{ledger_view.ledger_id()}"
 
@@ -42,18 +42,18 @@ class Allocator:
         mark = (held.consumer_type, held.user_id)
         return bool(held.allocations) and mark != (CONSUMER_TYPE, self._user)
 
-    def lending(self, since: float | None = None) -> SharingAllocator:
+    def sharing_allocator(self, since: float | None = None) -> SharingAllocator:
         """With ``since``, it relies on no answer that Placement gave before that moment."""
         return SharingAllocator(
-            lambda query: self._offers.get(query, since).reach, self._placement.room
+            lambda query: self._candidate_cache.get(query, since).shares_with, self._placement.room
         )
 
-    def lenders(self, claim: Claim) -> dict[str, str]:
+    def shared_providers(self, claim: Claim) -> dict[str, str]:
         """The sharing providers that a claim already borrows from."""
-        if not claim.item.shared_resources or holdings.noted(claim) is not None:
-            return holdings.known_lenders(claim, {})
+        if not claim.item.shared_resources or claim_allocations.noted_providers(claim) is not None:
+            return claim_allocations.known_shared_providers(claim, {})
         self._placement.fail_if_down()
-        return holdings.known_lenders(claim, self._own_holding(claim).allocations)
+        return claim_allocations.known_shared_providers(claim, self._own_holding(claim).allocations)
 
     def _own_holding(self, claim: Claim) -> Holding:
         """What a claim's consumer holds, which must be Billet's to change."""
@@ -81,7 +81,7 @@ class Allocator:
         """
         for _ in range(ATTEMPTS):
             held = self._own_holding(claim)
-            whole = holdings.union([held.allocations, want]) if keep else want
+            whole = claim_allocations.union([held.allocations, want]) if keep else want
             if self._write(names.consumer(claim.consumer), claim, whole, held):
                 return
         raise _busy()
@@ -111,12 +111,12 @@ class Allocator:
         return self._try({uuid: held._replace(allocations={})})
 
     def _wanted(self, claim: Claim | None, held: Holding) -> Allocations:
-        if claim is None or claim.owner == holdings.NOVA_OWNER:
+        if claim is None or claim.owner == claim_allocations.NOVA_OWNER:
             return {}
-        places = holdings.places(claim)
-        kept = holdings.known_lenders(claim, held.allocations)
-        lenders = self.lending().choose(*places[-1], kept)
-        return holdings.wanted(places, lenders, self._offers.sharing)
+        locations = claim_allocations.locations(claim)
+        kept = claim_allocations.known_shared_providers(claim, held.allocations)
+        shared_providers = self.sharing_allocator().choose(*locations[-1], kept)
+        return claim_allocations.wanted(locations, shared_providers, self._candidate_cache.sharing)
 
     def _write_or_adopt(
         self, uuid: str, claim: Claim | None, want: Allocations, held: Holding
@@ -126,7 +126,9 @@ class Allocator:
         except Refused as refusal:
             if claim is None or claim.state != CONFIRMED:
                 raise
-            home = holdings.provider_of(claim.host, claim.item.kind, self._offers.sharing)
+            home = claim_allocations.provider_of(
+                claim.host, claim.item.kind, self._candidate_cache.sharing
+            )
             if home is None or home in held.allocations or not refusal.names_any([home]):
                 raise
             self._adopt(uuid, self._stamped(claim, want, held.generation), home)

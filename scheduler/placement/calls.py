@@ -13,16 +13,16 @@ SECONDS = 40  # after which no new attempt starts: the caller is about to give u
 GAVE_UP = "Placement refused one choice after another; try again"
 
 
-class Call(NamedTuple):
+class ManagerCall(NamedTuple):
     manager: Manager
     method: str
     arguments: Mapping[str, Any]
     request_id: str | None
 
-    def make(self, exclude: Exclude) -> Any:
+    def run(self, exclude: Exclude) -> Any:
         return self.manager.call(self.method, self.arguments, exclude, self.request_id)
 
-    def rehearse(self, exclude: Exclude) -> Mapping[str, Claim | None]:
+    def preview(self, exclude: Exclude) -> Mapping[str, Claim | None]:
         """The claims that the call would write. It changes nothing."""
         return self.manager.preview(self.method, self.arguments, exclude)
 

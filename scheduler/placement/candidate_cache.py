@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from scheduler.model.request import Item
-from scheduler.placement import holdings
+from scheduler.placement import claim_allocations
 from scheduler.placement.ledger_view import LedgerView
 from scheduler.rest import names
 from scheduler.rest.placement_client import Placement, PlacementDown, Provider, Refused
@@ -16,33 +16,33 @@ from scheduler.rest.placement_client import Placement, PlacementDown, Provider, 
 MOST_QUERIES = 64
 UNUSED_SECONDS = 600
 
-LENDERS = "lenders"
+SHARING = "lenders"
 
 
-class Query(NamedTuple):
+class CandidateQuery(NamedTuple):
     subject: str  # a kind of host, or LENDERS
     resources: tuple[tuple[str, int], ...]
     traits: tuple[str, ...] = ()
 
     @classmethod
-    def for_hosts(cls, item: Item) -> "Query":
+    def for_hosts(cls, item: Item) -> "CandidateQuery":
         traits = item.traits if item.kind == "baremetal" else ()
         return cls(item.kind, tuple(sorted(item.resources.items())), tuple(sorted(traits)))
 
     @classmethod
-    def for_lenders(cls, resource_class: str, amount: int) -> "Query":
-        return cls(LENDERS, ((resource_class, amount),))
+    def for_sharing_providers(cls, resource_class: str, amount: int) -> "CandidateQuery":
+        return cls(SHARING, ((resource_class, amount),))
 
     @property
     def amounts(self) -> str:
         return ",".join(f"{name}:{amount}" for name, amount in self.resources)
 
 
-class Answer(NamedTuple):
+class QueryResult(NamedTuple):
     # Hosts that cannot have it. One that Billet learns of later is tried, and its allocation tells.
     without: frozenset[str]
     # For LENDERS: each sharing provider with room, and the providers that it lends to.
-    reach: Mapping[str, frozenset[str]]
+    shares_with: Mapping[str, frozenset[str]]
 
 
 @dataclasses.dataclass
@@ -50,7 +50,7 @@ class _Slot:
     lock: threading.Lock = dataclasses.field(default_factory=threading.Lock)
     used_at: float = 0
     asked_at: float = 0
-    answer: Answer | None = None
+    answer: QueryResult | None = None
 
 
 class CandidateCache:
@@ -58,7 +58,7 @@ class CandidateCache:
         self._placement = placement
         self._ledger_view = ledger_view
         self._lock = threading.Lock()
-        self._slots: dict[Query, _Slot] = {}  # least recently used first
+        self._slots: dict[CandidateQuery, _Slot] = {}  # least recently used first
         self.sharing: Mapping[str, Provider] = {}
         self.knows_sharing = False
         self._has_pools = False
@@ -72,7 +72,7 @@ class CandidateCache:
             self._set_sharing(self._placement.providers(required=names.SHARING_TRAIT))
         except (PlacementDown, Refused):
             if not self.knows_sharing:
-                used = holdings.sharing_in_use(self._ledger_view.all_claims())
+                used = claim_allocations.sharing_in_use(self._ledger_view.all_claims())
                 if not self.knows_sharing:  # Another thread may have had an answer meanwhile.
                     self._set_sharing([Provider(uuid, uuid, 0) for uuid in used])
             raise
@@ -82,11 +82,11 @@ class CandidateCache:
         self._has_pools = any(p.uuid in (p.name, names.pool(p.name)) for p in found)
         self.knows_sharing = True
 
-    def concerns(self, subject: str) -> bool:
+    def applies_to(self, subject: str) -> bool:
         """Whether Placement can have a say about a kind of host, or about LENDERS."""
         return self._has_pools if subject == "volume" else subject != "compute"
 
-    def get(self, query: Query, since: float | None = None) -> Answer:
+    def get(self, query: CandidateQuery, since: float | None = None) -> QueryResult:
         """The remembered answer, unless it was asked for before ``since`` on the steady clock."""
         with self._lock:
             slot = self._slots[query] = self._slots.pop(query, _Slot())
@@ -107,20 +107,22 @@ class CandidateCache:
 
     def tracked(self, kind: str) -> frozenset[str]:
         hosts = self._ledger_view.hosts(kind)
-        return frozenset(host for host in hosts if holdings.provider_of(host, kind, self.sharing))
+        return frozenset(
+            host for host in hosts if claim_allocations.provider_of(host, kind, self.sharing)
+        )
 
     def needing_placement(self, subject: str) -> frozenset[str]:
-        return self._ledger_view.hosts("baremetal") if subject == LENDERS else self.tracked(subject)
+        return self._ledger_view.hosts("baremetal") if subject == SHARING else self.tracked(subject)
 
-    def reach(self, lender: str) -> frozenset[str]:
+    def shares_with(self, provider: str) -> frozenset[str]:
         """The providers that have an aggregate in common with a sharing provider."""
-        aggregates, _ = self._placement.read(lender, "aggregates")
+        aggregates, _ = self._placement.read(provider, "aggregates")
         if not aggregates:
             return frozenset()
         found = self._placement.providers(member_of="in:" + ",".join(aggregates))
         return frozenset(provider.uuid for provider in found)
 
-    def _ask_once(self, query: Query, slot: _Slot, since: float) -> Answer:
+    def _ask_once(self, query: CandidateQuery, slot: _Slot, since: float) -> QueryResult:
         """Callers that arrive together share one request."""
         with slot.lock:
             if slot.answer is None or slot.asked_at < since:
@@ -133,19 +135,25 @@ class CandidateCache:
             assert slot.answer
             return slot.answer
 
-    def _ask(self, query: Query) -> Answer:
+    def _ask(self, query: CandidateQuery) -> QueryResult:
         if query.subject == "baremetal":
             free = self._with_room(query, query.traits)
             # Claimed nodes are left to the ledger, which knows at once when they are released.
-            return Answer(self.tracked("baremetal") - free - self._ledger_view.claimed_hosts(), {})
+            return QueryResult(
+                self.tracked("baremetal") - free - self._ledger_view.claimed_hosts(), {}
+            )
         sharing = self._with_room(query, (names.SHARING_TRAIT,))
         if query.subject == "volume":
             pools = self.tracked("volume")
-            return Answer(frozenset(pool for pool in pools if names.pool(pool) not in sharing), {})
-        reach = {lender: self.reach(lender) for lender in sorted(sharing)}
-        return Answer(self._ledger_view.hosts("baremetal").difference(*reach.values()), reach)
+            return QueryResult(
+                frozenset(pool for pool in pools if names.pool(pool) not in sharing), {}
+            )
+        shares_with = {provider: self.shares_with(provider) for provider in sorted(sharing)}
+        return QueryResult(
+            self._ledger_view.hosts("baremetal").difference(*shares_with.values()), shares_with
+        )
 
-    def _with_room(self, query: Query, traits: tuple[str, ...]) -> set[str]:
+    def _with_room(self, query: CandidateQuery, traits: tuple[str, ...]) -> set[str]:
         # A name that Placement has never heard of is an error, even in a question. It says
         # nothing of such a trait, which the scheduler's own filter checks; no one has such a class.
         found = self._providers(query, traits)
@@ -154,7 +162,7 @@ class CandidateCache:
             found = self._providers(query, tuple(t for t in traits if t.lstrip("!") in known))
         return {provider.uuid for provider in found or ()}
 
-    def _providers(self, query: Query, traits: tuple[str, ...]) -> list[Provider] | None:
+    def _providers(self, query: CandidateQuery, traits: tuple[str, ...]) -> list[Provider] | None:
         try:
             return self._placement.providers(resources=query.amounts, required=",".join(traits))
         except Refused as refusal:

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from scheduler.model.claim import HELD, Claim
 from scheduler.model.errors import Unavailable
 from scheduler.model.text import printable
-from scheduler.placement import holdings
+from scheduler.placement import claim_allocations
 from scheduler.placement.allocator import Allocator
 from scheduler.placement.candidate_cache import CandidateCache
 from scheduler.rest.placement_client import Placement, Refused
@@ -19,9 +19,11 @@ SECONDS = 20  # what is left after that waits for the next flush
 
 
 class DirtyConsumers:
-    def __init__(self, placement: Placement, offers: CandidateCache, allocator: Allocator) -> None:
+    def __init__(
+        self, placement: Placement, candidate_cache: CandidateCache, allocator: Allocator
+    ) -> None:
         self._placement = placement
-        self._offers = offers
+        self._candidate_cache = candidate_cache
         self._allocator = allocator
         self._since: dict[str, float] = {}
         # Those that may hold more than they should, and so stand in another request's way. The
@@ -32,13 +34,17 @@ class DirtyConsumers:
         """Runs under the manager's lock, for every scheduler's changes."""
         if before is None and after is not None and after.state == HELD:
             return  # The call that made it writes its allocation, or takes it back.
-        if before and after and holdings.places(before) == holdings.places(after):
+        if (
+            before
+            and after
+            and claim_allocations.locations(before) == claim_allocations.locations(after)
+        ):
             return
         for claim in (before, after):
-            if claim and holdings.needs_allocation(claim, self._offers.sharing):
+            if claim and claim_allocations.needs_allocation(claim, self._candidate_cache.sharing):
                 self._add(claim.consumer, frees=before is not None)
 
-    def settle(self, consumers: Collection[str]) -> None:
+    def sync_now(self, consumers: Collection[str]) -> None:
         """Make these consumers' allocations what the ledger says: now, or when that can be done."""
         for consumer in consumers:
             self._add(consumer, frees=True)

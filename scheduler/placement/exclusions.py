@@ -8,20 +8,23 @@ from scheduler.engine.context import Exclude
 from scheduler.model.errors import NotReady, NoValidHost
 from scheduler.model.host import Exclusion
 from scheduler.model.request import Item
-from scheduler.placement.candidate_cache import LENDERS, CandidateCache, Query
+from scheduler.placement.candidate_cache import SHARING, CandidateCache, CandidateQuery
 from scheduler.placement.sharing_allocator import SharingAllocator
 from scheduler.rest.placement_client import Placement, PlacementDown
 
 T = TypeVar("T")
 
 
-def nothing(item: Item) -> Sequence[Exclusion]:
+def no_exclusions(item: Item) -> Sequence[Exclusion]:
     return ()
 
 
-def queries(item: Item) -> list[Query]:
+def queries(item: Item) -> list[CandidateQuery]:
     shared = item.shared_resources.items()
-    return [Query.for_hosts(item), *(Query.for_lenders(name, amount) for name, amount in shared)]
+    return [
+        CandidateQuery.for_hosts(item),
+        *(CandidateQuery.for_sharing_providers(name, amount) for name, amount in shared),
+    ]
 
 
 class Exclusions:
@@ -33,20 +36,20 @@ class Exclusions:
     def __init__(
         self,
         placement: Placement,
-        offers: CandidateCache,
-        asked: Iterable[Query],
+        candidate_cache: CandidateCache,
+        asked: Iterable[CandidateQuery],
         catch_up: Callable[[], None],
         spare: str | None = None,
     ) -> None:
         self._placement = placement
-        self._offers = offers
+        self._candidate_cache = candidate_cache
         self._queries = set(asked)
         self._catch_up = catch_up
         self._spare = spare
         self._asked_again = False
-        self._answers: dict[Query, Exclusion] = {}
+        self._answers: dict[CandidateQuery, Exclusion] = {}
         self._taken: frozenset[str] = frozenset()
-        self._bans: list[tuple[Query | None, Exclusion]] = []
+        self._bans: list[tuple[CandidateQuery | None, Exclusion]] = []
         self.outage: PlacementDown | None = None
         self._ask(since=None)
 
@@ -61,17 +64,17 @@ class Exclusions:
     def excludes_any(self) -> bool:
         return bool(self._taken or self._bans or any(e.hosts for e in self._answers.values()))
 
-    def ban(self, hosts: Iterable[str], reason: str, query: Query | None = None) -> None:
+    def ban(self, hosts: Iterable[str], reason: str, query: CandidateQuery | None = None) -> None:
         """Rule out hosts, for the items that ask ``query`` or for all."""
         self._bans.append((query, Exclusion(frozenset(hosts), reason)))
 
-    def ban_dead_ends(self, lending: SharingAllocator) -> bool:
+    def exclude_hosts_without_room(self, sharing_allocator: SharingAllocator) -> bool:
         """Rule out the hosts whose lenders ran dry. False if none did."""
-        dead_ends = lending.dead_ends()
-        for query, hosts in dead_ends.items():
+        hosts_without_room = sharing_allocator.hosts_without_room()
+        for query, hosts in hosts_without_room.items():
             reason = f"has sharing providers that run out of {query.amounts}"
             self.ban(hosts, reason, query)
-        return bool(dead_ends)
+        return bool(hosts_without_room)
 
     def taken(self, hosts: Iterable[str]) -> None:
         """Placement refused these hosts. A second surprise means that its answers are stale."""
@@ -89,16 +92,18 @@ class Exclusions:
         self._ask(since=None, after=self._catch_up)
         return True
 
-    def decide(self, attempt: Callable[[Exclude], T], rehearse: Callable[[Exclude], object]) -> T:
+    def decide(self, attempt: Callable[[Exclude], T], preview: Callable[[Exclude], object]) -> T:
         """Run ``attempt``, refusing only on fresh answers.
 
         It is rehearsed first, so that the history shows no refusal that was not the last word.
         """
-        if self.excludes_any and _refuses(rehearse, self):
-            if _refuses(rehearse, nothing):  # Placement is not the reason, so do not wait for it.
-                return attempt(nothing if self.outage else self)
+        if self.excludes_any and _refuses(preview, self):
+            if _refuses(
+                preview, no_exclusions
+            ):  # Placement is not the reason, so do not wait for it.
+                return attempt(no_exclusions if self.outage else self)
             self.ask_again()
-            if self.outage and _refuses(rehearse, self):
+            if self.outage and _refuses(preview, self):
                 raise self.outage
         try:
             return attempt(self)
@@ -106,7 +111,7 @@ class Exclusions:
             # Another call took the last host that the remembered answers allow.
             if not (self.ask_again() or (self.outage and self.excludes_any)):
                 raise
-        return self.decide(attempt, rehearse)
+        return self.decide(attempt, preview)
 
     def _ask(self, since: float | None, after: Callable[[], None] | None = None) -> None:
         if not self._queries:
@@ -124,25 +129,25 @@ class Exclusions:
         """Rule out every host that needs Placement. The rest can still be used."""
         self.outage = outage
         subjects = {query.subject for query in self._queries}
-        needy = {subject: self._offers.needing_placement(subject) for subject in subjects}
+        needy = {subject: self._candidate_cache.needing_placement(subject) for subject in subjects}
         reason = "needs Placement, which is unavailable"
         self._answers = {q: self._exclusion(needy[q.subject], reason) for q in self._queries}
 
-    def _answer(self, query: Query, since: float | None) -> Exclusion:
-        if query.subject == LENDERS:
+    def _answer(self, query: CandidateQuery, since: float | None) -> Exclusion:
+        if query.subject == SHARING:
             reason = f"has no sharing provider with room for {query.amounts}"
-            return Exclusion(self._offers.get(query, since).without, reason)
+            return Exclusion(self._candidate_cache.get(query, since).without, reason)
         traits = f" with {','.join(query.traits)}" if query.traits else ""
         reason = f"is not offered by Placement for {query.amounts}{traits}"
-        return self._exclusion(self._offers.get(query, since).without, reason)
+        return self._exclusion(self._candidate_cache.get(query, since).without, reason)
 
     def _exclusion(self, hosts: frozenset[str], reason: str) -> Exclusion:
         return Exclusion(hosts - {self._spare} if self._spare in hosts else hosts, reason)
 
 
-def _refuses(rehearse: Callable[[Exclude], object], exclude: Exclude) -> bool:
+def _refuses(preview: Callable[[Exclude], object], exclude: Exclude) -> bool:
     try:
-        rehearse(exclude)
+        preview(exclude)
     except (NoValidHost, NotReady):
         return True
     return False

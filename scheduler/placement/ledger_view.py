@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from scheduler.manager import Manager
 from scheduler.model.claim import Claim
 from scheduler.model.topology import Aggregate
-from scheduler.placement.holdings import NOTE, Lenders
+from scheduler.placement.claim_allocations import NOTE, SharedProviders
 
 
 class LedgerView:
@@ -45,9 +45,12 @@ class LedgerView:
         hosts = self._manager.read(lambda state: list(state.fleet.hosts.values()))
         return {h.name: {a.name for a in h.aggregates} for h in hosts if h.kind == "baremetal"}
 
-    def note(self, claims: Sequence[tuple[Claim, Lenders]]) -> bool:
+    def note(self, claims: Sequence[tuple[Claim, SharedProviders]]) -> bool:
         """Record that these are allocated. False, with no change, if any has changed since."""
-        notes = [(claim, {**(claim.notes or {}), NOTE: dict(lenders)}) for claim, lenders in claims]
+        notes = [
+            (claim, {**(claim.notes or {}), NOTE: dict(shared_providers)})
+            for claim, shared_providers in claims
+        ]
         return not notes or self._manager.amend(notes)
 
     def take_back(self, claims: Iterable[Claim]) -> None:

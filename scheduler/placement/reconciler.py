@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from scheduler.model.claim import Claim
 from scheduler.model.text import counted, printable
-from scheduler.placement import holdings
+from scheduler.placement import claim_allocations
 from scheduler.placement.allocator import Allocator
 from scheduler.placement.candidate_cache import CandidateCache
 from scheduler.placement.ledger_view import LedgerView
@@ -34,12 +34,12 @@ class Reconciler:
         self,
         placement: Placement,
         ledger_view: LedgerView,
-        offers: CandidateCache,
+        candidate_cache: CandidateCache,
         allocator: Allocator,
     ) -> None:
         self._placement = placement
         self._ledger_view = ledger_view
-        self._offers = offers
+        self._candidate_cache = candidate_cache
         self._allocator = allocator
         self._survey = Survey(placement)
         self._lock = threading.Lock()
@@ -78,7 +78,7 @@ class Reconciler:
             self._placement.fail_if_down()  # Those who queued here need not time out in turn.
             findings = [self._finding(d) for d in self._compare(generations, len(generations))]
             unread = len(self._survey.unread)
-        nodes = self._offers.tracked("baremetal") - self._ledger_view.retired()
+        nodes = self._candidate_cache.tracked("baremetal") - self._ledger_view.retired()
         findings += [
             finding(f"node {node} has no provider in Placement, so it is not offered", host=node)
             for node in sorted(nodes - generations.keys())
@@ -99,7 +99,7 @@ class Reconciler:
     def _compare(self, generations: Mapping[str, int], rereads: int) -> list[Difference]:
         pools = map(names.pool, self._ledger_view.hosts("volume"))  # perhaps published no longer
         ours = self._ledger_view.hosts("baremetal").union(
-            pools, self._offers.sharing, self._ledger_view.claimed_hosts()
+            pools, self._candidate_cache.sharing, self._ledger_view.claimed_hosts()
         )
         self._survey.update({u: g for u, g in generations.items() if u in ours}, rereads, SECONDS)
         surveyed = self._survey.by_consumer()
@@ -114,9 +114,9 @@ class Reconciler:
             wanted = self._wanted(claim, held.allocations)
             if self._allocator.is_foreign(held):
                 # An adopted server may have its allocation from whoever started it.
-                if holdings.covers(held.allocations, wanted):
+                if claim_allocations.covers(held.allocations, wanted):
                     continue
-            elif held.allocations == wanted and self._has_lenders(claim, held.allocations):
+            elif held.allocations == wanted and self._has_shared_providers(claim, held.allocations):
                 continue
             differences.append(Difference(uuid, claim, wanted, held))
         return differences
@@ -128,9 +128,9 @@ class Reconciler:
             claim, held = claims.get(uuid), surveyed.get(uuid, {})
             wanted = self._wanted(claim, held)
             if uuid in self._foreign:
-                agrees = holdings.covers(held, wanted)
+                agrees = claim_allocations.covers(held, wanted)
             else:
-                agrees = held == wanted and self._has_lenders(claim, held)
+                agrees = held == wanted and self._has_shared_providers(claim, held)
             if not agrees and self._survey.knows(wanted):
                 dirty.append(uuid)
         # Claims first: until they are known, other services' consumers may be many.
@@ -152,31 +152,36 @@ class Reconciler:
         return read
 
     def _claims(self) -> dict[str, Claim]:
-        sharing = self._offers.sharing
+        sharing = self._candidate_cache.sharing
         tracked = (
-            c for c in self._ledger_view.all_claims() if holdings.needs_allocation(c, sharing)
+            c
+            for c in self._ledger_view.all_claims()
+            if claim_allocations.needs_allocation(c, sharing)
         )
         return {names.consumer(claim.consumer): claim for claim in tracked}
 
     def _wanted(self, claim: Claim | None, held: Allocations) -> Allocations:
         if claim is None:
             return {}
-        lenders = holdings.known_lenders(claim, held)
-        return holdings.wanted(holdings.places(claim), lenders, self._offers.sharing)
+        shared_providers = claim_allocations.known_shared_providers(claim, held)
+        return claim_allocations.wanted(
+            claim_allocations.locations(claim), shared_providers, self._candidate_cache.sharing
+        )
 
-    def _has_lenders(self, claim: Claim | None, held: Allocations) -> bool:
+    def _has_shared_providers(self, claim: Claim | None, held: Allocations) -> bool:
         return (
             not claim
-            or holdings.known_lenders(claim, held).keys() >= claim.item.shared_resources.keys()
+            or claim_allocations.known_shared_providers(claim, held).keys()
+            >= claim.item.shared_resources.keys()
         )
 
     def _finding(self, difference: Difference) -> dict[str, Any]:
         uuid, claim, wanted, held = difference
-        has = holdings.describe(held.allocations)
+        has = claim_allocations.describe(held.allocations)
         if claim is None:
             return finding(f"Billet's allocation for {uuid} has no claim: {has}", uuid)
-        needs = holdings.describe(wanted)
-        if not self._has_lenders(claim, held.allocations):
+        needs = claim_allocations.describe(wanted)
+        if not self._has_shared_providers(claim, held.allocations):
             needs += " and its shared resources"
         whose = "another service's allocation" if self._allocator.is_foreign(held) else "Placement"
         message = f"{claim.consumer} claims {needs}, but {whose} has {has} for it"

@@ -12,11 +12,11 @@ from scheduler.common import concurrency, periodic
 from scheduler.manager import Manager
 from scheduler.model.errors import NoValidHost, Unavailable
 from scheduler.model.request import Request, parse_request
-from scheduler.placement import adopting, holdings, moving, selecting
-from scheduler.placement.aggregate_sync import mirror_uuid
-from scheduler.placement.calls import Call
-from scheduler.placement.exclusions import nothing, queries
-from scheduler.placement.parts import Parts
+from scheduler.placement import adopting, claim_allocations, moving, selecting
+from scheduler.placement.aggregate_sync import placement_uuid
+from scheduler.placement.calls import ManagerCall
+from scheduler.placement.components import Components
+from scheduler.placement.exclusions import no_exclusions, queries
 from scheduler.placement.reconciler import finding
 from scheduler.rest import placement_client
 from scheduler.rest.placement_client import PlacementDown, Refused
@@ -31,12 +31,12 @@ TICK_SECONDS = 1.0
 class PlacementStep:
     def __init__(self, conf: cfg.ConfigOpts, manager: Manager) -> None:
         self._manager = manager
-        self._parts = Parts(placement_client.connect(conf), manager)
+        self._components = Components(placement_client.connect(conf), manager)
         self._interval: float = conf.placement.sync_interval
         self._stopping = threading.Event()
         self._threads: list[threading.Thread] = []
         self.compared = threading.Event()  # set once a whole pass has been made
-        self._handlers: dict[str, Callable[[Call], Any]] = {
+        self._handlers: dict[str, Callable[[ManagerCall], Any]] = {
             "select_destinations": self._select,
             "move_claim": lambda call: self._change(call, moving.move),
             "resize_claim": lambda call: self._change(call, moving.resize),
@@ -45,13 +45,13 @@ class PlacementStep:
             **dict.fromkeys(("explain", "explain_host", "get_capacity"), self._question),
             **dict.fromkeys(("confirm_claims", "release_claims", "abort_move"), self._let_go),
             **dict.fromkeys(("set_aggregate", "update_aggregate"), self._aggregate),
-            "get_aggregates": lambda call: [_with_uuid(one) for one in call.make(nothing)],
+            "get_aggregates": lambda call: [_with_uuid(one) for one in call.run(no_exclusions)],
         }
 
     def start(self) -> None:
         loops = {
             "placement-backlog": (self._follow, min(TICK_SECONDS, self._interval)),
-            "placement-offers": (self._parts.offers.refresh, self._interval),
+            "placement-offers": (self._components.candidate_cache.refresh, self._interval),
             "placement-compare": (self._compare, self._interval),
         }
         for name, (work, seconds) in loops.items():
@@ -73,101 +73,107 @@ class PlacementStep:
         if handler is None:
             return self._manager.call(method, arguments, request_id=request_id)
         try:
-            return handler(Call(self._manager, method, arguments, request_id))
+            return handler(ManagerCall(self._manager, method, arguments, request_id))
         except (PlacementDown, Refused) as error:
             # Callers know the errors of scheduler.model.errors, and no subclass.
             raise Unavailable(str(error)) from None
 
-    def _select(self, call: Call) -> Any:
+    def _select(self, call: ManagerCall) -> Any:
         request = self._request(call, question=False)
-        return selecting.select(self._parts, call, request) if request else call.make(nothing)
+        return (
+            selecting.select(self._components, call, request)
+            if request
+            else call.run(no_exclusions)
+        )
 
-    def _question(self, call: Call) -> Any:
+    def _question(self, call: ManagerCall) -> Any:
         request = self._request(call, question=True)
         if request is None or request.ignore_capacity:
-            return call.make(nothing)
+            return call.run(no_exclusions)
         if call.method == "explain":
-            return selecting.explain(self._parts, call, request)
+            return selecting.explain(self._components, call, request)
         counts = call.method == "get_capacity"
         if counts and any(item.shared_resources for item in request.items):
             raise NoValidHost("unsupported", "get_capacity cannot count shared_resources")
-        narrowing = self._parts.narrowing(q for item in request.items for q in queries(item))
-        narrowing.ask_again()
-        if counts and narrowing.outage and narrowing.excludes_any:
-            raise narrowing.outage
-        return call.make(narrowing)
+        exclusions = self._components.exclusions(q for item in request.items for q in queries(item))
+        exclusions.ask_again()
+        if counts and exclusions.outage and exclusions.excludes_any:
+            raise exclusions.outage
+        return call.run(exclusions)
 
-    def _request(self, call: Call, *, question: bool) -> Request | None:
+    def _request(self, call: ManagerCall, *, question: bool) -> Request | None:
         """The call's request, if Placement has a say in it."""
         if "request" not in call.arguments:
             return None
         request = parse_request(call.arguments["request"], question=question)
         for item in request.items:
             if item.shared_resources:
-                holdings.check_may_share(item.kind, request.owner)
-        if request.owner == holdings.NOVA_OWNER:
+                claim_allocations.check_may_share(item.kind, request.owner)
+        if request.owner == claim_allocations.NOVA_OWNER:
             return None
         concerned = [self._concerns(kind) for kind in {item.kind for item in request.items}]
         return request if any(concerned) else None
 
-    def _change(self, call: Call, change: Callable[..., Any]) -> Any:
+    def _change(self, call: ManagerCall, change: Callable[..., Any]) -> Any:
         consumer = call.arguments.get("consumer")
-        claim = self._parts.ledger_view.claim(consumer) if isinstance(consumer, str) else None
+        claim = self._components.ledger_view.claim(consumer) if isinstance(consumer, str) else None
         if claim is None:
             # Should the claim appear meanwhile, the manager by itself refuses shared resources.
             return self._manager.call(call.method, call.arguments, request_id=call.request_id)
         item = call.arguments.get("item")
         if isinstance(item, Mapping) and item.get("shared_resources"):
-            holdings.check_may_share(claim.item.kind, claim.owner)
-        if claim.owner != holdings.NOVA_OWNER and self._concerns(claim.item.kind):
-            return change(self._parts, call, claim)
-        return call.make(nothing)
+            claim_allocations.check_may_share(claim.item.kind, claim.owner)
+        if claim.owner != claim_allocations.NOVA_OWNER and self._concerns(claim.item.kind):
+            return change(self._components, call, claim)
+        return call.run(no_exclusions)
 
     def _concerns(self, kind: str) -> bool:
-        offers = self._parts.offers
-        if kind == "volume" and not offers.knows_sharing:
+        candidate_cache = self._components.candidate_cache
+        if kind == "volume" and not candidate_cache.knows_sharing:
             with contextlib.suppress(PlacementDown, Refused):
-                offers.list_sharing()
-        return offers.concerns(kind)
+                candidate_cache.list_sharing()
+        return candidate_cache.applies_to(kind)
 
-    def _adopt(self, call: Call) -> None:
-        adopting.adopt(self._parts, call)
-        self._parts.backlog.flush([entry["consumer"] for entry in call.arguments["claims"]])
+    def _adopt(self, call: ManagerCall) -> None:
+        adopting.adopt(self._components, call)
+        self._components.dirty_consumers.flush(
+            [entry["consumer"] for entry in call.arguments["claims"]]
+        )
 
-    def _let_go(self, call: Call) -> None:
+    def _let_go(self, call: ManagerCall) -> None:
         """These only ever free things, so they need not wait for Placement to come back."""
-        call.make(nothing)
+        call.run(no_exclusions)
         given = call.arguments
         with contextlib.suppress(Unavailable):
-            self._parts.backlog.flush(given.get("consumers", [given.get("consumer")]))
+            self._components.dirty_consumers.flush(given.get("consumers", [given.get("consumer")]))
 
-    def _aggregate(self, call: Call) -> dict[str, Any]:
-        return _with_uuid(call.make(nothing))
+    def _aggregate(self, call: ManagerCall) -> dict[str, Any]:
+        return _with_uuid(call.run(no_exclusions))
 
-    def _audit(self, call: Call) -> list[dict[str, Any]]:
-        findings: list[dict[str, Any]] = call.make(nothing)
+    def _audit(self, call: ManagerCall) -> list[dict[str, Any]]:
+        findings: list[dict[str, Any]] = call.run(no_exclusions)
         try:
-            self._parts.placement.fail_if_down()
-            return findings + self._parts.reconciler.audit()
+            self._components.placement.fail_if_down()
+            return findings + self._components.reconciler.audit()
         except (PlacementDown, Refused) as error:
             return [*findings, finding(f"allocations were not checked. {error}")]
 
     def _follow(self) -> None:
-        parts = self._parts
-        if parts.placement.trouble or not parts.offers.knows_sharing:
-            parts.offers.list_sharing()
+        components = self._components
+        if components.placement.trouble or not components.candidate_cache.knows_sharing:
+            components.candidate_cache.list_sharing()
             LOG.info("Placement is answering")
-        parts.backlog.flush(older_than=TICK_SECONDS)
+        components.dirty_consumers.flush(older_than=TICK_SECONDS)
 
     def _compare(self) -> None:
-        parts = self._parts
-        parts.placement.fail_if_down()
-        parts.offers.list_sharing()
-        generations = parts.placement.generations()
-        parts.mirror.sync(generations)
-        parts.reconciler.heal(generations)
+        components = self._components
+        components.placement.fail_if_down()
+        components.candidate_cache.list_sharing()
+        generations = components.placement.generations()
+        components.aggregate_sync.sync(generations)
+        components.reconciler.heal(generations)
         self.compared.set()
 
 
 def _with_uuid(aggregate: Mapping[str, Any]) -> dict[str, Any]:
-    return {**aggregate, "placement_uuid": mirror_uuid(aggregate["name"])}
+    return {**aggregate, "placement_uuid": placement_uuid(aggregate["name"])}

@@ -14,7 +14,7 @@ NOVA_TRAITS = frozenset(["COMPUTE_NODE", "OWNER_NOVA"])
 Inventories = Mapping[str, Mapping[str, Any]]
 
 
-class Wanted(NamedTuple):
+class DesiredProvider(NamedTuple):
     name: str
     inventories: Inventories
     traits: frozenset[str]
@@ -51,10 +51,10 @@ class ProviderEditor:
     def other_agents(self) -> set[str]:
         return self._marks(names.AGENT_MARK) - {self._mark}
 
-    def has_inventories(self, wanted: Wanted) -> bool:
+    def has_inventories(self, wanted: DesiredProvider) -> bool:
         return self._inventories == wanted.inventories
 
-    def apply(self, wanted: Wanted, *, take_over: bool) -> None:
+    def apply(self, wanted: DesiredProvider, *, take_over: bool) -> None:
         # Marks go on before their traits and come off after, so a crash strands no trait.
         # A sharing provider has none, or it would lend to every node that has the same trait.
         shares = names.SHARING_TRAIT in wanted.traits

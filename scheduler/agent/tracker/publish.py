@@ -11,8 +11,8 @@ from types import ModuleType
 from oslo_config import cfg
 
 from scheduler.agent import Observer, Reading
-from scheduler.agent.tracker.provider import Wanted, inventory
-from scheduler.agent.tracker.tracker import Tracker
+from scheduler.agent.tracker.provider import DesiredProvider, inventory
+from scheduler.agent.tracker.tracker import ResourceTracker
 from scheduler.model import limits
 from scheduler.model.errors import InvalidRequest
 from scheduler.model.host import DISK_GB, HostState
@@ -32,7 +32,7 @@ def node_observers(conf: cfg.ConfigOpts) -> list[Observer]:
     """The bare metal agent's tracker, if it is configured."""
     if not (placement_options.is_configured(conf) and conf.placement.publish_nodes):
         return []
-    tracker = Tracker(
+    tracker = ResourceTracker(
         placement_client.connect(conf), f"baremetal:{conf.host}", conf.placement.removal_delay
     )
 
@@ -51,11 +51,11 @@ def pool_observers(conf: cfg.ConfigOpts, backend: str) -> list[Observer]:
     if not placement_options.is_configured(conf):
         return []
     placement = placement_client.connect(conf)
-    tracker = Tracker(placement, f"volume:{backend}", conf.placement.removal_delay)
+    tracker = ResourceTracker(placement, f"volume:{backend}", conf.placement.removal_delay)
     shared = set(conf.placement.shared_pools)
     usages: dict[str, PoolUsage] = {}
 
-    def provider(pool: HostState) -> Wanted:
+    def provider(pool: HostState) -> DesiredProvider:
         try:
             held = placement_client.amounts(placement.read(names.pool(pool.name), "allocations")[0])
         except placement_client.Refused as refusal:
@@ -74,23 +74,23 @@ def pool_observers(conf: cfg.ConfigOpts, backend: str) -> list[Observer]:
     return [publish_pools]
 
 
-def node_provider(node: HostState) -> Wanted:
+def node_provider(node: HostState) -> DesiredProvider:
     free = not (node.figures.obstacle or node.consumers)
     # Named by its UUID, as Nova's driver names it, so that either can take over from the other.
-    return Wanted(
+    return DesiredProvider(
         node.name,
         {node.offers[0].resource_class: inventory(1, reserved=0 if free else 1)},
         _valid_traits(node.traits),
     )
 
 
-def pool_provider(pool: HostState, included: float) -> Wanted:
+def pool_provider(pool: HostState, included: float) -> DesiredProvider:
     """``included`` is the GB of its allocations that the pool's figures already count."""
     room, provisioned = max(0, pool.figures.thin_fit), _provisioned(pool)
     total = math.floor(min(max(1, pool.figures.total, room + provisioned), limits.AMOUNT))
     capacity = 0 if pool.down else math.floor(min(total, room + min(included, provisioned)))
     name = pool.name if len(pool.name) <= NAME_LENGTH else names.pool(pool.name)
-    return Wanted(
+    return DesiredProvider(
         name, {DISK_GB: inventory(total, total - capacity)}, frozenset([names.SHARING_TRAIT])
     )
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
 
-from scheduler.agent.tracker.provider import ProviderEditor, Wanted
+from scheduler.agent.tracker.provider import DesiredProvider, ProviderEditor
 from scheduler.model.text import printable
 from scheduler.rest import names
 from scheduler.rest.placement_client import Placement, Refused
@@ -17,18 +17,18 @@ ATTEMPTS = 5
 PASS_SECONDS = 20
 
 
-class Tracker:
+class ResourceTracker:
     def __init__(self, placement: Placement, agent: str, removal_delay: float) -> None:
         self._placement = placement
         self._mark = names.aggregate(names.AGENT_MARK, agent)
         self._removal_delay = removal_delay
         # What each listed provider was last brought to, and its generation then. Every edit
         # raises the generation, so one listing shows which providers need another look.
-        self._settled: dict[str, tuple[Wanted, int | None]] = {}
+        self._settled: dict[str, tuple[DesiredProvider, int | None]] = {}
         self._gone_since: dict[str, float] = {}
         self._complaints: dict[str, str] = {}
 
-    def sync(self, wanted: Mapping[str, Wanted], withdrawn: Collection[str] = ()) -> None:
+    def sync(self, wanted: Mapping[str, DesiredProvider], withdrawn: Collection[str] = ()) -> None:
         """Make Placement agree with a complete listing, given by provider UUID.
 
         ``withdrawn`` are pools that are still there, but are no longer to be published.
@@ -69,7 +69,7 @@ class Tracker:
                 self._complaints[uuid] = refusal.detail
             return
 
-    def _keep(self, uuid: str, wanted: Wanted, listed: bool) -> None:
+    def _keep(self, uuid: str, wanted: DesiredProvider, listed: bool) -> None:
         if not listed:
             self._create(uuid, wanted.name)
         provider = ProviderEditor(self._placement, uuid, self._mark)

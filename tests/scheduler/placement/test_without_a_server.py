@@ -11,8 +11,8 @@ from scheduler.model.claim import Claim
 from scheduler.model.errors import BadInput
 from scheduler.model.reports import parse_report
 from scheduler.model.request import Item
-from scheduler.placement import holdings
-from scheduler.placement.candidate_cache import Query
+from scheduler.placement import claim_allocations
+from scheduler.placement.candidate_cache import CandidateQuery
 from scheduler.placement.sharing_allocator import SharingAllocator
 from scheduler.rest import auth, names, placement_options
 
@@ -48,7 +48,7 @@ def test_a_node_in_power_state_error_is_reserved(power, reserved):
 
 def test_a_moving_claim_holds_both_nodes_and_its_shared_disk_once():
     claim = Claim("db", A, SERVER, moving_to=B)
-    assert holdings.wanted(holdings.places(claim), {"DISK_GB": "nfs"}, ()) == {
+    assert claim_allocations.wanted(claim_allocations.locations(claim), {"DISK_GB": "nfs"}, ()) == {
         A: {"CUSTOM_GOLD": 1},
         B: {"CUSTOM_GOLD": 1},
         "nfs": {"DISK_GB": 500},
@@ -59,7 +59,9 @@ def test_a_claim_that_changes_size_in_place_holds_the_larger_size():
     small, large = Item("volume", {"DISK_GB": 10}), Item("volume", {"DISK_GB": 30})
     claim = Claim("v", "san@a#p", large, moving_to="san@a#p", moving_item=small)
     provider = names.pool("san@a#p")
-    assert holdings.wanted(holdings.places(claim), {}, [provider]) == {provider: {"DISK_GB": 30}}
+    assert claim_allocations.wanted(claim_allocations.locations(claim), {}, [provider]) == {
+        provider: {"DISK_GB": 30}
+    }
 
 
 @pytest.mark.parametrize(
@@ -74,18 +76,22 @@ def test_a_claim_that_changes_size_in_place_holds_the_larger_size():
     ],
 )
 def test_which_claims_are_allocations(claim, tracked):
-    assert holdings.is_tracked(claim, [names.pool("san@a#p")]) is tracked
+    assert claim_allocations.is_tracked(claim, [names.pool("san@a#p")]) is tracked
 
 
 def test_a_lender_that_runs_dry_rules_out_only_the_hosts_that_depend_on_it():
-    reach = {"small": frozenset(["n1", "n2", "n3", "n4"]), "large": frozenset(["n4", "n5"])}
+    shares_with = {"small": frozenset(["n1", "n2", "n3", "n4"]), "large": frozenset(["n4", "n5"])}
     room = {"small": 600, "large": 5000}
-    lending = SharingAllocator(lambda query: reach, lambda lender: {"DISK_GB": room[lender]})
+    sharing_allocator = SharingAllocator(
+        lambda query: shares_with, lambda provider: {"DISK_GB": room[provider]}
+    )
 
-    assert lending.choose("n1", SERVER, {}) == {"DISK_GB": "small"}
-    assert lending.dead_ends() == {}
-    assert lending.choose("n2", SERVER, {}) == {}
-    assert lending.dead_ends() == {Query.for_lenders("DISK_GB", 500): {"n2", "n3"}}
+    assert sharing_allocator.choose("n1", SERVER, {}) == {"DISK_GB": "small"}
+    assert sharing_allocator.hosts_without_room() == {}
+    assert sharing_allocator.choose("n2", SERVER, {}) == {}
+    assert sharing_allocator.hosts_without_room() == {
+        CandidateQuery.for_sharing_providers("DISK_GB", 500): {"n2", "n3"}
+    }
 
 
 THIN = {"thin_provisioning_support": True, "max_over_subscription_ratio": 3}

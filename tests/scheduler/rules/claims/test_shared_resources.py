@@ -3,7 +3,7 @@
 import pytest
 
 from scheduler.model.errors import Conflict, InvalidRequest, NoValidHost
-from scheduler.placement.exclusions import nothing
+from scheduler.placement.exclusions import no_exclusions
 from scheduler.simulate import play
 
 DISK = {"shared_resources": {"DISK_GB": 500}}
@@ -11,7 +11,7 @@ SERVER = {"consumer": "db", "host": "n1", "resources": {"CUSTOM_GOLD": 1}}
 
 
 def adopt_with_placement(cloud, entry):
-    cloud.manager.call("adopt_claims", {"claims": [entry]}, exclude=nothing)
+    cloud.manager.call("adopt_claims", {"claims": [entry]}, exclude=no_exclusions)
 
 
 def test_an_adoption_is_refused_whole(cloud):

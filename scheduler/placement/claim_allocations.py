@@ -15,7 +15,7 @@ NOTE = "placement"
 NOVA_OWNER = "nova"
 
 # Shared resource class to the sharing provider that it comes from.
-Lenders = Mapping[str, str]
+SharedProviders = Mapping[str, str]
 
 
 def provider_of(host: str, kind: str, sharing: Collection[str]) -> str | None:
@@ -27,7 +27,7 @@ def provider_of(host: str, kind: str, sharing: Collection[str]) -> str | None:
     return None
 
 
-def places(claim: Claim) -> list[tuple[str, Item]]:
+def locations(claim: Claim) -> list[tuple[str, Item]]:
     """Where a claim is, and where it is moving to, with what it takes at each."""
     here = [(claim.host, claim.item)]
     return [*here, (claim.moving_to, claim.moving_item or claim.item)] if claim.moving_to else here
@@ -35,13 +35,13 @@ def places(claim: Claim) -> list[tuple[str, Item]]:
 
 def is_tracked(claim: Claim, sharing: Collection[str]) -> bool:
     return claim.owner != NOVA_OWNER and any(
-        provider_of(host, item.kind, sharing) for host, item in places(claim)
+        provider_of(host, item.kind, sharing) for host, item in locations(claim)
     )
 
 
 def needs_allocation(claim: Claim, sharing: Collection[str]) -> bool:
     """Whether Billet should hold anything for a claim, on its host or on a sharing provider."""
-    shares = any(item.shared_resources for _, item in places(claim))
+    shares = any(item.shared_resources for _, item in locations(claim))
     return is_tracked(claim, sharing) or (shares and claim.owner != NOVA_OWNER)
 
 
@@ -54,22 +54,22 @@ def check_may_share(kind: str, owner: str | None) -> None:
 
 
 def wanted(
-    where: Iterable[tuple[str, Item]], lenders: Lenders, sharing: Collection[str]
+    where: Iterable[tuple[str, Item]], shared_providers: SharedProviders, sharing: Collection[str]
 ) -> Allocations:
     """Shared resources stay where they are when a claim moves, so they count once."""
-    parts: list[Allocations] = []
+    allocations: list[Allocations] = []
     for host, item in where:
         if provider := provider_of(host, item.kind, sharing):
-            parts.append({provider: dict(item.resources)})
-        parts += [
-            {lenders[name]: {name: amount}}
+            allocations.append({provider: dict(item.resources)})
+        allocations += [
+            {shared_providers[name]: {name: amount}}
             for name, amount in item.shared_resources.items()
-            if name in lenders
+            if name in shared_providers
         ]
-    return union(parts)
+    return union(allocations)
 
 
-def noted(claim: Claim) -> Lenders | None:
+def noted_providers(claim: Claim) -> SharedProviders | None:
     """The claim's lenders, or None if no call has yet seen its allocation written."""
     return (claim.notes or {}).get(NOTE)
 
@@ -78,26 +78,26 @@ def sharing_in_use(claims: Iterable[Claim]) -> set[str]:
     """The sharing providers on which these claims are known to have allocations."""
     found: set[str] = set()
     for claim in claims:
-        if (lenders := noted(claim)) is not None:
-            found.update(lenders.values())
+        if (shared_providers := noted_providers(claim)) is not None:
+            found.update(shared_providers.values())
             if claim.item.kind == "volume":
                 found.add(names.pool(claim.host))
     return found
 
 
-def known_lenders(claim: Claim, held: Allocations) -> dict[str, str]:
+def known_shared_providers(claim: Claim, held: Allocations) -> dict[str, str]:
     """The lenders that a claim has noted or, failing that, is found to borrow from."""
-    hosts = {host for host, _ in places(claim)}
+    hosts = {host for host, _ in locations(claim)}
     found = {name: uuid for uuid, amounts in held.items() if uuid not in hosts for name in amounts}
-    found |= noted(claim) or {}
-    shared = {name for _, item in places(claim) for name in item.shared_resources}
+    found |= noted_providers(claim) or {}
+    shared = {name for _, item in locations(claim) for name in item.shared_resources}
     return {name: uuid for name, uuid in found.items() if name in shared}
 
 
-def union(parts: Iterable[Allocations]) -> Allocations:
+def union(allocations: Iterable[Allocations]) -> Allocations:
     """The least that covers every part."""
     whole: Allocations = {}
-    for part in parts:
+    for part in allocations:
         for provider, amounts in part.items():
             into = whole.setdefault(provider, {})
             for name, amount in amounts.items():
