@@ -13,6 +13,7 @@ from datetime import timedelta
 from oslo_utils import timeutils
 
 from scheduler.cinder import items
+from scheduler.cinder.kept_rules import keeping_rules
 from scheduler.cinder.records import Records, Volume
 from scheduler.client import PAGE_SIZE, SchedulerClient
 from scheduler.model import errors
@@ -170,9 +171,10 @@ class ClaimKeeper:
     def _adopt(self, volumes: Sequence[Volume]) -> None:
         specs = functools.cache(self._records.extra_specs)
         reported = timeutils.utcnow() - self._time_to_report
-        self._client.adopt_claims(
-            [items.adoption(v, specs(v.volume_type_id), self._owner, reported) for v in volumes]
-        )
+        claims = [
+            items.adoption(v, specs(v.volume_type_id), self._owner, reported) for v in volumes
+        ]
+        keeping_rules(lambda keys: self._client.adopt_claims([claim | keys for claim in claims]))
 
 
 def _each_that_works(act: Callable[[Sequence[str]], None], names: Sequence[str]) -> int:

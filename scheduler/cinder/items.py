@@ -73,7 +73,7 @@ def adoption(
     A volume made after ``reported`` may not be in its pool's figures yet, and is subtracted.
     """
     made = volume.launched_at or volume.created_at
-    entry = _without_blanks(
+    return _without_blanks(
         consumer=volume.id,
         host=volume.pool,
         kind="volume",
@@ -85,12 +85,6 @@ def adoption(
         owner=owner,
         unreported=made is not None and made > reported,
     )
-    return keeping_rules(entry)
-
-
-def keeping_rules(item: Item) -> Item:
-    """Have a claim keep its zones, hints and QoS specs, which Cinder states only for a create."""
-    return {**item, "keep_rules": True}
 
 
 def confined(

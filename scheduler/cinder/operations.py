@@ -1,11 +1,14 @@
 """Each of Cinder's scheduling operations, as calls to Billet. Placements return a pool's name."""
 
+import functools
 import time
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from scheduler.cinder import items
 from scheduler.cinder.claims import HOLD_SECONDS, ClaimKeeper
 from scheduler.cinder.items import Item
+from scheduler.cinder.kept_rules import keeping_rules
 from scheduler.cinder.records import Backend, backend_of
 from scheduler.client import SchedulerClient
 from scheduler.model.errors import NotReady, NoValidHost
@@ -53,9 +56,7 @@ class Operations:
         (volume_id,) = item["consumers"]
         source = self._keeper.prepare_move(volume_id)
         item = items.confined(item, self.backends, within, avoiding=[source])
-        item = items.keeping_rules(item)
-        moved = self._client.move_claim(volume_id, from_host=source, item=item, ttl=HOLD_SECONDS)
-        return moved["host"]
+        return self._move(volume_id, item, from_host=source)
 
     def retype(self, item: Item, pool: str, may_migrate: bool) -> str:
         """The volume's own pool if that suits the new type, however full; else another."""
@@ -94,11 +95,15 @@ class Operations:
     def _change(self, item: Item, pool: str) -> str:
         """Claim a new size or type where the volume is, until Cinder has changed it or failed."""
         (volume_id,) = item["consumers"]
-        item = items.keeping_rules(items.confined(item, self.backends, pool))
+        item = items.confined(item, self.backends, pool)
         pool = self._keeper.prepare_move(volume_id)
         # Forced, because the groups of a volume that stays where it is have no say.
-        self._client.move_claim(volume_id, host=pool, force=True, item=item, ttl=HOLD_SECONDS)
+        self._move(volume_id, item, host=pool, force=True)
         return pool
+
+    def _move(self, volume_id: str, item: Item, **where: Any) -> str:
+        move = functools.partial(self._client.move_claim, volume_id, ttl=HOLD_SECONDS, **where)
+        return keeping_rules(lambda keys: move(item=item | keys))["host"]
 
     def _best(self, item: Item) -> str:
         # Under another name, so that the answer is not about the claim that the volume has.

@@ -1,8 +1,11 @@
-"""Where Billet's services listen, and the version that brought each method."""
+"""Where Billet's services listen, and the version that brought each method and argument."""
+
+from collections.abc import Mapping
+from typing import Any
 
 EXCHANGE = "billet"
 SCHEDULER_TOPIC = "billet-scheduler"
-SCHEDULER_VERSION = "1.1"
+SCHEDULER_VERSION = "1.2"
 AGENT_TOPIC = "billet-agent"
 AGENT_VERSION = "1.2"
 
@@ -21,3 +24,21 @@ _METHODS = {
     """,
 }
 METHOD_VERSIONS = {name: since for since, names in _METHODS.items() for name in names.split()}
+
+
+def version_needed(method: str, arguments: Mapping[str, Any]) -> tuple[str, str]:
+    """The oldest version that can carry a call, and the name of what needs that version."""
+    if any(
+        isinstance(item, Mapping) and "keep_rules" in item for item in _items(method, arguments)
+    ):
+        return "1.2", f"{method} with keep_rules"
+    return METHOD_VERSIONS[method], method
+
+
+def _items(method: str, arguments: Mapping[str, Any]) -> list[object]:
+    """The items with which a call replaces the rules of claims."""
+    if method == "move_claim":
+        return [arguments.get("item")]
+    if method == "adopt_claims" and isinstance(arguments.get("claims"), list | tuple):
+        return list(arguments["claims"])
+    return []

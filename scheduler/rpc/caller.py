@@ -89,11 +89,13 @@ class Caller:
 
     def can_send(self, method: str) -> bool:
         """Whether the version cap allows a method."""
-        return self._cap is None or _minor(api.METHOD_VERSIONS[method]) <= _minor(self._cap)
+        return self._allows(api.METHOD_VERSIONS[method])
 
     def cast(self, context: Any, method: str, arguments: dict[str, Any]) -> None:
         """Send to every scheduler, and wait for none."""
-        client = self._connection.client.prepare(version=self._version(method), fanout=True)
+        client = self._connection.client.prepare(
+            version=self._version(method, arguments), fanout=True
+        )
         try:
             client.cast(context, method, **arguments)
         except _UNSENDABLE:
@@ -133,18 +135,23 @@ class Caller:
                 connection.close_after(0)
         self._connection.close()
 
-    def _version(self, method: str) -> str:
-        version = api.METHOD_VERSIONS[method]
-        if not self.can_send(method):
+    def _allows(self, version: str) -> bool:
+        return self._cap is None or _minor(version) <= _minor(self._cap)
+
+    def _version(self, method: str, arguments: dict[str, Any]) -> str:
+        version, feature = api.version_needed(method, arguments)
+        if not self._allows(version):
             raise UnsupportedVersion(
-                f"{method} needs RPC version {version}, but [upgrade_levels] scheduler "
+                f"{feature} needs RPC version {version}, but [upgrade_levels] scheduler "
                 f"caps it at {self._cap}"
             )
         return version
 
     def _call_once(self, context: Any, method: str, arguments: dict[str, Any]) -> Any:
         connection = self._connection
-        client = connection.client.prepare(version=self._version(method), timeout=self._timeout)
+        client = connection.client.prepare(
+            version=self._version(method, arguments), timeout=self._timeout
+        )
         try:
             connection.open()
         except Exception as error:
@@ -158,7 +165,7 @@ class Caller:
                 f"through the broker at {self.broker}"
             ) from None
         except Exception as error:
-            if answer := _as_answer(method, error):
+            if answer := _as_answer(method, arguments, error):
                 connection.unanswered = 0
                 raise answer from None
             if isinstance(error, _UNSENDABLE):
@@ -188,7 +195,9 @@ def _minor(version: str) -> int:
     return int(version.partition(".")[2])
 
 
-def _as_answer(method: str, error: Exception) -> errors.BilletError | None:
+def _as_answer(
+    method: str, arguments: dict[str, Any], error: Exception
+) -> errors.BilletError | None:
     """The error to raise for one that the scheduler sent, without its traceback."""
     name = type(error).__name__.removesuffix("_Remote")
     if isinstance(error, errors.BilletError):
@@ -202,8 +211,8 @@ def _as_answer(method: str, error: Exception) -> errors.BilletError | None:
         if not remote:
             return None
     if name in ("UnsupportedVersion", "NoSuchMethod"):
+        version, feature = api.version_needed(method, arguments)
         return UnsupportedVersion(
-            f"the scheduler is too old for {method}, which needs RPC version "
-            f"{api.METHOD_VERSIONS[method]}"
+            f"the scheduler is too old for {feature}, which needs RPC version {version}"
         )
     return SchedulerFault(f"the scheduler failed in {method}: {name}: {printable(text.strip())}")

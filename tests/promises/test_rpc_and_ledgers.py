@@ -78,7 +78,8 @@ def test_each_method_keeps_its_version_and_signature():
             found.setdefault(api.METHOD_VERSIONS[method], {})[method] = ", ".join(arguments)
     assert found == SIGNATURES
     assert api.METHOD_VERSIONS.keys() == simulation.manager.signatures.keys()
-    assert list(SIGNATURES)[-1] == api.SCHEDULER_VERSION
+    # Version 1.2 adds a key to items, and no method.
+    assert api.SCHEDULER_VERSION == "1.2"
 
 
 def test_addresses():

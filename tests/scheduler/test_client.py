@@ -89,6 +89,31 @@ def test_every_rpc_method_has_a_client_method_that_sends_all_of_its_arguments(se
         assert script.calls.pop() == (method, arguments)
 
 
+CALLS_WITH_AN_ITEM = {
+    "move_claim": lambda scheduler, item: scheduler.move_claim("v", item=item),
+    "adopt_claims": lambda scheduler, item: scheduler.adopt_claims([{}, item]),
+}
+
+
+@pytest.mark.parametrize("method", CALLS_WITH_AN_ITEM)
+@pytest.mark.parametrize("older", [{"version": "1.0"}, {"version": "1.1"}, {"version_cap": "1.1"}])
+def test_only_a_call_with_keep_rules_needs_version_1_2(serve, method, older):
+    script, scheduler = serve(**older)
+    with pytest.raises(client.UnsupportedVersion, match=rf"{method} with keep_rules.* 1\.2"):
+        CALLS_WITH_AN_ITEM[method](scheduler, {"keep_rules": True})
+    assert script.calls == []
+
+    CALLS_WITH_AN_ITEM[method](scheduler, {"kind": "volume"})
+    assert [called for called, _ in script.calls] == [method]
+
+
+@pytest.mark.parametrize("method", CALLS_WITH_AN_ITEM)
+def test_keep_rules_reaches_a_scheduler_of_this_release(serve, method):
+    script, scheduler = serve()
+    CALLS_WITH_AN_ITEM[method](scheduler, {"keep_rules": True})
+    assert [called for called, _ in script.calls] == [method]
+
+
 def test_unused_arguments_are_not_sent(serve):
     script, scheduler = serve()
     scheduler.release_claims(["a"])
