@@ -11,7 +11,7 @@ from oslo_config import cfg
 from oslo_service.backend.base import ServiceBase
 
 from scheduler import options
-from scheduler.common import periodic
+from scheduler.common.background import BackgroundLoop
 from scheduler.common.conf_check import safe_message
 from scheduler.ledger.journal import Ledger
 from scheduler.ledger.opening import open_ledger
@@ -47,7 +47,8 @@ class SchedulerService(ServiceBase):  # type: ignore[misc]
             conf.set_default("rabbit_qos_prefetch_count", _PREFETCH, "oslo_messaging_rabbit")
         self._stopping = threading.Event()
         self._failure: BilletError | None = None
-        self._threads: list[threading.Thread] = []
+        self._loops: list[BackgroundLoop] = []
+        self._starter = threading.Thread(target=self._start_companions, daemon=True)
         self._companions: list[Companion] = []
         self._configuring = threading.Lock()
         self._server: Any = None
@@ -75,11 +76,11 @@ class SchedulerService(ServiceBase):  # type: ignore[misc]
         )
         server.start()
         self._server = server
-        self._every(heartbeat.BEAT_SECONDS, self._beat, "send a heartbeat")
-        self._every(1, self.manager.tick, "follow the journal")
-        self._every(1, self.manager.keep_records, "write history and reports")
-        self._every(1, self._configure, "apply the options")
-        self._spawn(self._start_companions)
+        self._every(heartbeat.BEAT_SECONDS, self._beat, "Sending a heartbeat")
+        self._every(1, self.manager.tick, "Following the journal")
+        self._every(1, self.manager.keep_records, "Writing history and reports")
+        self._every(1, self._configure, "Applying the options")
+        self._starter.start()
 
     def wait(self) -> None:
         self._stopping.wait()
@@ -91,7 +92,7 @@ class SchedulerService(ServiceBase):  # type: ignore[misc]
             self._configure()
 
     def stop(self) -> None:
-        self._stopping.set()
+        self._begin_stopping()
         if self._server:
             self._server.stop()
             self._server.wait()
@@ -101,8 +102,10 @@ class SchedulerService(ServiceBase):  # type: ignore[misc]
             self._monitor.stop()
             with contextlib.suppress(Unavailable):
                 self.manager.history.flush()
-        for thread in self._threads:
-            thread.join()
+        for loop in self._loops:
+            loop.join()
+        if self._starter.is_alive():
+            self._starter.join()
         if self._ledger:
             self._ledger.close()
         self._transport.cleanup()
@@ -185,11 +188,15 @@ class SchedulerService(ServiceBase):  # type: ignore[misc]
 
     def _fail(self, error: BilletError) -> None:
         self._failure = error
+        self._begin_stopping()
+
+    def _begin_stopping(self) -> None:
         self._stopping.set()
+        for loop in self._loops:
+            loop.stop()
 
-    def _every(self, seconds: float, action: Callable[[], None], purpose: str) -> None:
-        self._spawn(lambda: periodic.repeat(action, seconds, self._stopping, f"Cannot {purpose}"))
-
-    def _spawn(self, work: Callable[[], None]) -> None:
-        self._threads.append(threading.Thread(target=work, daemon=True))
-        self._threads[-1].start()
+    def _every(self, seconds: float, work: Callable[[], None], job: str) -> None:
+        loop = BackgroundLoop(job, work, seconds)
+        self._loops.append(loop)
+        if not self._stopping.is_set():
+            loop.start()

@@ -1,22 +1,19 @@
 """One feed's loop: read, send, wait. Feeds share nothing, so each goes down alone."""
 
 import logging
-import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
 from scheduler.agent.feed import Feed, Observer, Reading
 from scheduler.agent.parts import Splitter, without_oversized_lists
 from scheduler.agent.sampler import NoReading, Sampler
-from scheduler.common.conf_check import safe_message
+from scheduler.common.background import BackgroundLoop, FailureLog
 from scheduler.model.errors import BilletError
-
-LOG = logging.getLogger(__name__)
 
 # A reading is stale after two intervals, but is always given this long.
 LEAST_PATIENCE = 5.0
-_REMINDER_SECONDS = 300
 
 
 class Reporter:
@@ -28,42 +25,41 @@ class Reporter:
         self._feed = feed
         self._cast = cast
         self._interval = interval
-        self._wake = threading.Event()
+        self._next_report_at = 0.0
         self._stopped = False
         self._sampler = Sampler(feed, on_recovery=self.report_now)
         self._splitter = Splitter(feed.service_name)
-        self._relays = [_Relay(feed.host, observer) for observer in feed.observers]
-        self._trouble = _Trouble(f"Reporting {feed.host}")
+        self._observers = [_ObserverLoop(feed.host, observer) for observer in feed.observers]
+        self._loop = BackgroundLoop(
+            f"Reporting {feed.host}", self._report, self._until_next_report, logging.ERROR
+        )
 
     def start(self) -> None:
-        for relay in self._relays:
-            relay.start()
-        threading.Thread(target=self._run, name=f"report {self._feed.host}", daemon=True).start()
+        for observer in self._observers:
+            observer.start()
+        self._loop.start()
 
     def report_now(self) -> None:
         """Ask for a new reading. Any number of requests during one reading cause one more."""
-        self._wake.set()
+        self._loop.wake()
 
     def stop(self) -> None:
         self._stopped = True
-        self._wake.set()
-        for relay in self._relays:
-            relay.stop()
+        self._loop.stop()
+        for observer in self._observers:
+            observer.stop()
 
-    def _run(self) -> None:
-        while not self._stopped:
-            began = time.monotonic()
-            interval = self._interval()
-            self._trouble.attempt(self._report, interval)
-            self._wake.wait(max(0.0, began + interval - time.monotonic()))
-            self._wake.clear()
+    def _until_next_report(self) -> float:
+        return max(0.0, self._next_report_at - time.monotonic())
 
-    def _report(self, interval: float) -> None:
+    def _report(self) -> None:
+        interval = self._interval()
+        self._next_report_at = time.monotonic() + interval
         patience = max(2 * interval, LEAST_PATIENCE)
         stale_at = time.monotonic() + patience
         reading = self._sampler.take(patience)
-        for relay in self._relays:
-            relay.offer(reading)
+        for observer in self._observers:
+            observer.offer(reading)
 
         capabilities = {**reading.capabilities, "report_interval": interval}
         if self._feed.availability_zone:
@@ -91,57 +87,22 @@ class Reporter:
             self._cast(arguments)
 
 
-class _Relay(threading.Thread):
+class _ObserverLoop(BackgroundLoop):
     """Hands an observer the newest reading, whenever it is done with the one before."""
 
     def __init__(self, host: str, observer: Observer) -> None:
-        super().__init__(name=f"observe {host}", daemon=True)
+        job = f"Passing on the readings of {host}"
+        super().__init__(job, self._pass_on, pause=None)
         self._observer = observer
-        self._trouble = _Trouble(f"Passing on the readings of {host}")
-        self._changed = threading.Condition()
-        self._newest: Reading | None = None
-        self._finished = False
+        # A round may find no reading, and that must not count as the end of a failure.
+        self._observer_failures = FailureLog(job, logging.ERROR)
+        self._newest: deque[Reading] = deque(maxlen=1)
 
     def offer(self, reading: Reading) -> None:
-        with self._changed:
-            self._newest = reading
-            self._changed.notify()
+        self._newest.append(reading)
+        self.wake()
 
-    def stop(self) -> None:
-        with self._changed:
-            self._finished = True
-            self._changed.notify()
-
-    def run(self) -> None:
-        while True:
-            with self._changed:
-                self._changed.wait_for(lambda: self._newest or self._finished)
-                if self._finished:
-                    return
-                reading, self._newest = self._newest, None
-            self._trouble.attempt(self._observer, reading)
-
-
-class _Trouble:
-    """Logs a recurring job's failure when it begins, changes or ends, not at every interval."""
-
-    def __init__(self, job: str) -> None:
-        self._job = job
-        self._message: str | None = None
-        self._remind_at = 0.0
-
-    def attempt(self, action: Callable[[Any], None], argument: Any) -> None:
-        try:
-            action(argument)
-        except Exception as error:
-            failure = error
-        else:
-            if self._message:
-                LOG.info("%s works again", self._job)
-            self._message = None
-            return
-        message = safe_message(failure)
-        if message != self._message or time.monotonic() > self._remind_at:
-            trace = None if isinstance(failure, BilletError | OSError) else failure
-            LOG.error("%s failed: %s", self._job, message, exc_info=trace)
-            self._message, self._remind_at = message, time.monotonic() + _REMINDER_SECONDS
+    def _pass_on(self) -> None:
+        if self._newest:
+            with self._observer_failures.attempt():
+                self._observer(self._newest.pop())

@@ -1,6 +1,5 @@
 """An agent as a service: its reporters, and their link to the broker."""
 
-import logging
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -16,8 +15,6 @@ from scheduler.common.conf_check import safe_message
 from scheduler.model.errors import Unavailable
 from scheduler.rpc import api
 from scheduler.rpc import transport as rpc_transport
-
-LOG = logging.getLogger(__name__)
 
 # How long start() and stop() wait for a broker that may be away.
 _BROKER_SECONDS = 3
@@ -36,7 +33,7 @@ class Agent(ServiceBase):  # type: ignore[misc]
             # A report that waited for the broker would be taken for news when it arrived.
             retry=0,
         )
-        self._server = self._make_server()  # now, so that its options are checked at start
+        self._make_server()  # Making one registers its options, so they are checked at start.
         self._reporters = [
             Reporter(feed, self._cast, lambda: conf.report_interval) for feed in feeds
         ]
@@ -82,20 +79,14 @@ class Agent(ServiceBase):  # type: ignore[misc]
         )
 
     def _listen(self) -> None:
-        while not self._stopped.is_set():
-            try:
-                self._server.start()  # Waits for an absent broker, but raises if one refuses.
-            except Exception as error:
-                reason = safe_message(error)
-            else:
-                self._listening.set()
-                self._stopped.wait()
-                self._server.stop()
-                self._server.wait()
-                break
-            LOG.error("Cannot listen for schedulers: %s", reason)
-            self._stopped.wait(self._conf.report_interval)
-            self._server = self._make_server()
+        server = rpc_transport.listen(
+            self._make_server, "the broker", self._stopped, self._conf.report_interval
+        )
+        if server is not None:
+            self._listening.set()
+            self._stopped.wait()
+            server.stop()
+            server.wait()
         if self._owns_transport:
             self._transport.cleanup()
 

@@ -3,11 +3,10 @@
 It has threads of its own so that a slow or absent Billet never holds up Cinder's RPC workers.
 """
 
-import contextlib
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import oslo_messaging
@@ -18,7 +17,7 @@ from scheduler.cinder import reports
 from scheduler.cinder.claims import REVIEW_SECONDS, ClaimKeeper
 from scheduler.cinder.records import Backend, Records
 from scheduler.client import SchedulerClient
-from scheduler.model.errors import BilletError
+from scheduler.common.background import BackgroundLoop, FailureLog
 from scheduler.model.text import printable
 from scheduler.rpc import api, transport
 
@@ -38,6 +37,7 @@ class Forwarder:
         self._changed = threading.Condition()
         self._waiting: dict[str, reports.Report] = {}
         self._hosts: set[str] = set()
+        self._failures: dict[str, FailureLog] = {}  # Each host has its own.
 
     def offer(self, report: reports.Report) -> None:
         """Take a report, which nothing else may change afterwards."""
@@ -55,15 +55,19 @@ class Forwarder:
             return self._hosts <= up
 
     def run(self) -> None:
-        while True:
-            self.forward_next()
+        BackgroundLoop("Forwarding reports", self.forward_next, pause=0).run()
 
     def forward_next(self) -> None:
         """Wait for a report, and forward it."""
         with self._changed:
             self._changed.wait_for(lambda: self._waiting)
             report = self._waiting.pop(next(iter(self._waiting)))
-        with _logged(f"forward the report of {report.host}"):
+        if report.host not in self._failures:
+            subject = f"the report of {printable(report.host)}"
+            self._failures[report.host] = FailureLog(
+                f"Forwarding {subject}", heading=f"Could not forward {subject}"
+            )
+        with self._failures[report.host].attempt():
             self._forward(report)
 
     def _forward(self, report: reports.Report) -> None:
@@ -97,16 +101,16 @@ class Watcher:
         self._ask_for_reports, self._clock = ask_for_reports, clock
         self._disabled: set[str] | None = None
         self._followed = self._reviewed = float("-inf")
+        self._backend_failures = FailureLog("Checking for disabled back ends")
+        self._claim_failures = FailureLog("Bringing claims up to date")
 
     def run(self, interval: float) -> None:
-        while True:
-            self.look()
-            time.sleep(interval)
+        BackgroundLoop("Polling Cinder's database", self.look, interval).run()
 
     def look(self) -> None:
-        with _logged("check for disabled back ends"):
+        with self._backend_failures.attempt():
             self._notice_disabled(self._records.backends())
-        with _logged("bring claims up to date"):
+        with self._claim_failures.attempt():
             self._follow_volumes()
 
     def _notice_disabled(self, backends: Mapping[str, Backend]) -> None:
@@ -146,14 +150,3 @@ def listen(broker: cfg.ConfigOpts, name: str, ask_for_reports: Callable[[], None
         "Billet's broker",
         stopping=threading.Event(),  # Cinder never tells its driver to stop.
     )
-
-
-@contextlib.contextmanager
-def _logged(what: str) -> Iterator[None]:
-    """Log a failure of background work, whose next turn will try again."""
-    try:
-        yield
-    except BilletError as error:
-        LOG.warning("Could not %s: %s", printable(what), printable(error))
-    except Exception:
-        LOG.exception("Could not %s", printable(what))

@@ -53,7 +53,7 @@ def run_native(work: Callable[[], T]) -> T:
     return result
 
 
-def join(thread: "threading.Thread", seconds: float) -> None:
+def join(thread: "threading.Thread", seconds: float | None) -> None:
     """Wait a while for a thread to end. On Python 3.13, eventlet's join raises if it does not."""
     if not is_green():
         thread.join(seconds)

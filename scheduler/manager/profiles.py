@@ -1,17 +1,15 @@
 """From ``[filter_scheduler]`` options, and the file that overrides them, to the plug-ins."""
 
-import functools
-import importlib.metadata
 import logging
 import math
 import random
 from collections.abc import Mapping
 from typing import Any
 
-import stevedore
 from oslo_config import cfg
 
 from scheduler import files
+from scheduler.common.plugins import load_class
 from scheduler.engine.context import Profile
 from scheduler.engine.filters import Filter, hints, status
 from scheduler.engine.filters.capacity import CapacityFilter
@@ -123,23 +121,13 @@ def typed(opt: cfg.Opt, value: Any, field: str) -> Any:
 
 def _plugins(options: Mapping[str, Any], option: str, namespace: str, base: type) -> list[Any]:
     made = {}
+    field = f"[filter_scheduler] {option}"
     for name in options[option]:
         if name and name not in _BUILT_IN:
+            plugin = load_class(namespace, name, field, base)
             try:
-                plugin = _plugin_class(namespace, name, base)
                 made[plugin] = plugin(options)
             except Exception as error:
                 problem = error if isinstance(error, BadInput) else f"{name} failed: {error!r}"
-                raise BadInput(f"[filter_scheduler] {option}: {printable(problem)}") from None
+                raise BadInput(f"{field}: {printable(problem)}") from None
     return list(made.values())
-
-
-@functools.cache
-def _plugin_class(namespace: str, name: str, base: type) -> type:
-    known = importlib.metadata.entry_points(group=namespace).names
-    if name not in known:
-        raise BadInput(f"no installed plug-in is named {quoted(name)}{fields.guess(name, known)}")
-    plugin: Any = stevedore.DriverManager(namespace, name).driver
-    if not (isinstance(plugin, type) and issubclass(plugin, base)):
-        raise BadInput(f"{name} is not a subclass of {base.__module__}.{base.__name__}")
-    return plugin

@@ -1,11 +1,8 @@
 """What the daemon starts and stops: the threads behind metrics, health and notifications."""
 
-import threading
-from collections.abc import Callable
-
 from oslo_config import cfg
 
-from scheduler.common import periodic
+from scheduler.common.background import BackgroundLoop
 from scheduler.manager import Manager
 from scheduler.model.errors import Unavailable
 from scheduler.monitoring import census, health, options
@@ -26,7 +23,12 @@ class Monitor:
         self._health = health.Health(manager)
         self._metrics = Metrics(manager, self._health, lambda: self._notifications.dropped)
         self._server: WebServer | None = None
-        self._stopping = threading.Event()
+        self._health_loop = BackgroundLoop(
+            "Checking health", self._health.probe, health.PROBE_SECONDS
+        )
+        self._census_loop = BackgroundLoop(
+            "Taking a census", self._take_census, self._settings.census_interval
+        )
         if self._settings.enabled:
             manager.listen(self._metrics.hear)
         if self._notifications.enabled:
@@ -38,14 +40,15 @@ class Monitor:
         if settings.enabled:
             address = settings.bind_host, settings.bind_port
             self._server = WebServer(*address, self._metrics, self._health)
-            self._every(health.PROBE_SECONDS, self._health.probe, "check health")
+            self._health_loop.start()
         if self._notifications.enabled:
             self._notifications.start()
         if settings.enabled or self._notifications.enabled:
-            self._every(settings.census_interval, self._take_census, "take a census")
+            self._census_loop.start()
 
     def stop(self) -> None:
-        self._stopping.set()
+        self._health_loop.stop()
+        self._census_loop.stop()
         if self._server:
             self._server.close()
         self._notifications.stop()
@@ -59,7 +62,3 @@ class Monitor:
         if self._notifications.enabled:
             for change in self._outages.changes(taken, self._manager.link_status()["peers"]):
                 self._notifications.announce(*change)
-
-    def _every(self, seconds: float, action: Callable[[], None], purpose: str) -> None:
-        args = action, seconds, self._stopping, f"Cannot {purpose}"
-        threading.Thread(target=periodic.repeat, args=args, name=purpose, daemon=True).start()

@@ -8,7 +8,7 @@ from typing import Any
 
 from oslo_config import cfg
 
-from scheduler.common import concurrency, periodic
+from scheduler.common.background import BackgroundLoop
 from scheduler.manager import Manager
 from scheduler.model.errors import NoValidHost, Unavailable
 from scheduler.model.request import Request, parse_request
@@ -32,9 +32,14 @@ class PlacementStep:
     def __init__(self, conf: cfg.ConfigOpts, manager: Manager) -> None:
         self._manager = manager
         self._components = Components(placement_client.connect(conf), manager)
-        self._interval: float = conf.placement.sync_interval
-        self._stopping = threading.Event()
-        self._threads: list[threading.Thread] = []
+        interval = conf.placement.sync_interval
+        self._loops = [
+            BackgroundLoop("Writing to Placement", self._follow, min(TICK_SECONDS, interval)),
+            BackgroundLoop(
+                "Reading Placement's candidates", self._components.candidate_cache.refresh, interval
+            ),
+            BackgroundLoop("Comparing Placement with the ledger", self._compare, interval),
+        ]
         self.compared = threading.Event()  # set once a whole pass has been made
         self._handlers: dict[str, Callable[[ManagerCall], Any]] = {
             "select_destinations": self._select,
@@ -49,22 +54,15 @@ class PlacementStep:
         }
 
     def start(self) -> None:
-        loops = {
-            "placement-backlog": (self._follow, min(TICK_SECONDS, self._interval)),
-            "placement-offers": (self._components.candidate_cache.refresh, self._interval),
-            "placement-compare": (self._compare, self._interval),
-        }
-        for name, (work, seconds) in loops.items():
-            args = (work, seconds, self._stopping, "Cannot keep Placement up to date")
-            thread = threading.Thread(target=periodic.repeat, args=args, name=name, daemon=True)
-            self._threads.append(thread)
-            thread.start()
+        for loop in self._loops:
+            loop.start()
 
     def stop(self) -> None:
         """A pass that is under way gets a moment to end. Cutting one short is safe."""
-        self._stopping.set()
-        for thread in self._threads:
-            concurrency.join(thread, TICK_SECONDS)
+        for loop in self._loops:
+            loop.stop()
+        for loop in self._loops:
+            loop.join(TICK_SECONDS)
 
     def call(
         self, method: str, arguments: Mapping[str, Any], *, request_id: str | None = None

@@ -17,7 +17,6 @@ LOG = logging.getLogger(__name__)
 
 # kombu's in-process broker, for the demo and tests.
 EMBEDDED_URL = "kombu+memory:////"
-_LISTEN_AGAIN_SECONDS = 10
 
 
 def connect(conf: cfg.ConfigOpts, url: str | None = None) -> Any:
@@ -34,7 +33,9 @@ def connect(conf: cfg.ConfigOpts, url: str | None = None) -> Any:
         ) from None
 
 
-def listen(new_server: Callable[[], Any], where: str, stopping: threading.Event) -> Any:
+def listen(
+    new_server: Callable[[], Any], where: str, stopping: threading.Event, retry_seconds: float = 10
+) -> Any:
     """Start an RPC server, however many tries it takes. Returns it, or None once ``stopping``."""
     while not stopping.is_set():
         server = new_server()  # One that has failed ignores a second start.
@@ -42,7 +43,7 @@ def listen(new_server: Callable[[], Any], where: str, stopping: threading.Event)
             server.start()  # Waits for an absent broker, but raises if one refuses.
         except Exception as error:
             LOG.error("Cannot listen on %s: %s", where, conf_check.safe_message(error))
-            stopping.wait(_LISTEN_AGAIN_SECONDS)
+            stopping.wait(retry_seconds)
         else:
             return server
     return None

@@ -8,6 +8,7 @@ import time
 from collections.abc import Collection, Iterable
 from typing import Any
 
+from scheduler.common.background import BackgroundLoop
 from scheduler.model.journal import Document
 from scheduler.model.text import counted
 from scheduler.nova.allocations import Allocations
@@ -17,7 +18,6 @@ from scheduler.nova.scheduler_api import OWNER, SchedulerAPI
 from scheduler.nova.sync import adoption, aggregates
 from scheduler.nova.sync.claims import Claims
 from scheduler.nova.sync.groups import Groups
-from scheduler.nova.sync.poller import Poller
 from scheduler.nova.sync.providers import Providers
 from scheduler.nova.sync.reporter import Reporter
 from scheduler.nova.translate.images import Images
@@ -56,11 +56,14 @@ class NovaSync:
         self._refusing = False  # a request is waiting to hear of every host
 
         interval = settings.poll_interval
-        self._listing = Poller(
-            "Listing Nova's hypervisors", self._list_hypervisors, interval, gentle=True
+        # A listing is costly for Nova, so the pause is at least as long as the last one took.
+        self._listing: BackgroundLoop = BackgroundLoop(
+            "Listing Nova's hypervisors",
+            self._list_hypervisors,
+            lambda: max(interval, self._listing.last_duration),
         )
-        self._following = Poller("Reading Nova and Placement", self._follow, interval)
-        self._adopting = Poller("Adopting Nova's servers", self._adopt, interval)
+        self._following = BackgroundLoop("Reading Nova and Placement", self._follow, interval)
+        self._adopting = BackgroundLoop("Adopting Nova's servers", self._adopt, interval)
 
     def start(self) -> None:
         LOG.info("Reading Nova and Placement. None of Nova's calls is taken until that is done")
@@ -69,8 +72,8 @@ class NovaSync:
         self._adopting.start()
 
     def stop(self) -> None:
-        for poller in (self._listing, self._following, self._adopting):
-            poller.stop()
+        for loop in (self._listing, self._following, self._adopting):
+            loop.stop()
 
     def doubt(self, hosts: Iterable[str]) -> None:
         """Have these hosts read again in the next round."""
@@ -87,7 +90,7 @@ class NovaSync:
 
     def refresh(self) -> None:
         """Ask Nova and Placement now, except for a listing that would not come in time."""
-        if self._listing.took < self._settings.timeout / 2:
+        if self._listing.last_duration < self._settings.timeout / 2:
             self._listing.wake()
             self._listing.wait(self._settings.timeout)
         with self._lock:

@@ -12,12 +12,11 @@ def refused():
     return server
 
 
-def test_a_refusal_is_logged_without_the_password_and_a_new_server_tried(monkeypatch, caplog):
-    monkeypatch.setattr(transport, "_LISTEN_AGAIN_SECONDS", 0)
+def test_a_refusal_is_logged_without_the_password_and_a_new_server_tried(caplog):
     accepted = mock.Mock()
     servers = iter([refused(), accepted])
 
-    assert transport.listen(servers.__next__, "the broker", threading.Event()) is accepted
+    assert transport.listen(servers.__next__, "the broker", threading.Event(), 0) is accepted
 
     assert "Cannot listen on the broker" in caplog.text
     assert "secret" not in caplog.text
