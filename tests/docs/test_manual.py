@@ -90,7 +90,8 @@ def test_the_references_request_is_placed(two_racks):
 
 def test_the_plugins_filter():
     made = {}
-    exec("".join(blocks("filters", "python")), made)
+    per_host, all_hosts, _driver = blocks("plugins", "python")
+    exec(per_host + all_hosts, made)
     cloud = Simulated()
     policy = cloud.manager.policy
     mine = [made[name](policy.options) for name in ("QuietPoolFilter", "FirmwareFilter")]

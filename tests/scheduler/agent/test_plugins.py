@@ -44,11 +44,11 @@ def install(monkeypatch):
 
 
 def test_the_manuals_driver_reports_a_pool_that_takes_volumes(install, tmp_path):
-    [declared] = map(tomllib.loads, blocks("agents", "toml"))
+    _filter, declared = map(tomllib.loads, blocks("plugins", "toml"))
     [(group, entries)] = declared["project"]["entry-points"].items()
     module = install(group, "array", entries["array"])
     module.ask_array = lambda url, timeout: {"https://array.example.org": (1000, 400)}[url]
-    [source] = blocks("agents", "python")
+    _per_host, _all_hosts, source = blocks("plugins", "python")
     exec(source, vars(module))
 
     [feed] = make_feeds(configured(tmp_path, volume_options.register_opts, VOLUME_CONF))
