@@ -7,22 +7,15 @@ import threading
 import requests
 
 from tests.support.processes import LOOPBACK, PATIENCE
+from tests.support.request_hooks import Lost, RequestHooks
 
 
-class Lost(Exception):
-    """Raised by a hook to close the connection with no answer."""
-
-
-class Gate:
-    """``before`` and ``after`` are called with each request's method and path.
-
-    ``requests`` lists those that arrived, and ``auth`` is the peer's section by way of the gate.
-    """
+class Gate(RequestHooks):
+    """``auth`` is the peer's configuration section, pointed at the gate."""
 
     def __init__(self, peer):
+        super().__init__()
         self.peer = peer
-        self.requests = []
-        self.before = self.after = _let_through
         self._server = _Server((LOOPBACK, 0), _Handler)
         self._server.gate = self
         self.url = f"http://{LOOPBACK}:{self._server.server_port}"
@@ -35,38 +28,6 @@ class Gate:
     def __exit__(self, *error):
         self._server.shutdown()
         self._server.server_close()
-
-    @property
-    def writes(self):
-        return [request for request in self.requests if request[0] != "GET"]
-
-    def once(self, method, fragment, action, when="before"):
-        """Run ``action`` at the first such request. Returns an event, set when that arrives."""
-        arrived = threading.Event()
-
-        def hook(its_method, path):
-            if its_method == method and fragment in path and not arrived.is_set():
-                arrived.set()
-                action()
-
-        setattr(self, when, hook)
-        return arrived
-
-    @contextlib.contextmanager
-    def shut(self):
-        self.before = lose
-        try:
-            yield
-        finally:
-            self.before = _let_through
-
-
-def lose(*request):
-    raise Lost
-
-
-def _let_through(method, path):
-    pass
 
 
 class _Server(http.server.ThreadingHTTPServer):

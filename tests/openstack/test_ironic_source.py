@@ -7,7 +7,8 @@ import pytest
 from baremetal_agent.sources.ironic import FIELDS, IronicSource
 from scheduler.model.errors import BilletError
 from tests.openstack.agents import load_conf
-from tests.openstack.gate import Gate, lose
+from tests.openstack.gate import Gate
+from tests.support.request_hooks import lose
 
 
 @pytest.fixture

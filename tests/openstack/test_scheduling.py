@@ -9,9 +9,9 @@ from scheduler.model.errors import Conflict, NoValidHost, Unavailable
 from scheduler.placement import allocator
 from scheduler.rest import names
 from tests.openstack.agents import node
-from tests.openstack.gate import lose
 from tests.support.fleet import servers
 from tests.support.processes import wait_until
+from tests.support.request_hooks import lose
 
 GOLD = {"CUSTOM_GOLD": 1}
 

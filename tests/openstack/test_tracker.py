@@ -7,7 +7,7 @@ import pytest
 
 from scheduler.rest.placement_client import PlacementDown
 from tests.openstack.agents import node, node_tracker, pool, pool_tracker
-from tests.openstack.gate import lose
+from tests.support.request_hooks import lose
 
 FREE = {
     "total": 1,

@@ -6,8 +6,9 @@ import pytest
 
 from scheduler.nova import apis, options
 from scheduler.nova.allocations import Allocations, Outdated
-from tests.openstack.gate import Gate, lose
+from tests.openstack.gate import Gate
 from tests.support.nova_builders import fleet, spec
+from tests.support.request_hooks import lose
 
 
 @pytest.fixture
