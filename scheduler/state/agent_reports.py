@@ -5,7 +5,7 @@ import datetime
 import math
 from collections import OrderedDict
 
-from scheduler.engine.fleet.fleet import Fleet
+from scheduler.engine.fleet.fleet import Fleet, copy_host
 from scheduler.model import limits
 from scheduler.model.host import HostState
 from scheduler.model.reports import Report, Sender, volume
@@ -31,6 +31,16 @@ class LatestReport:
     sequence: int = 0  # orders reports that came in the same instant
     timestamps: tuple[datetime.datetime, ...] = ()  # the newest last
 
+    def snapshot(self) -> "LatestReport":
+        return LatestReport(
+            self.report,
+            self.hosts.copy(),
+            self.rejected,
+            self.interval,
+            self.heard_at,
+            self.up_until,
+        )
+
 
 class AgentReports:
     def __init__(self, fleet: Fleet, claim_cache: ClaimCache) -> None:
@@ -47,7 +57,20 @@ class AgentReports:
         self._listers: dict[str, tuple[LatestReport, ...]] = {}  # by host; the one in use first
         self._sequence = 0
 
+    def snapshot(self, fleet: Fleet, claim_cache: ClaimCache) -> "AgentReports":
+        other = AgentReports(fleet, claim_cache)
+        other.by_sender = {sender: feed.snapshot() for sender, feed in self.by_sender.items()}
+        other.retired = self.retired.copy()
+        other.omissions = self.omissions.snapshot()
+        other._listers = self._listers.copy()
+        return other
+
     def source(self, host: str) -> LatestReport | None:
+        listers = self._listers.get(host)
+        # Going by the sender lets a snapshot find its own copy of the report.
+        return self.by_sender[listers[0].report.sender] if listers else None
+
+    def _in_use(self, host: str) -> LatestReport | None:
         listers = self._listers.get(host)
         return listers[0] if listers else None
 
@@ -69,6 +92,8 @@ class AgentReports:
         else:
             self._renew(feed, report, arrival)
             unadmitted = self._take_hosts(feed, report.hosts, arrival)
+            # Making way for a host can forget a sender that was down, which may be this one.
+            self.by_sender[report.sender] = feed
             self._drop_surplus_parts(report, arrival)
         feed.rejected = [*report.rejected, *unadmitted]
         self.omissions.record(report.sender, [*report.omitted, *unadmitted], current_until)
@@ -164,7 +189,7 @@ class AgentReports:
             self._merge_spellings(host, now)
         known = fleet.hosts.get(host.name)
         if known and known.kind != host.kind:
-            source = self.source(host.name)
+            source = self._in_use(host.name)
             if (source and source.up_until > now) or self._claim_cache.usage.consumers(host.name):
                 return f"a {known.kind} host has that name"
             self.forget_host(host.name, now)
@@ -212,7 +237,7 @@ class AgentReports:
         arrival: Arrival,
     ) -> None:
         """Take a host's row from the best of the feeds that list it."""
-        previous = self.source(name)
+        previous = self._in_use(name)
         if len(listers) > 1:
             # A feed in the middle of a report may not have come to this host yet.
             listers = tuple(feed for feed in listers if name in feed.hosts)
@@ -224,6 +249,7 @@ class AgentReports:
         may_be_up = arrival.live or self._fleet.is_up(name, arrival.at)
         if source is not heard and source is not previous:
             self._claim_cache.keep_if_busy(name, arrival.at)
+            host = source.hosts[name] = copy_host(host)
         if source is heard or source is not previous:
             self._use(host, arrival.at)
         if previous and source is not previous:

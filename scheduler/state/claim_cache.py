@@ -20,7 +20,7 @@ class ClaimCache:
         self.settings = settings
         self.claims: dict[str, Claim] = {}
         # Claims that lapsed or whose consumers vanished, oldest first, with when that was.
-        self.departed = OrderedDict[str, tuple[Claim, float]]()
+        self.departed: dict[str, tuple[Claim, float]] = OrderedDict()
         self.usage = UsageTracker(fleet)
         self.reported_consumers = ReportedConsumers()
         self.deadlines = Deadlines()
@@ -31,6 +31,16 @@ class ClaimCache:
         # By pool: the consumers that lately joined its list, and when.
         self._newly_listed: dict[str, dict[str, float]] = {}
         self._released_at: dict[str, float] = {}  # by node
+
+    def snapshot(self, fleet: Fleet) -> "ClaimCache":
+        other = ClaimCache(fleet, self.settings)
+        other.claims = self.claims.copy()
+        other.departed = dict(self.departed)  # A plain dictionary is much quicker to make.
+        other.usage = self.usage.snapshot(fleet)
+        other.reported_consumers = self.reported_consumers.snapshot()
+        other.deadlines = self.deadlines.snapshot()
+        other._released_at = self._released_at.copy()
+        return other
 
     def set_claim(self, consumer: str, claim: Claim | None, now: float, age: float = 0) -> None:
         """``age`` is how long ago the ledger's row was written."""

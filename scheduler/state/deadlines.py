@@ -8,6 +8,11 @@ class Deadlines:
         self._at: dict[str, float] = {}
         self._heap: list[tuple[float, str]] = []  # may hold outdated pairs
 
+    def snapshot(self) -> "Deadlines":
+        other = Deadlines()
+        other._at = self._at.copy()
+        return other
+
     def get(self, consumer: str) -> float | None:
         return self._at.get(consumer)
 

@@ -17,6 +17,11 @@ class Omissions:
         # By kind, the latest of the senders for which the scheduler had no room.
         self._unadmitted: dict[str, Sender] = {}
 
+    def snapshot(self) -> "Omissions":
+        other = Omissions()
+        other._by_sender = self._by_sender.copy()
+        return other
+
     def record(self, sender: Sender, entries: list[tuple[str, str]], current_until: float) -> None:
         """Take what was left out of a sender's latest report, which may be nothing."""
         if self._unadmitted.get(sender.service_name) == sender:

@@ -1,5 +1,6 @@
 """Whether the scheduler has heard enough to tell a caller that a request cannot be placed."""
 
+import copy
 import math
 from collections.abc import Iterable
 
@@ -14,6 +15,11 @@ class Readiness:
         self._awaited: set[Sender] = set()
         self._for_anyone = False
         self._until = -math.inf
+
+    def snapshot(self) -> "Readiness":
+        other = copy.copy(self)
+        other._awaited = self._awaited.copy()
+        return other
 
     def lose(self, were_up: Iterable[Sender]) -> None:
         """Reports cannot be heard: the scheduler is starting, or cut off, or far behind."""

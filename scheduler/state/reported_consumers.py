@@ -11,6 +11,12 @@ class ReportedConsumers:
         # The first and the latest of an unbroken run of lists from a claim's own host without it.
         self._absences: dict[str, tuple[float, float]] = {}
 
+    def snapshot(self) -> "ReportedConsumers":
+        other = ReportedConsumers()
+        other.hosts_listing = self.hosts_listing.copy()
+        other._absences = self._absences.copy()
+        return other
+
     @property
     def has_absences(self) -> bool:
         return bool(self._absences)

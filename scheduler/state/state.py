@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
+from typing import NoReturn
 
 from scheduler.engine.fleet.fleet import Fleet
 from scheduler.model import limits
@@ -31,6 +32,20 @@ class State:
         self.watchers: list[Watcher] = []
         self._last_item: tuple[Document, Item] | None = None
         self._items: dict[str, Item] = {}
+
+    def snapshot(self) -> "State":
+        """A read-only copy, which later entries and reports do not change. Take it under the lock.
+
+        Any rule can run on it, in one thread at a time. It copies flat containers and columns, and
+        shares what is in them: claims, hosts and holds are replaced, never edited. What only
+        entries and reports need, such as the consumers that are dirty, is left out.
+        """
+        other = _Snapshot(self.settings)
+        other.fleet = self.fleet.snapshot()
+        other.claim_cache = self.claim_cache.snapshot(other.fleet)
+        other.agent_reports = self.agent_reports.snapshot(other.fleet, other.claim_cache)
+        other.readiness = self.readiness.snapshot()
+        return other
 
     @property
     def settings(self) -> Settings:
@@ -158,3 +173,10 @@ class State:
                 self._items[key] = Item.from_document(document)
             self._last_item = document, self._items[key]
         return self._last_item[1]
+
+
+class _Snapshot(State):
+    def _refuse(self, *arguments: object, **keywords: object) -> NoReturn:
+        raise TypeError("a snapshot of the state cannot be changed")
+
+    apply = load = hear = lose_reports = _refuse

@@ -16,13 +16,14 @@ claim still entitles the consumer to the room, so the whole hold is subtracted a
 any of it.
 """
 
-import dataclasses
 import math
 from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
 from scheduler.engine.fleet.fleet import Fleet
 from scheduler.engine.fleet.table import CONSUMERS, REPORTED_CONSUMERS, charged
 from scheduler.engine.kinds import KIND_RULES
+from scheduler.model.host import Offer
 from scheduler.state.settings import Arrival
 
 Amounts = Mapping[str, int]
@@ -30,18 +31,17 @@ Amounts = Mapping[str, int]
 Key = str | tuple[str, str]
 
 
-@dataclasses.dataclass(slots=True)
-class _Part:
-    """Amounts that the host's figures may not show yet."""
+class _Part(NamedTuple):
+    """Amounts that the host's figures may not include yet."""
 
     amounts: Amounts
     growth: bool = False
-    since: float = math.inf  # when it became real; reports count from then
+    # When the consumer began to use these amounts. Only reports after that count.
+    since: float = math.inf
     first_report: float | None = None
 
 
-@dataclasses.dataclass(slots=True)
-class _Hold:
+class _Hold(NamedTuple):
     amounts: Amounts
     parts: tuple[_Part, ...] = ()
     settled_at: float = -math.inf
@@ -52,7 +52,16 @@ class UsageTracker:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
         self._holds: dict[str, dict[Key, _Hold]] = {}  # by host
+        # By host, the holds that have parts.
         self._unsettled: dict[str, set[Key]] = {}
+        # The hosts whose dictionary of holds a snapshot shares. It is copied before it is changed.
+        self._shared: set[str] = set()
+
+    def snapshot(self, fleet: Fleet) -> "UsageTracker":
+        other = UsageTracker(fleet)
+        other._holds = self._holds.copy()
+        self._shared = set(self._holds)
+        return other
 
     def consumers(self, host: str) -> list[str]:
         return [key for key in self._holds.get(host, ()) if isinstance(key, str)]
@@ -62,10 +71,12 @@ class UsageTracker:
         return hold.amounts if hold else None
 
     def unreported(self, host: str, key: Key, *, growth: bool) -> dict[str, int]:
+        """The amounts that the host's figures may lack: a hold's growth, or else the rest of it."""
         total: dict[str, int] = {}
         for part in self._holds[host][key].parts:
-            for name, amount in part.amounts.items() if part.growth == growth else ():
-                total[name] = total.get(name, 0) + amount
+            if part.growth == growth:
+                for name, amount in part.amounts.items():
+                    total[name] = total.get(name, 0) + amount
         return total
 
     def settled_before(self, host: str, key: Key, moment: float) -> bool:
@@ -74,13 +85,12 @@ class UsageTracker:
 
     def open(self, host: str, key: Key, amounts: Amounts, *, shown: bool, missing: bool) -> None:
         parts = () if shown and not missing else (_Part(amounts),)
-        hold = _Hold(amounts, parts, missing=missing)
-        self._holds.setdefault(host, {})[key] = hold
-        self._claim_cache(host, key, hold, 1)
+        hold = self._writable(host)[key] = _Hold(amounts, parts, -math.inf, missing)
+        self._charge(host, key, hold, 1)
 
     def close(self, host: str, key: Key) -> None:
-        holds = self._holds[host]
-        self._claim_cache(host, key, holds.pop(key), -1)
+        holds = self._writable(host)
+        self._charge(host, key, holds.pop(key), -1)
         if not holds:
             del self._holds[host]
 
@@ -89,60 +99,81 @@ class UsageTracker:
         hold = self._holds[host][key]
         if hold.amounts == amounts:
             return
-        self._claim_cache(host, key, hold, -1)
-        less = excess(hold.amounts, amounts)
+        shrinkage = excess(hold.amounts, amounts)
+        newest_first = [_Part(excess(amounts, hold.amounts), growth=True)]
         for part in reversed(hold.parts):
-            part.amounts, less = excess(part.amounts, less), excess(less, part.amounts)
-        parts = (*hold.parts, _Part(excess(amounts, hold.amounts), growth=True))
-        hold.amounts, hold.parts = amounts, tuple(part for part in parts if part.amounts)
-        self._claim_cache(host, key, hold, 1)
+            newest_first.append(part._replace(amounts=excess(part.amounts, shrinkage)))
+            shrinkage = excess(shrinkage, part.amounts)
+        parts = tuple(part for part in reversed(newest_first) if part.amounts)
+        self._replace(host, key, _Hold(amounts, parts, hold.settled_at, hold.missing))
 
     def set_missing(self, host: str, key: Key, *, missing: bool) -> None:
         """Say whether the consumer's copy is missing. If so, the whole hold is subtracted again."""
         hold = self._holds[host][key]
-        if missing and not hold.missing:
-            growth = [part for part in hold.parts if part.growth]
-            base = excess(hold.amounts, self.unreported(host, key, growth=True))
-            self._claim_cache(host, key, hold, -1)
-            # Growth settles only after the part before it, so there must be one.
-            hold.parts = (_Part(base), *growth) if base else (_Part(hold.amounts),)
-            self._claim_cache(host, key, hold, 1)
-        hold.missing = missing
+        if missing == hold.missing:
+            return
+        if not missing:
+            self._writable(host)[key] = _Hold(hold.amounts, hold.parts, hold.settled_at)
+            return
+        growth = [part for part in hold.parts if part.growth]
+        base = excess(hold.amounts, self.unreported(host, key, growth=True))
+        # Growth settles only after the part before it, so there must be one.
+        parts = (_Part(base), *growth) if base else (_Part(hold.amounts),)
+        self._replace(host, key, _Hold(hold.amounts, parts, hold.settled_at, missing=True))
 
     def start_counting(self, host: str, key: Key, now: float, *, only_growth: bool = False) -> None:
+        """Let reports that arrive from now on count towards settling a hold."""
         hold = self._holds[host][key]
-        for part in hold.parts:
-            if part.growth or not (only_growth or hold.missing):
-                part.since = min(part.since, now)
+        for index, part in enumerate(hold.parts):
+            if now < part.since and (part.growth or not (only_growth or hold.missing)):
+                counting = _Part(part.amounts, part.growth, now, part.first_report)
+                parts = (*hold.parts[:index], counting, *hold.parts[index + 1 :])
+                hold = _Hold(hold.amounts, parts, hold.settled_at, hold.missing)
+                self._writable(host)[key] = hold
 
     def show(self, host: str, key: Key, now: float) -> None:
         """Take the host's figures to include a consumer, though not any growth of it."""
         hold = self._holds[host][key]
-        if not hold.missing:
-            self._keep_parts(host, key, hold, [part for part in hold.parts if part.growth], now)
+        growth = tuple(part for part in hold.parts if part.growth)
+        if not hold.missing and growth != hold.parts:
+            self._replace(host, key, _Hold(hold.amounts, growth, now))
 
     def hear(self, host: str, listed: Collection[str], arrival: Arrival, interval: float) -> None:
-        """Settle what a live report shows: those that it lists, and all that it is second after."""
+        """Settle the parts that a live report lists, or for which it is the second report."""
         for key in list(self._unsettled.get(host, ())):
             hold = self._holds[host][key]
             waiting: list[_Part] = []
             for part in hold.parts:
-                shown = _is_second_report(part, arrival, interval)
+                if part.first_report is None and arrival.at >= part.since:
+                    part = _Part(part.amounts, part.growth, part.since, arrival.at)
+                settled = _is_second_report(part, arrival, interval)
                 if part.growth:
-                    shown &= all(earlier.growth for earlier in waiting)
-                if hold.missing or (not shown and (part.growth or key not in listed)):
+                    settled = settled and all(earlier.growth for earlier in waiting)
+                else:
+                    settled = settled or key in listed
+                if hold.missing or not settled:
                     waiting.append(part)
-            self._keep_parts(host, key, hold, waiting, arrival.at)
+            parts = tuple(waiting)
+            if len(parts) < len(hold.parts):
+                self._replace(host, key, _Hold(hold.amounts, parts, arrival.at))
+            elif parts != hold.parts:
+                self._writable(host)[key] = _Hold(
+                    hold.amounts, parts, hold.settled_at, hold.missing
+                )
 
     def doubt(self, host: str, sampled_after: float, now: float) -> None:
-        """Another agent's figures are in use now, and may not show what the last one's did."""
-        for key, hold in self._holds.get(host, {}).items():
-            for part in hold.parts:
-                part.first_report = None
-            if hold.settled_at > sampled_after and not hold.missing:
-                # As growth, since a listing would not tell whether it is at its present size.
-                since = max((part.since for part in hold.parts), default=now)
-                self._keep_parts(host, key, hold, [_Part(hold.amounts, True, since)], now)
+        """Another agent's figures are in use now, and may lack what the last one's included."""
+        for key, hold in list(self._holds.get(host, {}).items()):
+            parts = tuple(_Part(part.amounts, part.growth, part.since) for part in hold.parts)
+            settled_at = hold.settled_at
+            if settled_at > sampled_after and not hold.missing:
+                # It counts as growth, since a listing would not tell its present size.
+                since = max((part.since for part in parts), default=now)
+                whole = (_Part(hold.amounts, growth=True, since=since),)
+                if whole != parts:
+                    parts, settled_at = whole, now
+            if parts:
+                self._replace(host, key, _Hold(hold.amounts, parts, settled_at, hold.missing))
 
     def recharge(self, name: str) -> None:
         """Add up a host's row afresh: it is new, or its resource classes have changed."""
@@ -151,15 +182,22 @@ class UsageTracker:
             if isinstance(key, tuple) and key == charged(key[1]):
                 column[table.rows[name]] = 0
         for key, hold in self._holds.get(name, {}).items():
-            self._claim_cache(name, key, hold, 1)
+            self._charge(name, key, hold, 1)
 
-    def _keep_parts(self, host: str, key: Key, hold: _Hold, parts: list[_Part], now: float) -> None:
-        if tuple(parts) != hold.parts:
-            self._claim_cache(host, key, hold, -1)
-            hold.parts, hold.settled_at = tuple(parts), now
-            self._claim_cache(host, key, hold, 1)
+    def _writable(self, host: str) -> dict[Key, _Hold]:
+        if host in self._shared:
+            self._shared.remove(host)
+            self._holds[host] = self._holds[host].copy()
+        return self._holds.setdefault(host, {})
 
-    def _claim_cache(self, name: str, key: Key, hold: _Hold, sign: int) -> None:
+    def _replace(self, host: str, key: Key, hold: _Hold) -> None:
+        holds = self._writable(host)
+        self._charge(host, key, holds[key], -1)
+        holds[key] = hold
+        self._charge(host, key, hold, 1)
+
+    def _charge(self, name: str, key: Key, hold: _Hold, sign: int) -> None:
+        """Add a hold to its host's columns, or with a sign of -1 take it off them."""
         if hold.parts and sign > 0:
             self._unsettled.setdefault(name, set()).add(key)
         elif hold.parts:
@@ -175,13 +213,22 @@ class UsageTracker:
             table.writable(charged(CONSUMERS))[row] += sign
             if host.kind == "volume" and _is_reported(hold):
                 table.writable(charged(REPORTED_CONSUMERS))[row] += sign
-        for offer in () if KIND_RULES[host.kind].exclusive else host.offers:
-            resource = offer.resource_class
-            amount = 0 if offer.shows_usage else hold.amounts.get(resource, 0)
-            for part in hold.parts if offer.shows_usage else ():
-                amount += part.amounts.get(resource, 0)
+        if KIND_RULES[host.kind].exclusive:
+            return
+        for offer in host.offers:
+            amount = _to_subtract(hold, offer)
             if amount:
-                table.writable(charged(resource))[row] += sign * amount
+                table.writable(charged(offer.resource_class))[row] += sign * amount
+
+
+def _to_subtract(hold: _Hold, offer: Offer) -> int:
+    """How much of a hold's amount of one class the host's figures leave out."""
+    if not offer.shows_usage:
+        return hold.amounts.get(offer.resource_class, 0)
+    amount = 0
+    for part in hold.parts:
+        amount += part.amounts.get(offer.resource_class, 0)
+    return amount
 
 
 def _is_reported(hold: _Hold) -> bool:
@@ -191,11 +238,9 @@ def _is_reported(hold: _Hold) -> bool:
 
 
 def _is_second_report(part: _Part, arrival: Arrival, interval: float) -> bool:
-    """The first report after a change may have been sampled before it. This notes the first."""
-    if arrival.at < part.since:
+    """The first report after a change may have been sampled before it, but the second was not."""
+    if part.first_report is None or arrival.at < part.since:
         return False
-    if part.first_report is None:
-        part.first_report = arrival.at
     return arrival.sent_after >= part.first_report + interval / 2
 
 

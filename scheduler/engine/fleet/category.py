@@ -1,5 +1,6 @@
 """A column with few distinct values, so that each value is judged once and not once a host."""
 
+import copy
 import dataclasses
 import math
 from collections.abc import Callable, Hashable, Iterable
@@ -61,6 +62,18 @@ class Category(Generic[V]):
         # The version at which each code took its value, so that old verdicts can be kept.
         self._born: Rows = np.zeros(len(self._values), np.intp)
         self._cache: dict[Hashable, tuple[int, Any]] = {}
+
+    def snapshot(self) -> "Category[V]":
+        """A copy with the same codes. Its cache starts empty, so that threads share no result."""
+        other = copy.copy(self)
+        other._code_of = self._code_of.copy()
+        other._codes = self._codes.copy()
+        other._values = self._values.copy()
+        other._uses = self._uses.copy()
+        other._spare = self._spare.copy()
+        other._born = self._born.copy()
+        other._cache = {}
+        return other
 
     @property
     def codes(self) -> Rows:

@@ -1,5 +1,8 @@
 """Everything that a decision reads: hosts, aggregates, groups, and where consumers are."""
 
+import copy
+import dataclasses
+import operator
 from collections import Counter
 from collections.abc import Iterable, Mapping, MutableMapping
 from typing import TypeVar
@@ -11,6 +14,13 @@ from scheduler.model.host import KINDS, HostState
 from scheduler.model.topology import Aggregate, Group, covering_names
 
 K = TypeVar("K")
+
+_host_fields = operator.attrgetter(*(field.name for field in dataclasses.fields(HostState)))
+
+
+def copy_host(host: HostState) -> HostState:
+    """A copy to edit. A host is never edited once it is in the fleet, since snapshots share it."""
+    return HostState(*_host_fields(host))  # This is much faster than dataclasses.replace.
 
 
 class Fleet:
@@ -32,6 +42,24 @@ class Fleet:
         # By level, the aggregates of hosts that have been asked about. Any refiling clears it.
         self.domain_sets: dict[str | None, dict[str, tuple[str, ...]]] = {}
         self._pools_under: Index = {}
+
+    def snapshot(self) -> "Fleet":
+        """A copy for reading. It shares hosts, aggregates and groups, which are never edited."""
+        other = copy.copy(self)
+        other.tables = {kind: table.snapshot() for kind, table in self.tables.items()}
+        other.hosts = self.hosts.copy()
+        other.node_uuids = self.node_uuids.copy()
+        other.disabled = self.disabled.copy()
+        other.aggregates = self.aggregates.copy()
+        other.metadata = self.metadata.copy()
+        other.groups = self.groups.copy()
+        other.members = {group: members.copy() for group, members in self.members.items()}
+        other.places = copy.copy(self.places)
+        other.compute_classes = self.compute_classes.copy()
+        other.index = self.index.snapshot()
+        other.domain_sets = {}
+        other._pools_under = self._pools_under.copy()
+        return other
 
     def resolve(self, name: str) -> str:
         """A host's own name, given that or its node name."""
@@ -136,7 +164,7 @@ class Fleet:
 
     def _refile(self, names: Iterable[str]) -> None:
         for name in names:
-            host = self.hosts[name]
+            host = self.hosts[name] = copy_host(self.hosts[name])
             self._file(host)
             self.tables[host.kind].put(host)
 

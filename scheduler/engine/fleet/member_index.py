@@ -26,6 +26,12 @@ class MemberIndex:
         for aggregate in aggregates:
             self.add(aggregate)
 
+    def snapshot(self) -> "MemberIndex":
+        other = MemberIndex()
+        other._naming = self._naming.copy()
+        other._below = self._below.copy()
+        return other
+
     def add(self, aggregate: Aggregate) -> None:
         link(self._naming, _names(aggregate), aggregate.name)
         link(self._below, _prefixes(aggregate), aggregate.name)

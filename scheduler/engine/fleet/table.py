@@ -43,6 +43,21 @@ class HostTable:
     def __len__(self) -> int:
         return len(self.states)
 
+    def snapshot(self) -> "HostTable":
+        """A copy whose columns cannot be written."""
+        other = HostTable(self.kind)
+        other.states = self.states.copy()
+        other.rows = self.rows.copy()
+        other._zeros = self._zeros
+        for key, column in self.columns.items():
+            other.columns[key] = column.copy()
+            other.columns[key].flags.writeable = False
+        for (namespace, key), (category, extract) in self._categories.items():
+            # A plug-in's categories belong to its instance, which never runs on a snapshot.
+            if namespace is None:
+                other._categories[namespace, key] = category.snapshot(), extract
+        return other
+
     def read(self, key: Hashable) -> Floats:
         """A column, longer than the table. One that was never written is all zeros."""
         return self.columns.get(key, self._zeros)

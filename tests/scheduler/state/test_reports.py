@@ -203,3 +203,15 @@ def test_an_agent_that_reports_late_survives_its_clock_being_set_back(cloud):
         cloud.wait(12.4)
         assert cloud.get_hosts()[0]["up"]
         cloud.pool(report=at(second))
+
+
+def test_an_agent_that_was_down_is_kept_when_its_late_report_gives_a_node_its_uuid(cloud):
+    cloud.nodes("n1")
+    cloud.wait(100)
+    uuid = "0f5c3f0e-6a52-4c0b-9d53-2f1f3c0a7e11"
+    cloud.nodes({"name": "n1", "uuid": uuid}, report={"sent_after": 0})
+    assert [(agent["name"], agent["hosts"]) for agent in cloud.get_agents()] == [
+        ("baremetal:bm", 1)
+    ]
+    cloud.nodes()
+    assert cloud.get_hosts(name=uuid)[0]["status"] == "retired"
