@@ -1,33 +1,36 @@
-"""A scheduler without its messaging: each method is a rule, run as a step of the replica."""
+"""A scheduler without its messaging. Every call takes one way down from here:
 
-import logging
-import threading
+Manager.call -> GroupCommit.submit -> Replica.transact -> rules.batch.decide -> the rule
+"""
+
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from scheduler.common import concurrency
 from scheduler.engine.context import Exclude, Profile
-from scheduler.engine.planning.searches import Searches, SearchNeeded
+from scheduler.engine.planning.searches import SearchNeeded
 from scheduler.ledger.journal import Ledger
+from scheduler.manager import process_methods
 from scheduler.manager.group_commit import GroupCommit
 from scheduler.manager.history import History
-from scheduler.manager.replica import Replica, held
+from scheduler.manager.listeners import Listeners
+from scheduler.manager.replica import Replica
 from scheduler.manager.report_gate import ReportGate
+from scheduler.manager.report_intake import ReportIntake
 from scheduler.manager.stored_reports import ReportStore
+from scheduler.manager.worker import Worker
 from scheduler.model import events
 from scheduler.model.claim import Claim
 from scheduler.model.errors import InvalidRequest, NoValidHost
 from scheduler.model.journal import Document
-from scheduler.model.reports import parse_report
-from scheduler.model.text import printable, quoted
-from scheduler.rules import batch, methods
+from scheduler.model.text import quoted
+from scheduler.rules import methods
+from scheduler.rules.batch import PendingCall
 from scheduler.rules.call import Call, Outcome
 from scheduler.rules.claims import lifecycle
-from scheduler.state.settings import Arrival, Settings
+from scheduler.rules.registry import Rule
+from scheduler.state.settings import Settings
 from scheduler.state.state import State, Watcher
-
-LOG = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -43,34 +46,45 @@ class Manager:
         clock: Callable[[], float] = time.monotonic,
         name: str = "",
     ) -> None:
-        self.policy = policy
+        self.name = name
         self.clock = clock
         self.history = History(ledger.decisions, name)
-        # More for get_status to say, from whoever knows of the broker.
+        self.signatures = {**process_methods.SIGNATURES, **methods.SIGNATURES}
+        # The daemon replaces this with what its heartbeats tell of the broker and of its peers.
         self.link_status: Callable[[], Document] = lambda: {"lag": 0.0, "peers": []}
-        self._name = name
         self._ledger = ledger
         self._state = State(settings)
-        self._stored = ReportStore(ledger.reports)
-        self._replica = Replica(ledger, self._state, clock, self._tell)
-        self._trimmed_at = clock()
-        self._listeners: list[Callable[[events.Event], None]] = []
-        self._searching = threading.Lock()
+        self._listeners = Listeners()
+        self._replica = Replica(ledger, self._state, policy, clock, self._listeners)
+        self._group_commit = GroupCommit(self._replica)
+        # There are two workers so that a long audit or listing never holds up a placement's search.
+        self._search_worker = Worker("its search")
+        self._question_worker = Worker("its worker for slow questions")
         self._report_gate = ReportGate()
-        self._group_commit = GroupCommit(self._select_together)
-        self._methods: dict[str, Callable[..., Any]] = {
-            "update_service_capabilities": self.report,
-            "get_decisions": self.history.find,
-        }
-        self.signatures = {
-            **{name: methods.Signature(function) for name, function in self._methods.items()},
-            **methods.SIGNATURES,
-        }
+        self._report_intake = ReportIntake(self._replica, self._report_gate, clock)
+        self._stored_reports = ReportStore(ledger.reports)
+        self._trimmed_at = clock()
+
+    @property
+    def policy(self) -> Profile:
+        """The filters, weighers and options in force."""
+        return self._replica.profile
+
+    @policy.setter
+    def policy(self, profile: Profile) -> None:
+        self._replica.profile = profile
 
     @property
     def position(self) -> tuple[str, int]:
-        """The ledger's id, and the last entry applied."""
-        return self._ledger.id, self._replica.number
+        """The ledger's id, and the number of the last entry applied."""
+        return self._ledger.id, self._replica.last_entry
+
+    @property
+    def most_tries(self) -> int:
+        """The most tries that any one commit has taken."""
+        return self._replica.most_tries
+
+    # Calls
 
     def call(
         self,
@@ -83,50 +97,65 @@ class Manager:
         if method not in self.signatures:
             raise InvalidRequest(f"there is no method {quoted(method)}")
         self.signatures[method].check(method, arguments)
-        if method in self._methods:
-            return self._methods[method](**arguments)
+        if method in process_methods.FUNCTIONS:
+            return process_methods.FUNCTIONS[method](self, **arguments)
+
         began = self.clock()
         with self._report_gate:
-            outcome = self._run(method, arguments, exclude, commit=True)
+            outcome = self._decide(PendingCall(methods.RULES[method], arguments, exclude))
+        outcome = self._finish(outcome)
         if outcome.decision:
             self.history.note(method, outcome.decision, request_id)
             if self._listeners:
-                self._tell(outcome.decision.event(method, self.clock() - began, request_id))
-        answer = self._answer(outcome)
-        if method == "get_status":
-            ledger_id, entry = self.position
-            ledger = {"id": ledger_id, "entry": entry, "most_tries": self._replica.most_tries}
-            answer.update(scheduler=self._name, ledger=ledger, **self.link_status())
-        return answer
+                seconds = self.clock() - began
+                self._listeners.notify(outcome.decision.event(method, seconds, request_id))
+        return _answer_or_raise(outcome)
 
     def preview(
         self, method: str, arguments: Mapping[str, Any], exclude: Exclude | None = None
     ) -> dict[str, Claim | None]:
         """The claims that a call would write, by consumer. Nothing is committed or recorded."""
         self.signatures[method].check(method, arguments)
-        outcome = self._run(method, arguments, exclude, commit=False)
-        self._answer(outcome)
+        if method in process_methods.FUNCTIONS:
+            return {}
+        outcome = self._decide(PendingCall(methods.RULES[method], arguments, exclude, dry_run=True))
+        _answer_or_raise(self._finish(outcome))
         written = ((key, value) for table, key, value in outcome.changes if table == "claims")
         return {key: Claim.from_document(key, value) if value else None for key, value in written}
 
     def amend(self, edits: Sequence[tuple[Claim, Document | None]]) -> bool:
         """If all these claims are unchanged, give each its notes, or with None take it back."""
-        return bool(
-            self._answer(self._replica.transact(lambda _: lifecycle.swap_notes(self._state, edits)))
-        )
+        rule = Rule(lifecycle.swap_notes, changes_claims=True)
+        return bool(self.run(PendingCall(rule, {"edits": edits})))
 
     def read(self, look: Callable[[State], T]) -> T:
-        """Look at the state, caught up and under the lock."""
-        found: T = self._answer(self._replica.transact(lambda _: Outcome(look(self._state))))
+        """Apply a function to the state, which is caught up with the ledger and under the lock."""
+        found: T = self.run(PendingCall(Rule(_read_state), {"reader": look}))
         return found
 
-    def watch(self, watcher: Watcher) -> None:
-        """Be told, under the lock, of each claim before and after any scheduler changes it."""
-        self._state.watchers.append(watcher)
+    def tick(self) -> None:
+        """Follow the journal, and commit what time and reports have made due."""
+        self.run(PendingCall(Rule(_do_nothing), {}))
 
-    def listen(self, listener: Callable[[events.Event], None]) -> None:
-        """Be told of what this scheduler does. The lock may be held, so return at once."""
-        self._listeners.append(listener)
+    def run(self, call: PendingCall) -> Any:
+        """The answer of a rule that is no RPC method. It leaves no record in the history."""
+        return _answer_or_raise(self._finish(self._decide(call)))
+
+    def _decide(self, call: PendingCall) -> Outcome:
+        """Submit a call. If its rule needs the solver, search off the lock and submit it again."""
+        outcome = self._group_commit.submit(call)
+        while isinstance(outcome.error, SearchNeeded):
+            self._search_worker.run(outcome.error.run)
+            outcome = self._group_commit.submit(call, alone=True)
+        return outcome
+
+    def _finish(self, outcome: Outcome) -> Outcome:
+        """Do the slow work, if any, that a rule left for after its turn."""
+        if outcome.finish is None:
+            return outcome
+        return outcome._replace(answer=self._question_worker.run(outcome.finish))
+
+    # Reports
 
     def report(
         self,
@@ -138,109 +167,67 @@ class Manager:
         *,
         sent_after: float | None = None,
     ) -> None:
-        """Take a report. One from a queue comes with the earliest that it can have been sent."""
-        now = self.clock()
-        arrival = Arrival(now, now if sent_after is None else min(sent_after, now))
-        ratio = self._state.settings.max_over_subscription_ratio
-        try:
-            with self._report_gate.behind_calls():
-                report = parse_report(
-                    service_name,
-                    host,
-                    capabilities,
-                    timestamp,
-                    cluster_name,
-                    over_subscription=ratio,
-                )
-        except InvalidRequest as error:
-            LOG.warning("Ignoring a report: %s", printable(error))
-            return
-        with self._replica.turn():
-            rejected = self._state.hear(report, arrival)
-            if self._state.claim_cache.dirty or self._state.agent_reports.unfiled:
-                self._replica.reconcile()
-        for label, reason in rejected[:10]:
-            LOG.warning("Leaving out %s", printable(f"{label} of {report.sender.agent}: {reason}"))
+        """Take an agent's report. ``sent_after`` is the earliest that a queued one was sent."""
+        self._report_intake.receive(
+            service_name, host, capabilities, timestamp, cluster_name, sent_after
+        )
+
+    def lose_reports(self, since: float) -> None:
+        """Note that no reports have been able to arrive since then, so a refusal could be false."""
+        self._report_intake.mark_interrupted(since)
+
+    def regain_reports(self) -> None:
+        """Note that reports can arrive again."""
+        self._report_intake.mark_resumed()
+
+    # Setting up, and upkeep
 
     def start(self) -> None:
         """Read the ledger, and list the hosts of its stored reports. None of them is up yet."""
-        self.read(lambda _: None)
+        self.tick()
         with self._replica.turn():
-            self._stored.restore(self._state, self.clock())
+            self._stored_reports.restore(self._state, self.clock())
 
     def configure(self, settings: Settings, policy: Profile) -> None:
         with self._replica.turn():
-            self._state.claim_cache.settings, self.policy = settings, policy
+            self._state.claim_cache.settings = settings
+            self.policy = policy
 
-    def lose_reports(self, since: float) -> None:
-        """Reports have not been heard since then, so a refusal could be false."""
-        with self._replica.lock:
-            self._state.lose_reports(since)
+    def watch(self, watcher: Watcher) -> None:
+        """Be told, under the lock, of each claim before and after any scheduler changes it."""
+        self._state.watchers.append(watcher)
 
-    def regain_reports(self) -> None:
-        with self._replica.lock:
-            self._state.readiness.regain(self.clock(), self._state.settings)
-
-    def tick(self) -> None:
-        """Follow the journal, and commit what time and reports have made due."""
-        self.read(lambda _: None)
+    def listen(self, listener: Callable[[events.Event], None]) -> None:
+        """Be told of what this scheduler does. The lock may be held, so return at once."""
+        self._listeners.append(listener)
 
     def keep_records(self) -> None:
-        """The writes that no caller waits for: history, stored reports and trimming."""
+        """Make the writes that no caller waits for: history, stored reports and trimming."""
         self.history.flush()
         now = self.clock()
         trimming = now - self._trimmed_at >= _TRIM_SECONDS
         with self._replica.turn():
             if trimming:
                 self._state.agent_reports.forget_silent(now)
-            write = self._stored.due(self._state, now)
+            write = self._stored_reports.due(self._state, now)
         write()
         if trimming:
             self._trimmed_at = now
             self.history.trim()
             self._ledger.trim()
 
-    def _run(
-        self, method: str, arguments: Mapping[str, Any], exclude: Exclude | None, commit: bool
-    ) -> Outcome:
-        rule = methods.RULES[method]
-        searches: Searches = {}
 
-        def step(now: float) -> Outcome:
-            return rule(self._state, Call(now, self.policy, searches, exclude), **arguments)
+def _answer_or_raise(outcome: Outcome) -> Any:
+    if outcome.error:
+        raise outcome.error
+    if outcome.decision and isinstance(outcome.decision.result, NoValidHost):
+        raise outcome.decision.result
+    return outcome.answer
 
-        # In an outage, a party would wait for its leader's probe.
-        sharing = commit and not self._replica.outage
-        ask = batch.ask_for(method, arguments, searches, exclude) if sharing else None
-        outcome = (ask and self._group_commit.join(ask)) or self._replica.transact(step, commit)
-        while isinstance(outcome.error, SearchNeeded):
-            self._off_lock(outcome.error.run)
-            outcome = self._replica.transact(step, commit)
-        return outcome
 
-    def _select_together(self, asks: Callable[[], Sequence[batch.Ask]]) -> Sequence[Outcome | None]:
-        """One commit for the small requests that are waiting by the time that the lock is free."""
-        # The calls are taken before the journal is read. A read proves that memory is current only
-        # for calls that had already arrived.
-        with self._replica.turn():
-            waiting = asks()
-        outcomes: Sequence[Outcome | None] = self._replica.transact(
-            lambda now: batch.select_together(self._state, now, self.clock, self.policy, waiting)
-        ).answer
-        return outcomes
+def _read_state(state: State, call: Call, reader: Callable[[State], object]) -> Outcome:
+    return Outcome(reader(state))
 
-    def _answer(self, outcome: Outcome) -> Any:
-        if outcome.error:
-            raise outcome.error
-        if outcome.decision and isinstance(outcome.decision.result, NoValidHost):
-            raise outcome.decision.result
-        return self._off_lock(outcome.finish) if outcome.finish else outcome.answer
 
-    def _off_lock(self, work: Callable[[], T]) -> T:
-        """One piece of slow work at a time, so that it takes one core and bounded memory."""
-        with held(self._searching, "its search is busy"):
-            return concurrency.run_native(work)
-
-    def _tell(self, event: events.Event) -> None:
-        for listener in self._listeners:
-            listener(event)
+def _do_nothing(state: State, call: Call) -> Outcome:
+    return Outcome()

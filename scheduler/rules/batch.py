@@ -1,4 +1,7 @@
-"""Several ``select_destinations`` calls as one entry, each decided on top of those before it."""
+"""Decides a batch of calls as one journal entry, each call on top of those before it.
+
+Most batches have one call. Only small selections are ever put in a batch together.
+"""
 
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
@@ -6,73 +9,120 @@ from typing import Any, NamedTuple
 
 from scheduler.engine.context import Exclude, Profile
 from scheduler.engine.planning.pencil import pencilled
-from scheduler.engine.planning.searches import Searches
-from scheduler.model.errors import InvalidRequest
-from scheduler.model.request import Request, parse_request
-from scheduler.rules.call import Call, Outcome, attempt
-from scheduler.rules.placing import selection
+from scheduler.engine.planning.searches import Searches, SearchNeeded
+from scheduler.model.errors import BilletError, NoValidHost
+from scheduler.model.journal import Change
+from scheduler.rules.call import Call, Decision, Outcome
+from scheduler.rules.registry import Rule
 from scheduler.state.state import State
 
 # A larger request gains little from sharing a commit, and would keep the others waiting.
 MOST_CONSUMERS = 10
-# Per-host plug-ins are slow, and after a lost race all this is done with the ledger's head locked.
+# Per-host plug-ins are slow, and after a lost race a batch is decided with the head locked.
 MOST_SECONDS = 0.05
 
 
-class Ask(NamedTuple):
-    request: object
-    parsed: Request
-    consumers: list[str]
-    searches: Searches
-    exclude: Exclude | None
+class PendingCall:
+    """A call on its way to its rule. Making one parses its request, so do that off the lock."""
+
+    __slots__ = ("arguments", "consumers", "dry_run", "exclude", "may_share", "rule", "searches")
+
+    def __init__(
+        self,
+        rule: Rule,
+        arguments: Mapping[str, Any],
+        exclude: Exclude | None = None,
+        *,
+        dry_run: bool = False,
+    ) -> None:
+        self.rule = rule
+        self.arguments = arguments
+        self.exclude = exclude
+        self.dry_run = dry_run  # The changes of a dry run are left out of the entry.
+        self.searches: Searches = {}  # The solver's results are kept from one try to the next.
+        self.consumers: list[str] = []
+        if rule.parse:
+            request = rule.parse(arguments["request"])
+            self.arguments = {**arguments, "parsed": request}
+            self.consumers = [consumer for item in request.items for consumer in item.consumers]
+        self.may_share = rule.batched and not dry_run and len(self.consumers) <= MOST_CONSUMERS
 
 
-def ask_for(
-    method: str, arguments: Mapping[str, Any], searches: Searches, exclude: Exclude | None
-) -> Ask | None:
-    """The call as one that can share an entry, if it is."""
-    if method != selection.select_destinations.__name__:
-        return None
-    try:
-        parsed = parse_request(arguments["request"])
-    except InvalidRequest:
-        return None
-    consumers = [consumer for item in parsed.items for consumer in item.consumers]
-    ask = Ask(arguments["request"], parsed, consumers, searches, exclude)
-    return ask if len(consumers) <= MOST_CONSUMERS else None
+class BatchResult(NamedTuple):
+    # A call that is missing here must be submitted again, alone. A lone call is never missing.
+    outcomes: dict[PendingCall, Outcome]
+    changes: Sequence[Change]
 
 
-def select_together(
-    state: State, now: float, clock: Callable[[], float], profile: Profile, asks: Sequence[Ask]
-) -> Outcome:
-    """Its answer has each ask's own outcome, or None for one that must be decided alone."""
-    if len(asks) == 1:
-        outcome = _select(state, now, profile, asks[0])
-        return Outcome([outcome], outcome.changes)
-    outcomes: list[Outcome | None] = [None] * len(asks)
-    placed: set[str] = set()
-    with contextlib.ExitStack() as marks:
-        for index, ask in enumerate(asks):
-            if index and clock() - now > MOST_SECONDS:
+def decide(
+    state: State, calls: Sequence[PendingCall], profile: Profile, clock: Callable[[], float]
+) -> BatchResult:
+    """Run each call's rule. The state is left as it was: only a committed entry changes it."""
+    now = clock()
+    shared = len(calls) > 1
+    outcomes: dict[PendingCall, Outcome] = {}
+    changes: list[Change] = []
+    with contextlib.closing(_UncommittedPicks(state)) as picks:
+        for call in calls:
+            if call is not calls[0] and clock() - now > MOST_SECONDS:
                 break
-            # A repeat needs the first call's claims. A consumer in a report counts there as well.
-            if any(
-                c in placed or c in state.claim_cache.reported_consumers.hosts_listing
-                for c in ask.consumers
-            ):
+            if shared and _must_be_alone(state, call, picks):
                 continue
             try:
-                outcome = outcomes[index] = _select(state, now, profile, ask)
-            except Exception:  # a plug-in's fault is raised again, to that caller alone
-                continue
-            if outcome.decision and isinstance(plan := outcome.decision.result, dict):
-                placed.update(plan)
-                for item in outcome.decision.items:
-                    for name in item.consumers:
-                        marks.enter_context(pencilled(state.fleet, name, item, plan[name].host))
-    return Outcome(outcomes, [change for o in outcomes if o for change in o.changes])
+                outcome = _run_rule(state, call, profile, now)
+            except Exception:
+                if shared:
+                    continue  # A plug-in's fault is raised when its call is tried alone.
+                raise
+            outcomes[call] = outcome
+            if not call.dry_run:
+                changes += outcome.changes
+            if outcome.decision and call is not calls[-1]:
+                picks.add(outcome.decision)
+    return BatchResult(outcomes, changes)
 
 
-def _select(state: State, now: float, profile: Profile, ask: Ask) -> Outcome:
-    call = Call(now, profile, ask.searches, ask.exclude)
-    return attempt(selection.select, state, call, ask.request, ask.parsed)
+def _run_rule(state: State, pending: PendingCall, profile: Profile, now: float) -> Outcome:
+    """A rule's error is an outcome like any other: it too stands only if memory was current."""
+    rule = pending.rule
+    call = Call(now, profile, pending.searches, pending.exclude)
+    try:
+        outcome = rule.function(state, call, **pending.arguments)
+    except (BilletError, SearchNeeded) as error:
+        # The traceback would keep the decision's columns in memory until the next collection.
+        return Outcome(error=error.with_traceback(None))
+    if not rule.changes_claims and any(change.table == "claims" for change in outcome.changes):
+        raise RuntimeError(f"{rule.function.__name__} writes claims without changes_claims=True")
+    return outcome
+
+
+class _UncommittedPicks:
+    """The picks of a batch's earlier calls. They count on the fleet until this is closed."""
+
+    def __init__(self, state: State) -> None:
+        self.consumers: set[str] = set()
+        self._fleet = state.fleet
+        self._undo = contextlib.ExitStack()
+
+    def add(self, decision: Decision) -> None:
+        plan = decision.result
+        if isinstance(plan, NoValidHost):
+            return
+        self.consumers.update(plan)
+        for item in decision.items:
+            for consumer in item.consumers:
+                host = plan[consumer].host
+                self._undo.enter_context(pencilled(self._fleet, consumer, item, host))
+
+    def close(self) -> None:
+        self._undo.close()
+
+
+def _must_be_alone(state: State, call: PendingCall, picks: _UncommittedPicks) -> bool:
+    """Whether a call names a consumer for which an uncommitted pick cannot stand in for a claim.
+
+    A repeat of an earlier call needs that call's real claims. And once it has a claim, a consumer
+    that a report lists counts on the reporting host as well as on the host that was picked.
+    """
+    reported = state.claim_cache.reported_consumers.hosts_listing
+    return any(consumer in picks.consumers or consumer in reported for consumer in call.consumers)

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from scheduler.engine.context import Context, Exclude, Profile
 from scheduler.engine.fleet.fleet import Fleet
 from scheduler.engine.planning.plan import Plan
-from scheduler.engine.planning.searches import Searches, SearchNeeded
-from scheduler.model.errors import BilletError, NoValidHost
+from scheduler.engine.planning.searches import Searches
+from scheduler.model.errors import NoValidHost
 from scheduler.model.events import Decided
 from scheduler.model.journal import Change
 from scheduler.model.request import Item
@@ -53,14 +53,5 @@ class Outcome(NamedTuple):
     # Slow work on a copy, which gives the answer once the lock is released.
     finish: Callable[[], Any] | None = None
 
-    def settled(self) -> "Outcome":
+    def after_commit(self) -> "Outcome":
         return self._replace(answer=self.afterwards()) if self.afterwards else self
-
-
-def attempt(rule: Callable[..., Outcome], *arguments: Any) -> Outcome:
-    """An error is an outcome like any other: it too stands only if memory was current."""
-    try:
-        return rule(*arguments)
-    except (BilletError, SearchNeeded) as error:
-        # Its traceback would keep a decision's columns in memory until the next collection.
-        return Outcome(error=error.with_traceback(None))

@@ -14,6 +14,7 @@ from scheduler.model.host import KINDS, HostState
 from scheduler.model.journal import Document
 from scheduler.model.text import quoted
 from scheduler.rules.call import Call, Outcome
+from scheduler.rules.registry import rpc_method
 from scheduler.state.agent_reports import LatestReport
 from scheduler.state.state import State
 
@@ -38,6 +39,7 @@ def existing(known: Mapping[str, object], noun: str, value: object) -> str:
     return name
 
 
+@rpc_method()
 def get_claims(
     known: State,
     call: Call,
@@ -91,6 +93,7 @@ def claim_view(state: State, claim: Claim, now: float) -> Document:
     }
 
 
+@rpc_method()
 def get_hosts(
     state: State,
     call: Call,
@@ -138,6 +141,7 @@ def host_view(state: State, call: Call, host: HostState) -> Document:
     }
 
 
+@rpc_method()
 def get_agents(state: State, call: Call, limit: object = None, marker: object = None) -> Outcome:
     agents = _feeds_by_agent(state)
     return Outcome([_agent_view(agents[name], call.now) for name in page(agents, limit, marker)])

@@ -13,9 +13,11 @@ from scheduler.model.host import HostState
 from scheduler.model.journal import Document
 from scheduler.model.reports import write_report
 from scheduler.rules.call import Call, Outcome
+from scheduler.rules.registry import rpc_method
 from scheduler.state.state import State
 
 
+@rpc_method()
 def get_snapshot(state: State, call: Call, compressed: object = False) -> Outcome:
     packed = fields.optional(fields.flag, compressed, "compressed")
     state.require_ready(call.now)

@@ -10,7 +10,7 @@ import pytest
 from scheduler.engine.planning import outlook
 from scheduler.engine.planning.searches import SearchNeeded
 from scheduler.model.errors import NoValidHost
-from scheduler.rules import batch
+from scheduler.rules import batch, methods
 from tests.property.columns import columns
 from tests.property.examples import Scheduler, example, seeds
 from tests.property.worlds import World
@@ -27,10 +27,11 @@ def test_calls_that_share_a_commit_are_answered_as_if_in_turn():
                     hint = shared.chance.choice(["same_host", "different_host"])
                     later[0]["hints"] = {hint: earlier[0]["consumers"][:1]}
             calls = [{"request": {"items": items, "alternates": 2}} for items in batches]
-            asks = [batch.ask_for("select_destinations", call, {}, None) for call in calls]
+            pending = [batch.PendingCall(methods.RULES["select_destinations"], c) for c in calls]
             manager = shared.scheduler.manager
             _, entry = manager.position
-            outcomes = manager._select_together(asks.copy)
+            with manager._replica.turn():
+                outcomes = manager._replica.transact(pending).values()
             assert manager.position[1] <= entry + 1
             for call, outcome in zip(calls, outcomes, strict=True):
                 if not isinstance(outcome.error, SearchNeeded):

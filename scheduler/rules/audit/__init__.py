@@ -4,11 +4,13 @@ from scheduler.model.text import printable
 from scheduler.rules.audit import groups, hosts
 from scheduler.rules.audit.suggested_moves import mending_moves
 from scheduler.rules.call import Call, Outcome
+from scheduler.rules.registry import rpc_method
 from scheduler.state.state import State
 
 MOST_OF_A_TYPE = 10_000
 
 
+@rpc_method()
 def audit(state: State, call: Call) -> Outcome:
     state.require_ready(call.now)
     context = call.context(state.fleet)

@@ -12,6 +12,7 @@ from scheduler.model.text import quoted
 from scheduler.rules.call import Call, Outcome
 from scheduler.rules.claims import kept_rules
 from scheduler.rules.placing.selection import check_groups_exist, check_placement_is_configured
+from scheduler.rules.registry import rpc_method
 from scheduler.rules.rows import forget_departure, write
 from scheduler.state.state import State
 
@@ -20,6 +21,7 @@ _ADOPTED = (*_NOT_OF_THE_ITEM, *(set(Item._fields) - {"consumers", "tenant_group
 _AMENDED = ("consumer", "host", "resources", "groups", "image")
 
 
+@rpc_method(changes_claims=True)
 def adopt_claims(state: State, call: Call, claims: object) -> Outcome:
     changes: list[Change] = []
     for field, entry in _entries(claims, _ADOPTED, required=["consumer", "host", "resources"]):
@@ -36,6 +38,7 @@ def adopt_claims(state: State, call: Call, claims: object) -> Outcome:
     return Outcome(changes=changes)
 
 
+@rpc_method(changes_claims=True)
 def amend_claims(state: State, call: Call, claims: object, owner: object = None) -> Outcome:
     only = fields.optional(fields.name, owner, "owner")
     changes = []

@@ -8,10 +8,12 @@ from scheduler.model.errors import Conflict, InvalidRequest
 from scheduler.model.journal import Change, Document
 from scheduler.model.text import quoted
 from scheduler.rules.call import Call, Outcome
+from scheduler.rules.registry import rpc_method
 from scheduler.rules.rows import forget_departure, write
 from scheduler.state.state import State
 
 
+@rpc_method(changes_claims=True)
 def confirm_claims(state: State, call: Call, consumers: object, hosts: object = None) -> Outcome:
     names = consumer_list(consumers)
     given = {} if hosts is None else hosts
@@ -33,6 +35,7 @@ def confirm_claims(state: State, call: Call, consumers: object, hosts: object = 
     return Outcome(changes=changes)
 
 
+@rpc_method(changes_claims=True)
 def renew_claims(state: State, call: Call, consumers: object, ttl: object = None) -> Outcome:
     seconds = fields.optional(fields.seconds, ttl, "ttl")
     claims = [state.claim(consumer) for consumer in consumer_list(consumers)]
@@ -40,6 +43,7 @@ def renew_claims(state: State, call: Call, consumers: object, ttl: object = None
     return Outcome(changes=[write(claim) for claim in renewed])
 
 
+@rpc_method(changes_claims=True)
 def release_claims(state: State, call: Call, consumers: object, owner: object = None) -> Outcome:
     only = fields.optional(fields.name, owner, "owner")
     changes = []
@@ -53,7 +57,7 @@ def release_claims(state: State, call: Call, consumers: object, owner: object = 
     return Outcome(changes=changes)
 
 
-def swap_notes(state: State, edits: Sequence[tuple[Claim, Document | None]]) -> Outcome:
+def swap_notes(state: State, call: Call, edits: Sequence[tuple[Claim, Document | None]]) -> Outcome:
     """If all these claims are unchanged, give each its notes, or with None take it back."""
     if any(state.claims.get(claim.consumer) != claim for claim, _ in edits):
         return Outcome(False)

@@ -20,6 +20,7 @@ from scheduler.rules.call import Call, Decision, Outcome
 from scheduler.rules.claims import kept_rules
 from scheduler.rules.listings import claim_view
 from scheduler.rules.placing.selection import check_admission, refused, selection
+from scheduler.rules.registry import rpc_method
 from scheduler.rules.rows import write
 from scheduler.state.state import State
 from scheduler.state.usage import Amounts, excess
@@ -31,6 +32,7 @@ _GROWING = {*_SHRINKING, "UpFilter", "EnabledFilter", "CapacityFilter"}
 _alternates = functools.partial(fields.whole, least=0, most=limits.ALTERNATES)
 
 
+@rpc_method(changes_claims=True)
 def move_claim(
     state: State,
     call: Call,
@@ -95,11 +97,13 @@ def move_claim(
     return Outcome(answer(chosen[claim.consumer], others), [write(moved)], decision)
 
 
+@rpc_method(changes_claims=True)
 def abort_move(state: State, call: Call, consumer: object) -> Outcome:
     claim = state.claim(fields.name(consumer, "consumer"))
     return Outcome(changes=[write(claim.staying())] if claim.moving_to else [])
 
 
+@rpc_method(changes_claims=True)
 def resize_claim(state: State, call: Call, consumer: object, resources: object) -> Outcome:
     amounts = fields.amounts(resources, "resources")
     claim = state.claim(fields.name(consumer, "consumer"))

@@ -8,7 +8,7 @@ from scheduler.engine.queries.explain import reasons_against
 from scheduler.model import fields
 from scheduler.model.errors import Conflict, NotFound, NoValidHost
 from scheduler.model.journal import Document
-from scheduler.model.request import parse_request
+from scheduler.model.request import Request, parse_request
 from scheduler.model.text import counted, quoted
 from scheduler.rules.call import Call, Outcome
 from scheduler.rules.placing.selection import (
@@ -18,11 +18,16 @@ from scheduler.rules.placing.selection import (
     explanation_of,
     unclaimed,
 )
+from scheduler.rules.registry import rpc_method
 from scheduler.state.state import State
 
 
-def explain(state: State, call: Call, request: object) -> Outcome:
-    parsed = parse_request(request, question=True)
+def _parse_question(request: object) -> Request:
+    return parse_request(request, question=True)
+
+
+@rpc_method(parse=_parse_question)
+def explain(state: State, call: Call, request: object, *, parsed: Request) -> Outcome:
     context = context_for(state, call, parsed, parsed.items)
     code = None
     try:
@@ -42,8 +47,10 @@ def explain(state: State, call: Call, request: object) -> Outcome:
     )
 
 
-def explain_host(state: State, call: Call, request: object, host: object) -> Outcome:
-    parsed = parse_request(request, question=True)
+@rpc_method(parse=_parse_question)
+def explain_host(
+    state: State, call: Call, request: object, host: object, *, parsed: Request
+) -> Outcome:
     check_groups_exist(state, parsed.items)
     name = state.host(fields.name(host, "host"), call.now).name
     context = context_for(state, call, parsed, parsed.items)
@@ -54,8 +61,11 @@ def explain_host(state: State, call: Call, request: object, host: object) -> Out
     return Outcome({"host": name, "items": items})
 
 
-def get_capacity(state: State, call: Call, request: object, by: object = None) -> Outcome:
-    items = parse_request(request).items
+@rpc_method(parse=parse_request)
+def get_capacity(
+    state: State, call: Call, request: object, by: object = None, *, parsed: Request
+) -> Outcome:
+    items = parsed.items
     check_admission(state, call, items)
     level = fields.optional(fields.name, by, "by")
     levels = {"zone", *(a.level for a in state.fleet.aggregates.values() if a.level)}

@@ -15,15 +15,13 @@ from scheduler.model.journal import Change, Document
 from scheduler.model.request import Item, Request, parse_request
 from scheduler.model.text import printable, quoted
 from scheduler.rules.call import Call, Decision, Outcome
+from scheduler.rules.registry import rpc_method
 from scheduler.rules.rows import forget_departure, write
 from scheduler.state.state import State
 
 
-def select_destinations(state: State, call: Call, request: object) -> Outcome:
-    return select(state, call, request, parse_request(request))
-
-
-def select(state: State, call: Call, request: object, parsed: Request) -> Outcome:
+@rpc_method(changes_claims=True, parse=parse_request, batched=True)
+def select_destinations(state: State, call: Call, request: object, *, parsed: Request) -> Outcome:
     context = context_for(state, call, parsed, ())
     try:
         check_admission(state, call, parsed.items)

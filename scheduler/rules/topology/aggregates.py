@@ -11,10 +11,12 @@ from scheduler.model.topology import Aggregate
 from scheduler.rules.call import Call, Outcome
 from scheduler.rules.listings import existing, page_or_one
 from scheduler.rules.reconcile.nodes import pinned
+from scheduler.rules.registry import rpc_method
 from scheduler.rules.topology import aggregate_checks as checks
 from scheduler.state.state import State
 
 
+@rpc_method()
 def set_aggregate(
     state: State,
     call: Call,
@@ -28,6 +30,7 @@ def set_aggregate(
     return _save(state, call, replacement(state, given, ""), [])
 
 
+@rpc_method()
 def update_aggregate(
     state: State,
     call: Call,
@@ -69,6 +72,7 @@ def update_aggregate(
     return _save(state, call, pinned(state, new), strangers)
 
 
+@rpc_method()
 def get_aggregates(
     state: State, call: Call, limit: object = None, marker: object = None, name: object = None
 ) -> Outcome:
@@ -77,6 +81,7 @@ def get_aggregates(
     return Outcome([_view(state.fleet, known[name]) for name in names])
 
 
+@rpc_method()
 def delete_aggregate(state: State, call: Call, name: object) -> Outcome:
     key = existing(state.fleet.aggregates, "aggregate", name)
     return Outcome(changes=[Change("aggregates", key, None)])

@@ -7,6 +7,7 @@ from scheduler.model.journal import Document
 from scheduler.model.topology import Aggregate
 from scheduler.rules.call import Call, Outcome
 from scheduler.rules.reconcile.nodes import pinned
+from scheduler.rules.registry import rpc_method
 from scheduler.rules.topology import aggregate_checks as checks
 from scheduler.rules.topology.aggregates import changes_of, identities_of, replacement, unmatched_of
 from scheduler.state.state import State
@@ -14,6 +15,7 @@ from scheduler.state.state import State
 _FIELDS = ("name", "hosts", "level", "metadata")
 
 
+@rpc_method()
 def apply_topology(
     state: State, call: Call, aggregates: object, prune: object = False, dry_run: object = False
 ) -> Outcome:

@@ -7,9 +7,11 @@ from scheduler.model.text import counted, quoted
 from scheduler.model.topology import POLICIES, Group
 from scheduler.rules.call import Call, Outcome
 from scheduler.rules.listings import existing, page_or_one
+from scheduler.rules.registry import rpc_method
 from scheduler.state.state import State
 
 
+@rpc_method()
 def set_group(
     state: State,
     call: Call,
@@ -39,6 +41,7 @@ def set_group(
     return Outcome(_view(state, group), changes)
 
 
+@rpc_method()
 def get_groups(
     state: State, call: Call, limit: object = None, marker: object = None, name: object = None
 ) -> Outcome:
@@ -48,6 +51,7 @@ def get_groups(
     )
 
 
+@rpc_method()
 def delete_group(state: State, call: Call, name: object) -> Outcome:
     key = existing(state.fleet.groups, "group", name)
     _require_empty(state, key, "deleted")

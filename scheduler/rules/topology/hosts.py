@@ -6,9 +6,11 @@ from scheduler.model.journal import Change
 from scheduler.model.text import counted, quoted
 from scheduler.rules.call import Call, Outcome
 from scheduler.rules.listings import host_view
+from scheduler.rules.registry import rpc_method
 from scheduler.state.state import State
 
 
+@rpc_method()
 def set_host(
     state: State, call: Call, name: object, enabled: object, reason: object = None
 ) -> Outcome:
@@ -22,6 +24,7 @@ def set_host(
     )
 
 
+@rpc_method()
 def delete_host(state: State, call: Call, name: object) -> Outcome:
     key = state.fleet.resolve(fields.name(name, "name"))
     if key not in state.fleet.disabled:

@@ -1,5 +1,6 @@
 """Calls that wait for the scheduler at the same time, and so share a commit."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -11,14 +12,14 @@ from tests.support.simulated import node, volume
 
 
 def at_once(cloud, *items):
-    """Select each item from its own thread, all in one party. Returns the finished futures."""
-    parties, futures = cloud.manager._group_commit, []
+    """Select each item from its own thread, all in one batch. Returns the finished futures."""
+    group_commit, futures = cloud.manager._group_commit, []
 
     def queue_up(_state):
         for item in items:
             futures.append(pool.submit(cloud.select, item))
             wait_until(
-                lambda: parties._open and len(parties._open.asks) == len(futures),
+                lambda: group_commit._open and len(group_commit._open.calls) == len(futures),
                 "a call to join",
                 interval=0.001,
             )
@@ -43,7 +44,7 @@ def test_they_share_one_entry_and_each_gets_its_own_answer(cloud):
     assert [cloud.get_decisions(consumer=c)[0]["placed"] for c in "abd"] == [True, False, True]
 
 
-def test_a_repeat_of_a_call_in_the_same_party_claims_nothing_more(cloud):
+def test_a_repeat_of_a_call_in_the_same_batch_claims_nothing_more(cloud):
     cloud.pool("a@x", 100)
     cloud.pool("b@x", 90)
     first, repeat, other = at_once(cloud, volume(50), volume(50), volume(20))
@@ -86,13 +87,17 @@ def test_slow_decisions_do_not_pile_up_in_one_entry(cloud):
 
 
 def test_a_follower_is_not_refused_because_its_leader_waited_too_long(cloud, monkeypatch):
-    def give_up_once(asks):
+    real_turn = cloud.manager._replica.turn
+
+    def give_up_once():
+        if threading.current_thread() is threading.main_thread():
+            return real_turn()
         monkeypatch.undo()
-        cloud.manager.read(lambda state: None)  # until the party has gathered
-        raise Unavailable("overloaded")
+        with real_turn():  # The main thread holds the turn until the follower has joined.
+            raise Unavailable("overloaded")
 
     cloud.pool(free=100)
-    monkeypatch.setattr(cloud.manager._group_commit, "_serve", give_up_once)
+    monkeypatch.setattr(cloud.manager._replica, "turn", give_up_once)
     leader, follower = at_once(cloud, volume(1, "a"), volume(1, "b"))
     assert isinstance(leader.exception(), Unavailable)
     assert follower.result() == ["a@x#p"]

@@ -1,0 +1,41 @@
+"""The RPC methods that concern this process and not only its state, and so cannot be pure rules."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from scheduler.model.journal import Document
+from scheduler.rules import listings
+from scheduler.rules.batch import PendingCall
+from scheduler.rules.registry import Rule, Signature
+
+if TYPE_CHECKING:
+    from scheduler.manager.manager import Manager
+
+
+def update_service_capabilities(
+    manager: "Manager",
+    service_name: object,
+    host: object,
+    capabilities: object,
+    timestamp: object = None,
+    cluster_name: object = None,
+) -> None:
+    manager.report(service_name, host, capabilities, timestamp, cluster_name)
+
+
+def get_decisions(manager: "Manager", consumer: object, limit: object = 10) -> list[Document]:
+    return manager.history.find(consumer, limit)
+
+
+def get_status(manager: "Manager") -> Document:
+    status = manager.run(PendingCall(Rule(listings.get_status), {}))
+    ledger_id, entry = manager.position
+    ledger = {"id": ledger_id, "entry": entry, "most_tries": manager.most_tries}
+    return {**status, "scheduler": manager.name, "ledger": ledger, **manager.link_status()}
+
+
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    function.__name__: function
+    for function in (update_service_capabilities, get_decisions, get_status)
+}
+SIGNATURES = {name: Signature(function, skip=1) for name, function in FUNCTIONS.items()}

@@ -1,0 +1,66 @@
+"""The way of an agent's report into the state: parsed off the lock, then applied in a turn."""
+
+import logging
+from collections.abc import Callable
+
+from scheduler.manager.replica import Replica
+from scheduler.manager.report_gate import ReportGate
+from scheduler.model.errors import InvalidRequest
+from scheduler.model.reports import parse_report
+from scheduler.model.text import printable
+from scheduler.state.settings import Arrival
+
+LOG = logging.getLogger(__name__)
+
+_MOST_LOGGED_REJECTIONS = 10
+
+
+class ReportIntake:
+    def __init__(self, replica: Replica, gate: ReportGate, clock: Callable[[], float]) -> None:
+        self._replica = replica
+        self._state = replica.state
+        self._gate = gate
+        self._clock = clock
+
+    def receive(
+        self,
+        service_name: object,
+        host: object,
+        capabilities: object,
+        timestamp: object,
+        cluster_name: object,
+        sent_after: float | None,
+    ) -> None:
+        """Apply a report, and commit what it implies for claims. A bad report is only logged."""
+        now = self._clock()
+        arrival = Arrival(now, now if sent_after is None else min(sent_after, now))
+        ratio = self._state.settings.max_over_subscription_ratio
+        try:
+            with self._gate.behind_calls():
+                report = parse_report(
+                    service_name,
+                    host,
+                    capabilities,
+                    timestamp,
+                    cluster_name,
+                    over_subscription=ratio,
+                )
+        except InvalidRequest as error:
+            LOG.warning("Ignoring a report: %s", printable(error))
+            return
+        with self._replica.turn():
+            rejected = self._state.hear(report, arrival)
+            if self._state.claim_cache.dirty or self._state.agent_reports.unfiled:
+                self._replica.commit_due()
+        for label, reason in rejected[:_MOST_LOGGED_REJECTIONS]:
+            LOG.warning("Leaving out %s", printable(f"{label} of {report.sender.agent}: {reason}"))
+
+    # These two wait for the lock however long it takes, because neither may be refused.
+
+    def mark_interrupted(self, since: float) -> None:
+        with self._replica.lock:
+            self._state.lose_reports(since)
+
+    def mark_resumed(self) -> None:
+        with self._replica.lock:
+            self._state.readiness.regain(self._clock(), self._state.settings)

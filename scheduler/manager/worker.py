@@ -1,0 +1,25 @@
+"""Slow work, done on a copy of the state while the replica's lock is free for other calls."""
+
+import threading
+from collections.abc import Callable
+from typing import TypeVar
+
+from scheduler.common import concurrency
+from scheduler.manager.locks import hold_or_refuse
+
+T = TypeVar("T")
+
+
+class Worker:
+    """Does one piece of work at a time, so that it takes one core and bounded memory.
+
+    The work runs on its caller's thread, or under eventlet on a native one.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._name = name  # A caller who waited too long is told that this was busy.
+        self._busy = threading.Lock()
+
+    def run(self, work: Callable[[], T]) -> T:
+        with hold_or_refuse(self._busy, self._name):
+            return concurrency.run_native(work)
