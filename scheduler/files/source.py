@@ -1,6 +1,6 @@
 """A file's text, whatever encoding and line ends it was saved with."""
 
-import codecs
+import math
 import os
 import sys
 
@@ -10,15 +10,12 @@ from scheduler.model.text import printable
 
 Path = str | os.PathLike[str]
 
-# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
-_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-]
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+# In order of preference. Given every encoding to choose from, the library garbles short files.
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # How .xlsx and .xls files begin.
+_UNDECODABLE = "the text cannot be decoded; save the file as UTF-8"
+# How a file begins if it is marked as UTF-8, but could only be read as Windows-1252.
+_GARBLED_MARK = "\ufeff".encode().decode("cp1252")
 
 
 def fault(path: Path, problem: str, line: int | None = None) -> BadInput:
@@ -37,11 +34,15 @@ def read_text(path: Path) -> str:
     data = _read_bytes(path)
     if data.startswith(_WORKBOOKS):
         raise fault(path, "this is a workbook or an archive; save it as CSV")
+    # Windows programs may add a byte-order mark at the start, and Ctrl-Z at the end.
     text = _decode(path, data).lstrip("\ufeff").rstrip("\x1a")
+    if text.startswith(_GARBLED_MARK):
+        raise fault(path, _UNDECODABLE)
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     if (nul := text.find("\0")) >= 0:
-        raise fault(path, "this is not a text file", text.count("\n", 0, nul) + 1)
+        problem = "this is not a text file, or is UTF-16 with no byte-order mark; save it as UTF-8"
+        raise fault(path, problem, text.count("\n", 0, nul) + 1)
     if not text or text.isspace():
         raise fault(path, "the file is empty")
     return text
@@ -62,13 +63,15 @@ def _read_bytes(path: Path) -> bytes:
 
 
 def _decode(path: Path, data: bytes) -> str:
-    known = next((name for mark, name in _MARKS if data.startswith(mark)), None)
-    if known is None and 0 in data[:2]:
-        known = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    line = None
-    for encoding in [known] if known else ["utf-8", "cp1252"]:
-        try:
-            return data.decode(encoding)
-        except UnicodeDecodeError as error:
-            line = data.count(b"\n", 0, error.start) + 1
-    raise fault(path, "the text cannot be decoded; save the file as UTF-8", line)
+    import charset_normalizer  # Imported here, so that commands that read no file start sooner.
+
+    # The library judges text by how much it looks like prose, which these files do not. So the
+    # threshold lets every valid reading through, and the order of _ENCODINGS chooses among them:
+    # the library's own best() takes UTF-8 with a symbol such as a check mark for Windows-1252.
+    readings = charset_normalizer.from_bytes(
+        data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    if not readings:
+        before_bad_byte = data.decode(errors="replace").partition("\ufffd")[0]
+        raise fault(path, _UNDECODABLE, before_bad_byte.count("\n") + 1)
+    return str(min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding)))

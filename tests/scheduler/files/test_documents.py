@@ -84,12 +84,31 @@ def test_merges_and_aliases_are_copies(saved):
     assert document["b"] == {"x": [1], "y": 2}
 
 
-@pytest.mark.parametrize(
-    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
-)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
 @pytest.mark.parametrize("text", ['{"a":\r\n\t"é€"}\r\n', "b: &x é€\r\na: *x\r\n"])
 def test_encodings_and_line_ends(saved, encoding, text):
     assert read_document(saved(text.encode(encoding), "a"))["a"] == "é€"
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_needs_its_byte_order_mark(saved, encoding):
+    assert read_document(saved("\ufeffa: é€".encode(encoding), "a")) == {"a": "é€"}
+    with pytest.raises(BadInput, match="UTF-16 with no byte-order mark; save it as UTF-8"):
+        read_document(saved("a: é€".encode(encoding), "a"))
+
+
+@pytest.mark.parametrize(
+    ("word", "encoding"),
+    [
+        *((word, "utf-8") for word in ["✓", "→", "©", "½U", "🚀", "東京", "Zürich", "\u200b"]),
+        *((word, "cp1252") for word in ["ÀÉÎÕÜ", "25°C", "£5", "Zürich"]),
+        ("ÀÉÎÕÜ", "utf-16"),
+    ],
+    ids=ascii,
+)
+@pytest.mark.parametrize("comment", ["", "# coding: cp1252\n"])
+def test_short_files_that_look_unlike_prose_are_read_exactly(saved, word, encoding, comment):
+    assert read_document(saved(f"{comment}a: {word}\n".encode(encoding), "a")) == {"a": word}
 
 
 def test_standard_input(monkeypatch):
@@ -118,6 +137,7 @@ def test_standard_input(monkeypatch):
         ("a.json", "", "the file is empty"),
         ("a.json", "[" + "1" * 5000 + "]", "too many digits"),
         ("a.yaml", b"a: 1\nb: \x81", "line 2: the text cannot be decoded"),
+        ("a.yaml", b"\xef\xbb\xbfa: \xe9", "the text cannot be decoded"),
         ("a.yaml", b"PK\x03\x04", "workbook"),
     ],
 )  # fmt: skip
