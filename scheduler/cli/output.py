@@ -4,7 +4,6 @@ import csv
 import io
 import json
 import re
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -117,6 +116,13 @@ def as_yaml(result: object) -> str:
     return yaml.dump(result, Dumper=Dumper, sort_keys=False, width=2**30)
 
 
+def clipped(text: str, columns: int) -> str:
+    """As much of printable text as fits in so many columns of a terminal."""
+    while text and _width(text) > columns:
+        text = text[:-1]
+    return text
+
+
 def _aligned(table: Table) -> list[str]:
     if table.record:
         fields = zip(table.columns, table.rows[0], strict=True)
@@ -136,10 +142,12 @@ def _padded(text: str, width: int, right: bool) -> str:
 
 
 def _width(text: str) -> int:
+    """How many columns of a terminal printable text takes."""
     if text.isascii():
         return len(text)
-    spacing = (c for c in text if not unicodedata.combining(c))
-    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in spacing)
+    import wcwidth  # Imported here, since it is slow to load and most output is ASCII.
+
+    return wcwidth.wcswidth(text)
 
 
 def _is_number(value: object) -> bool:

@@ -6,6 +6,7 @@ import threading
 import time
 from typing import Self, TextIO
 
+from scheduler.cli.output import clipped
 from scheduler.model.text import printable
 
 _QUIET_SECONDS = 1.0
@@ -39,7 +40,7 @@ class Progress:
         for frame in itertools.cycle("|/-\\"):
             line = f"{frame} {printable(self.text)} ({time.monotonic() - began:.0f} s)"
             # A line that wrapped could not be erased.
-            self._show(line[: shutil.get_terminal_size().columns - 1])
+            self._show(clipped(line, shutil.get_terminal_size().columns - 1))
             if self._done.wait(0.15):
                 break
         self._show("")

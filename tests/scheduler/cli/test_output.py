@@ -51,6 +51,15 @@ def test_columns_line_up_with_numbers_to_the_right_and_wide_letters_counted():
     ]
 
 
+def test_marks_that_take_no_room_are_not_counted():
+    thai = "\u0e01\u0e34\u0e19"  # Three characters, of which the second sits above the first.
+    assert output.as_table([Table("ab", [[thai, "x"]])]).splitlines() == ["A   B", f"{thai}  x"]
+
+
+def test_a_line_is_clipped_by_its_width():
+    assert [output.clipped("a東京", columns) for columns in (0, 4, 5)] == ["", "a東", "a東京"]
+
+
 def test_columns_are_picked_in_any_spelling_and_a_wrong_one_is_named():
     table = Table(["name", "moving to"], [["a", "b"]])
     assert table.pick(["Moving-To", "NAME"]).rows == [["b", "a"]]

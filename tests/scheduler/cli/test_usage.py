@@ -138,7 +138,7 @@ def test_bash_completes_commands_and_options(billet):
 def test_a_client_command_is_light_and_says_nothing_but_its_error(config):
     script = (
         "import sys; from scheduler.cli.main import main; status = main()\n"
-        "print(status, {'numpy', 'sqlalchemy'} & set(sys.modules))"
+        "print(status, {'numpy', 'sqlalchemy', 'charset_normalizer'} & set(sys.modules))"
     )
     command = [sys.executable, "-c", script, "host", "list", f"--config-file={config}"]
     done = subprocess.run(command, capture_output=True, text=True)
