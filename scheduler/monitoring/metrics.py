@@ -31,7 +31,7 @@ class Metrics(Collector):
         self._dropped = dropped
         self._filters: set[str] = set()
         prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
-        self._registry = registry = prometheus_client.CollectorRegistry()
+        self.registry = registry = prometheus_client.CollectorRegistry()
         registry.register(self)
         prometheus_client.ProcessCollector(registry=registry)
         self._seconds = prometheus_client.Histogram(
@@ -58,7 +58,7 @@ class Metrics(Collector):
         for outcome in ("placed", "refused"):  # so that the first of each is an increase
             self._seconds.labels("select_destinations", outcome)
 
-    def hear(self, event: events.Event) -> None:
+    def on_event(self, event: events.Event) -> None:
         match event:
             case events.Decided(method=method, refusal=refusal, seconds=seconds):
                 self._seconds.labels(method, "refused" if refusal else "placed").observe(seconds)
@@ -68,9 +68,6 @@ class Metrics(Collector):
                 self._lapses.inc()
             case events.LostRace():
                 self._conflicts.inc()
-
-    def render(self) -> bytes:
-        return prometheus_client.generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
         passing = {(check,): not problem for check, problem in self._health.problems().items()}

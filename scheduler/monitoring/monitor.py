@@ -1,15 +1,19 @@
 """What the daemon starts and stops: the threads behind metrics, health and notifications."""
 
+from typing import TYPE_CHECKING
+
 from oslo_config import cfg
 
 from scheduler.common.background import BackgroundLoop
 from scheduler.manager import Manager
 from scheduler.model.errors import Unavailable
 from scheduler.monitoring import census, health, options
-from scheduler.monitoring.metrics import Metrics
 from scheduler.monitoring.notifications import Notifications
 from scheduler.monitoring.outages import Outages
-from scheduler.monitoring.web import WebServer
+
+if TYPE_CHECKING:
+    from scheduler.monitoring.metrics import Metrics
+    from scheduler.monitoring.web import WebServer
 
 
 class Monitor:
@@ -21,7 +25,7 @@ class Monitor:
         self._notifications = Notifications(conf)
         self._outages = Outages(conf.host)
         self._health = health.Health(manager)
-        self._metrics = Metrics(manager, self._health, lambda: self._notifications.dropped)
+        self._metrics: Metrics | None = None
         self._server: WebServer | None = None
         self._health_loop = BackgroundLoop(
             "Checking health", self._health.probe, health.PROBE_SECONDS
@@ -30,20 +34,18 @@ class Monitor:
             "Taking a census", self._take_census, self._settings.census_interval
         )
         if self._settings.enabled:
-            manager.listen(self._metrics.hear)
+            self._set_up_metrics()
         if self._notifications.enabled:
-            manager.listen(self._notifications.hear)
+            manager.listen(self._notifications.on_event)
 
     def start(self) -> None:
-        """Raises BadInput if the address cannot be had."""
-        settings = self._settings
-        if settings.enabled:
-            address = settings.bind_host, settings.bind_port
-            self._server = WebServer(*address, self._metrics, self._health)
+        """Raises BadInput if the address cannot be used."""
+        if self._server:
+            self._server.start_in_background()
             self._health_loop.start()
         if self._notifications.enabled:
             self._notifications.start()
-        if settings.enabled or self._notifications.enabled:
+        if self._server or self._notifications.enabled:
             self._census_loop.start()
 
     def stop(self) -> None:
@@ -53,12 +55,24 @@ class Monitor:
             self._server.close()
         self._notifications.stop()
 
+    def _set_up_metrics(self) -> None:
+        # Imported here, so that a scheduler with monitoring off never loads their libraries.
+        from scheduler.monitoring.app import MonitoringApp
+        from scheduler.monitoring.metrics import Metrics
+        from scheduler.monitoring.web import WebServer
+
+        self._metrics = Metrics(self._manager, self._health, lambda: self._notifications.dropped)
+        self._manager.listen(self._metrics.on_event)
+        app = MonitoringApp(self._metrics.registry, self._health)
+        self._server = WebServer(self._settings.bind_host, self._settings.bind_port, app)
+
     def _take_census(self) -> None:
         try:
-            self._metrics.census = taken = census.take(self._manager)
+            latest = census.take(self._manager)
         except Unavailable:
-            self._metrics.census = None  # Old figures would pass for new ones.
-            return
-        if self._notifications.enabled:
-            for change in self._outages.changes(taken, self._manager.link_status()["peers"]):
+            latest = None  # The last census is dropped, or its figures would pass for new ones.
+        if self._metrics:
+            self._metrics.census = latest
+        if latest and self._notifications.enabled:
+            for change in self._outages.changes(latest, self._manager.link_status()["peers"]):
                 self._notifications.announce(*change)

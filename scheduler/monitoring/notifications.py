@@ -58,7 +58,7 @@ class Notifications:
             self._queue.put(None)
             concurrency.join(self._sender, _FLUSH_SECONDS)
 
-    def hear(self, event: events.Event) -> None:
+    def on_event(self, event: events.Event) -> None:
         if not isinstance(event, events.LostRace):
             self._put(event)
 

@@ -1,79 +1,87 @@
-"""The HTTP server for /metrics and /health."""
+"""The HTTP server for the monitoring application."""
 
-import http.server
-import json
 import logging
 import socket
-import socketserver
 import threading
-from http import HTTPStatus
-from typing import Any
+from concurrent.futures import Future
+from wsgiref.types import WSGIApplication
 
+from cheroot import server, wsgi
+
+from scheduler.common import concurrency
 from scheduler.model.errors import BadInput
-from scheduler.monitoring.health import Health
-from scheduler.monitoring.metrics import Metrics
 
 LOG = logging.getLogger(__name__)
 
-_PLAIN = "text/plain; version=0.0.4; charset=utf-8"
+WORKERS = 10
+_CLIENT_TIMEOUT_SECONDS = 10
+_CLOSE_SECONDS = 2
+_REQUEST_BYTES = 65536
 
 
-class WebServer(socketserver.ThreadingTCPServer):
-    """Not http.server's own, which looks its address up in DNS before it listens."""
+class WebServer(wsgi.Server):
+    max_request_header_size = _REQUEST_BYTES
+    max_request_body_size = _REQUEST_BYTES
+    keep_alive_conn_limit = 0  # Each connection is closed after one answer.
 
-    allow_reuse_address = True
-    daemon_threads = True
-    request_queue_size = 32
+    def __init__(self, host: str, port: int, app: WSGIApplication) -> None:
+        super().__init__(
+            (host, port),
+            app,
+            numthreads=WORKERS,
+            server_name="billet",
+            request_queue_size=32,
+            timeout=_CLIENT_TIMEOUT_SECONDS,
+        )
+        self.shutdown_timeout = None  # close() limits the wait, in a way that suits eventlet too.
+        self._address = f"{host} port {port}"
 
-    def __init__(self, host: str, port: int, metrics: Metrics, health: Health) -> None:
-        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        self.metrics = metrics
-        self.health = health
-        try:
-            super().__init__((host, port), _Handler)
-        except OSError as error:
-            reason = error.strerror
-            raise BadInput(
-                f"[monitoring] bind_host, bind_port: cannot listen on {host} port {port}: {reason}"
-            ) from None
-        threading.Thread(target=self.serve_forever, name="monitoring", daemon=True).start()
-        LOG.info("Serving /metrics and /health on %s port %d", host, port)
+    def start_in_background(self) -> None:
+        """Return once the server is listening. Raises BadInput if the address cannot be used."""
+        listening: Future[None] = Future()
+        threading.Thread(target=self._run, args=[listening], name="monitoring", daemon=True).start()
+        listening.result()
+        LOG.info("Serving /metrics and /health on %s", self._address)
 
     def close(self) -> None:
-        self.shutdown()
-        self.server_close()
+        """Stop listening, and wait a short while for the requests that are under way."""
+        stopping = threading.Thread(target=self.stop, name="stop monitoring", daemon=True)
+        stopping.start()
+        concurrency.join(stopping, _CLOSE_SECONDS)
 
-
-class _Handler(http.server.BaseHTTPRequestHandler):
-    server: WebServer
-    timeout = 10  # so that a silent client gives its thread back
-
-    def handle(self) -> None:
+    def _run(self, listening: Future[None]) -> None:
+        # prepare() starts the workers. Started from this daemon thread, they are daemon threads
+        # too, and so never keep the process from exiting.
         try:
-            super().handle()
+            self.prepare()
+        except Exception as error:
+            listening.set_exception(error)
+        else:
+            listening.set_result(None)
+            self.serve()
+
+    def bind(self, family: int, type: int, proto: int = 0) -> socket.socket:
+        """Name the options and the cause, which cheroot would bury in a longer message."""
+        try:
+            bound: socket.socket = super().bind(family, type, proto)
         except OSError as error:
-            LOG.debug("A monitoring client went away: %s", error)
+            problem = f"cannot listen on {self._address}: {error.strerror}"
+            raise BadInput(f"[monitoring] bind_host, bind_port: {problem}") from None
+        return bound
 
-    def do_GET(self) -> None:
-        status, content_type, body = self._page(self.path.partition("?")[0])
-        self.send_response(status)
-        self.send_header("Content-Type", content_type)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(body)
+    def process_conn(self, conn: server.HTTPConnection) -> None:
+        """Give a connection a worker only once it has sent something.
 
-    do_HEAD = do_GET
+        cheroot gives a new connection a worker at once, so a few silent clients would take all.
+        """
+        if conn.last_used is None:
+            self.put_conn(conn)
+        else:
+            super().process_conn(conn)
 
-    def log_message(self, format: str, *args: Any) -> None:
-        """Scrapes are not news."""
-
-    def _page(self, path: str) -> tuple[HTTPStatus, str, bytes]:
-        if path == "/metrics":
-            return HTTPStatus.OK, _PLAIN, self.server.metrics.render()
-        if path == "/health":
-            problems = {check: why for check, why in self.server.health.problems().items() if why}
-            status = HTTPStatus.SERVICE_UNAVAILABLE if problems else HTTPStatus.OK
-            body = json.dumps({"healthy": not problems, "problems": problems})
-            return status, "application/json", f"{body}\n".encode()
-        return HTTPStatus.NOT_FOUND, _PLAIN, b"Try /metrics or /health.\n"
+    def error_log(self, msg: str = "", level: int = logging.INFO, traceback: bool = False) -> None:
+        """Write to the log, not to standard error. Below ERROR, cheroot reports lost clients."""
+        if level >= logging.ERROR:
+            LOG.error("Cannot answer a monitoring request: %s", msg, exc_info=traceback)
+        else:
+            LOG.debug("Monitoring server: %s", msg)

@@ -2,6 +2,7 @@ import re
 from pathlib import Path
 
 import pytest
+from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from scheduler.model import events
@@ -17,7 +18,7 @@ ROOT = Path(__file__).parents[3]
 @pytest.fixture
 def metrics(cloud):
     metrics = Metrics(cloud.manager, Health(cloud.manager), lambda: 0)
-    cloud.manager.listen(metrics.hear)
+    cloud.manager.listen(metrics.on_event)
     return metrics
 
 
@@ -29,7 +30,7 @@ def scrape(cloud, metrics):
         metrics.census = census.take(cloud.manager)
         return {
             tuple(value for _, value in sorted(sample.labels.items())): sample.value
-            for family in text_string_to_metric_families(metrics.render().decode())
+            for family in text_string_to_metric_families(generate_latest(metrics.registry).decode())
             for sample in family.samples
             if sample.name == f"billet_{name}" and sample.value
         }
@@ -126,7 +127,7 @@ def test_a_refusal_is_put_down_to_the_filter_that_removed_the_last_hosts(cloud, 
 
 
 def test_lost_races_are_counted(metrics, scrape):
-    metrics.hear(events.LostRace())
+    metrics.on_event(events.LostRace())
     assert scrape("commit_conflicts_total") == {(): 1}
 
 
@@ -134,7 +135,7 @@ def test_labels_are_bounded_and_lose_nothing(cloud, metrics, scrape):
     for n in range(100):
         cloud.nodes(f"n{n}", agent=f"a{n}", resource_class=f"c{n}", availability_zone=f'"z{n}\\')
         refusal = NoValidHost("no_match", "", {"items": [{"passed": 0, "rejected": {f"F{n}": 1}}]})
-        metrics.hear(events.Decided("select_destinations", [], {}, refusal, 0, None))
+        metrics.on_event(events.Decided("select_destinations", [], {}, refusal, 0, None))
 
     free, refusals = scrape("free_capacity"), scrape("refusals_total")
     for labels, place in [(free, 1), (free, 2), (refusals, 1)]:
@@ -147,7 +148,7 @@ def test_labels_are_bounded_and_lose_nothing(cloud, metrics, scrape):
 def test_a_scrape_needs_no_lock(cloud, metrics):
     cloud.nodes("n1")
     metrics.census = census.take(cloud.manager)
-    page = cloud.manager.read(lambda _: metrics.render())
+    page = cloud.manager.read(lambda _: generate_latest(metrics.registry))
     assert b'billet_hosts{kind="baremetal",state="up"} 1.0' in page
 
 
@@ -189,7 +190,7 @@ def test_health_names_each_failing_check(cloud, monkeypatch):
 
 def test_the_manual_and_the_alerts_name_real_metrics(cloud, metrics):
     metrics.census = census.take(cloud.manager)
-    served = set(re.findall(r"# TYPE (billet_\w+)", metrics.render().decode()))
+    served = set(re.findall(r"# TYPE (billet_\w+)", generate_latest(metrics.registry).decode()))
     assert set(re.findall(r"`(billet_\w+)`", (ROOT / "docs/monitoring.md").read_text())) == served
     alerted = re.findall(r"billet_\w+", (ROOT / "etc/prometheus/alerts.yml").read_text())
     assert {re.sub("_(count|bucket)$", "", name) for name in alerted} <= served

@@ -39,7 +39,7 @@ def sent(monkeypatch):
 @pytest.fixture
 def notifier(cloud, configure, sent):
     notifier = notifications.Notifications(configure("driver = messagingv2"))
-    cloud.manager.listen(notifier.hear)
+    cloud.manager.listen(notifier.on_event)
     yield notifier
     notifier.stop()
 
