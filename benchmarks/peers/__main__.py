@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.peers import cinder, nova, rpc
 from benchmarks.peers.figures import HEADING, Figures, progress
 from benchmarks.rig import ROOT
-from tests.openstack.peers import PEERS
+from tests.support.openstack.peers import PEERS
 from tests.support.rabbitmq import RabbitMQ
 
 PARTS = ("cinder", "rpc", "nova")

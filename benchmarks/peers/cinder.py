@@ -21,7 +21,7 @@ from benchmarks.fleets import Pools
 from benchmarks.peers.figures import progress
 from scheduler.ledger.opening import open_url
 from scheduler.simulate import Simulation
-from tests.openstack.peers import peer_process, write_ini
+from tests.support.openstack.peers import peer_process, write_ini
 
 PEER_PATH = Path(__file__).with_name("peer_path")
 _PER_TURN = 5

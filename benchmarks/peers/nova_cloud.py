@@ -9,10 +9,9 @@ import pymysql
 
 from benchmarks.peers.cinder import PEER_PATH
 from benchmarks.rig import DEFAULT_OPTIONS
-from tests.openstack import nova as harness
-from tests.openstack import peers
-from tests.openstack.nova.stubs import Stubs
 from tests.support.databases import MariaDB
+from tests.support.openstack import peers
+from tests.support.openstack.nova_stubs import Stubs
 from tests.support.processes import LOOPBACK
 
 CELL = "11111111-1111-4111-8111-111111111111"
@@ -98,7 +97,7 @@ class Nova(peers.Api):
         self._env = env = {
             "OS_NOVA_DISABLE_EVENTLET_PATCHING": "true",
             "OS_NOVA_CONFIG_DIR": here,
-            "PYTHONPATH": _python_path(here, Path(harness.__file__).with_name("peer_path")),
+            "PYTHONPATH": _python_path(here, peers.NOVA_PEER_PATH),
         }
         application = "nova.wsgi.osapi_compute"
         self.process = peers.wsgi_process("nova-api", application, self.port, here, env)

@@ -1,7 +1,7 @@
 """A fleet's request for one node, as nova-conductor would send it."""
 
 from benchmarks.peers.nova_rows import PROJECT
-from tests.openstack.nova.stubs import IMAGE
+from tests.support.openstack.nova_stubs import IMAGE
 
 CONTEXT = {"user_id": PROJECT, "project_id": PROJECT, "is_admin": True, "roles": ["admin"]}
 _UNSET = (

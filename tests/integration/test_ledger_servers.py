@@ -12,19 +12,18 @@ from scheduler.ledger.backends import Timeouts
 from scheduler.ledger.opening import open_url
 from scheduler.model.errors import BadInput, Unavailable
 from scheduler.model.journal import Change, Entry
-from tests.scheduler.ledger import test_any_database as common
-from tests.scheduler.ledger import test_commands as commands
+from tests.support import ledger_command_suite, ledger_suite
 from tests.support.databases import PASSWORD, SERVERS, run_sql
 from tests.support.ledger_proxy import Proxy
 from tests.support.ledgers import append, claim, content, noise
 from tests.support.processes import Process, free_port, wait_until
 
-TestJournal = common.TestJournal
-TestContent = common.TestContent
-TestOutsideTheJournal = common.TestOutsideTheJournal
-TestSchema = common.TestSchema
-TestCommands = commands.TestCommands
-TestSeparateProcesses = commands.TestSeparateProcesses
+TestJournal = ledger_suite.TestJournal
+TestContent = ledger_suite.TestContent
+TestOutsideTheJournal = ledger_suite.TestOutsideTheJournal
+TestSchema = ledger_suite.TestSchema
+TestCommands = ledger_command_suite.TestCommands
+TestSeparateProcesses = ledger_command_suite.TestSeparateProcesses
 
 
 @pytest.fixture(scope="module", params=SERVERS)
@@ -56,7 +55,7 @@ def lock_waits(server):
     return server.sql(query[server.name])
 
 
-class TestOpening(common.Opening):
+class TestOpening(ledger_suite.Opening):
     def test_an_aggregate_larger_than_a_packet(self, ledger, server):
         text = noise(19_125_000)
         members = [text[start : start + 255] for start in range(0, len(text), 255)]
@@ -98,7 +97,7 @@ class TestOpening(common.Opening):
         assert PASSWORD not in str(raised.value)
 
 
-class TestOutages(common.Opening):
+class TestOutages(ledger_suite.Opening):
     def test_a_restart_while_idle_fails_no_call(self, ledger, server):
         ledger.commit(claim(1, "a"))
         ledger.reports.save({"agent": {}})
@@ -229,7 +228,7 @@ def commit_locked(ledger, entry):
 
 
 @pytest.mark.parametrize("commit", [commit_plainly, commit_locked])
-class TestLostConnections(common.Opening):
+class TestLostConnections(ledger_suite.Opening):
     @pytest.fixture
     def proxy(self, server):
         with Proxy(server.port) as proxy:

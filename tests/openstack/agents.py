@@ -8,7 +8,7 @@ from scheduler.agent import Reading
 from scheduler.agent.tracker import publish
 from scheduler.common import conf as configuration
 from scheduler.rest import placement_options
-from tests.openstack.peers import write_ini
+from tests.support.openstack.peers import write_ini
 
 
 def load_conf(directory, sections, register=placement_options.register):

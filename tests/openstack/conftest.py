@@ -4,7 +4,7 @@ import pytest
 
 from tests.openstack.gate import Gate
 from tests.openstack.lab import Lab
-from tests.openstack.peers import Ironic, Placement
+from tests.support.openstack.peers import Ironic, Placement
 
 PAGE_SIZE = 2
 

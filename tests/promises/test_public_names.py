@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from tests.fixtures.public.write import definitions
 from tests.support.manual import ROOT, page
+from tests.support.public_names import definitions
 
 RELEASES = sorted((ROOT / "tests/fixtures/public").glob("*.txt"))
 

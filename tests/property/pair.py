@@ -6,9 +6,9 @@ from collections import Counter
 from scheduler.ledger.opening import open_url
 from scheduler.model.errors import BilletError, Conflict, NotFound, NoValidHost, Unavailable
 from tests.property import oracle
-from tests.property.examples import Scheduler
 from tests.property.faults import STEPS, Fault
 from tests.property.oracle import Claim, Cloud, Host
+from tests.support.recording import Scheduler
 
 CONSUMERS = [f"c{number}" for number in range(10)]  # few, so that ids come round again
 TTL = 40

@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from scheduler.model import errors
 from scheduler.rpc.api import METHOD_VERSIONS
 from scheduler.simulate import play
-from tests.property import calls
-from tests.property.calls import CALLS, item, paths, running_cloud, spoiled
-from tests.property.examples import Scheduler, examples, seeds
+from tests.property.examples import examples, seeds
+from tests.support import calls
+from tests.support.calls import CALLS, item, paths, running_cloud, spoiled
+from tests.support.recording import Scheduler
 
 # Not Unavailable or NotReady: this ledger is sound, and a caller would retry them for ever.
 REFUSALS = (errors.NoValidHost, errors.InvalidRequest, errors.NotFound, errors.Conflict)

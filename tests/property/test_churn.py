@@ -13,9 +13,10 @@ import pytest
 from scheduler.ledger.journal import Ledger
 from scheduler.ledger.opening import open_url
 from scheduler.model import limits
-from tests.property import calls
-from tests.property.calls import item
-from tests.property.examples import SCALE, Scheduler
+from tests.property.examples import SCALE
+from tests.support import calls
+from tests.support.calls import item
+from tests.support.recording import Scheduler
 
 ROUNDS = int(36 * max(SCALE, 1))
 LOWERED = {

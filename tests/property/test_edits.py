@@ -4,8 +4,9 @@ from functools import partial
 
 from tests.property import oracle
 from tests.property.columns import columns
-from tests.property.examples import Scheduler, example, seeds
+from tests.property.examples import example, seeds
 from tests.property.worlds import World
+from tests.support.recording import Scheduler
 
 
 def test_nothing_stale_is_kept():

@@ -4,7 +4,8 @@ import itertools
 from collections import Counter
 
 from scheduler.model.errors import NoValidHost
-from tests.property.examples import Scheduler, example, seeds
+from tests.property.examples import example, seeds
+from tests.support.recording import Scheduler
 
 
 class Racks:

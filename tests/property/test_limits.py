@@ -10,10 +10,10 @@ from scheduler import files
 from scheduler.engine.planning import packing
 from scheduler.model import limits
 from scheduler.model.errors import BadInput, InvalidRequest, Unavailable
-from tests.property import calls
-from tests.property.calls import item, running_cloud
-from tests.property.examples import Scheduler
+from tests.support import calls
+from tests.support.calls import item, running_cloud
 from tests.support.ledgers import HOSTILE_NAMES
+from tests.support.recording import Scheduler
 
 
 @pytest.fixture

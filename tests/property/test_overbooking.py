@@ -16,8 +16,9 @@ from hypothesis import strategies as st
 
 from scheduler.ledger.opening import open_url
 from scheduler.model.errors import NotReady, NoValidHost
-from tests.property.examples import FIRST_SEED, SCALE, Scheduler
+from tests.property.examples import FIRST_SEED, SCALE
 from tests.property.true_cloud import LAYOUTS, Promise, TrueCloud
+from tests.support.recording import Scheduler
 
 OLDEST_READING = 4  # seconds; just under half of the default report_interval
 CLAIM_TTL = 900

@@ -17,9 +17,9 @@ from scheduler.manager.profiles import ProfileSource
 from scheduler.model.errors import BadInput, InvalidRequest
 from scheduler.model.request import parse_request
 from scheduler.simulate import play
-from tests.property import calls
-from tests.property.calls import CALLS, item, paths, running_cloud, spoiled
 from tests.property.examples import examples, seeds
+from tests.support import calls
+from tests.support.calls import CALLS, item, paths, running_cloud, spoiled
 
 OPERATORS = "= == != >= <= s== s!= s< s<= s> s>= <in> <is> <or>"
 TOKENS = """

@@ -6,9 +6,9 @@ import pytest
 
 from scheduler.ledger.opening import open_url
 from scheduler.model.errors import NoValidHost
-from tests.property.calls import item
-from tests.property.examples import Scheduler
+from tests.support.calls import item
 from tests.support.ledgers import pass_time
+from tests.support.recording import Scheduler
 
 
 @pytest.fixture

@@ -6,7 +6,8 @@ from collections import Counter
 
 from scheduler.engine.filters.base import HostFilter
 from scheduler.model.errors import NoValidHost
-from tests.property.examples import Scheduler, example, seeds
+from tests.property.examples import example, seeds
+from tests.support.recording import Scheduler
 
 
 class Headroom(HostFilter):

@@ -12,8 +12,9 @@ from scheduler.engine.planning.searches import SearchNeeded
 from scheduler.model.errors import NoValidHost
 from scheduler.rules import batch, methods
 from tests.property.columns import columns
-from tests.property.examples import Scheduler, example, seeds
+from tests.property.examples import example, seeds
 from tests.property.worlds import World
+from tests.support.recording import Scheduler
 
 
 def test_calls_that_share_a_commit_are_answered_as_if_in_turn():

@@ -4,8 +4,8 @@ import itertools
 
 from scheduler.model.errors import NoValidHost
 from tests.property import oracle
-from tests.property.examples import Scheduler
 from tests.property.oracle import CAP, STRICT, Claim, Cloud, Host
+from tests.support.recording import Scheduler
 
 KINDS = ("volume", "baremetal", "compute")
 HARD = ("affinity", "anti-affinity", "aggregate-affinity", "aggregate-anti-affinity")

@@ -4,8 +4,8 @@ import functools
 import json
 from pathlib import Path
 
-from tests.openstack.peers import PEERS, Api, peer_process, run_peer, write_ini
 from tests.support.databases import run_sql
+from tests.support.openstack.peers import PEERS, Api, peer_process, run_peer, write_ini
 from tests.support.processes import LOOPBACK, PATIENCE, is_listening, wait_until
 
 ROOT = Path(__file__).resolve().parents[3]

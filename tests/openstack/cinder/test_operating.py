@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.openstack.cinder.cloud import BILLET_DRIVER, ROOT, STOCK_DRIVER
-from tests.openstack.peers import run_peer
+from tests.support.openstack.peers import run_peer
 
 # Whichever test is first also starts the cloud.
 pytestmark = pytest.mark.timeout(900)

@@ -7,9 +7,9 @@ from scheduler.client import SchedulerClient
 from scheduler.model.errors import PUBLIC_MESSAGES
 from tests.openstack.cinder.cloud import Cinder, pool
 from tests.openstack.nova.nova import COMPUTES, FAR, NEAR, Nova
-from tests.openstack.nova.stubs import Stubs
-from tests.openstack.peers import PEERS, Ironic, Placement
 from tests.support.daemons import Deployment
+from tests.support.openstack.nova_stubs import Stubs
+from tests.support.openstack.peers import PEERS, Ironic, Placement
 from tests.support.processes import wait_until
 from tests.support.rabbitmq import RabbitMQ
 
@@ -73,7 +73,7 @@ class Cloud(contextlib.ExitStack):
     def _idle_cinder(self):
         """Not started, since few tests need it. The weighers prefer its pool ``a``."""
         paste = (PEERS / "etc/cinder/api-paste.ini").read_text()
-        stand_in = f"{__package__}.peer_path.cinder_tokens:filter_factory"
+        stand_in = f"{__package__}.cinder_tokens:filter_factory"
         path = self.directory / "cinder-paste.ini"
         path.write_text(paste.replace("osprofiler.web:WsgiMiddleware.factory", stand_in))
         return Cinder(

@@ -2,9 +2,16 @@
 
 import contextlib
 import json
-from pathlib import Path
 
-from tests.openstack.peers import PEERS, Api, peer_process, run_peer, write_ini, wsgi_process
+from tests.support.openstack.peers import (
+    NOVA_PEER_PATH,
+    PEERS,
+    Api,
+    peer_process,
+    run_peer,
+    write_ini,
+    wsgi_process,
+)
 from tests.support.processes import LOOPBACK, wait_until
 
 NEAR, FAR = "11111111-1111-4111-8111-111111111111", "22222222-2222-4222-8222-222222222222"
@@ -43,7 +50,7 @@ class Nova(Api):
         self._env = {
             "OS_NOVA_DISABLE_EVENTLET_PATCHING": "true",
             "OS_NOVA_CONFIG_DIR": self.directory,
-            "PYTHONPATH": Path(__file__).with_name("peer_path"),
+            "PYTHONPATH": NOVA_PEER_PATH,
         }
         paste = (PEERS / "etc/nova/api-paste.ini").read_text()
         paste = paste.replace("keystonemiddleware.auth_token", "nova_tokens")

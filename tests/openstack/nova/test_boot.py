@@ -5,7 +5,7 @@ import uuid
 from scheduler.nova import apis, options
 from tests.openstack.nova.cloud import PROJECT, refusal
 from tests.openstack.nova.nova import VCPUS
-from tests.openstack.nova.stubs import PASSWORD
+from tests.support.openstack.nova_stubs import PASSWORD
 
 
 def test_a_server_has_a_claim_and_the_allocation_that_nova_expects(cloud):

@@ -14,7 +14,7 @@ from tests.support.daemons import BIN
 from tests.support.processes import Process
 
 DAEMON = """
-from scheduler import concurrency
+from scheduler.common import concurrency
 concurrency.start()
 import sys, threading
 from oslo_config import cfg

@@ -9,7 +9,8 @@ from tests.support.placement_admin import PlacementAdmin
 from tests.support.processes import LOOPBACK, PATIENCE, Process, free_port, wait_until
 
 HERE = Path(__file__).resolve().parent
-PEERS = Path(os.environ.get("BILLET_PEERS") or HERE.parents[1] / ".venv-peers")
+PEERS = Path(os.environ.get("BILLET_PEERS") or HERE.parents[2] / ".venv-peers")
+NOVA_PEER_PATH = HERE / "nova_peer_path"  # Modules that Nova's processes import.
 
 
 def peer_process(name, command, directory, env=None):

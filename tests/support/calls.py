@@ -3,7 +3,7 @@
 import copy
 import json
 
-from tests.property.examples import Scheduler
+from tests.support.recording import Scheduler
 
 UUID = "0f5c3f0e-6a52-4c0b-9d53-2f1f3c0a7e11"
 CONFIG = {

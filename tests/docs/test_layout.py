@@ -1,0 +1,24 @@
+"""The rules about how the code is laid out, which import-linter cannot check."""
+
+import ast
+
+from tests.support.manual import ROOT
+
+
+def imported_names(path):
+    """The full name of everything that a file imports."""
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_suites_share_code_only_through_tests_support():
+    crossings = []
+    for path in [*ROOT.glob("tests/**/*.py"), *ROOT.glob("benchmarks/**/*.py")]:
+        own_suite = ".".join(path.relative_to(ROOT).parts[:2])
+        for name in imported_names(path):
+            if name.startswith("tests.") and not name.startswith((own_suite, "tests.support.")):
+                crossings.append(f"{path.relative_to(ROOT)} imports {name}")
+    assert crossings == []

@@ -1,0 +1,1 @@
+"""Real OpenStack services on loopback, for tests/openstack and benchmarks/peers."""
