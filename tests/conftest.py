@@ -3,8 +3,8 @@
 import pytest
 
 # Without this, a failed assertion in shared tests would not show its values.
-pytest.register_assert_rewrite("tests.support.placement_contract")
-
-
-# These hold tests that two suites run, so a failed assertion should show its values.
-pytest.register_assert_rewrite("tests.support.ledger_command_suite", "tests.support.ledger_suite")
+pytest.register_assert_rewrite(
+    "tests.support.ledger_command_suite",
+    "tests.support.ledger_suite",
+    "tests.support.placement_contract",
+)

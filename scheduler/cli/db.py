@@ -28,19 +28,21 @@ class Sync(_DatabaseCommand):
     """Create the ledger, or bring it to this release's format."""
 
     def take_action(self, args: Args) -> dict[str, Any]:
-        with self.connected(create=True) as link:
-            return _described(link, opening.require_usable(link, create=True, migrate=True))
+        with self.connected(create=True) as connection:
+            return _described(
+                connection, opening.require_usable(connection, create=True, migrate=True)
+            )
 
 
 class Version(_DatabaseCommand):
     """Show the ledger's format, and whether this release can use it."""
 
     def take_action(self, args: Args) -> dict[str, Any]:
-        with self.connected(create=False) as link:
-            version = schema.version(link)
+        with self.connected(create=False) as connection:
+            version = schema.version(connection)
             if version is None:
-                raise BadInput(f"There is no ledger at {link.backend.name}.")
-            return _described(link, version)
+                raise BadInput(f"There is no ledger at {connection.backend.name}.")
+            return _described(connection, version)
 
 
 class Export(_DatabaseCommand):
@@ -59,12 +61,14 @@ class Export(_DatabaseCommand):
         )
 
     def take_action(self, args: Args) -> dict[str, int]:
-        with self.connected(create=False) as link:
-            opening.require_usable(link, create=False)
+        with self.connected(create=False) as connection:
+            opening.require_usable(connection, create=False)
             if args.file == "-":
-                return _counted(transfer.export(link, sys.stdout.buffer, check=not args.unchecked))
+                return _counted(
+                    transfer.export(connection, sys.stdout.buffer, check=not args.unchecked)
+                )
             with _naming(args.file), _replacing(args.file) as out:
-                return _counted(transfer.export(link, out, check=not args.unchecked))
+                return _counted(transfer.export(connection, out, check=not args.unchecked))
 
     def render(self, result: Any, args: Args) -> str:
         return "" if args.file == "-" else super().render(result, args)
@@ -80,23 +84,23 @@ class Import(_DatabaseCommand):
 
     def take_action(self, args: Args) -> dict[str, int]:
         if args.file == "-":
-            content = transfer.Content(sys.stdin.buffer, "standard input")
+            content = transfer.LoadedArchive(sys.stdin.buffer, "standard input")
         else:
             with _naming(args.file), open(args.file, "rb") as source:
-                content = transfer.Content(source, args.file)
-        with self.connected(create=True) as link:
-            opening.require_usable(link, create=True)
-            content.import_into(link)
+                content = transfer.LoadedArchive(source, args.file)
+        with self.connected(create=True) as connection:
+            opening.require_usable(connection, create=True)
+            content.import_into(connection)
         return _counted(content.counts)
 
 
-def _described(link: Connection, version: schema.Version) -> dict[str, Any]:
+def _described(connection: Connection, version: schema.LedgerVersion) -> dict[str, Any]:
     if version.oldest_format > FORMAT:
         state = "too_new"
     else:
         state = "needs_sync" if version.format < FORMAT else "usable"
     return {
-        "database": link.backend.name,
+        "database": connection.backend.name,
         "id": version.ledger_id,
         "entry": version.number,
         "format": version.format,

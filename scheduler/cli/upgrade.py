@@ -34,12 +34,12 @@ def _options(conf: cfg.ConfigOpts) -> Result:
 
 def _ledger(conf: cfg.ConfigOpts) -> Result:
     backend = opening.configured(conf)
-    with opening.connected(backend, create=False) as link:
-        found = schema.version(link)
+    with opening.connected(backend, create=False) as connection:
+        found = schema.version(connection)
         if found is None:
             return Result(Code.FAILURE, f"There is no ledger at {backend.name}.")
         if isinstance(backend, SQLite):
-            sqlite_file.check(link)
+            sqlite_file.check(connection)
     if found.oldest_format > tables.FORMAT:
         return Result(Code.FAILURE, schema.too_new("The ledger", found.oldest_format))
     if found.format < tables.FORMAT:

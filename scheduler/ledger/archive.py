@@ -16,7 +16,7 @@ MARK = b'{"billet_ledger":'
 
 
 class Record(NamedTuple):
-    """A row, or with ``table`` "reports" or "decisions", one of those."""
+    """One line of the file. It is a row, unless ``table`` is "reports" or "decisions"."""
 
     table: str
     key: str
@@ -24,7 +24,7 @@ class Record(NamedTuple):
     value: Document
 
 
-def write(out: BinaryIO, version: schema.Version, records: Iterable[Record]) -> None:
+def write(out: BinaryIO, version: schema.LedgerVersion, records: Iterable[Record]) -> None:
     header = {
         "billet_ledger": version.format,
         "oldest_format": version.oldest_format,
@@ -44,8 +44,11 @@ def write(out: BinaryIO, version: schema.Version, records: Iterable[Record]) -> 
     put({"sha256": digest.hexdigest()})
 
 
-class Reader:
-    """``entry`` is the number in the header. Trust no record until iteration has ended."""
+class ArchiveReader:
+    """Reads an archive's records. ``entry`` is the journal entry's number, from the header.
+
+    The checksum comes last, so no record can be trusted until iteration has ended.
+    """
 
     def __init__(self, source: BinaryIO, name: str) -> None:
         self._source = source
@@ -78,7 +81,7 @@ class Reader:
         raise BadInput(f"{self._name} is cut short: it ends at line {self._line_number}.")
 
     def _next_line(self) -> bytes:
-        """The next line that is not blank, less whatever an editor may have put around it."""
+        """The next line that is not blank, without white space or a byte-order mark."""
         while line := self._source.readline(limits.FILE_BYTES):
             self._line_number += 1
             if line := line.removeprefix(codecs.BOM_UTF8).strip():

@@ -18,36 +18,44 @@ from scheduler.model.text import printable
 
 Query = Callable[[sa.Executable], Sequence[Any]]
 
-SQLITE_LOG_BYTES = 16 * 2**20  # SQLite cuts a longer log back to this
+SQLITE_LOG_BYTES = 16 * 2**20  # SQLite cuts a longer write-ahead log back to this size.
 
 
 class Timeouts(NamedTuple):
-    """Seconds. Each is longer than the last, so that a frozen holder fails nobody else's call."""
+    """Timeouts in seconds.
 
-    holder: int = 5  # the server ends a transaction whose client is silent for this long
-    lock: int = 8  # to wait for a lock
-    answer: int = 10  # to wait for the server to accept a connection, or to answer
+    Each is longer than the one before, so a client that freezes while it holds a lock is cut off
+    before anyone else's call fails.
+    """
+
+    holder: int = 5  # The server ends a transaction whose client is silent for this long.
+    lock: int = 8  # A client waits this long for a lock.
+    answer: int = 10  # A client waits this long for the server to accept it, or to answer.
 
 
 class Fault(Enum):
     """What a driver's error means."""
 
-    BUSY = auto()  # SQLite's lock is taken: ask again
-    RACE = auto()  # a deadlock or a duplicate key; the transaction has no effect
-    LOST = auto()  # the connection is gone
-    SETUP = auto()  # waiting will not help: a wrong password, a damaged file
+    BUSY = auto()  # SQLite's lock is taken, so the statement should be tried again.
+    RACE = auto()  # A deadlock or a duplicate key has undone the transaction.
+    LOST = auto()  # The connection is gone.
+    SETUP = auto()  # Waiting will not help, as with a wrong password or a damaged file.
     OTHER = auto()
 
 
-class Now(sa.sql.functions.FunctionElement[float]):
+class DatabaseTime(sa.sql.functions.FunctionElement[float]):
     """Seconds since 1970 by the database's clock."""
 
     type = sa.Double()
     inherit_cache = True
 
 
-@compiles(Now)
-def _compile_now(element: Now, compiler: SQLCompiler, **_: Any) -> str:
+# The migrations are frozen, and the first one imports the class under this name.
+Now = DatabaseTime
+
+
+@compiles(DatabaseTime)
+def _compile_database_time(element: DatabaseTime, compiler: SQLCompiler, **_: Any) -> str:
     return {
         "sqlite": "((julianday('now') - 2440587.5) * 86400.0)",
         "mysql": "(unix_timestamp(now(6)))",
@@ -55,17 +63,20 @@ def _compile_now(element: Now, compiler: SQLCompiler, **_: Any) -> str:
     }[compiler.dialect.name]
 
 
-class Backend:
-    """One database. Its connections are in autocommit mode, and transactions are begun in SQL:
-    a lone query is then one round trip, and the drivers' differing habits play no part."""
+class DatabaseBackend:
+    """One database, and the SQL that is particular to its kind.
+
+    Its connections are in autocommit mode, and transactions are begun in SQL. A lone query is then
+    one round trip, and it does not matter how each driver would manage transactions.
+    """
 
     driver: ClassVar[str]
-    begin_read: ClassVar[tuple[str, ...]]  # one consistent view
-    begin_write: ClassVar[tuple[str, ...]]  # each statement sees all that has committed
-    # Waits until nobody else is changing the schema, and selects 1 if so.
+    begin_read: ClassVar[tuple[str, ...]]  # A read transaction sees one moment.
+    begin_write: ClassVar[tuple[str, ...]]  # In a write, each statement sees every commit.
+    # This statement waits until nobody else is changing the schema, and then selects 1.
     schema_lock: ClassVar[str] = "SELECT 1"
-    schema_unlock: ClassVar[str | None] = None  # if that lock outlasts the transaction
-    # An expression whose text changes when the head's table is made anew, as by a restore.
+    schema_unlock: ClassVar[str | None] = None  # It is set if that lock outlasts a transaction.
+    # This expression's value changes when the head's table is created again, as by a restore.
     generation: ClassVar[str]
 
     def __init__(self, url: sa.URL, timeouts: Timeouts) -> None:
@@ -115,9 +126,9 @@ class Backend:
         raise NotImplementedError
 
 
-class SQLite(Backend):
+class SQLite(DatabaseBackend):
     driver = "sqlite+pysqlite"
-    begin_read = ("BEGIN", "PRAGMA schema_version")  # the view is taken at the first read
+    begin_read = ("BEGIN", "PRAGMA schema_version")  # The first read fixes what is seen.
     begin_write = ("BEGIN IMMEDIATE",)
     generation = "(SELECT CAST(schema_version AS TEXT) FROM pragma_schema_version)"
 
@@ -138,15 +149,15 @@ class SQLite(Backend):
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         if code == sqlite3.SQLITE_BUSY:
             return Fault.BUSY
-        passing = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_PROTOCOL)
-        return Fault.OTHER if code in passing else Fault.SETUP
+        temporary = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_PROTOCOL)
+        return Fault.OTHER if code in temporary else Fault.SETUP
 
     def _session_setup(self) -> list[str]:
         return ["PRAGMA synchronous = FULL", f"PRAGMA journal_size_limit = {SQLITE_LOG_BYTES}"]
 
     def _engine_options(self) -> dict[str, Any]:
         # mode=rw never creates a file. SQLite's own wait for a lock is off, because it would stall
-        # every green thread, the holder among them; Link waits instead.
+        # every green thread, even the one that holds the lock. Connection does the waiting instead.
         target = f"{self.path.as_uri()}?mode=rw" if self.path else ":memory:"
         return {
             "creator": lambda: sqlite3.connect(target, timeout=0, check_same_thread=False, uri=True)
@@ -161,7 +172,7 @@ def _created(table: str) -> str:
     )
 
 
-class MariaDB(Backend):
+class MariaDB(DatabaseBackend):
     driver = "mysql+pymysql"
     begin_read = (
         "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ",
@@ -174,7 +185,7 @@ class MariaDB(Backend):
 
     def unfinished_restore(self, query: Query) -> str | None:
         # A dump replaces the head first and the rows last. Rebuilding or copying the head's table
-        # looks the same, so this sign counts for ten minutes only.
+        # looks the same, so this evidence counts for ten minutes only.
         head, rows = _created("billet_head"), _created("billet_rows")
         if query(sa.text(f"SELECT {head} > greatest({rows}, unix_timestamp() - 600)"))[0][0]:
             return "the table billet_head has just been replaced, and billet_rows has not"
@@ -187,9 +198,9 @@ class MariaDB(Backend):
 
     def classify(self, error: BaseException) -> Fault:
         code = error.args[0] if error.args else None
-        if code in (1020, 1062, 1213):  # row changed, duplicate key, deadlock (Galera's too)
+        if code in (1020, 1062, 1213):  # A changed row, a duplicate key or a deadlock.
             return Fault.RACE
-        # No access to a database, user, host or table; no such database or column.
+        # These codes mean that access is denied, or that a database or column does not exist.
         if code in (1044, 1045, 1046, 1049, 1054, 1130, 1142, 1698):
             return Fault.SETUP
         return Fault.OTHER
@@ -197,7 +208,7 @@ class MariaDB(Backend):
     def _session_setup(self) -> list[str]:
         holder, lock, _ = self.timeouts
         return [
-            "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",  # takes no gap locks
+            "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",  # It takes no gap locks.
             "SET time_zone = '+00:00', sql_mode = 'TRADITIONAL',"
             f" innodb_lock_wait_timeout = {lock}, lock_wait_timeout = {lock},"
             f" net_read_timeout = {holder}, net_write_timeout = {holder}"
@@ -209,7 +220,7 @@ class MariaDB(Backend):
         return {"connect_args": dict.fromkeys(names, self.timeouts.answer)}
 
 
-class PostgreSQL(Backend):
+class PostgreSQL(DatabaseBackend):
     driver = "postgresql+psycopg2"
     begin_read = ("BEGIN ISOLATION LEVEL REPEATABLE READ",)
     begin_write = ("BEGIN ISOLATION LEVEL READ COMMITTED",)
@@ -232,13 +243,13 @@ class PostgreSQL(Backend):
 
     def classify(self, error: BaseException) -> Fault:
         code = getattr(error, "pgcode", None)
-        if code in ("23505", "40001", "40P01"):  # duplicate key, serialisation, deadlock
+        if code in ("23505", "40001", "40P01"):  # A duplicate key, a conflict or a deadlock.
             return Fault.RACE
-        if code:  # class 42 is a missing privilege, table or column
+        if code:  # Class 42 is a missing privilege, table or column.
             return Fault.SETUP if code.startswith("42") else Fault.OTHER
         # An error while connecting has no code.
-        signs = ("password", "does not exist", "pg_hba.conf", "invalid dsn", "permission denied")
-        return Fault.SETUP if any(sign in str(error) for sign in signs) else Fault.OTHER
+        phrases = ("password", "does not exist", "pg_hba.conf", "invalid dsn", "permission denied")
+        return Fault.SETUP if any(phrase in str(error) for phrase in phrases) else Fault.OTHER
 
     def _session_setup(self) -> list[str]:
         holder, lock, _ = self.timeouts
@@ -250,25 +261,26 @@ class PostgreSQL(Backend):
     def _engine_options(self) -> dict[str, Any]:
         from psycopg2 import extensions
 
-        class Connection(extensions.connection):  # type: ignore[misc]
+        class TimedConnection(extensions.connection):  # type: ignore[misc]
             answer_timeout = self.timeouts.answer
 
         extensions.set_wait_callback(_wait_for_postgresql)
-        return {"connect_args": {"connection_factory": Connection}, "use_native_hstore": False}
+        return {"connect_args": {"connection_factory": TimedConnection}, "use_native_hstore": False}
 
 
 def _wait_for_postgresql(connection: Any) -> None:
     """Do psycopg2's waiting. Its own has no timeout, and would stall every green thread."""
     from psycopg2 import OperationalError, extensions
 
-    timeout = getattr(connection, "answer_timeout", None)  # None on a connection that is not ours
+    timeout = getattr(connection, "answer_timeout", None)  # Only Billet's connections have one.
     while (state := connection.poll()) != extensions.POLL_OK:
         if not _ready(connection.fileno(), state == extensions.POLL_WRITE, timeout):
             raise OperationalError(f"no answer in {timeout} seconds")
 
 
 def _ready(socket: int, to_write: bool, timeout: float | None) -> bool:
-    if concurrency.is_green():  # no poll() there, but select() has no limit on descriptors
+    if concurrency.is_green():
+        # eventlet has no poll(), but its select() has no limit on descriptors.
         return any(select.select([socket], [socket] if to_write else [], [], timeout))
     poller = select.poll()
     poller.register(socket, select.POLLIN | (select.POLLOUT if to_write else 0))

@@ -15,9 +15,9 @@ _TRIES_ALONE = 2
 
 
 class BackgroundWriter:
-    def __init__(self, link: Connection, guard: Callable[[Transaction], None]) -> None:
-        """``guard`` raises Unavailable during a restore, which a stray row could make fail."""
-        self.link = link
+    def __init__(self, connection: Connection, guard: Callable[[Transaction], None]) -> None:
+        """``guard`` raises Unavailable during a restore, because a new row could break that."""
+        self.connection = connection
         self._guard = guard
 
     def write_batches(self, batches: Iterable[T], write: Callable[[Transaction, T], Any]) -> None:
@@ -25,7 +25,7 @@ class BackgroundWriter:
             self._guard(transaction)
             write(transaction, batch)
 
-        self.link.write_batches(batches, guarded)
+        self.connection.write_batches(batches, guarded)
 
     def write_records(
         self,
@@ -41,7 +41,7 @@ class BackgroundWriter:
         record's, and Unavailable is raised. ``done`` is told of the last record dealt with so far.
         """
 
-        def refusal(records: list[T]) -> Unavailable | None:
+        def try_writing(records: list[T]) -> Unavailable | None:
             try:
                 self.write_batches([records], write)
             except Unavailable as error:
@@ -52,13 +52,14 @@ class BackgroundWriter:
                 return error
             return None
 
-        for batch in self.link.paced(batches):
-            if refusal(batch) is None:
+        for batch in self.connection.paced(batches):
+            if try_writing(batch) is None:
                 done(batch[-1])
                 continue
             for record in batch:
                 for _ in range(_TRIES_ALONE):
-                    if (error := refusal([record])) is None:
+                    error = try_writing([record])
+                    if error is None:
                         break
                 else:
                     LOG.warning("Leaving out %s: %s", describe(record), error)

@@ -14,7 +14,7 @@ _MARK = "r"  # A token without a checksum is all hexadecimal digits.
 
 class Checksum(NamedTuple):
     rows: int = 0
-    total: int = 0  # the sum of the names' CRCs, in 32 bits
+    total: int = 0  # The sum of the names' CRCs, in 32 bits.
 
     @classmethod
     def in_token(cls, token: str) -> "Checksum | None":
@@ -40,9 +40,13 @@ class RowNames:
         """The checksum once these rows are written. One whose value is None is deleted."""
         rows, total = self.checksum
         for name, value in written.items():
-            if step := (value is not None) - (hash(name) in self._hashes):
-                rows += step
-                total += step * zlib.crc32(name)
+            exists = hash(name) in self._hashes
+            if value is not None and not exists:
+                rows += 1
+                total += zlib.crc32(name)
+            elif value is None and exists:
+                rows -= 1
+                total -= zlib.crc32(name)
         return Checksum(rows, total % 2**32)
 
     def apply(self, written: Mapping[bytes, object]) -> None:

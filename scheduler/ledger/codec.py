@@ -19,7 +19,7 @@ PART_BYTES = 256 * 1024
 BATCH_BYTES = 1024 * 1024
 
 _COMPRESS_FROM = 4096
-_ZLIB_MARK = b"\x78"  # no JSON text starts with "x"
+_ZLIB_MARK = b"\x78"  # zlib's output starts with "x", and no JSON text does.
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
 
@@ -41,7 +41,7 @@ def pack(text: bytes) -> bytes:
 
 
 def pack_or_warn(value: object, what: str, name: str) -> bytes | None:
-    """``dump`` and ``pack`` a record that can be done without, or give None if it is not JSON."""
+    """``dump`` and ``pack`` an optional record. Returns None if it is not JSON."""
     try:
         return pack(dump(value))
     except (TypeError, ValueError, RecursionError) as error:

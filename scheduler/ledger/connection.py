@@ -1,4 +1,4 @@
-"""One connection, kept open, that mends itself and fails only as Unavailable."""
+"""A connection to the database that stays open, reconnects, and raises only Unavailable."""
 
 import contextlib
 import threading
@@ -9,53 +9,60 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 
 from scheduler.ledger import codec, direct
-from scheduler.ledger.backends import Backend, Fault
+from scheduler.ledger.backends import DatabaseBackend, Fault
 from scheduler.model.errors import Unavailable
 
 T = TypeVar("T")
 Parameters = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
 
 # After a timeout, calls fail at once for this long. Otherwise each of the callers that queued
-# meanwhile would sit out a timeout of its own, one after another.
-REST_SECONDS = 1.0
-# A race is lost only to a writer that won, so even many schedulers all get their turn.
+# meanwhile would wait for a timeout of its own, one after another.
+FAIL_FAST_SECONDS = 1.0
+# Each lost race means that another writer has finished, so this is enough for many schedulers.
 _RACE_ATTEMPTS = 32
 
 
 def fault_of(error: Unavailable) -> Fault:
-    """Why a link failed. Not a subclass for each, since the class's name goes out over RPC."""
+    """Why a connection failed.
+
+    It is an attribute and not a subclass, because an error's class name goes out over RPC.
+    """
     return getattr(error, "fault", Fault.OTHER)
 
 
 class Connection:
-    """Threads take turns on it. It stands in for oslo.db's pool, whose checkout and ping cost
-    more than a commit does."""
+    """One database connection, which threads use one at a time.
 
-    def __init__(self, backend: Backend) -> None:
+    It replaces oslo.db's pool, whose checkout and ping cost more than a commit does.
+    """
+
+    def __init__(self, backend: DatabaseBackend) -> None:
         self.backend = backend
-        self.before_connecting: Callable[[], None] = lambda: None  # may raise Unavailable
-        self._turn = threading.Lock()
-        self._connection: sa.Connection | None = None
+        self.before_connecting: Callable[[], None] = lambda: None  # It may raise Unavailable.
+        self._lock = threading.Lock()
+        self._sql_connection: sa.Connection | None = None
         self._closed = False
-        self._resting_until = 0.0
+        self._fail_fast_until = 0.0
         self._last_reason = ""
 
     def query(self, statement: sa.Executable, parameters: Parameters = None) -> Sequence[Any]:
         """The rows of one statement, outside any transaction."""
-        with self._my_turn():
-            return self._start(lambda connection: connection.execute(statement, parameters).all())
+        with self._exclusive():
+            return self._start(
+                lambda sql_connection: sql_connection.execute(statement, parameters).all()
+            )
 
     @contextlib.contextmanager
     def transaction(self, *, write: bool) -> Iterator["Transaction"]:
         """A transaction that rolls back unless it is committed."""
         statements = self.backend.begin_write if write else self.backend.begin_read
 
-        def begin(connection: sa.Connection) -> sa.Connection:
+        def begin(sql_connection: sa.Connection) -> sa.Connection:
             for statement in statements:
-                direct.execute(connection, statement)
-            return connection
+                direct.execute(sql_connection, statement)
+            return sql_connection
 
-        with self._my_turn():
+        with self._exclusive():
             transaction = Transaction(self, self._start(begin))
             try:
                 yield transaction
@@ -91,13 +98,13 @@ class Connection:
     @contextlib.contextmanager
     def disconnected(self) -> Iterator[None]:
         """Close the connection, and open no other until the block ends."""
-        with self._my_turn():
+        with self._exclusive():
             self._disconnect()
             yield
 
     def close(self) -> None:
         self._closed = True
-        with self._turn:
+        with self._lock:
             self._disconnect()
 
     def failure(self, error: sa.exc.DBAPIError, started: float) -> Unavailable:
@@ -111,7 +118,7 @@ class Connection:
         if fault not in (Fault.BUSY, Fault.RACE) and not self.backend.in_memory:
             self._disconnect()
         if time.monotonic() - started >= self.backend.timeouts.lock:
-            self._resting_until = time.monotonic() + REST_SECONDS
+            self._fail_fast_until = time.monotonic() + FAIL_FAST_SECONDS
         return self._unavailable(self._last_reason, fault)
 
     def _unavailable(self, reason: str, fault: Fault = Fault.OTHER) -> Unavailable:
@@ -120,27 +127,27 @@ class Connection:
         return error
 
     @contextlib.contextmanager
-    def _my_turn(self) -> Iterator[None]:
-        if not self._turn.acquire(timeout=self.backend.timeouts.answer):
+    def _exclusive(self) -> Iterator[None]:
+        if not self._lock.acquire(timeout=self.backend.timeouts.answer):
             raise self._unavailable("earlier calls are still waiting for it")
         try:
             if self._closed:
                 raise self._unavailable("it has been closed")
-            if time.monotonic() < self._resting_until:
+            if time.monotonic() < self._fail_fast_until:
                 raise self._unavailable(self._last_reason)
             yield
         finally:
-            self._turn.release()
+            self._lock.release()
 
     def _start(self, first: Callable[[sa.Connection], T]) -> T:
         """Run a call's first statement, which is always safe to repeat."""
-        if self._connection is not None and self._connection.invalidated:
-            self._disconnect()  # its last statement was interrupted
+        if self._sql_connection is not None and self._sql_connection.invalidated:
+            self._disconnect()  # Its last statement was interrupted.
         started = time.monotonic()
         while True:
-            reused = self._connection is not None
+            reused = self._sql_connection is not None
             try:
-                return first(self._connection or self._connect())
+                return first(self._sql_connection or self._connect())
             except sa.exc.DBAPIError as error:
                 failure = self.failure(error, started)
             fault = fault_of(failure)
@@ -154,74 +161,76 @@ class Connection:
     def _connect(self) -> sa.Connection:
         self.before_connecting()
         try:
-            connection = self.backend.engine.connect()
+            sql_connection = self.backend.engine.connect()
         except sa.exc.DBAPIError:
             raise
-        except Exception as error:  # an unknown parameter, a missing certificate
+        except Exception as error:  # An unknown parameter or a missing certificate, for example.
             reason = f"{self.backend.explain(error)} (see [database] connection)"
             raise self._unavailable(reason, Fault.SETUP) from None
         try:
             for statement in self.backend.session_setup:
-                connection.exec_driver_sql(statement)
+                sql_connection.exec_driver_sql(statement)
         except BaseException:
-            connection.invalidate()
+            sql_connection.invalidate()
             raise
-        self._connection = connection
-        return connection
+        self._sql_connection = sql_connection
+        return sql_connection
 
     def _roll_back(self) -> None:
-        if self._connection is None:
+        if self._sql_connection is None:
             return
         try:
-            self.backend.roll_back(self._connection)
+            self.backend.roll_back(self._sql_connection)
         except sa.exc.SQLAlchemyError:
             self._disconnect()
 
     def _disconnect(self) -> None:
-        connection, self._connection = self._connection, None
-        if connection is not None:
-            connection.invalidate()  # close() alone would talk to a server that may be frozen
-            connection.close()
+        sql_connection, self._sql_connection = self._sql_connection, None
+        if sql_connection is not None:
+            sql_connection.invalidate()  # close() alone would wait on a frozen server.
+            sql_connection.close()
 
 
 class Transaction:
-    """Statements between a link's BEGIN and its COMMIT."""
+    """Statements between a connection's BEGIN and its COMMIT."""
 
-    def __init__(self, link: Connection, connection: sa.Connection) -> None:
-        self._link = link
+    def __init__(self, connection: Connection, sql_connection: sa.Connection) -> None:
         self._connection = connection
+        self._sql_connection = sql_connection
         self._failure: Unavailable | None = None
         self.committed = False
         self.ended = False
 
     def run(self, work: Callable[[sa.Connection], T]) -> T:
-        if self.committed or self.ended:  # a further statement would commit by itself
+        if self.committed or self.ended:  # A further statement would commit by itself.
             raise RuntimeError("the transaction has ended")
-        if self._failure:  # PostgreSQL would answer a COMMIT now by rolling back, with no error
+        if self._failure:  # PostgreSQL would now answer a COMMIT by rolling back, silently.
             raise self._failure
         started = time.monotonic()
         try:
-            return work(self._connection)
+            return work(self._sql_connection)
         except sa.exc.DBAPIError as error:
-            self._failure = self._link.failure(error, started)
+            self._failure = self._connection.failure(error, started)
             raise self._failure from None
 
     def query(self, statement: sa.Executable, parameters: Parameters = None) -> Sequence[Any]:
-        return self.run(lambda connection: connection.execute(statement, parameters).all())
+        return self.run(lambda sql_connection: sql_connection.execute(statement, parameters).all())
 
     def execute(self, statement: sa.Executable, parameters: Parameters = None) -> int:
         """Returns the number of rows matched. A list of parameters makes it an executemany."""
-        return self.run(lambda connection: connection.execute(statement, parameters).rowcount)
+        return self.run(
+            lambda sql_connection: sql_connection.execute(statement, parameters).rowcount
+        )
 
     def write(self, sql: str, values: Sequence[Any] = ()) -> int:
         """As ``execute``, but quicker: see ``direct``."""
-        return self.run(lambda connection: direct.execute(connection, sql, values))
+        return self.run(lambda sql_connection: direct.execute(sql_connection, sql, values))
 
     def insert(self, into: str, rows: Iterable[tuple[Any, ...]], width: int) -> None:
         """Add rows, whose last value is their body, to ``table (columns)`` in few statements."""
         for some in codec.batches(((r, len(r[-1])) for r in rows), direct.MOST_VALUES // width):
             values = [value for row in some for value in row]
-            self.write(f"INSERT INTO {into} VALUES {direct.marks(width, len(some))}", values)
+            self.write(f"INSERT INTO {into} VALUES {direct.placeholders(width, len(some))}", values)
 
     def commit(self) -> None:
         self.write("COMMIT")

@@ -16,10 +16,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from scheduler.ledger import codec, schema
-from scheduler.ledger.backends import Backend
+from scheduler.ledger.backends import DatabaseBackend
 from scheduler.ledger.checksum import Checksum, RowNames
 from scheduler.ledger.connection import Transaction
-from scheduler.ledger.document_table import ROWS, Stored
+from scheduler.ledger.document_table import ROWS, StoredDocument
 from scheduler.ledger.entries import load_changes, rows_written, table_and_key
 from scheduler.ledger.tables import journal
 from scheduler.model.errors import Unavailable
@@ -35,8 +35,8 @@ _ENTRIES = (
 
 
 def read_rows(
-    transaction: Transaction, backend: Backend, number: int, token: str
-) -> tuple[Iterable[Stored], RowNames]:
+    transaction: Transaction, backend: DatabaseBackend, number: int, token: str
+) -> tuple[Iterable[StoredDocument], RowNames]:
     """The rows and their names, given the head that this transaction has read."""
     schema.require_restored(transaction, backend)
     if (transaction.query(_NEWEST)[0][0] or 0) > number:
@@ -102,6 +102,6 @@ def _load(name: bytes, body: bytes) -> Any:
     return codec.load(body, f"{table} row", key)
 
 
-def _differs(backend: Backend, name: bytes) -> Unavailable:
+def _differs(backend: DatabaseBackend, name: bytes) -> Unavailable:
     table, key = table_and_key(name)
     return schema.not_whole(backend, f"its {table} row {quoted(key)} is not as its journal left it")

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 T = TypeVar("T")
 
-MOST_VALUES = 999  # in one statement, on SQLite before 3.32
+MOST_VALUES = 999  # SQLite before 3.32 takes no more in one statement.
 
 
 def execute(connection: sa.Connection, sql: str, values: Sequence[Any] = ()) -> int:
@@ -42,12 +42,12 @@ def on_driver(connection: sa.Connection, work: Callable[[Any], T]) -> T:
             connection.invalidate()
         raise sa.exc.DBAPIError(None, None, error, connection_invalidated=lost) from error
     except BaseException as error:
-        if not isinstance(error, Exception):  # interrupted, so an answer may still be on its way
+        if not isinstance(error, Exception):  # After an interrupt, an answer may still arrive.
             connection.invalidate()
         raise
 
 
 @functools.lru_cache(maxsize=256)
-def marks(width: int, rows: int = 1) -> str:
-    """Places for the values of so many rows: ``(?,?),(?,?)``."""
+def placeholders(width: int, rows: int = 1) -> str:
+    """Placeholders for ``rows`` rows of ``width`` values: ``(?,?),(?,?)``."""
     return ",".join([f"({','.join('?' * width)})"] * rows)

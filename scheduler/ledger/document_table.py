@@ -10,18 +10,15 @@ from typing import Any
 import sqlalchemy as sa
 
 from scheduler.ledger import codec, direct, tables
-from scheduler.ledger.backends import Now
+from scheduler.ledger.backends import DatabaseTime
 from scheduler.ledger.connection import Transaction
 
-Stored = tuple[bytes, bytes, float]  # name, packed document, age
-
-_PARTS_PER_INSERT = 1000
+StoredDocument = tuple[bytes, bytes, float]  # The name, the packed document and its age.
 
 
 class DocumentTable:
     def __init__(self, table: sa.Table, parts_per_read: int) -> None:
         name, part = table.c.name, table.c.part
-        self._insert = table.insert()
         self._name = table.name
         self._page = (
             sa.select(name, part, table.c.body, table.c.written)
@@ -36,39 +33,43 @@ class DocumentTable:
         names = list(bodies)
         for start in range(0, len(names), direct.MOST_VALUES):
             some = names[start : start + direct.MOST_VALUES]
-            where = f"name IN {direct.marks(len(some))}"
+            where = f"name IN {direct.placeholders(len(some))}"
             transaction.write(f"DELETE FROM {self._name} WHERE {where}", some)
-        parts = (
-            (name, number, part)
-            for name, body in bodies.items()
-            if body is not None
-            for number, part in enumerate(codec.split(body))
-        )
-        transaction.insert(f"{self._name} (name, part, body)", parts, width=3)
+        kept = ((name, body) for name, body in bodies.items() if body is not None)
+        self._insert(transaction, ["name"], kept)
 
-    def add(self, transaction: Transaction, records: Iterable[dict[str, Any]]) -> None:
-        """Insert new documents, each given as values for the table's columns less ``part``."""
-        parts = (
-            (record | {"part": number, "body": part}, len(part))
-            for record in records
-            for number, part in enumerate(codec.split(record["body"]))
-        )
-        for batch in codec.batches(parts, _PARTS_PER_INSERT):
-            transaction.execute(self._insert, batch)
+    def add(
+        self, transaction: Transaction, documents: Iterable[StoredDocument], now: float
+    ) -> None:
+        """Insert new documents, which keep their ages. ``now`` is the database's time."""
+        dated = ((name, now - age, body) for name, body, age in documents)
+        self._insert(transaction, ["name", "written"], dated)
 
-    def read(self, transaction: Transaction) -> Iterable[Stored]:
+    def read(self, transaction: Transaction) -> Iterable[StoredDocument]:
         """Every document, in order of name.
 
-        All is fetched now, so the transaction can end however slow the caller is. Pages wait
-        compressed, so that the ledger is not in memory twice over while a caller loads it.
+        Everything is fetched now, so a slow caller does not keep the transaction open. The pages
+        are compressed, so that the ledger is not in memory twice over while a caller loads it.
         """
-        now = float(transaction.query(sa.select(Now()))[0][0])
+        now = float(transaction.query(sa.select(DatabaseTime()))[0][0])
         pages: list[bytes] = []
         after = {"name": b"", "part": -1}
         while page := transaction.query(self._page, after):
             pages.append(zlib.compress(marshal.dumps([tuple(row) for row in page]), 1))
             after = {"name": page[-1].name, "part": page[-1].part}
         return _Pages(pages, now)
+
+    def _insert(
+        self, transaction: Transaction, columns: list[str], documents: Iterable[tuple[Any, ...]]
+    ) -> None:
+        """Insert a record for each part. A document is a value for each column, then its body."""
+        parts = (
+            (*document[:-1], number, part)
+            for document in documents
+            for number, part in enumerate(codec.split(document[-1]))
+        )
+        into = f"{self._name} ({', '.join(columns)}, part, body)"
+        transaction.insert(into, parts, width=len(columns) + 2)
 
 
 class _Pages:
@@ -78,7 +79,7 @@ class _Pages:
         self._pages = pages
         self._now = now
 
-    def __iter__(self) -> Iterator[Stored]:
+    def __iter__(self) -> Iterator[StoredDocument]:
         parts = (part for page in self._pages for part in marshal.loads(zlib.decompress(page)))
         for name, group in groupby(parts, itemgetter(0)):
             _, _, bodies, written = zip(*group, strict=True)

@@ -7,7 +7,7 @@ from typing import Any, cast, get_args
 
 from scheduler.ledger import codec
 from scheduler.ledger.checksum import RowNames, new_token
-from scheduler.ledger.document_table import Stored
+from scheduler.ledger.document_table import StoredDocument
 from scheduler.model.journal import Change, Entry, Row, Table
 
 # A newer release that shares the ledger may have further tables. They are left alone.
@@ -23,7 +23,7 @@ def table_and_key(name: bytes) -> tuple[str, str]:
     return table, key
 
 
-class Encoded:
+class EncodedEntry:
     """An entry ready to write. Each document is serialised once, for its row and the journal."""
 
     def __init__(self, entry: Entry, names: RowNames | None) -> None:
@@ -61,7 +61,7 @@ def decode_entries(parts: Sequence[Any]) -> tuple[list[Entry], dict[bytes, Any]]
     return entries, written
 
 
-def decode_rows(stored: Iterable[Stored]) -> Iterator[Row]:
+def decode_rows(stored: Iterable[StoredDocument]) -> Iterator[Row]:
     for name, body, age in stored:
         table, key = table_and_key(name)
         if table in _KNOWN_TABLES:

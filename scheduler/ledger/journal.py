@@ -13,11 +13,11 @@ from scheduler.ledger.backends import Fault, SQLite
 from scheduler.ledger.background import BackgroundWriter
 from scheduler.ledger.checksum import Checksum, RowNames
 from scheduler.ledger.connection import Connection, Transaction, fault_of
-from scheduler.ledger.decisions import Decisions
-from scheduler.ledger.direct import marks
-from scheduler.ledger.document_table import ROWS, Stored
-from scheduler.ledger.entries import Encoded, decode_entries, decode_rows
-from scheduler.ledger.reports import Reports
+from scheduler.ledger.decisions import DecisionStore
+from scheduler.ledger.direct import placeholders
+from scheduler.ledger.document_table import ROWS, StoredDocument
+from scheduler.ledger.entries import EncodedEntry, decode_entries, decode_rows
+from scheduler.ledger.reports import ReportStore
 from scheduler.ledger.sqlite_watch import FileWatch
 from scheduler.ledger.tables import FORMAT, head, journal, rows
 from scheduler.model.errors import Unavailable
@@ -37,13 +37,15 @@ _ADVANCE = (
     f"UPDATE {head.name} SET number = ?, token = ?"
     f" WHERE id = 1 AND number = ? AND token = ? AND oldest_format <= {FORMAT}"
 )
-_APPEND = f"INSERT INTO {journal.name} (number, part, token, parent, size, body) VALUES {marks(6)}"
+_APPEND = (
+    f"INSERT INTO {journal.name} (number, part, token, parent, size, body) VALUES {placeholders(6)}"
+)
 _ENTRIES = (
     sa.select(journal.c.number, journal.c.token, journal.c.parent, journal.c.body)
     .where(journal.c.number.between(sa.bindparam("first"), sa.bindparam("last")))
     .order_by(journal.c.number, journal.c.part)
 )
-_WRITER = sa.select(journal.c.token).where(
+_ENTRY_TOKEN = sa.select(journal.c.token).where(
     journal.c.number == sa.bindparam("number"), journal.c.part == 0
 )
 
@@ -55,18 +57,20 @@ class Ledger:
     rest has a connection of its own, and may be called from any thread meanwhile.
     """
 
-    def __init__(self, ledger_id: str, link: Connection, background: Connection) -> None:
+    def __init__(self, ledger_id: str, connection: Connection, background: Connection) -> None:
         self.id = ledger_id
-        self._link = link
+        self._connection = connection
         self._background = background
         self._writer = BackgroundWriter(background, self._guard_background)
-        self.reports = Reports(self._writer)
-        self.decisions = Decisions(self._writer)
-        backend = link.backend
+        self.reports = ReportStore(self._writer)
+        self.decisions = DecisionStore(self._writer)
+        backend = connection.backend
         self._files: FileWatch | None = None
         if isinstance(backend, SQLite) and backend.path:
             self._files = FileWatch(backend, backend.path)
-            link.before_connecting = background.before_connecting = self._files.require_unchanged
+            connection.before_connecting = background.before_connecting = (
+                self._files.require_unchanged
+            )
         generation = sa.literal_column(backend.generation, sa.String).label("generation")
         self._read_head = sa.select(
             head.c.number, head.c.token, head.c.ledger_id, head.c.oldest_format, generation
@@ -74,69 +78,75 @@ class Ledger:
         self._lock_head = self._read_head.with_for_update()
         self._count_rows = self._read_head.add_columns(_ROW_COUNT)
         self._advance_if_same_tables = f"{_ADVANCE} AND {backend.generation} = ?"
-        # The newest entry handed out or written. After a restore its number may come round
-        # again, but never with its token.
-        self._known = (-1, "")
-        self._names: RowNames | None = None  # as of that entry
+        # The newest entry handed out or written. After a restore its number may be used
+        # again, but its token never is.
+        self._newest = (-1, "")
+        self._row_names: RowNames | None = None  # The rows that exist as of that entry.
         # Which tables the last snapshot read. A restore may bring back the very same head.
         self._generation: str | None = None
-        self._needs_snapshot = False  # nothing is written until one finds the ledger whole
-        self._count_at = 0.0
-        self._in_doubt = False  # a commit of ours may still be under way on the server
+        self._needs_snapshot = False  # If set, nothing is written until a snapshot succeeds.
+        self._next_count_at = 0.0
+        self._commit_in_doubt = False  # If set, the server may still be running a commit.
 
     def snapshot(self) -> tuple[int, Iterator[Row]]:
         """The newest entry's number, and every row as of that entry, if the ledger is whole."""
-        top, stored, self._names = self._read_whole()
-        if top.ledger_id != self.id or top.number < self._known[0]:
+        head_row, stored, self._row_names = self._read_checked_rows()
+        if head_row.ledger_id != self.id or head_row.number < self._newest[0]:
             LOG.error(
                 "Ledger %s at entry %d has been replaced by ledger %s at entry %d."
                 " Claims that it lacks are lost until they are adopted again.",
-                *(self.id, self._known[0], top.ledger_id, top.number),
+                *(self.id, self._newest[0], head_row.ledger_id, head_row.number),
             )
-        self.id, self._known = top.ledger_id, (top.number, top.token)
-        self._generation, self._needs_snapshot = top.generation, False
-        return top.number, decode_rows(stored)
+        self.id, self._newest = head_row.ledger_id, (head_row.number, head_row.token)
+        self._generation, self._needs_snapshot = head_row.generation, False
+        return head_row.number, decode_rows(stored)
 
     def probe(self) -> None:
         """Raise Unavailable if the ledger still cannot be used."""
-        self._follow_files()
-        self._end_doubt()
-        top = _head(self._link, self._read_head)
-        if self._was_replaced(top):
-            self._read_whole()
+        self._reopen_changed_files()
+        self._settle_commit_in_doubt()
+        head_row = _query_head(self._connection, self._read_head)
+        if self._was_replaced(head_row):
+            self._read_checked_rows()
 
     def since(self, number: int) -> list[Entry] | None:
         """The entries after ``number``, or None if the caller must take a new snapshot."""
-        self._follow_files()
-        self._end_doubt()
-        if self._names is None or time.monotonic() < self._count_at:
-            return self._since(self._link, _head(self._link, self._read_head), number)
+        self._reopen_changed_files()
+        self._settle_commit_in_doubt()
+        if self._row_names is None or time.monotonic() < self._next_count_at:
+            return self._since(
+                self._connection, _query_head(self._connection, self._read_head), number
+            )
         # Rows that were added or deleted by hand, or by a dump of data alone, show only in this.
-        top = _head(self._link, self._count_rows)
-        self._count_at = time.monotonic() + max(1, top.rows / _ROWS_COUNTED_PER_SECOND)
-        entries = self._since(self._link, top, number)
-        if entries is not None and self._names and self._names.checksum.rows != top.rows:
+        head_row = _query_head(self._connection, self._count_rows)
+        self._next_count_at = time.monotonic() + max(1, head_row.rows / _ROWS_COUNTED_PER_SECOND)
+        entries = self._since(self._connection, head_row, number)
+        if (
+            entries is not None
+            and self._row_names
+            and self._row_names.checksum.rows != head_row.rows
+        ):
             self._needs_snapshot = True
             return None
         return entries
 
     def commit(self, entry: Entry) -> bool:
-        """Write the entry durably if it is next in line. False: not written, so catch up."""
-        number, parent = self._known
+        """Write the entry durably if its number is next. If not, return False: catch up first."""
+        number, parent = self._newest
         if number != entry.number - 1:
-            parent = _head(self._link, self._read_head).token
-        encoded = Encoded(entry, self._names_at(parent))
+            parent = _query_head(self._connection, self._read_head).token
+        encoded = EncodedEntry(entry, self._row_names_at(parent))
         with contextlib.ExitStack() as stack:
-            transaction = stack.enter_context(self._link.transaction(write=True))
+            transaction = stack.enter_context(self._connection.transaction(write=True))
             return self._commit(transaction, stack, encoded, parent)
 
     @contextlib.contextmanager
-    def locked(self) -> Iterator["Locked"]:
+    def locked(self) -> Iterator["LockedLedger"]:
         """Keep other writers out until the block commits or ends. They wait, so be brief."""
-        self._follow_files()
+        self._reopen_changed_files()
         with contextlib.ExitStack() as stack:
-            transaction = stack.enter_context(self._link.transaction(write=True))
-            yield Locked(self, transaction, stack)
+            transaction = stack.enter_context(self._connection.transaction(write=True))
+            yield LockedLedger(self, transaction, stack)
 
     def trim(self, entries: int = KEPT_ENTRIES, size: int = KEPT_BYTES) -> None:
         """Drop the oldest entries, down to a count and a size in bytes. The newest stays."""
@@ -161,79 +171,86 @@ class Ledger:
 
     def close(self) -> None:
         if self._files:
-            self._files.close(self._link, self._background)
+            self._files.close(self._connection, self._background)
         else:
-            self._link.close()
+            self._connection.close()
             self._background.close()
 
-    def _read_whole(self) -> tuple[Any, Iterable[Stored], RowNames]:
-        self._follow_files()
-        self._end_doubt()
-        with self._link.transaction(write=False) as transaction:
-            top = _head(transaction, self._read_head)
+    def _read_checked_rows(self) -> tuple[Any, Iterable[StoredDocument], RowNames]:
+        self._reopen_changed_files()
+        self._settle_commit_in_doubt()
+        with self._connection.transaction(write=False) as transaction:
+            head_row = _query_head(transaction, self._read_head)
             try:
                 stored, names = consistency.read_rows(
-                    transaction, self._link.backend, top.number, top.token
+                    transaction, self._connection.backend, head_row.number, head_row.token
                 )
             except Unavailable:
                 self._needs_snapshot = True
                 raise
-        return top, stored, names
+        return head_row, stored, names
 
-    def _follow_files(self) -> None:
+    def _reopen_changed_files(self) -> None:
         if self._files and self._files.changed():
             self._needs_snapshot = True
-            self._files.reopen(self._link, self._background)
+            self._files.reopen(self._connection, self._background)
             LOG.warning("The ledger's files changed while in use, and have been opened again")
 
     def _require_same_files(self) -> None:
         if self._files:
             self._files.require_unchanged()
 
-    def _was_replaced(self, top: Any) -> bool:
-        same_tables = self._generation in (None, top.generation)
-        return self._needs_snapshot or top.ledger_id != self.id or not same_tables
+    def _was_replaced(self, head_row: Any) -> bool:
+        same_tables = self._generation in (None, head_row.generation)
+        return self._needs_snapshot or head_row.ledger_id != self.id or not same_tables
 
     def _guard_background(self, transaction: Transaction) -> None:
         self._require_same_files()
-        if self._was_replaced(_head(transaction, self._read_head)):
+        if self._was_replaced(_query_head(transaction, self._read_head)):
             raise Unavailable("The ledger has yet to be reloaded.")
 
-    def _names_at(self, token: str) -> RowNames | None:
-        return self._names if token == self._known[1] else None
+    def _row_names_at(self, token: str) -> RowNames | None:
+        return self._row_names if token == self._newest[1] else None
 
     def _move_to(self, number: int, token: str, parent: str, written: dict[bytes, Any]) -> None:
         """Note that the entries from ``parent`` to ``token`` wrote these rows."""
-        self._names = self._names_at(parent)
-        if self._names:
-            self._names.apply(written)
-        self._known = (number, token)
+        self._row_names = self._row_names_at(parent)
+        if self._row_names:
+            self._row_names.apply(written)
+        self._newest = (number, token)
 
-    def _since(self, source: Connection | Transaction, top: Any, number: int) -> list[Entry] | None:
-        if self._was_replaced(top) or top.number < number:
+    def _since(
+        self, source: Connection | Transaction, head_row: Any, number: int
+    ) -> list[Entry] | None:
+        if self._was_replaced(head_row) or head_row.number < number:
             return None
         entries: list[Entry] = []
         written: dict[bytes, Any] = {}
-        parent = top.token
-        if top.number > number:
-            parts = source.query(_ENTRIES, {"first": number + 1, "last": top.number})
-            if len({part.number for part in parts}) != top.number - number:
+        parent = head_row.token
+        if head_row.number > number:
+            parts = source.query(_ENTRIES, {"first": number + 1, "last": head_row.number})
+            if len({part.number for part in parts}) != head_row.number - number:
                 return None
-            if parts[-1].token != top.token:  # The journal is of another history than the head.
+            if (
+                parts[-1].token != head_row.token
+            ):  # The journal is from another history than the head.
                 return None
             (entries, written), parent = decode_entries(parts), parts[0].parent
-        if self._known[0] == number and self._known[1] != parent:
+        if self._newest[0] == number and self._newest[1] != parent:
             return None
-        self._move_to(top.number, top.token, parent, written)
-        if self._names and Checksum.in_token(top.token) not in (None, self._names.checksum):
+        self._move_to(head_row.number, head_row.token, parent, written)
+        if self._row_names and Checksum.in_token(head_row.token) not in (
+            None,
+            self._row_names.checksum,
+        ):
             self._needs_snapshot = True
             return None
         return entries
 
     def _commit(
-        self, transaction: Transaction, held: contextlib.ExitStack, entry: Encoded, parent: str
+        self, transaction: Transaction, held: contextlib.ExitStack, entry: EncodedEntry, parent: str
     ) -> bool:
-        """Write and commit. Closing ``held`` ends the transaction and frees the link."""
+        """Write and commit. Closing ``held`` ends the transaction and frees the connection."""
         sent = False
         try:
             with held:
@@ -252,9 +269,9 @@ class Ledger:
         self._move_to(entry.number, entry.token, parent, entry.rows)
         return True
 
-    def _write(self, transaction: Transaction, entry: Encoded, parent: str) -> bool:
+    def _write(self, transaction: Transaction, entry: EncodedEntry, parent: str) -> bool:
         advance, values = _ADVANCE, [entry.number, entry.token, entry.number - 1, parent]
-        if self._generation is not None and not self._link.backend.in_memory:
+        if self._generation is not None and not self._connection.backend.in_memory:
             advance, values = self._advance_if_same_tables, [*values, self._generation]
         if not transaction.write(advance, values):
             return False
@@ -263,30 +280,30 @@ class Ledger:
         ROWS.write(transaction, entry.rows)
         return True
 
-    def _was_written(self, entry: Encoded) -> bool:
-        """Settle a commit whose answer never came."""
-        self._in_doubt = True
-        self._end_doubt()
-        writers = self._link.query(_WRITER, {"number": entry.number})
-        return bool(writers) and writers[0].token == entry.token
+    def _was_written(self, entry: EncodedEntry) -> bool:
+        """Find out whether a commit took effect, when its answer never came."""
+        self._commit_in_doubt = True
+        self._settle_commit_in_doubt()
+        found = self._connection.query(_ENTRY_TOKEN, {"number": entry.number})
+        return bool(found) and found[0].token == entry.token
 
-    def _end_doubt(self) -> None:
-        # A commit in flight holds the head's lock. Once we have had that lock, the commit has
-        # either landed or never will, and what we read next cannot be overtaken by it.
-        if self._in_doubt:
-            with self._link.transaction(write=True) as transaction:
-                _head(transaction, self._lock_head)
-            self._in_doubt = False
+    def _settle_commit_in_doubt(self) -> None:
+        # A commit in flight holds the head's lock. Once that lock has been free, the commit has
+        # either taken effect or never will, so it cannot change what is read next.
+        if self._commit_in_doubt:
+            with self._connection.transaction(write=True) as transaction:
+                _query_head(transaction, self._lock_head)
+            self._commit_in_doubt = False
 
 
-class Locked:
+class LockedLedger:
     """The ledger while its head is locked."""
 
     def __init__(self, ledger: Ledger, transaction: Transaction, held: contextlib.ExitStack):
         self._ledger = ledger
         self._transaction = transaction
         self._held = held
-        self._top = _head(transaction, ledger._lock_head)
+        self._top = _query_head(transaction, ledger._lock_head)
 
     def since(self, number: int) -> list[Entry] | None:
         """As ``Ledger.since``. Leave the block before taking a snapshot."""
@@ -296,13 +313,13 @@ class Locked:
         """Write the next entry, and release the lock."""
         if entry.number != self._top.number + 1:
             raise ValueError(f"entry {entry.number} does not follow {self._top.number}")
-        encoded = Encoded(entry, self._ledger._names_at(self._top.token))
+        encoded = EncodedEntry(entry, self._ledger._row_names_at(self._top.token))
         if not self._ledger._commit(self._transaction, self._held, encoded, self._top.token):
             # A Galera cluster locks on one node only.
             raise Unavailable("Another scheduler wrote to the ledger through another server.")
 
 
-def _head(source: Connection | Transaction, statement: sa.Executable) -> Any:
+def _query_head(source: Connection | Transaction, statement: sa.Executable) -> Any:
     found = source.query(statement)
     if not found:
         raise Unavailable("The ledger's head is missing. Restore the ledger from a backup.")

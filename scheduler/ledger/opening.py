@@ -11,7 +11,7 @@ from oslo_config import cfg
 from oslo_db import options
 
 from scheduler.ledger import schema, sqlite_file, tables, urls
-from scheduler.ledger.backends import Backend, Fault, MariaDB, SQLite, Timeouts
+from scheduler.ledger.backends import DatabaseBackend, Fault, MariaDB, SQLite, Timeouts
 from scheduler.ledger.connection import Connection, fault_of
 from scheduler.ledger.journal import Ledger
 from scheduler.model.errors import BadInput, Unavailable
@@ -41,20 +41,20 @@ def open_url(url: str, timeouts: Timeouts = TIMEOUTS) -> Ledger:
 
 def private_ledger() -> Ledger:
     """A new ledger in memory."""
-    link = Connection(_memory())
-    with link.transaction(write=True) as transaction:
-        transaction.run(lambda connection: tables.metadata.create_all(connection, checkfirst=False))
+    connection = Connection(_memory())
+    with connection.transaction(write=True) as transaction:
+        transaction.run(functools.partial(tables.metadata.create_all, checkfirst=False))
         ledger_id = schema.add_head(transaction)
         transaction.commit()
-    return Ledger(ledger_id, link, link)
+    return Ledger(ledger_id, connection, connection)
 
 
-def configured(conf: cfg.ConfigOpts, timeouts: Timeouts = TIMEOUTS) -> Backend:
+def configured(conf: cfg.ConfigOpts, timeouts: Timeouts = TIMEOUTS) -> DatabaseBackend:
     """The database that the configuration names."""
     try:
         url, parameters = conf.database.connection, conf.database.connection_parameters
         sync_wait = conf.database.mysql_wsrep_sync_wait
-    except (cfg.Error, ValueError):  # its text may quote part of a password
+    except (cfg.Error, ValueError):  # Its text may quote part of a password.
         raise BadInput(
             "[database] connection, connection_parameters or mysql_wsrep_sync_wait cannot be read."
             " Write a $ in a password as $$."
@@ -71,29 +71,31 @@ def configured(conf: cfg.ConfigOpts, timeouts: Timeouts = TIMEOUTS) -> Backend:
 
 
 @contextlib.contextmanager
-def connected(backend: Backend, *, create: bool) -> Iterator[Connection]:
-    """A link for one job. A failure that waiting would not mend becomes BadInput."""
+def connected(backend: DatabaseBackend, *, create: bool) -> Iterator[Connection]:
+    """A connection for one job. A failure that waiting would not cure becomes BadInput."""
     try:
         if isinstance(backend, SQLite):
             sqlite_file.prepare(backend, create=create)
-        with contextlib.closing(Connection(backend)) as link:
-            yield link
+        with contextlib.closing(Connection(backend)) as connection:
+            yield connection
     except Unavailable as error:
         if fault_of(error) is Fault.SETUP:
             raise BadInput(str(error)) from None
         raise
 
 
-def require_usable(link: Connection, *, create: bool, migrate: bool = False) -> schema.Version:
+def require_usable(
+    connection: Connection, *, create: bool, migrate: bool = False
+) -> schema.LedgerVersion:
     """See that this release can use the ledger, after creating or migrating it if allowed."""
-    name = link.backend.name
-    found = schema.version(link)
+    name = connection.backend.name
+    found = schema.version(connection)
     if found is None and not create:
         raise BadInput(f"There is no ledger at {name}.")
-    if isinstance(link.backend, SQLite):
-        sqlite_file.check(link)
+    if isinstance(connection.backend, SQLite):
+        sqlite_file.check(connection)
     if found is None or (migrate and found.format < tables.FORMAT):
-        found = schema.sync(link)
+        found = schema.sync(connection)
     if found.oldest_format > tables.FORMAT:
         raise BadInput(schema.too_new("The ledger", found.oldest_format))
     if found.format < tables.FORMAT:
@@ -104,15 +106,15 @@ def require_usable(link: Connection, *, create: bool, migrate: bool = False) -> 
     return found
 
 
-def _open(backend: Backend) -> Ledger:
-    with connected(backend, create=True) as link:
+def _open(backend: DatabaseBackend) -> Ledger:
+    with connected(backend, create=True) as connection:
         # On a server, older schedulers may still be at work: the operator chooses when to migrate.
-        found = require_usable(link, create=True, migrate=isinstance(backend, SQLite))
+        found = require_usable(connection, create=True, migrate=isinstance(backend, SQLite))
     LOG.info("Ledger %s at %s is at entry %d.", found.ledger_id, backend.name, found.number)
     return Ledger(found.ledger_id, Connection(backend), Connection(backend))
 
 
 @functools.cache
 def _memory() -> SQLite:
-    """Each connection is a database of its own, but they share compiled statements."""
+    """The backend of private ledgers, which share its compiled statements but no data."""
     return SQLite(sa.URL.create("sqlite"), TIMEOUTS)

@@ -5,20 +5,20 @@ from collections.abc import Iterable, Iterator, Mapping
 from scheduler.ledger import codec
 from scheduler.ledger.background import BackgroundWriter
 from scheduler.ledger.connection import Transaction
-from scheduler.ledger.document_table import REPORTS, Stored
+from scheduler.ledger.document_table import REPORTS, StoredDocument
 from scheduler.model.journal import Document
 from scheduler.model.text import quoted
 
 _PER_TRANSACTION = 200
-_NOBODY = b"trial"  # The key of a report has colons in it.
+_TRIAL_KEY = b"trial"  # No report has this key, since theirs have colons.
 
 
-class Reports:
+class ReportStore:
     """Each report is saved whole, but a call that fails may have saved some of its reports."""
 
     def __init__(self, writer: BackgroundWriter) -> None:
         self._writer = writer
-        self._link = writer.link
+        self._connection = writer.connection
 
     def save(self, reports: Mapping[str, Document]) -> None:
         """Save all but those that can never be written."""
@@ -30,7 +30,7 @@ class Reports:
 
     def load(self) -> Iterator[tuple[str, Document, float]]:
         """Each key and report, and the seconds since it was saved."""
-        with self._link.transaction(write=False) as transaction:
+        with self._connection.transaction(write=False) as transaction:
             return map(_decoded, REPORTS.read(transaction))
 
     def _write(self, bodies: Iterable[tuple[str, bytes | None]]) -> None:
@@ -44,11 +44,11 @@ class Reports:
 
 
 def _try_writing(transaction: Transaction) -> None:
-    REPORTS.write(transaction, {_NOBODY: b"{}"})
-    REPORTS.write(transaction, {_NOBODY: None})
+    REPORTS.write(transaction, {_TRIAL_KEY: b"{}"})
+    REPORTS.write(transaction, {_TRIAL_KEY: None})
 
 
-def _decoded(stored: Stored) -> tuple[str, Document, float]:
+def _decoded(stored: StoredDocument) -> tuple[str, Document, float]:
     name, body, age = stored
     key = codec.to_text(name)
     return key, codec.load(body, "report", key), age

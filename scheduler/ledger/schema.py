@@ -10,7 +10,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from scheduler.ledger import tables
-from scheduler.ledger.backends import Backend
+from scheduler.ledger.backends import DatabaseBackend
 from scheduler.ledger.checksum import Checksum, new_token
 from scheduler.ledger.connection import Connection, Transaction
 from scheduler.ledger.tables import FORMAT, OLDEST_FORMAT, head
@@ -18,17 +18,17 @@ from scheduler.model.errors import BadInput, Unavailable
 from scheduler.model.text import quoted
 
 MIGRATIONS = Path(__file__).with_name("migrations")
-_ALEMBIC = threading.Lock()  # it keeps the running migration in a global
+_ALEMBIC = threading.Lock()  # Alembic keeps the running migration in a global.
 
 
-class Version(NamedTuple):
+class LedgerVersion(NamedTuple):
     ledger_id: str
     format: int
     oldest_format: int
     number: int
 
 
-READ_VERSION = sa.select(*(head.c[field] for field in Version._fields))
+READ_VERSION = sa.select(*(head.c[field] for field in LedgerVersion._fields))
 
 
 def too_new(what: str, oldest_format: int) -> str:
@@ -38,48 +38,48 @@ def too_new(what: str, oldest_format: int) -> str:
     )
 
 
-def not_whole(backend: Backend, sign: str) -> Unavailable:
+def not_whole(backend: DatabaseBackend, evidence: str) -> Unavailable:
     return Unavailable(
-        f"The ledger at {backend.name} is not whole: {sign}. If a restore is under way, let it"
+        f"The ledger at {backend.name} is not whole: {evidence}. If a restore is under way, let it"
         " finish. If not, restore the ledger from a backup."
     )
 
 
-def require_restored(transaction: Transaction, backend: Backend) -> None:
-    if sign := backend.unfinished_restore(transaction.query):
-        raise not_whole(backend, sign)
+def require_restored(transaction: Transaction, backend: DatabaseBackend) -> None:
+    if evidence := backend.unfinished_restore(transaction.query):
+        raise not_whole(backend, evidence)
 
 
-def version(link: Connection) -> Version | None:
-    """What the ledger says of itself, or None if the database is yet to be given one."""
-    with _schema_locked(link) as transaction:
-        return _version(transaction, link.backend.name)
+def version(connection: Connection) -> LedgerVersion | None:
+    """The ledger's id, format and newest entry, or None if the database has no ledger yet."""
+    with _schema_locked(connection) as transaction:
+        return _version(transaction, connection.backend.name)
 
 
-def sync(link: Connection) -> Version:
+def sync(connection: Connection) -> LedgerVersion:
     """Create the ledger or migrate it, even if others try at once. A newer one is left alone."""
     # Most starts have nothing to migrate, and Alembic is slow to import.
     from alembic import command, config, util
 
-    def upgrade(connection: sa.Connection) -> None:
-        if not getattr(connection.dialect, "is_mariadb", True):
+    def upgrade(sql_connection: sa.Connection) -> None:
+        if not getattr(sql_connection.dialect, "is_mariadb", True):
             raise BadInput("Oracle's MySQL cannot hold the ledger. Use MariaDB or PostgreSQL.")
-        settings = config.Config(attributes={"connection": connection})
+        settings = config.Config(attributes={"connection": sql_connection})
         settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
         try:
             command.upgrade(settings, "head")
         except util.CommandError as error:
             raise BadInput(f"The ledger cannot be migrated: {error}") from None
 
-    with _ALEMBIC, _schema_locked(link) as transaction:
-        before = _version(transaction, link.backend.name)
+    with _ALEMBIC, _schema_locked(connection) as transaction:
+        before = _version(transaction, connection.backend.name)
         if before is None:
             transaction.run(upgrade)
             add_head(transaction)
         elif before.format < FORMAT:
             transaction.run(upgrade)
             transaction.execute(head.update().values(format=FORMAT, oldest_format=OLDEST_FORMAT))
-        after = _version(transaction, link.backend.name)
+        after = _version(transaction, connection.backend.name)
         transaction.commit()
     assert after is not None
     return after
@@ -99,23 +99,26 @@ def has_records(transaction: Transaction, table: sa.Table) -> bool:
 
 
 @contextlib.contextmanager
-def _schema_locked(link: Connection) -> Iterator[Transaction]:
-    """Even a reader needs this: on MariaDB, a ledger that is half made would look damaged."""
-    backend = link.backend
-    with link.transaction(write=True) as transaction:
+def _schema_locked(connection: Connection) -> Iterator[Transaction]:
+    """A transaction during which nobody else changes the schema.
+
+    Even a reader needs one, because on MariaDB a ledger that is half made would look damaged.
+    """
+    backend = connection.backend
+    with connection.transaction(write=True) as transaction:
         if transaction.query(sa.text(backend.schema_lock))[0][0] != 1:
             raise Unavailable(f"Another process is migrating the ledger at {backend.name}.")
-        require_restored(transaction, backend)  # or its empty tables would be given a head
+        require_restored(transaction, backend)  # Or else empty tables would be given a head.
         yield transaction
-    if backend.schema_unlock:  # after an error, closing the link does it
-        link.query(sa.text(backend.schema_unlock))
+    if backend.schema_unlock:  # After an error, closing the connection releases the lock.
+        connection.query(sa.text(backend.schema_unlock))
 
 
-def _version(transaction: Transaction, name: str) -> Version | None:
+def _version(transaction: Transaction, name: str) -> LedgerVersion | None:
     present = set(transaction.run(lambda connection: sa.inspect(connection).get_table_names()))
     ours = [table for table in tables.metadata.sorted_tables if table.name in present]
     if head.name in present and (heads := transaction.query(READ_VERSION)):
-        found = Version(*heads[0])
+        found = LedgerVersion(*heads[0])
         missing = sorted(tables.metadata.tables.keys() - present)
         if missing and found.oldest_format <= FORMAT <= found.format:
             raise _damaged(name, f"the table {missing[0]}")
@@ -127,7 +130,7 @@ def _version(transaction: Transaction, name: str) -> Version | None:
             f"The database at {name} is not a Billet ledger: it has the table"
             f" {quoted(min(others))}. Give Billet a database of its own."
         )
-    return None  # empty, or its creation was cut short
+    return None  # The database is empty, or the ledger's creation was cut short.
 
 
 def _damaged(name: str, part: str) -> BadInput:

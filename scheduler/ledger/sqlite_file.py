@@ -8,7 +8,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from scheduler.ledger import schema
-from scheduler.ledger.backends import Backend, SQLite
+from scheduler.ledger.backends import DatabaseBackend, SQLite
 from scheduler.ledger.connection import Connection
 from scheduler.model.errors import BadInput
 from scheduler.model.text import printable
@@ -25,7 +25,8 @@ def prepare(backend: SQLite, *, create: bool) -> None:
     path = backend.path
     assert path is not None
     try:
-        had_log = Path(f"{path}-wal").exists()  # looked at first: another process may be creating
+        # The log is checked before the file, because another process may be creating both.
+        had_log = Path(f"{path}-wal").exists()
         if not path.exists():
             if had_log:
                 raise _damaged(backend, f"is missing, though {printable(path.name)}-wal is there")
@@ -42,31 +43,31 @@ def prepare(backend: SQLite, *, create: bool) -> None:
         ) from None
     if not size:
         raise _damaged(backend, "is empty")
-    if size % _PAGE_BYTES:  # SQLite would fill the last page with zeros
+    if size % _PAGE_BYTES:  # SQLite would fill the last page with zeros.
         raise _damaged(backend, "is cut short, or is not a SQLite file")
     if not os.access(path, os.R_OK | os.W_OK):
         raise BadInput(f"This user may not read and write the ledger at {backend.name}.")
 
 
-def check(link: Connection) -> None:
+def check(connection: Connection) -> None:
     """Read every page, and see that the file is in WAL mode, which a backup may not be."""
-    verdict = link.query(sa.text("PRAGMA quick_check(1)"))[0][0]
-    if verdict != "ok":
-        raise _damaged(link.backend, f"is damaged ({printable(verdict.splitlines()[-1])})")
-    link.query(sa.text("PRAGMA journal_mode = WAL"))
+    outcome = connection.query(sa.text("PRAGMA quick_check(1)"))[0][0]
+    if outcome != "ok":
+        raise _damaged(connection.backend, f"is damaged ({printable(outcome.splitlines()[-1])})")
+    connection.query(sa.text("PRAGMA journal_mode = WAL"))
 
 
 def _create(path: Path, backend: SQLite) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".new-ledger-", dir=path.parent) as directory:
-        draft = Path(directory, path.name)
-        draft.touch(mode=0o640)
-        link = Connection(SQLite(backend.url.set(database=str(draft)), backend.timeouts))
-        with contextlib.closing(link):
-            schema.sync(link)
-            check(link)
-        with contextlib.suppress(FileExistsError):  # another process was first: use its ledger
-            os.link(draft, path)
+        new_file = Path(directory, path.name)
+        new_file.touch(mode=0o640)
+        connection = Connection(SQLite(backend.url.set(database=str(new_file)), backend.timeouts))
+        with contextlib.closing(connection):
+            schema.sync(connection)
+            check(connection)
+        with contextlib.suppress(FileExistsError):  # If another process was first, use its file.
+            os.link(new_file, path)
     descriptor = os.open(path.parent, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -74,7 +75,7 @@ def _create(path: Path, backend: SQLite) -> None:
         os.close(descriptor)
 
 
-def _damaged(backend: Backend, how: str) -> BadInput:
+def _damaged(backend: DatabaseBackend, how: str) -> BadInput:
     return BadInput(
         f"The ledger at {backend.name} {how}. Restore it from a backup, or move its files away"
         " to start with no claims."

@@ -1,7 +1,7 @@
 """Noticing that a SQLite ledger's files were deleted, replaced or overwritten while in use.
 
 SQLite notices none of these. It goes on committing to files that have no name any more, and it
-lays the old file's log over whichever file has the name now.
+applies the old file's log to whichever file has the name now.
 """
 
 import contextlib
@@ -36,7 +36,10 @@ class _Checkpointed(NamedTuple):
 
 
 class FileWatch:
-    """Its two connections keep the files open, so that no other file can take their inodes."""
+    """Watches a ledger's three files.
+
+    Two connections of its own keep the files open, so that no other file can take their inodes.
+    """
 
     def __init__(self, backend: SQLite, path: Path) -> None:
         self._backend = backend
@@ -46,7 +49,7 @@ class FileWatch:
         self._writer: sqlite3.Connection | None = None
         # The last connection to close copies the log into the file, unless it is read-only.
         self._reader: sqlite3.Connection | None = None
-        self._names: list[str] = []  # the main file, its log and the log's index
+        self._names: list[str] = []  # The main file, its log and the log's index.
         self._seen: list[os.stat_result | None] = []
         self._checkpointed: _Checkpointed | None = None
         self._overwritten = False
@@ -64,11 +67,11 @@ class FileWatch:
         if self.changed():
             raise self._unavailable("its files were deleted, replaced or overwritten while in use")
 
-    def reopen(self, *links: Connection) -> None:
-        """Leave the old files for those that have their names, or raise Unavailable."""
+    def reopen(self, *connections: Connection) -> None:
+        """Close the old files and open those that now have their names, or raise Unavailable."""
         with contextlib.ExitStack() as stack:
-            for link in links:
-                stack.enter_context(link.disconnected())
+            for connection in connections:
+                stack.enter_context(connection.disconnected())
             with self._lock, self._explained():
                 if not self._path.exists():  # The old files stay open: they may be moved back.
                     raise self._unavailable("its file was deleted or moved while in use")
@@ -78,13 +81,13 @@ class FileWatch:
                 sqlite_file.prepare(self._backend, create=False)
                 self._open(verify=True)
 
-    def close(self, *links: Connection) -> None:
-        """Close the links too. The log is copied into the file only if it belongs there."""
+    def close(self, *connections: Connection) -> None:
+        """Close the connections too. The log is copied into the file only if it belongs there."""
         if self._started and not self.changed():
             with self._lock:
                 self._close()
-        for link in links:
-            link.close()
+        for connection in connections:
+            connection.close()
         with self._lock:
             self._started = True
             self._close()
@@ -126,7 +129,7 @@ class FileWatch:
                 trial.execute(_READ_HEAD).fetchall()
                 if trial.execute("PRAGMA integrity_check(1)").fetchall() != [("ok",)]:
                     raise sqlite3.DatabaseError("the file is damaged")
-        real = self._path.resolve()  # SQLite keeps the log beside the file, not beside a link.
+        real = self._path.resolve()  # SQLite keeps the log beside the file, not beside a symlink.
         self._names = [str(self._path), f"{real}-wal", f"{real}-shm"]
         main = _stat(self._names[0])
         try:
@@ -142,9 +145,9 @@ class FileWatch:
         self._checkpointed, self._overwritten = self._read_checkpointed(), False
 
     def _close(self) -> None:
-        for connection in (self._writer, self._reader):
-            if connection is not None:
-                connection.close()
+        for own in (self._writer, self._reader):
+            if own is not None:
+                own.close()
         self._writer = self._reader = None
 
     def _connect(self, options: str) -> sqlite3.Connection:

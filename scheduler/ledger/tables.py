@@ -3,10 +3,12 @@
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
-from scheduler.ledger.backends import Now
+from scheduler.ledger.backends import DatabaseTime
 
-FORMAT = 1  # what this release writes; format N is Alembic revision N, padded to four digits
-OLDEST_FORMAT = 1  # the oldest release's format that may share a ledger of FORMAT
+# This release writes this format. Format N is Alembic revision N, padded to four digits.
+FORMAT = 1
+# A release whose own format is at least this may share a ledger of FORMAT.
+OLDEST_FORMAT = 1
 VERSION_TABLE = "billet_revision"
 
 # Keys and documents are bytes: as text, each database has its own idea of letter case, trailing
@@ -17,7 +19,7 @@ _SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 metadata = sa.MetaData()
 
-# One row, which every writer updates first: that puts all commits in one order.
+# The head is one row. Every writer updates it first, which puts all commits in one order.
 head = sa.Table(
     "billet_head",
     metadata,
@@ -39,7 +41,7 @@ journal = sa.Table(
     sa.Column("part", sa.Integer, primary_key=True, autoincrement=False),
     sa.Column("token", sa.String(32), nullable=False),
     sa.Column("parent", sa.String(32), nullable=False),
-    sa.Column("size", sa.BigInteger, nullable=False),  # of the whole entry, uncompressed
+    sa.Column("size", sa.BigInteger, nullable=False),  # The whole entry's size, uncompressed.
     sa.Column("body", _BODY, nullable=False),
     mysql_engine="InnoDB",
 )
@@ -51,7 +53,7 @@ def _documents(name: str) -> sa.Table:
         metadata,
         sa.Column("name", _KEY, primary_key=True),
         sa.Column("part", sa.Integer, primary_key=True, autoincrement=False),
-        sa.Column("written", sa.Double, nullable=False, server_default=Now()),
+        sa.Column("written", sa.Double, nullable=False, server_default=DatabaseTime()),
         sa.Column("body", _BODY, nullable=False),
         mysql_engine="InnoDB",
     )
@@ -67,7 +69,7 @@ decisions = sa.Table(
     metadata,
     sa.Column("id", _SERIAL, primary_key=True),
     sa.Column("consumer", _KEY, nullable=False),
-    sa.Column("written", sa.Double, nullable=False, server_default=Now()),
+    sa.Column("written", sa.Double, nullable=False, server_default=DatabaseTime()),
     sa.Column("body", _BODY, nullable=False),
     sa.Index("billet_decisions_by_consumer", "consumer", "id"),
     mysql_engine="InnoDB",

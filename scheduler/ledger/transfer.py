@@ -1,18 +1,18 @@
 """Copying a ledger's content out to an archive, and in from one."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import chain
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import sqlalchemy as sa
 
 from scheduler.ledger import archive, codec, consistency, schema, tables
 from scheduler.ledger.archive import Record
-from scheduler.ledger.backends import Now
+from scheduler.ledger.backends import DatabaseTime
 from scheduler.ledger.checksum import RowNames, new_token
 from scheduler.ledger.connection import Connection
-from scheduler.ledger.document_table import REPORTS, ROWS
+from scheduler.ledger.document_table import REPORTS, ROWS, StoredDocument
 from scheduler.ledger.entries import row_name, table_and_key
 from scheduler.ledger.tables import decisions, head
 from scheduler.model.errors import Conflict
@@ -20,17 +20,17 @@ from scheduler.model.errors import Conflict
 _DECISIONS_PER_STATEMENT = 500
 
 
-def export(link: Connection, out: BinaryIO, *, check: bool = True) -> Counter[str]:
+def export(connection: Connection, out: BinaryIO, *, check: bool = True) -> Counter[str]:
     """Write everything but the journal, and return how many records of each table there were.
 
     Rows and reports are as of one moment. No transaction is open while ``out`` is written to.
     With ``check``, a ledger whose rows do not belong with its head is refused.
     """
-    with link.transaction(write=False) as transaction:
-        version = schema.Version(*transaction.query(schema.READ_VERSION)[0])
+    with connection.transaction(write=False) as transaction:
+        version = schema.LedgerVersion(*transaction.query(schema.READ_VERSION)[0])
         if check:
             token = transaction.query(sa.select(head.c.token))[0].token
-            rows, _ = consistency.read_rows(transaction, link.backend, version.number, token)
+            rows, _ = consistency.read_rows(transaction, connection.backend, version.number, token)
         else:
             rows = ROWS.read(transaction)
         reports = REPORTS.read(transaction)
@@ -41,7 +41,7 @@ def export(link: Connection, out: BinaryIO, *, check: bool = True) -> Counter[st
         for table, key, body, age in chain(
             ((*table_and_key(name), body, age) for name, body, age in rows),
             (("reports", codec.to_text(name), body, age) for name, body, age in reports),
-            _decisions(link, last_decision),
+            _decisions(connection, last_decision),
         ):
             counts[table] += 1
             yield Record(table, key, age, codec.load(body, f"{table} row", key))
@@ -50,30 +50,30 @@ def export(link: Connection, out: BinaryIO, *, check: bool = True) -> Counter[st
     return counts
 
 
-def _decisions(link: Connection, last: int) -> Iterator[tuple[str, str, bytes, float]]:
+def _decisions(connection: Connection, last: int) -> Iterator[tuple[str, str, bytes, float]]:
     page = (
-        sa.select(decisions, (Now() - decisions.c.written).label("age"))
+        sa.select(decisions, (DatabaseTime() - decisions.c.written).label("age"))
         .where(decisions.c.id > sa.bindparam("after"), decisions.c.id <= last)
         .order_by(decisions.c.id)
         .limit(_DECISIONS_PER_STATEMENT)
     )
     after = 0
-    while found := link.query(page, {"after": after}):
+    while found := connection.query(page, {"after": after}):
         for row in found:
             yield "decisions", codec.to_text(row.consumer), row.body, max(0.0, float(row.age))
         after = found[-1].id
 
 
-class Content:
+class LoadedArchive:
     """An archive, read to its end and found whole before any database is touched."""
 
     def __init__(self, source: BinaryIO, name: str) -> None:
-        reader = archive.Reader(source, name)
+        reader = archive.ArchiveReader(source, name)
         self.entry = reader.entry
         self.counts: Counter[str] = Counter()
-        self._rows: list[tuple[bytes, bytes, float]] = []
-        self._reports: list[tuple[bytes, bytes, float]] = []
-        self._decisions: list[tuple[bytes, bytes, float]] = []
+        self._rows: list[StoredDocument] = []
+        self._reports: list[StoredDocument] = []
+        self._decisions: list[StoredDocument] = []
         outside_the_journal = {"reports": self._reports, "decisions": self._decisions}
         for table, key, age, value in reader:
             self.counts[table] += 1
@@ -83,33 +83,27 @@ class Content:
             else:
                 self._rows.append((row_name(table, key), body, age))
 
-    def import_into(self, link: Connection) -> None:
+    def import_into(self, connection: Connection) -> None:
         """Add all of it to a ledger that has no rows, in one transaction.
 
-        That ledger keeps its own id. The original may still exist, and a scheduler left on it
-        must not pass for one that shares the copy.
+        That ledger keeps its own id. The original may still exist, and a scheduler that still
+        uses it must not be mistaken for one that shares the copy.
         """
-        with link.transaction(write=True) as transaction:
+        with connection.transaction(write=True) as transaction:
             number = transaction.query(sa.select(head.c.number).with_for_update())[0].number
             if schema.has_records(transaction, tables.rows):
                 raise Conflict(
-                    f"The ledger at {link.backend.name} is not empty. Import into a new one."
+                    f"The ledger at {connection.backend.name} is not empty. Import into a new one."
                 )
             # No journal entry has this number, so any scheduler that is running reloads.
             number = max(number, self.entry) + 1
             token = new_token(RowNames(name for name, _, _ in self._rows).checksum)
             transaction.execute(head.update().values(number=number, token=token))
-            now = float(transaction.query(sa.select(Now()))[0][0])
-
-            def records(key: str, stored: Iterable[Any]) -> Iterator[dict[str, Any]]:
-                return ({key: k, "body": body, "written": now - age} for k, body, age in stored)
-
-            ROWS.add(transaction, records("name", self._rows))
+            now = float(transaction.query(sa.select(DatabaseTime()))[0][0])
+            ROWS.add(transaction, self._rows, now)
+            # A report that is there already is newer than the archive's.
             newer = {row.name for row in transaction.query(sa.select(tables.reports.c.name))}
-            REPORTS.add(
-                transaction, records("name", (r for r in self._reports if r[0] not in newer))
-            )
-            sized = ((r, len(r["body"])) for r in records("consumer", self._decisions))
-            for batch in codec.batches(sized, _DECISIONS_PER_STATEMENT):
-                transaction.execute(decisions.insert(), batch)
+            REPORTS.add(transaction, (each for each in self._reports if each[0] not in newer), now)
+            history = ((consumer, now - age, body) for consumer, body, age in self._decisions)
+            transaction.insert(f"{decisions.name} (consumer, written, body)", history, width=3)
             transaction.commit()

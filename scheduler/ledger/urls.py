@@ -4,12 +4,12 @@ import re
 
 import sqlalchemy as sa
 
-from scheduler.ledger.backends import Backend, MariaDB, PostgreSQL, SQLite, Timeouts
+from scheduler.ledger.backends import DatabaseBackend, MariaDB, PostgreSQL, SQLite, Timeouts
 from scheduler.model.errors import BadInput
 
 # A second @ is in order only in the value of a parameter.
 _SECOND_AT = re.compile(r"[^@]*@[^?]*(\?[^=]*)?@")
-_SCHEMES: dict[str, type[Backend]] = {
+_SCHEMES: dict[str, type[DatabaseBackend]] = {
     "sqlite": SQLite,
     "sqlite+pysqlite": SQLite,
     "mysql": MariaDB,
@@ -21,7 +21,7 @@ _SCHEMES: dict[str, type[Backend]] = {
 }
 
 
-def backend_for(text: str | sa.URL, timeouts: Timeouts) -> Backend:
+def backend_for(text: str | sa.URL, timeouts: Timeouts) -> DatabaseBackend:
     """The backend for ``[database] connection``. Errors never repeat the URL."""
     option = "[database] connection"
     try:

@@ -154,7 +154,7 @@ class TestOutages(ledger_suite.Opening):
         """As one to the old primary is, after a failover."""
         ledger.snapshot()
         read_only = {"mariadb": "SESSION", "postgresql": "SESSION CHARACTERISTICS AS"}[server.name]
-        ledger._link._connection.exec_driver_sql(f"SET {read_only} TRANSACTION READ ONLY")
+        ledger._connection._sql_connection.exec_driver_sql(f"SET {read_only} TRANSACTION READ ONLY")
         with pytest.raises(Unavailable, match=r"(?i)read.only"):
             ledger.commit(claim(1, "a"))
         assert ledger.commit(claim(1, "a"))
@@ -261,7 +261,7 @@ class TestLostConnections(ledger_suite.Opening):
     def test_nor_is_another_s_entry_of_that_number(self, ledger, proxy, commit, opened):
         other = opened()
 
-        @sa.event.listens_for(ledger._link.backend.engine, "connect", once=True)
+        @sa.event.listens_for(ledger._connection.backend.engine, "connect", once=True)
         def write_before_it_reconnects(*_):
             assert other.commit(claim(1, "a"))
 

@@ -87,7 +87,7 @@ class TestJournal(Opening):
         other = opened()
         ledger.commit(claim(1, "old"))
 
-        @sa.event.listens_for(ledger._link.backend.engine, "before_cursor_execute")
+        @sa.event.listens_for(ledger._connection.backend.engine, "before_cursor_execute")
         def write_between_head_and_rows(connection, cursor, statement, *_):
             if "FROM billet_rows" in statement:
                 append(other, Change("claims", "old", None), Change("claims", "new", {}))
@@ -128,7 +128,7 @@ class TestJournal(Opening):
     def test_a_large_entry_takes_few_statements(self, ledger, monkeypatch):
         ledger.commit(claim(1, "a"))
         seen, dumped, dump = [], [], codec.dump
-        engine = ledger._link.backend.engine
+        engine = ledger._connection.backend.engine
         sa.event.listen(engine, "before_cursor_execute", lambda *args: seen.append(args[2]))
         before_each_write(monkeypatch, seen.append)
         monkeypatch.setattr(codec, "dump", lambda value: dumped.append(value) or dump(value))

@@ -218,7 +218,7 @@ def test_rows_changed_by_hand_are_noticed(url, path, damage, sign, monkeypatch):
         running.assert_unavailable()
     with pytest.raises(Unavailable, match=sign):
         stored_claims(url)
-    with opening.connected(urls.backend_for(url, opening.TIMEOUTS), create=False) as link:
+    with opening.connected(urls.backend_for(url, opening.TIMEOUTS), create=False) as connection:
         with pytest.raises(Unavailable, match=sign):
-            transfer.export(link, io.BytesIO())
-        assert transfer.export(link, io.BytesIO(), check=False)["claims"] >= 1
+            transfer.export(connection, io.BytesIO())
+        assert transfer.export(connection, io.BytesIO(), check=False)["claims"] >= 1

@@ -41,7 +41,7 @@ def test_the_default_is_a_durable_file_under_state_path(configure, tmp_path):
     with contextlib.closing(open_ledger(configure(f"[DEFAULT]\nstate_path = {state}"))) as ledger:
         assert [file.name for file in state.iterdir()] == ["ledger.sqlite"]
         pragmas = [sa.text(f"PRAGMA {name}") for name in ("journal_mode", "synchronous")]
-        assert [ledger._link.query(pragma)[0][0] for pragma in pragmas] == ["wal", 2]
+        assert [ledger._connection.query(pragma)[0][0] for pragma in pragmas] == ["wal", 2]
 
 
 def test_a_state_path_that_cannot_be_used_is_named(configure, path):
@@ -123,7 +123,7 @@ def test_a_log_without_its_ledger_is_refused(path):
 
 
 def test_a_held_lock_times_out_and_queued_callers_do_not_wait_again(path, monkeypatch):
-    monkeypatch.setattr(connection, "REST_SECONDS", 3600)
+    monkeypatch.setattr(connection, "FAIL_FAST_SECONDS", 3600)
     url = f"sqlite:///{path}"
     with contextlib.closing(open_url(url, Timeouts(lock=0))) as ledger:
         with contextlib.closing(open_url(url)) as holder, holder.locked():
@@ -132,7 +132,7 @@ def test_a_held_lock_times_out_and_queued_callers_do_not_wait_again(path, monkey
                 ledger.commit(claim(2, "a"))
         with pytest.raises(Unavailable, match="locked"):
             ledger.since(1)
-        ledger._link._resting_until -= 3600
+        ledger._connection._fail_fast_until -= 3600
         assert ledger.commit(claim(2, "a"))
 
 
@@ -140,7 +140,7 @@ def test_a_full_disk_is_unavailable_and_loses_nothing(path):
     large = Entry(2, [Change("claims", f"new-{n}", {"host": "h" * 200}) for n in range(500)])
     with contextlib.closing(open_url(f"sqlite:///{path}")) as ledger:
         before = content(ledger)
-        ledger._link.query(sa.text("PRAGMA max_page_count = 1"))
+        ledger._connection.query(sa.text("PRAGMA max_page_count = 1"))
         with pytest.raises(Unavailable, match="full"):
             ledger.commit(large)
         assert content(ledger) == before
