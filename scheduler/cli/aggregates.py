@@ -152,14 +152,14 @@ class RemoveHost(_Membership):
 
 
 class Enable(_OneAggregate):
-    """Offer an aggregate's hosts again."""
+    """Allow new placements on an aggregate's hosts again."""
 
     def take_action(self, args: Args) -> Aggregate:
         return self.edited(self.client.update_aggregate(args.name, enabled=True))
 
 
 class Disable(_OneAggregate):
-    """Stop offering an aggregate's hosts. Their claims stay."""
+    """Stop new placements on an aggregate's hosts. Their claims stay."""
 
     def add_arguments(self, parser: Parser) -> None:
         super().add_arguments(parser)

@@ -10,7 +10,7 @@ from tests.support.processes import free_port
 from tests.support.rabbitmq import RabbitMQ
 
 pytestmark = INSTALLS
-PAGES = ["install", "configuration", "devstack", "monitoring", "troubleshooting"]
+PAGES = ["install", "configuration", "devstack", "ledger", "monitoring", "troubleshooting"]
 
 
 def test_from_a_clone_to_a_monitored_scheduler_and_through_an_upgrade(machine, tmp_path):
@@ -22,7 +22,8 @@ def test_from_a_clone_to_a_monitored_scheduler_and_through_an_upgrade(machine, t
         broker.ctl("delete_user", "billet")
         for arguments in machine.asked_of("rabbitmqctl"):
             broker.ctl(*arguments)
-        [tuning], [overrides] = blocks("configuration", "ini"), blocks("configuration", "json")
+        _broker, tuning = blocks("configuration", "ini")
+        [overrides] = blocks("configuration", "json")
         (machine.root / "etc/billet/tuning.json").write_text(overrides)
         with open(machine.root / "etc/billet/billet.conf", "a") as conf:
             conf.write(f"bind_port = {machine.ports[9786]}\n{machine.local(tuning)}")

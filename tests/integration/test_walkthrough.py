@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from tests.support.daemons import BIN
-from tests.support.manual import blocks, page
+from tests.support.manual import blocks, matches, page, session_steps
 from tests.support.processes import PATIENCE, Process, wait_until
 
 PAGE = "racks-walkthrough"
@@ -20,12 +20,6 @@ def save_files(directory, url):
         r"^`(\S+)`:\n\n```\w+\n(.*?)^```", page(PAGE), re.MULTILINE | re.DOTALL
     ):
         (directory / name).write_text(re.sub(r"rabbit://\S+", url, text))
-
-
-def matches(shown, printed):
-    """Whether the page shows this output, with ``...`` for anything, however it is spaced."""
-    shown, printed = ("".join(text.split()) for text in (shown, printed))
-    return re.fullmatch(".*".join(map(re.escape, shown.split("..."))), printed)
 
 
 class Shell:
@@ -57,7 +51,7 @@ def test_the_page_does_what_it_shows(broker, tmp_path, monkeypatch):
     daemons = [shlex.split(line.removesuffix("&")) for line in setup if line.endswith("&")]
     shell = Shell([line for line in setup if not line.endswith("&")])
     session = "".join(blocks(PAGE, "console"))
-    steps = re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", session, re.MULTILINE)
+    steps = session_steps(session)
     assert (len(daemons), len(steps)) == (2, session.count("$ "))
 
     with contextlib.ExitStack() as stack:
