@@ -92,7 +92,7 @@ def _members(value: object, field: str) -> tuple[str, ...]:
 
 
 def replacement(state: State, given: dict[str, Any], prefix: str) -> Aggregate:
-    """An aggregate as given. A drained one stays drained: only enabling it ends that."""
+    """An aggregate as given. If it was disabled, it stays so until it is enabled."""
     name = fields.name(given["name"], f"{prefix}name")
     old = state.fleet.aggregates.get(name) or Aggregate(name)
     metadata = fields.optional(checks.metadata, given.get("metadata"), f"{prefix}metadata")

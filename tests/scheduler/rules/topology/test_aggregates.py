@@ -69,7 +69,7 @@ def test_an_aggregates_zone_overrides_the_reported_one(cloud):
     assert cloud.passing(node(availability_zone="west")) == []
 
 
-def test_replacing_a_drained_aggregate_leaves_it_drained(cloud):
+def test_replacing_a_disabled_aggregate_leaves_it_disabled(cloud):
     cloud.pool()
     cloud.racks(r1="a")
     cloud.update_aggregate(name="r1", enabled=False, reason="power work")
