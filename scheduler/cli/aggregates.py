@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from scheduler.cli import arguments, base, words
+from scheduler.cli import arguments, base
 from scheduler.cli.base import Args, Parser
 from scheduler.cli.output import Block, Table, record
 from scheduler.model.errors import BadInput
-from scheduler.model.text import quoted
+from scheduler.model.text import quoted, some
 from scheduler.model.topology import ZONE_KEY
 from scheduler.rpc.results import Aggregate
 
@@ -60,7 +60,7 @@ class _OneAggregate(base.ClientCommand):
     def edited(self, aggregate: Aggregate) -> Aggregate:
         """Point out what looks like a mistake in an edit that was accepted."""
         if aggregate["unmatched"]:
-            self.warn(f"warning: no known host matches {words.some(aggregate['unmatched'])}")
+            self.warn(f"warning: no known host matches {some(aggregate['unmatched'])}")
         for warning in aggregate.get("warnings", ()):
             self.warn(f"warning: {warning}")
         return aggregate

@@ -8,7 +8,7 @@ from scheduler.cli.base import Args, Parser
 from scheduler.cli.output import Block, Table, record
 from scheduler.cli.placing import selection_table
 from scheduler.model.errors import NotFound
-from scheduler.model.text import quoted
+from scheduler.model.text import duration, quoted
 from scheduler.rpc.results import Claim, Selection
 
 
@@ -163,5 +163,5 @@ def _fields(claim: Claim) -> dict[str, object]:
         "groups": claim["groups"],
         "owner": claim["owner"],
         "project": claim["project_id"],
-        "lapses in": words.duration(claim["expires_in"]),
+        "lapses in": duration(claim["expires_in"]),
     }

@@ -6,6 +6,7 @@ from scheduler.cli import base, words
 from scheduler.cli.base import Args, Parser
 from scheduler.cli.output import Block, Table, record
 from scheduler.model.host import KINDS
+from scheduler.model.text import duration
 from scheduler.rpc.results import Agent, Host
 
 
@@ -89,8 +90,8 @@ class ListAgents(base.Listing):
                 [
                     agent["name"],
                     "up" if agent["up"] else "down",
-                    words.duration(agent["report_age"]),
-                    words.duration(agent["report_interval"]),
+                    duration(agent["report_age"]),
+                    duration(agent["report_interval"]),
                     agent["hosts"],
                     len(agent["rejected"]),
                     agent["cluster_name"],
@@ -117,7 +118,7 @@ def _fields(host: Host) -> dict[str, object]:
         "aggregates": host["aggregates"],
         "traits": host["traits"],
         "agent": host["agent"],
-        "reported": words.duration(host["report_age"]),
+        "reported": duration(host["report_age"]),
     }
 
 

@@ -12,6 +12,7 @@ from scheduler.cli.base import Args, Parser
 from scheduler.cli.output import Block, Table
 from scheduler.files.source import fault
 from scheduler.model.errors import BadInput
+from scheduler.model.text import some
 
 _WIDEST_OUTCOME = 200
 
@@ -83,7 +84,7 @@ def _outcome(outcome: dict[str, Any]) -> str:
         case {"result": {"feasible": _, "message": message}}:
             return str(message)
         case {"result": list(rows)}:
-            return words.some([_gist(row) for row in rows])
+            return some([_gist(row) for row in rows])
     return _gist(outcome["result"])
 
 

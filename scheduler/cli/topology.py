@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from scheduler import files
-from scheduler.cli import base, topology_file, words
+from scheduler.cli import base, topology_file
 from scheduler.cli.base import Args, Parser
 from scheduler.cli.output import Block, Table
 from scheduler.model.errors import BadInput
-from scheduler.model.text import counted
+from scheduler.model.text import counted, some
 from scheduler.rpc.results import TopologyResult
 
 
@@ -51,14 +51,14 @@ class Apply(base.Listing):
             unmatched[member["host"]].append(member["aggregate"])
         if unmatched:
             names = [f"{host} ({', '.join(where)})" for host, where in unmatched.items()]
-            warnings.append(f"no known host matches {words.some(names, 20)}")
+            warnings.append(f"no known host matches {some(names, 20)}")
         for warning in [*warnings, *result["warnings"]]:
             self.warn(f"warning: {warning}")
         return result
 
     def present(self, result: TopologyResult, args: Args) -> Iterator[Block]:
         changes = result["changes"]
-        show = words.some if args.format == "table" else list
+        show = some if args.format == "table" else list
         if changes or args.format != "table" or args.column:
             yield Table(
                 ["aggregate", "action", "added", "removed", "changed"],
@@ -101,4 +101,4 @@ class Export(base.ClientCommand):
         entries = document["aggregates"]
         yield topology_file.as_table(entries)
         if left_out := [e["name"] for e in entries if not (e.get("level") and e["hosts"])]:
-            self.warn(f"warning: left out for want of a level or of hosts: {words.some(left_out)}")
+            self.warn(f"warning: left out for want of a level or of hosts: {some(left_out)}")

@@ -6,11 +6,11 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from scheduler import files
-from scheduler.cli import output, words
+from scheduler.cli import output
 from scheduler.files.source import fault
 from scheduler.model import fields, limits
 from scheduler.model.errors import BadInput, InvalidRequest
-from scheduler.model.text import counted, quoted
+from scheduler.model.text import counted, quoted, some
 
 Entry = dict[str, Any]
 
@@ -61,7 +61,7 @@ def read_table(path: str, only: Sequence[str] = ()) -> tuple[list[Entry], list[s
                 entry["hosts"].append(host)
     # Merged cells are saved with their value in the first row alone.
     warnings = [
-        f"{counted(len(hosts), 'row')} with no {level}: {words.some(hosts)}"
+        f"{counted(len(hosts), 'row')} with no {level}: {some(hosts)}"
         for level, hosts in blank.items()
     ]
     return [entries[name] for name in sorted(entries)], warnings

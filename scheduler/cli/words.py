@@ -1,19 +1,9 @@
 """Figures and states, as an operator reads them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 _UNITS = {"DISK_GB": "GB", "MEMORY_MB": "MB"}
-
-
-def duration(seconds: float | None) -> str | None:
-    """``8s``, ``5m``, ``3h``, ``12d``."""
-    if seconds is None:
-        return None
-    for unit, size in [("d", 86400), ("h", 3600), ("m", 60)]:
-        if seconds >= 2 * size:
-            return f"{seconds // size:.0f}{unit}"
-    return f"{max(seconds, 0):.0f}s"
 
 
 def number(amount: float | None) -> str:
@@ -47,9 +37,3 @@ def room(count: int | None, exact: bool) -> str:
     if count is None:
         return "any number"
     return str(count) if exact else f"at least {count}"
-
-
-def some(names: Sequence[str], most: int = 5) -> str:
-    """``a, b, c and 12 more``."""
-    rest = len(names) - most
-    return ", ".join(names[:most]) + (f" and {rest} more" if rest > 0 else "")

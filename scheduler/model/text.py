@@ -1,5 +1,7 @@
 """Users' text, made safe to show."""
 
+from collections.abc import Sequence
+
 
 def printable(text: object) -> str:
     """Escape newlines and terminal codes, so that text cannot forge a log line or a table row."""
@@ -22,3 +24,19 @@ def quoted(value: object, most: int = 60) -> str:
 def counted(count: int, noun: str) -> str:
     """``1 node``, ``3 nodes``."""
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def some(names: Sequence[str], most: int = 5) -> str:
+    """``a, b, c and 12 more``."""
+    rest = len(names) - most
+    return ", ".join(names[:most]) + (f" and {rest} more" if rest > 0 else "")
+
+
+def duration(seconds: float | None) -> str | None:
+    """``8s``, ``5m``, ``3h``, ``12d``."""
+    if seconds is None:
+        return None
+    for unit, size in [("d", 86400), ("h", 3600), ("m", 60)]:
+        if seconds >= 2 * size:
+            return f"{seconds // size:.0f}{unit}"
+    return f"{max(seconds, 0):.0f}s"

@@ -13,12 +13,13 @@ from scheduler.model import events
 from scheduler.model.errors import NoValidHost
 from scheduler.model.host import KINDS
 from scheduler.model.text import printable
-from scheduler.monitoring.census import Census, Stock
+from scheduler.monitoring.census import Census
 from scheduler.monitoring.health import Health
+from scheduler.summaries import ClassInZone
 
 L = TypeVar("L", bound=tuple[str, ...])
 
-LABEL_VALUES = 30  # filters, classes or zones that keep their names
+LABEL_VALUES = 30  # How many filters, classes or zones keep their own names as labels.
 OTHER = "(other)"
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15)
 
@@ -55,7 +56,7 @@ class Metrics(Collector):
         self._lapses = prometheus_client.Counter(
             "billet_lapses", "Held claims and moves whose time ran out.", registry=registry
         )
-        for outcome in ("placed", "refused"):  # so that the first of each is an increase
+        for outcome in ("placed", "refused"):  # Start at 0, so the first call shows as a rise.
             self._seconds.labels("select_destinations", outcome)
 
     def on_event(self, event: events.Event) -> None:
@@ -81,55 +82,57 @@ class Metrics(Collector):
             self._dropped(),
         )
         if census := self.census:
-            yield from _fleet(census)
+            yield from _fleet_gauges(census)
 
     def _filter_label(self, refusal: NoValidHost) -> str:
-        """No filter is to blame if there are no hosts, or if the items only fail together."""
+        """The filter that removed an item's last hosts, or ``none`` if no filter did."""
         items = refusal.explanation.get("items", ())
-        stuck = [item["rejected"] for item in items if not item["passed"] and item["rejected"]]
-        name = printable(next(reversed(stuck[0]))) if stuck else "none"
+        rejections = [item["rejected"] for item in items if not item["passed"] and item["rejected"]]
+        name = printable(next(reversed(rejections[0]))) if rejections else "none"
         if len(self._filters) < LABEL_VALUES:
             self._filters.add(name)
         return name if name in self._filters else OTHER
 
 
-def _fleet(census: Census) -> Iterator[Metric]:
+def _fleet_gauges(census: Census) -> Iterator[Metric]:
     for name, counts, states in [
         ("hosts", census.hosts, ("up", "down", "disabled", "retired")),
-        ("agents", census.agents, ("up", "down")),
+        ("agents", census.agents.by_state, ("up", "down")),
         ("claims", census.claims, ("held", "confirmed", "moving")),
     ]:
         values = {(kind, state): counts[kind, state] for kind in KINDS for state in states}
         yield _gauge(name, f"{name.title()}, by state.", ["kind", "state"], values)
-    rejected = {(kind,): census.rejected[kind] for kind in KINDS}
+    rejected = {(kind,): census.agents.rejected_hosts[kind] for kind in KINDS}
     yield _gauge("rejected_hosts", "Malformed hosts left out of reports.", ["kind"], rejected)
-    ages = {(kind,): age for kind, age in census.report_age.items()}
+    ages = {(kind,): age for kind, age in census.agents.report_age.items()}
     yield _gauge(
         "report_age_seconds", "The longest silence of an agent that is up.", ["kind"], ages
     )
-    label = _stock_labels(census.total)
-    for name, text, amounts in [
-        ("free_capacity", "What can still be placed on hosts in service.", census.free),
-        ("capacity", "The size of the hosts in service.", census.total),
-    ]:
-        folded: dict[Stock, float] = defaultdict(float)
-        for stock, amount in amounts.items():
-            folded[label(stock)] += amount
-        yield _gauge(name, text, Stock._fields, folded)
+    yield from _capacity_gauges(census)
 
 
-def _stock_labels(stocks: Iterable[Stock]) -> Callable[[Stock], Stock]:
-    """Agents choose classes and zones, so only the most widespread keep their names."""
-    ordered = sorted(stocks)
-    classes, zones = (
-        {name for name, _ in Counter(names).most_common(LABEL_VALUES)}
-        for names in ([s.resource_class for s in ordered], [s.zone for s in ordered])
-    )
-    return lambda stock: Stock(
-        stock.kind,
-        stock.resource_class if stock.resource_class in classes else OTHER,
-        stock.zone if stock.zone in zones else OTHER,
-    )
+def _capacity_gauges(census: Census) -> Iterator[Metric]:
+    # Agents choose classes and zones, so there could be any number of them.
+    keys = sorted(census.capacity)
+    classes = _most_common(key.resource_class for key in keys)
+    zones = _most_common(key.zone for key in keys)
+    free: dict[ClassInZone, float] = defaultdict(float)
+    total: dict[ClassInZone, float] = defaultdict(float)
+    for (kind, resource_class, zone), amounts in census.capacity.items():
+        labels = ClassInZone(
+            kind,
+            resource_class if resource_class in classes else OTHER,
+            zone if zone in zones else OTHER,
+        )
+        free[labels] += amounts["free"]
+        total[labels] += amounts["total"]
+    names = ClassInZone._fields
+    yield _gauge("free_capacity", "What can still be placed on hosts in service.", names, free)
+    yield _gauge("capacity", "The size of the hosts in service.", names, total)
+
+
+def _most_common(names: Iterable[str]) -> set[str]:
+    return {name for name, _ in Counter(names).most_common(LABEL_VALUES)}
 
 
 def _gauge(name: str, text: str, labels: Iterable[str], values: Mapping[L, float]) -> Metric:

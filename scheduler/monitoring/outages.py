@@ -1,7 +1,7 @@
-"""Which hosts to announce as down, or as back.
+"""Which hosts to announce as down, or as up again.
 
-Every scheduler sees a host go down, so only the one whose name sorts first says so. When that duty
-passes on, the new announcer repeats what is down: a repeat is better than a host never announced.
+Every scheduler sees a host go down, so only the one whose name sorts first announces it. When
+another takes over, it announces every host that is down: a repeat is better than an omission.
 """
 
 from collections.abc import Iterator
@@ -17,15 +17,19 @@ class Outages:
         self._announced: dict[str, set[str]] = {}
 
     def changes(self, census: Census, peers: list[str]) -> Iterator[tuple[str, str, list[str]]]:
-        """``down`` or ``up``, a kind, and the hosts that have newly become so."""
-        # Twice running, since a scheduler that has just started or reconnected knows no peers.
+        """Each change as its state (``down`` or ``up``), a kind, and the hosts' names."""
         first = census.ready and all(self._name <= peer for peer in peers)
-        on_duty, self._was_first = first and self._was_first, first
+        was_first, self._was_first = self._was_first, first
         if census.ready and not first:
             self._announced = {}
-        for kind in KINDS if on_duty else ():
+        # A scheduler that has just started or reconnected knows no peers, so it announces only
+        # when it has sorted first at two censuses in a row.
+        if not (first and was_first):
+            return
+        for kind in KINDS:
             before = self._announced.get(kind, set())
-            self._announced[kind] = down = census.down[kind]
-            for state, hosts in [("down", down - before), ("up", before & census.up[kind])]:
+            up, down = census.host_names[kind, "up"], census.host_names[kind, "down"]
+            self._announced[kind] = down
+            for state, hosts in [("down", down - before), ("up", before & up)]:
                 if hosts:
                     yield state, kind, sorted(hosts)

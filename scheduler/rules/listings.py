@@ -2,10 +2,9 @@
 
 import heapq
 import math
-from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from scheduler.engine.fleet.table import UP_UNTIL
+from scheduler import summaries
 from scheduler.engine.kinds import KIND_RULES
 from scheduler.model import fields, limits
 from scheduler.model.claim import CONFIRMED, HELD, Claim
@@ -13,6 +12,7 @@ from scheduler.model.errors import NotFound
 from scheduler.model.host import KINDS, HostState
 from scheduler.model.journal import Document
 from scheduler.model.text import quoted
+from scheduler.rules import summary_rows
 from scheduler.rules.call import Call, Outcome
 from scheduler.rules.registry import rpc_method
 from scheduler.state.agent_reports import LatestReport
@@ -143,46 +143,28 @@ def host_view(state: State, call: Call, host: HostState) -> Document:
 
 @rpc_method()
 def get_agents(state: State, call: Call, limit: object = None, marker: object = None) -> Outcome:
-    agents = _feeds_by_agent(state)
+    agents = summary_rows.reports_by_agent(state)
     return Outcome([_agent_view(agents[name], call.now) for name in page(agents, limit, marker)])
 
 
 def get_status(state: State, call: Call) -> Outcome:
-    hosts = {}
-    retired = Counter(state.fleet.hosts[name].kind for name in state.agent_reports.retired)
-    for kind, table in state.fleet.tables.items():
-        up = int((table.read(UP_UNTIL)[: len(table)] > call.now).sum())
-        hosts[kind] = {
-            "up": up,
-            "down": len(table) - up - retired[kind],
-            "retired": retired[kind],
-            "disabled": sum(not host.enabled for host in table.states),
-        }
-    agents = [_agent_view(feeds, call.now) for feeds in _feeds_by_agent(state).values()]
-    claims = Counter(claim.state for claim in state.claims.values())
+    hosts = summaries.count_hosts(summary_rows.hosts(state, call.now), overlapping=True)
+    agents = summaries.count_agents(summary_rows.agents(state, call.now))
+    claims = summaries.count_claims(summary_rows.claims(state), overlapping=True)
     status = {
         "ready": state.readiness.waiting(call.now) is None,
         "waiting_for": state.readiness.awaited(call.now),
-        "hosts": hosts,
+        "hosts": {
+            kind: {name: hosts[kind, name] for name in ("up", "down", "retired", "disabled")}
+            for kind in state.fleet.tables
+        },
         "agents": {
-            "up": sum(agent["up"] for agent in agents),
-            "down": sum(not agent["up"] for agent in agents),
-            "rejected": sum(len(agent["rejected"]) for agent in agents),
+            **summaries.across_kinds(agents.by_state, ["up", "down"]),
+            "rejected": agents.rejected_hosts.total(),
         },
-        "claims": {
-            HELD: claims[HELD],
-            CONFIRMED: claims[CONFIRMED],
-            "moving": sum(claim.moving_to is not None for claim in state.claims.values()),
-        },
+        "claims": summaries.across_kinds(claims, [HELD, CONFIRMED, "moving"]),
     }
     return Outcome(status)
-
-
-def _feeds_by_agent(state: State) -> dict[str, list[LatestReport]]:
-    agents: dict[str, list[LatestReport]] = {}
-    for sender, feed in state.agent_reports.by_sender.items():
-        agents.setdefault(sender.agent, []).append(feed)
-    return agents
 
 
 def _agent_view(parts: list[LatestReport], now: float) -> Document:

@@ -162,7 +162,7 @@ def test_decisions_go_on_during_a_census_and_do_not_change_it(cloud, monkeypatch
     monkeypatch.setattr(census.time, "sleep", decide)
     taken = census.take(cloud.manager)
     assert len(pauses) >= 5
-    assert list(taken.free.values()) == [1000]
+    assert [amounts["free"] for amounts in taken.capacity.values()] == [1000]
 
 
 def test_health_names_each_failing_check(cloud, monkeypatch):

@@ -1,0 +1,37 @@
+"""Bars that show how full a set of hosts is."""
+
+from typing import TextIO
+
+from scheduler.summaries import Amounts
+
+_BAR_WIDTH = 10
+_MOST_MARKS = 10
+
+
+class Drawing:
+    """Bars and marks, in ASCII where the output's encoding has nothing better."""
+
+    def __init__(self, stream: TextIO, plain: bool = False) -> None:
+        unicode = (stream.encoding or "utf").lower().startswith("utf")
+        self._full, self._empty, self._mark = "█░●" if unicode else "#.*"
+        self._plain = plain
+
+    def gauge(self, amounts: Amounts | None) -> str | None:
+        """A bar and a percentage of what is used, or with ``plain`` only the percentage."""
+        if not amounts or not amounts["total"]:
+            return None
+        share = 1 - amounts["free"] / amounts["total"]
+        if self._plain:
+            return f"{_steps(share, 100)}%"
+        full = _steps(share, _BAR_WIDTH)
+        return f"{self._full * full}{self._empty * (_BAR_WIDTH - full)} {_steps(share, 100):3}%"
+
+    def marks(self, count: int) -> str:
+        """A mark for each of a few things, to go before their names."""
+        return "" if self._plain or not count else f"{self._mark * min(count, _MOST_MARKS)} "
+
+
+def _steps(share: float, steps: int) -> int:
+    """Round a share to whole steps. Only 0 is drawn as empty, and only 1 as full."""
+    nearest = round(share * steps)
+    return min(max(nearest, 1), steps - 1) if 0 < share < 1 else nearest
