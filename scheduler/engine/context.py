@@ -1,4 +1,4 @@
-"""The setting of one decision: the fleet, the operator's policy, the time and any waivers."""
+"""The setting of one decision: the fleet, the plug-ins in force, the time and any waivers."""
 
 import dataclasses
 import random
@@ -14,6 +14,8 @@ from scheduler.engine.weights.base import Weigher
 from scheduler.model.host import Exclusion
 from scheduler.model.request import Item
 
+Amounts = Mapping[str, int]  # by resource class
+# Gives the hosts that something outside the scheduler, such as Placement, rules out for an item.
 Exclude = Callable[[Item], Sequence[Exclusion]]
 
 
@@ -34,12 +36,11 @@ class Context:
     fleet: Fleet
     profile: Profile
     now: float
-    # The consumers being placed. Wherever they are now does not count against them.
+    # The consumers being placed.
     batch: Collection[str] = ()
-    # By host, what a moving or growing consumer holds that does not count against it.
-    own: Mapping[str, Mapping[str, int]] | None = None
-    # Those of them that it may stay on even if they are over-full.
-    homes: Collection[str] = ()
+    # The hosts that a moving or growing consumer is already on, with what it holds on each. It may
+    # keep that much there, even if the host is over-full.
+    homes: Mapping[str, Amounts] = dataclasses.field(default_factory=dict)
     # The one host that a move or resize is about.
     target: str | None = None
     waive_groups: bool = False
@@ -48,9 +49,19 @@ class Context:
     # By kind, the only hosts to consider.
     within: Mapping[str, Mask] | None = None
 
+    def placing(self, batch: Collection[str]) -> "Context":
+        """A copy of this context, for other consumers."""
+        return dataclasses.replace(self, batch=batch)
+
+    def hosts_of(self, consumer: str) -> tuple[str, ...]:
+        """The hosts that a consumer counts on in the fleet as it is."""
+        return self.fleet.places.get(consumer, ())
+
     def hosts(self, kind: str, overlay: Mapping[Hashable, Floats] | None = None) -> Hosts:
+        """The hosts of a kind as they are. A draft gives them as they would be."""
         table = self.fleet.tables[kind]
-        return Hosts(self, table, slice(0, len(table)), {} if overlay is None else overlay)
+        columns = {} if overlay is None else overlay
+        return Hosts(self, table, slice(0, len(table)), columns, self.hosts_of)
 
     def host(self, name: str) -> Hosts:
         hosts = self.hosts(self.fleet.hosts[name].kind)

@@ -142,9 +142,9 @@ def _outcome(decision: Decision, index: int, consumer: str) -> Document:
         counts = {k: v for k, v in result.explanation["items"][index].items() if k != "ranking"}
         verdict = {"placed": False, "code": result.code, "message": result.detail}
         return {**verdict, **counts, "ranking": []}
-    host, tally, weighed_hosts = result[consumer]
+    allocation, tally, weighed_hosts = result[consumer]
     ranking = [{"host": name, "weight": w, "shares": shares} for name, w, shares in weighed_hosts]
-    verdict = {"placed": True, "code": None, "message": printable(f"placed on {host}")}
+    verdict = {"placed": True, "code": None, "message": printable(f"placed on {allocation.host}")}
     return {**verdict, **tally._asdict(), "ranking": ranking}
 
 

@@ -3,16 +3,16 @@
 Most batches have one call. Only small selections are ever put in a batch together.
 """
 
-import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from scheduler.engine.context import Exclude, Profile
-from scheduler.engine.planning.pencil import pencilled
+from scheduler.engine.planning.draft import Draft
 from scheduler.engine.planning.searches import Searches, SearchNeeded
 from scheduler.model.errors import BilletError, NoValidHost
 from scheduler.model.journal import Change
 from scheduler.rules.call import Call, Decision, Outcome
+from scheduler.rules.placing.drafts import draft_for
 from scheduler.rules.registry import Rule
 from scheduler.state.state import State
 
@@ -62,30 +62,31 @@ def decide(
     shared = len(calls) > 1
     outcomes: dict[PendingCall, Outcome] = {}
     changes: list[Change] = []
-    with contextlib.closing(_UncommittedPicks(state)) as picks:
-        for call in calls:
-            if call is not calls[0] and clock() - now > MOST_SECONDS:
-                break
-            if shared and _must_be_alone(state, call, picks):
-                continue
-            try:
-                outcome = _run_rule(state, call, profile, now)
-            except Exception:
-                if shared:
-                    continue  # A plug-in's fault is raised when its call is tried alone.
-                raise
-            outcomes[call] = outcome
-            if not call.dry_run:
-                changes += outcome.changes
-            if outcome.decision and call is not calls[-1]:
-                picks.add(outcome.decision)
+    # Each call's picks are added to this draft, so that the calls after it see them.
+    picks = draft_for(state, Call(now, profile, {})) if shared else None
+    for pending in calls:
+        if pending is not calls[0] and clock() - now > MOST_SECONDS:
+            break
+        if picks and _must_be_alone(state, pending, picks):
+            continue
+        call = Call(now, profile, pending.searches, pending.exclude, picks)
+        try:
+            outcome = _run_rule(state, pending, call)
+        except Exception:
+            if shared:
+                continue  # A plug-in's fault is raised when its call is tried alone.
+            raise
+        outcomes[pending] = outcome
+        if not pending.dry_run:
+            changes += outcome.changes
+        if picks and outcome.decision and pending is not calls[-1]:
+            _add_picks(picks, outcome.decision)
     return BatchResult(outcomes, changes)
 
 
-def _run_rule(state: State, pending: PendingCall, profile: Profile, now: float) -> Outcome:
+def _run_rule(state: State, pending: PendingCall, call: Call) -> Outcome:
     """A rule's error is an outcome like any other: it too stands only if memory was current."""
     rule = pending.rule
-    call = Call(now, profile, pending.searches, pending.exclude)
     try:
         outcome = rule.function(state, call, **pending.arguments)
     except (BilletError, SearchNeeded) as error:
@@ -96,33 +97,17 @@ def _run_rule(state: State, pending: PendingCall, profile: Profile, now: float) 
     return outcome
 
 
-class _UncommittedPicks:
-    """The picks of a batch's earlier calls. They count on the fleet until this is closed."""
-
-    def __init__(self, state: State) -> None:
-        self.consumers: set[str] = set()
-        self._fleet = state.fleet
-        self._undo = contextlib.ExitStack()
-
-    def add(self, decision: Decision) -> None:
-        plan = decision.result
-        if isinstance(plan, NoValidHost):
-            return
-        self.consumers.update(plan)
-        for item in decision.items:
-            for consumer in item.consumers:
-                host = plan[consumer].host
-                self._undo.enter_context(pencilled(self._fleet, consumer, item, host))
-
-    def close(self) -> None:
-        self._undo.close()
+def _add_picks(draft: Draft, decision: Decision) -> None:
+    if not isinstance(decision.result, NoValidHost):
+        for consumer, pick in decision.result.items():
+            draft.add(consumer, pick.allocation)
 
 
-def _must_be_alone(state: State, call: PendingCall, picks: _UncommittedPicks) -> bool:
+def _must_be_alone(state: State, call: PendingCall, picks: Draft) -> bool:
     """Whether a call names a consumer for which an uncommitted pick cannot stand in for a claim.
 
     A repeat of an earlier call needs that call's real claims. And once it has a claim, a consumer
     that a report lists counts on the reporting host as well as on the host that was picked.
     """
     reported = state.claim_cache.reported_consumers.hosts_listing
-    return any(consumer in picks.consumers or consumer in reported for consumer in call.consumers)
+    return any(consumer in picks.placed or consumer in reported for consumer in call.consumers)

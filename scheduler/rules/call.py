@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from scheduler.engine.context import Context, Exclude, Profile
 from scheduler.engine.fleet.fleet import Fleet
-from scheduler.engine.planning.plan import Plan
+from scheduler.engine.planning.draft import Draft
+from scheduler.engine.planning.plan import Plan, planned_hosts
 from scheduler.engine.planning.searches import Searches
 from scheduler.model.errors import NoValidHost
 from scheduler.model.events import Decided
@@ -20,6 +21,8 @@ class Call:
     profile: Profile
     searches: Searches
     exclude: Exclude | None = None
+    # In a shared commit, the picks of the calls that were decided before this one.
+    earlier_picks: Draft | None = None
 
     def context(self, fleet: Fleet, batch: Collection[str] = ()) -> Context:
         return Context(fleet, self.profile, self.now, batch, exclude=self.exclude)
@@ -35,7 +38,7 @@ class Decision(NamedTuple):
     def event(self, method: str, seconds: float, request_id: str | None) -> Decided:
         if isinstance(self.result, NoValidHost):
             return Decided(method, self.items, {}, self.result, seconds, request_id)
-        hosts = {consumer: pick.host for consumer, pick in self.result.items()}
+        hosts = planned_hosts(self.result)
         return Decided(method, self.items, hosts, None, seconds, request_id)
 
 

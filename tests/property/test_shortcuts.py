@@ -7,7 +7,7 @@ from functools import partial
 
 import pytest
 
-from scheduler.engine.planning import outlook
+from scheduler.engine.planning import lookahead
 from scheduler.engine.planning.searches import SearchNeeded
 from scheduler.model.errors import NoValidHost
 from scheduler.rules import batch, methods
@@ -86,7 +86,7 @@ def winners(scheduler, consumers):
 def test_a_batch_is_placed_and_weighed_as_its_consumers_would_be_in_turn(
     monkeypatch, hosts_per_question
 ):
-    monkeypatch.setattr(outlook, "HOSTS_PER_QUESTION", hosts_per_question)
+    monkeypatch.setattr(lookahead, "HOSTS_PER_QUESTION", hosts_per_question)
     consumers = [f"c{number}" for number in range(50)]
     for seed in seeds(16):
         at_once, in_turn = (roomy_cloud(random.Random(seed)) for _ in range(2))

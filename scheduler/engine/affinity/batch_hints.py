@@ -1,22 +1,30 @@
 """``same_host`` and ``different_host`` hints between the consumers of one request."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from scheduler.engine.arrays import Mask, both
-from scheduler.engine.context import Context
-from scheduler.engine.filters.hints import hosts_of, named
+from scheduler.engine.filters.hints import named
 from scheduler.engine.fleet.view import Hosts
 from scheduler.model.request import Item
 
 
 class BatchHints:
-    def __init__(self, context: Context, items: Sequence[Item]) -> None:
-        self.apart: dict[str, set[str]] = {}  # both ways round
+    """The hint filters see only consumers that have hosts. This class checks the other hints."""
+
+    def __init__(
+        self,
+        batch: Collection[str],
+        items: Sequence[Item],
+        hosts_of: Callable[[str], Sequence[str]],
+    ) -> None:
+        # For each consumer, those that it must not share a host with. Each pair is in both ways.
+        self.apart: dict[str, set[str]] = {}
         # A consumer must be with one of these consumers, or on one of these hosts.
         self.together: dict[str, tuple[list[str], frozenset[str]]] = {}
         for item in items:
             if item.hints:
-                self._tie(context, item)
+                self._add_different_host(batch, item)
+                self._add_same_host(batch, item, hosts_of)
 
     def __bool__(self) -> bool:
         return bool(self.apart or self.together)
@@ -37,7 +45,7 @@ class BatchHints:
         return mask
 
     def hold(self, placed: Mapping[str, str]) -> bool:
-        """Whether a whole plan keeps every tie."""
+        """Whether a whole plan keeps every hint."""
         return all(
             placed[consumer] != placed[other]
             for consumer, others in self.apart.items()
@@ -47,19 +55,26 @@ class BatchHints:
             for consumer, (others, known) in self.together.items()
         )
 
-    def _tie(self, context: Context, item: Item) -> None:
+    def _add_different_host(self, batch: Collection[str], item: Item) -> None:
         for other in item.hints.get("different_host", ()):
-            if other in context.batch:
+            if other in batch:
                 for consumer in item.consumers:
                     if consumer != other:
                         self.apart.setdefault(consumer, set()).add(other)
                         self.apart.setdefault(other, set()).add(consumer)
+
+    def _add_same_host(
+        self, batch: Collection[str], item: Item, hosts_of: Callable[[str], Sequence[str]]
+    ) -> None:
         wanted = set(item.hints.get("same_host", ()))
-        in_batch = sorted(other for other in wanted if other in context.batch)
+        in_batch = sorted(other for other in wanted if other in batch)
         if in_batch:
-            known = frozenset(hosts_of(context.hosts(item.kind), wanted))
+            known = frozenset(host for c in wanted if c not in batch for host in hosts_of(c))
             for consumer in item.consumers:
                 others = [other for other in in_batch if other != consumer]
                 # SameHostFilter serves a lone consumer that names none of the batch but itself.
                 if others or (len(item.consumers) > 1 and len(wanted) > 1):
                     self.together[consumer] = others, known
+
+
+NO_HINTS = BatchHints((), (), lambda _: ())

@@ -28,7 +28,7 @@ class Domains(abc.ABC):
     def rows(self, kind: str, domain: str) -> Rows: ...
 
     @abc.abstractmethod
-    def housed(self, kind: str) -> Mask | None:
+    def in_some_domain(self, kind: str) -> Mask | None:
         """The hosts that are in some domain."""
 
     @abc.abstractmethod
@@ -36,8 +36,8 @@ class Domains(abc.ABC):
         """The hosts that are in some domain, and in none but these."""
 
     @abc.abstractmethod
-    def column(self, kind: str, worth: Mapping[str, float], unhoused: float) -> Floats:
-        """For each host, the sum of what its domains are worth; or if it has none, ``unhoused``."""
+    def column(self, kind: str, by_domain: Mapping[str, float], outside: float) -> Floats:
+        """For each host, the sum of the values of its domains; or if it has none, ``outside``."""
 
 
 class HostDomains(Domains):
@@ -48,18 +48,18 @@ class HostDomains(Domains):
         row = self.fleet.tables[kind].rows.get(domain)
         return NO_ROWS if row is None else np.array([row], np.intp)
 
-    def housed(self, kind: str) -> Mask | None:
+    def in_some_domain(self, kind: str) -> Mask | None:
         return None
 
     def inside(self, kind: str, allowed: frozenset[str]) -> Mask | None:
         rows = self.fleet.tables[kind].rows
         return only(len(rows), [rows[name] for name in allowed if name in rows])
 
-    def column(self, kind: str, worth: Mapping[str, float], unhoused: float) -> Floats:
+    def column(self, kind: str, by_domain: Mapping[str, float], outside: float) -> Floats:
         rows = self.fleet.tables[kind].rows
-        known = [name for name in worth if name in rows]
+        known = [name for name in by_domain if name in rows]
         column = np.zeros(len(rows))
-        column[[rows[name] for name in known]] = [worth[name] for name in known]
+        column[[rows[name] for name in known]] = [by_domain[name] for name in known]
         return column
 
 
@@ -89,21 +89,21 @@ class AggregateDomains(Domains):
             self._rows[kind] = domain_sets.cached("rows", lambda: _rows_by_domain(domain_sets))
         return self._rows[kind].get(domain, NO_ROWS)
 
-    def housed(self, kind: str) -> Mask | None:
-        return self.domain_sets(kind).where("housed", bool)
+    def in_some_domain(self, kind: str) -> Mask | None:
+        return self.domain_sets(kind).where("in_some_domain", bool)
 
     def inside(self, kind: str, allowed: frozenset[str]) -> Mask | None:
         return self.domain_sets(kind).where(
             allowed, lambda domain_set: bool(domain_set) and allowed.issuperset(domain_set)
         )
 
-    def column(self, kind: str, worth: Mapping[str, float], unhoused: float) -> Floats:
+    def column(self, kind: str, by_domain: Mapping[str, float], outside: float) -> Floats:
         domain_sets = self.domain_sets(kind)
         blank, codes = domain_sets.cached(
-            ("codes", unhoused), lambda: _codes_by_domain(domain_sets, unhoused)
+            ("codes", outside), lambda: _codes_by_domain(domain_sets, outside)
         )
         by_code = blank.copy()
-        for domain, value in worth.items():
+        for domain, value in by_domain.items():
             for code in codes.get(domain, ()):
                 by_code[code] += value
         return np.array(by_code, float).take(domain_sets.codes)
@@ -133,15 +133,15 @@ def sets_within(anchor: DomainSet, domain_sets: Mapping[DomainSet, object]) -> l
 
 
 def _codes_by_domain(
-    domain_sets: Category[DomainSet], unhoused: float
+    domain_sets: Category[DomainSet], outside: float
 ) -> tuple[list[float], dict[str, list[int]]]:
-    """A number for each code, which is 0 unless its cell is empty; and the codes in each domain."""
+    """A number for each code, which is 0 unless it has no domain; and the codes in each domain."""
     values = domain_sets.values()
     codes: dict[str, list[int]] = {}
     for code, domain_set in values.items():
         for domain in domain_set:
             codes.setdefault(domain, []).append(code)
-    return [0.0 if values[code] else unhoused for code in range(len(values))], codes
+    return [0.0 if values[code] else outside for code in range(len(values))], codes
 
 
 def _rows_by_domain(domain_sets: Category[DomainSet]) -> dict[str, Rows]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from scheduler.engine.affinity.domains import Domains, DomainSet, domains_of
 from scheduler.engine.arrays import Floats, Mask, both
-from scheduler.engine.context import Context
+from scheduler.engine.fleet.fleet import Fleet
 from scheduler.engine.fleet.view import Hosts
 from scheduler.model.request import Item
 from scheduler.model.topology import Group
@@ -24,8 +24,9 @@ class GroupPolicy(abc.ABC):
         self.group = group
         self.domains = domains
         scope = "Aggregate" if group.by_aggregate else "ServerGroup"
-        rule = f"{'Soft' * group.soft}{'Anti' * group.apart}Affinity"
-        self.name = f"{scope}{rule}{'Weigher' if group.soft else 'Filter'}"
+        rule = "AntiAffinity" if group.apart else "Affinity"
+        # Explanations show this name, which is Nova's where Nova has the policy.
+        self.name = f"{scope}Soft{rule}Weigher" if group.soft else f"{scope}{rule}Filter"
         self.members = 0
 
     @abc.abstractmethod
@@ -33,7 +34,7 @@ class GroupPolicy(abc.ABC):
         """Count in the members so far, each as its hosts with its own first."""
 
     @abc.abstractmethod
-    def count(self, places: Sequence[str], step: int = 1) -> None:
+    def count(self, hosts: Sequence[str], step: int = 1) -> None:
         """Count in one more member; or with -1, count it out."""
 
     def mask(self, kind: str) -> Mask | None:
@@ -51,8 +52,8 @@ class GroupPolicy(abc.ABC):
         """Free what is kept for each host. A request may name very many groups."""
 
 
-class _Census(GroupPolicy):
-    """Keeps the members in each domain, and a column that adds up something of a host's domains."""
+class _CountingPolicy(GroupPolicy):
+    """Counts the members in each domain. A column adds up the ``_value`` of each host's domains."""
 
     def __init__(self, group: Group, domains: Domains) -> None:
         super().__init__(group, domains)
@@ -61,19 +62,22 @@ class _Census(GroupPolicy):
         self._masks: dict[str, Mask] = {}  # made from the columns, and dropped when they change
 
     @abc.abstractmethod
-    def _worth(self, members: int) -> int:
+    def _value(self, members: int) -> int:
         """What a domain with so many members adds to the column."""
 
     def start_from(self, members: Sequence[Sequence[str]]) -> None:
         self.members = len(members)
-        self.counts.update([domain for places in members for domain in self._domains(places)])
+        self.counts.update([domain for hosts in members for domain in self._domains(hosts)])
 
-    def count(self, places: Sequence[str], step: int = 1) -> None:
+    def count(self, hosts: Sequence[str], step: int = 1) -> None:
         self.members += step
-        for domain in self._domains(places):
+        for domain in self._domains(hosts):
             before = self.counts[domain]
             self.counts[domain] = before + step
-            if self._columns and (change := self._worth(before + step) - self._worth(before)):
+            if not self._columns:
+                continue
+            change = self._value(before + step) - self._value(before)
+            if change:
                 for kind, column in self._columns.items():
                     column[self.domains.rows(kind, domain)] += change
                 self._masks.clear()
@@ -82,22 +86,22 @@ class _Census(GroupPolicy):
         self._columns.clear()
         self._masks.clear()
 
-    def _domains(self, places: Sequence[str]) -> Collection[str]:
+    def _domains(self, hosts: Sequence[str]) -> Collection[str]:
         """A member that is moving within a domain counts there once."""
         of = self.domains.of
-        return of(places[0]) if len(places) == 1 else {d for host in places for d in of(host)}
+        return of(hosts[0]) if len(hosts) == 1 else {d for host in hosts for d in of(host)}
 
     def _column(self, kind: str) -> Floats:
         if kind not in self._columns:
-            worth = {domain: self._worth(members) for domain, members in self.counts.items()}
+            values = {domain: self._value(members) for domain, members in self.counts.items()}
             self._columns[kind] = self.domains.column(
-                kind, worth, -_LAST if self.group.level else 0
+                kind, values, -_LAST if self.group.level else 0
             )
         return self._columns[kind]
 
 
-class AntiAffinity(_Census):
-    def _worth(self, members: int) -> int:
+class AntiAffinity(_CountingPolicy):
+    def _value(self, members: int) -> int:
         return -1 if members >= self.group.max_per_domain else 0
 
     def spare(self, domain: str) -> int:
@@ -116,23 +120,23 @@ class AntiAffinity(_Census):
         return super().why(host, item)
 
 
-class SoftPolicy(_Census):
-    def _worth(self, members: int) -> int:
+class SoftPolicy(_CountingPolicy):
+    def _value(self, members: int) -> int:
         return -members if self.group.apart else members
 
     def rank(self, kind: str) -> Floats:
         return self._column(kind)
 
     def occupies(self, domain_set: DomainSet) -> bool:
-        """Whether a member in this cell would add no domain to the group's."""
+        """Whether a member in these domains would add no domain to the group's."""
         return bool(domain_set) and all(self.counts[domain] for domain in domain_set)
 
 
 class Affinity(GroupPolicy):
     def __init__(self, group: Group, domains: Domains) -> None:
         super().__init__(group, domains)
-        self._homes = Counter[str]()
-        self._futures = Counter[str]()  # the domains once every move is done
+        self._present = Counter[str]()  # members by the domain that they are in now
+        self._eventual = Counter[str]()  # members by their domain once every move is done
         self._masks: dict[str, tuple[frozenset[str], Mask | None]] = {}
         # By kind, where a first member may go so that the rest of its batch can follow.
         self.openings: dict[str, Mask] = {}
@@ -140,7 +144,7 @@ class Affinity(GroupPolicy):
     @property
     def allowed(self) -> frozenset[str]:
         """A newcomer must be with the others whether their moves are confirmed or aborted."""
-        return frozenset(d for d, members in self._homes.items() if members and self._futures[d])
+        return frozenset(d for d, members in self._present.items() if members and self._eventual[d])
 
     def rule_out(self, host: str) -> None:
         """Close the openings in a host's domains, because the batch did not fit there."""
@@ -150,19 +154,19 @@ class Affinity(GroupPolicy):
             self.openings[kind] = np.zeros_like(opening) if inside is None else opening & ~inside
 
     def start_from(self, members: Sequence[Sequence[str]]) -> None:
-        for places, alike in Counter(map(tuple, members)).items():
-            self.count(places, alike)
+        for hosts, alike in Counter(map(tuple, members)).items():
+            self.count(hosts, alike)
 
-    def count(self, places: Sequence[str], step: int = 1) -> None:
+    def count(self, hosts: Sequence[str], step: int = 1) -> None:
         self.members += step
-        for domain in self.domains.of(places[0]):
-            self._homes[domain] += step
-        for domain in self.domains.of(places[-1]):
-            self._futures[domain] += step
+        for domain in self.domains.of(hosts[0]):
+            self._present[domain] += step
+        for domain in self.domains.of(hosts[-1]):
+            self._eventual[domain] += step
 
     def mask(self, kind: str) -> Mask | None:
         if not self.members:
-            return both(self.domains.housed(kind), self.openings.get(kind))
+            return both(self.domains.in_some_domain(kind), self.openings.get(kind))
         allowed = self.allowed
         if kind not in self._masks or self._masks[kind][0] != allowed:
             self._masks[kind] = allowed, self.domains.inside(kind, allowed)
@@ -179,10 +183,15 @@ class Affinity(GroupPolicy):
         self._masks.clear()
 
 
-def policy_for(context: Context, group: Group) -> GroupPolicy:
-    """A group's policy, with its present members counted in."""
-    make = SoftPolicy if group.soft else AntiAffinity if group.apart else Affinity
-    policy = make(group, domains_of(context.fleet, group))
-    places, members = context.fleet.places, context.fleet.members.get(group.name, ())
-    policy.start_from([places[member] for member in members if member not in context.batch])
+def policy_for(fleet: Fleet, group: Group, members: Sequence[Sequence[str]]) -> GroupPolicy:
+    """A group's policy, with its members counted in. Each member is given as its hosts."""
+    domains = domains_of(fleet, group)
+    policy: GroupPolicy
+    if group.soft:
+        policy = SoftPolicy(group, domains)
+    elif group.apart:
+        policy = AntiAffinity(group, domains)
+    else:
+        policy = Affinity(group, domains)
+    policy.start_from(members)
     return policy

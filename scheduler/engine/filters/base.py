@@ -2,7 +2,6 @@
 
 import abc
 import functools
-import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -98,11 +97,11 @@ class LimitFilter(Filter):
         if hosts.context.ignore_capacity:
             return []
         limits = self.raw_limits(hosts, item)
-        for name, held in hosts.context.own.items() if hosts.context.own else ():
+        for name, held in hosts.context.homes.items():
             position = hosts.table.rows.get(name, -1) - hosts.rows.start
-            floor = 0 if name in hosts.context.homes else -math.inf
-            for resource, _, room in limits if 0 <= position < len(hosts) else ():
-                room[position] = max(room[position], floor) + held.get(resource, 0)
+            if 0 <= position < len(hosts):
+                for resource, _, room in limits:
+                    room[position] = max(room[position], held.get(resource, 0))
         return limits
 
     def mask(self, hosts: Hosts, item: Item) -> Mask | None:

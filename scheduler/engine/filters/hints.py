@@ -14,9 +14,9 @@ def named(hosts: Hosts, names: Iterable[str]) -> Mask:
 
 
 def hosts_of(hosts: Hosts, consumers: Iterable[str]) -> list[str]:
-    """Where consumers are, less those that are being placed."""
-    places, batch = hosts.context.fleet.places, hosts.context.batch
-    return [name for c in consumers if c not in batch for name in places.get(c, ())]
+    """The hosts of these consumers, leaving out any consumer that is being placed."""
+    batch = hosts.context.batch
+    return [name for c in consumers if c not in batch for name in hosts.hosts_of(c)]
 
 
 def _covered(hosts: Hosts, members: Iterable[str]) -> Mask:
@@ -52,7 +52,7 @@ class SameHostFilter(Filter):
         if "same_host" not in item.hints:
             return None
         others = [other for other in item.hints["same_host"] if (other,) != item.consumers]
-        # A hint that names consumers of the same request is for engine.ties to judge.
+        # A hint that names consumers of the same request is left to BatchHints.
         if not others or any(other in hosts.context.batch for other in others):
             return None
         return named(hosts, hosts_of(hosts, others))

@@ -1,7 +1,7 @@
 """What filters and weighers are given: some hosts, as they stand in one decision."""
 
 import dataclasses
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,27 +21,24 @@ class Hosts:
     context: "Context"
     table: HostTable
     rows: slice
+    # The columns in which the decision's draft differs from the table.
     overlay: Mapping[Hashable, Floats]
-    # Those that no earlier filter refused. A slow filter need not judge the others.
+    # Gives the hosts that a consumer counts on in that draft.
+    hosts_of: Callable[[str], tuple[str, ...]]
+    # The hosts that no earlier filter refused. A slow filter need not judge the others.
     among: Mask | None = None
 
     def __len__(self) -> int:
         return int(self.rows.stop - self.rows.start)
 
-    def one(self, row: int) -> "Hosts":
-        return Hosts(self.context, self.table, slice(row, row + 1), self.overlay)
+    @property
+    def scene(self) -> "Context":
+        """The name that older plug-ins use for ``context``."""
+        return self.context
 
-    def without_mover(self) -> "Hosts":
-        """These hosts as they would be if the consumer that is moving held nothing on them."""
-        if not self.context.own:
-            return self
-        overlay = dict(self.overlay)
-        for name, held in self.context.own.items():
-            for resource, amount in held.items() if name in self.table.rows else ():
-                key = charged(resource)
-                overlay[key] = overlay.get(key, self.table.read(key)).copy()
-                overlay[key][self.table.rows[name]] -= amount
-        return dataclasses.replace(self, overlay=overlay)
+    def one(self, row: int) -> "Hosts":
+        """A view of the host in one row of the table."""
+        return Hosts(self.context, self.table, slice(row, row + 1), self.overlay, self.hosts_of)
 
     def column(self, key: Hashable) -> Floats:
         column = self.overlay.get(key)
@@ -63,7 +60,7 @@ class Hosts:
         return host
 
     def each(self) -> Iterator[tuple[int, "Hosts"]]:
-        """A view of each host still in the running, with its position in this view."""
+        """A view of each host that no earlier filter refused, with its position in this view."""
         running = range(len(self)) if self.among is None else np.flatnonzero(self.among).tolist()
         for position in running:
             yield position, self.one(self.rows.start + position)

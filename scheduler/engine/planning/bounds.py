@@ -18,7 +18,7 @@ from scheduler.model.topology import Aggregate
 Openings = dict[str, dict[str, Mask]]
 
 
-class Gathering(NamedTuple):
+class GroupStart(NamedTuple):
     """Where a new affinity group could be."""
 
     # By kind, the hosts whose domain has room for each of the items, and for their sum.
@@ -90,10 +90,10 @@ def usable_room(candidates: Candidates, passing: Mask) -> dict[Hashable, tuple[i
     return found
 
 
-def gather(policy: Affinity, needs: Sequence[Need]) -> Gathering:
+def where_to_start(policy: Affinity, needs: Sequence[Need]) -> GroupStart:
     if isinstance(policy.domains, AggregateDomains):
-        return _gather_in_aggregates(policy.domains, needs)
-    return _gather_on_hosts(needs)
+        return _start_in_aggregates(policy.domains, needs)
+    return _start_on_hosts(needs)
 
 
 def spread(policy: AntiAffinity, kind_slots: Iterable[tuple[str, Floats]]) -> float:
@@ -144,7 +144,7 @@ def _totals(needs: Sequence[Need]) -> list[_Total]:
     return list(totals.values())
 
 
-def _gather_in_aggregates(domains: AggregateDomains, needs: Sequence[Need]) -> Gathering:
+def _start_in_aggregates(domains: AggregateDomains, needs: Sequence[Need]) -> GroupStart:
     rooms = [room_by_domain_set(domains, need.item.kind, need.slots) for need in needs]
     room_at = {
         anchor: [
@@ -157,7 +157,8 @@ def _gather_in_aggregates(domains: AggregateDomains, needs: Sequence[Need]) -> G
     counts = [need.count for need in needs]
     placed_at = {anchor: sum(map(min, room, counts)) for anchor, room in room_at.items()}
     anchors = {anchor for anchor, placed in placed_at.items() if placed == sum(counts)}
-    for total in _totals(needs) if anchors else ():
+    totals = _totals(needs) if anchors else []
+    for total in totals:
         room = room_by_domain_set(domains, total.kind, total.room)
         anchors = {
             anchor
@@ -173,20 +174,20 @@ def _gather_in_aggregates(domains: AggregateDomains, needs: Sequence[Need]) -> G
         openings[kind] = fits.take(domain_sets.codes)
     nearest = max(placed_at, key=placed_at.__getitem__, default=None)
     if nearest is None:
-        return Gathering(openings, False, None, [])
-    return Gathering(
+        return GroupStart(openings, False, None, [])
+    return GroupStart(
         openings, bool(anchors), "+".join(nearest), list(map(min, room_at[nearest], counts))
     )
 
 
-def _gather_on_hosts(needs: Sequence[Need]) -> Gathering:
+def _start_on_hosts(needs: Sequence[Need]) -> GroupStart:
     hosts = needs[0].candidates.hosts
     if not len(hosts) or any(need.item.kind != hosts.table.kind for need in needs):
-        return Gathering({}, False, None, [])
+        return GroupStart({}, False, None, [])
     placed = sum((np.minimum(need.slots, need.count) for need in needs), np.zeros(len(hosts)))
     fits = placed == sum(need.count for need in needs)
     for total in _totals(needs):
         fits &= total.room >= total.demand
     row = int(placed.argmax())
     room = [min(need.slots.item(row), need.count) for need in needs]
-    return Gathering({hosts.table.kind: fits}, bool(fits.any()), hosts.one(row).first.label, room)
+    return GroupStart({hosts.table.kind: fits}, bool(fits.any()), hosts.one(row).first.label, room)

@@ -1,4 +1,4 @@
-"""One item held against every host of its kind: who passes, who does not and why, who is best."""
+"""The hosts that could take one item: which pass, which do not and why, and which are best."""
 
 import functools
 from collections.abc import Callable, Iterable
@@ -12,13 +12,14 @@ from scheduler.engine.filters.base import Filter, LimitFilter
 from scheduler.engine.fleet.view import Hosts
 from scheduler.engine.kinds import Limit
 from scheduler.engine.planning.draft import Draft
-from scheduler.engine.planning.outlook import Outlook
+from scheduler.engine.planning.lookahead import Lookahead
 from scheduler.engine.planning.scores import Ranking, Scores, declares
 from scheduler.engine.weights.base import Weigher
+from scheduler.model.allocation import Allocation
 from scheduler.model.request import Item
 
 # Which hosts pass the filters that read usage, and each weigher's column.
-_Usage = tuple[Mask | None, list[Floats | None]]
+_Answers = tuple[Mask | None, list[Floats | None]]
 
 
 class Verdict(NamedTuple):
@@ -58,7 +59,7 @@ class Candidates:
 
     @functools.cached_property
     def scores(self) -> Scores:
-        return Scores(self.hosts.without_mover(), self.item)
+        return Scores(self.hosts, self.item)
 
     def verdicts(self) -> list[Verdict]:
         masks = ((policy, policy.mask(self.item.kind)) for policy in self.policies)
@@ -73,9 +74,16 @@ class Candidates:
 
     def passing_but_for(self, *codes: str) -> Mask:
         """The hosts that would pass without the filters of these refusal codes."""
-        return every(len(self.hosts), (m for j, m in self.verdicts() if j.code not in codes))
+        return every(
+            len(self.hosts), (v.mask for v in self.verdicts() if v.plugin.code not in codes)
+        )
 
-    def weigh(self, also: Mask | None = None) -> Ranking:
+    def weigh_now(self) -> None:
+        """Ask the weighers about the draft as it stands. Otherwise the first ranking does."""
+        _ = self.scores
+
+    def rank(self, also: Mask | None = None) -> Ranking:
+        """Order the hosts that pass, and are in ``also``, by soft policies and then by weight."""
         ranks = []
         for policy in self.policies:
             if (rank := policy.rank(self.item.kind)) is not None:
@@ -113,42 +121,47 @@ class Candidates:
                 return plugin
         return None
 
-    def take(self, consumer: str, row: int) -> None:
-        """Make a pick, and judge again only the hosts that it changes."""
-        changed = self._draft.take(consumer, self.item, row)
-        if len(changed) == 1 and self._outlook:
-            self._note(row, *self._outlook.after_pick(row))
+    def allocation(self, row: int) -> Allocation:
+        """What one more of the item's consumers would take from a host."""
+        return Allocation(self.hosts.table.states[row].name, self.item)
+
+    def take(self, consumer: str, allocation: Allocation) -> None:
+        """Add a pick to the draft, and ask the plug-ins again only about the hosts it changes."""
+        rows = self.hosts.table.rows
+        changed = [rows[name] for name in self._draft.add(consumer, allocation)]
+        if len(changed) == 1 and self._lookahead:
+            self._take_answers(changed[0], *self._lookahead.after_pick(changed[0]))
             return
-        for each in changed:
-            if self.open[each]:
-                self._note(each, self._judge(self.hosts.one(each)), 0)
+        for row in changed:
+            if self.open[row]:
+                self._take_answers(row, self._ask(self.hosts.one(row)), 0)
 
     def drop_columns(self) -> None:
         for policy in self.policies:
             policy.drop_columns()
 
     @functools.cached_property
-    def _judge(self) -> Callable[[Hosts], _Usage]:
-        return functools.partial(_judge_usage, self.usage_filters, self.scores.weighers, self.item)
+    def _ask(self) -> Callable[[Hosts], _Answers]:
+        return functools.partial(_ask_plugins, self.usage_filters, self.scores.weighers, self.item)
 
     @functools.cached_property
-    def _outlook(self) -> Outlook[_Usage] | None:
+    def _lookahead(self) -> Lookahead[_Answers] | None:
         plugins: list[Filter | Weigher] = [*self.usage_filters, *self.scores.weighers]
         if all(declares(plugin, "by_column") for plugin in plugins):
-            return Outlook(self.hosts, self.item, self._judge)
+            return Lookahead(self._draft, self.hosts, self.item, self._ask)
         return None
 
-    def _note(self, row: int, usage: _Usage, position: int) -> None:
-        passing, weights = usage
+    def _take_answers(self, row: int, answers: _Answers, position: int) -> None:
+        passing, weights = answers
         if passing is None or passing[position]:
             self.scores.refresh(row, [None if w is None else w.item(position) for w in weights])
         else:
             self.open[row] = False
 
 
-def _judge_usage(
+def _ask_plugins(
     filters: list[Filter], weighers: list[Weigher], item: Item, hosts: Hosts
-) -> _Usage:
+) -> _Answers:
     passing = None
     for plugin in filters:
         passing = both(passing, plugin.mask(hosts, item))

@@ -75,12 +75,12 @@ class _Shape(NamedTuple):
     """The consumers still to be placed that have the same rules."""
 
     consumers: int
-    slots: Floats  # by cell
+    slots: Floats  # by domain set
     demands: dict[Hashable, int]  # what each takes, by resource
 
 
-class _Cells:
-    """Numbers the cells of a group's domains, for hosts of several kinds."""
+class _DomainSetNumbers:
+    """Numbers a group's domain sets, for hosts of several kinds."""
 
     def __init__(self, policy: SoftPolicy, kinds: Iterable[str]) -> None:
         self.of_rows: dict[str, Rows] = {}
@@ -100,7 +100,7 @@ class _Cells:
                 self.count += hosts
 
     def total(self, kind: str, column: Floats) -> Floats:
-        """A column summed by cell. Hosts in no domain count for nothing."""
+        """A column summed by domain set. Hosts in no domain count for nothing."""
         sums = np.bincount(self.of_rows[kind], column, self.count).astype(float, copy=False)
         if () in self.numbers:
             sums[self.numbers[()]] = 0
@@ -115,8 +115,8 @@ class _Batch:
         self._policy = policy
         self._items = items
         self._rules = [repr(item._replace(consumers=())) for item in items]
-        self._cells = _Cells(policy, dict.fromkeys(item.kind for item in items))
-        self._shortlists: dict[str, Candidates] = {}  # by rules
+        self._sets = _DomainSetNumbers(policy, dict.fromkeys(item.kind for item in items))
+        self._candidates_by_rules: dict[str, Candidates] = {}  # by rules
 
     def roomiest(self, candidates: Candidates, eligible: Mask, left: int) -> Mask:
         """The candidates whose domain takes most of the batch, if the next pick adds a domain."""
@@ -126,7 +126,7 @@ class _Batch:
         shapes, rooms = self._room(candidates, left)
         wanted = _wanted(shapes)
         sizes = [max((n / wanted[r] for r, n in s.demands.items()), default=1.0) for s in shapes]
-        taken = np.zeros(self._cells.count)
+        taken = np.zeros(self._sets.count)
         for size, shape in sorted(zip(sizes, shapes, strict=True), key=lambda pair: -pair[0]):
             fit = np.minimum(shape.slots, shape.consumers)
             for resource, demand in shape.demands.items():
@@ -134,7 +134,7 @@ class _Batch:
             for resource, demand in shape.demands.items():
                 rooms[resource] -= fit * demand
             taken += fit * size
-        by_row = taken.take(self._cells.of_rows[candidates.item.kind])
+        by_row = taken.take(self._sets.of_rows[candidates.item.kind])
         roomiest: Mask = eligible & (by_row >= by_row[eligible].max() * (1 - 1e-9))
         return roomiest
 
@@ -154,48 +154,48 @@ class _Batch:
         for item in self._items:
             rows = self._draft.context.fleet.tables[item.kind].rows
             picked = [rows[hosts[consumer]] for consumer in item.consumers]
-            offered[self._cells.of_rows[item.kind][picked]] = True
+            offered[self._sets.of_rows[item.kind][picked]] = True
         most = max(FEWEST_OFFERED, self.scatter(hosts)[1])
         shapes, rooms = self._room(None, 0)
         for room in (*(shape.slots for shape in shapes), *rooms.values()):
             offered[np.argsort(-room, kind="stable")[:most]] = True
-        return {kind: offered.take(numbers) for kind, numbers in self._cells.of_rows.items()}
+        return {kind: offered.take(numbers) for kind, numbers in self._sets.of_rows.items()}
 
     def fewest(self) -> int:
         occupied = self._occupied()
         shapes, rooms = self._room(None, 0)
         needs = [(shape.consumers, shape.slots) for shape in shapes]
         needs += [(amount, rooms[resource]) for resource, amount in _wanted(shapes).items()]
-        return max(_cells_for(amount, room, occupied) for amount, room in needs)
+        return max(_sets_needed(amount, room, occupied) for amount, room in needs)
 
     def _occupied(self) -> Mask:
-        occupied = np.zeros(self._cells.count, bool)
-        for domain_set, number in self._cells.numbers.items():
+        occupied = np.zeros(self._sets.count, bool)
+        for domain_set, number in self._sets.numbers.items():
             occupied[number] = self._policy.occupies(domain_set)
         if not self._policy.group.by_aggregate:
-            for kind, numbers in self._cells.of_rows.items():
+            for kind, numbers in self._sets.of_rows.items():
                 occupied[numbers] = self._policy.rank(kind) > 0
         return occupied
 
     def _room(
         self, current: Candidates | None, left: int
     ) -> tuple[list[_Shape], dict[Hashable, Floats]]:
-        """What is still to be placed, and by resource the room that each cell has for it."""
+        """What is still to be placed, and by resource the room that each domain set has for it."""
         waiting: dict[str, int] = {}
         candidate_sets: dict[str, Candidates] = {}
-        for item, constraints in zip(self._items, self._rules, strict=True):
+        for item, rules in zip(self._items, self._rules, strict=True):
             if current and item is current.item:
-                candidate_sets[constraints] = current
-                waiting[constraints] = waiting.get(constraints, 0) + left
+                candidate_sets[rules] = current
+                waiting[rules] = waiting.get(rules, 0) + left
             elif item.consumers[0] not in self._draft.placed and (
-                constraints in waiting or len(waiting) < MOST_SHAPES
+                rules in waiting or len(waiting) < MOST_SHAPES
             ):
-                if constraints not in candidate_sets:
-                    candidate_sets[constraints] = self._shortlist(item, constraints)
-                waiting[constraints] = waiting.get(constraints, 0) + len(item.consumers)
+                if rules not in candidate_sets:
+                    candidate_sets[rules] = self._candidates(item, rules)
+                waiting[rules] = waiting.get(rules, 0) + len(item.consumers)
         shapes = []
         by_host: dict[tuple[str, Hashable], Floats] = {}
-        for constraints, candidates in candidate_sets.items():
+        for rules, candidates in candidate_sets.items():
             kind, passing = candidates.item.kind, candidates.passing()
             slots = np.where(passing, np.inf, 0.0)
             demands: dict[Hashable, int] = {}
@@ -203,13 +203,13 @@ class _Batch:
                 np.minimum(slots, np.floor(room / demand), out=slots)
                 demands[kind, resource] = demand
                 by_host[kind, resource] = np.maximum(by_host.get((kind, resource), 0), room)
-            shapes.append(_Shape(waiting[constraints], self._cells.total(kind, slots), demands))
-        return shapes, {key: self._cells.total(key[0], room) for key, room in by_host.items()}
+            shapes.append(_Shape(waiting[rules], self._sets.total(kind, slots), demands))
+        return shapes, {key: self._sets.total(key[0], room) for key, room in by_host.items()}
 
-    def _shortlist(self, item: Item, constraints: str) -> Candidates:
-        if constraints not in self._shortlists:
-            self._shortlists[constraints] = Candidates(self._draft, item)
-        return self._shortlists[constraints]
+    def _candidates(self, item: Item, rules: str) -> Candidates:
+        if rules not in self._candidates_by_rules:
+            self._candidates_by_rules[rules] = Candidates(self._draft, item)
+        return self._candidates_by_rules[rules]
 
 
 def _wanted(shapes: Sequence[_Shape]) -> dict[Hashable, int]:
@@ -220,8 +220,8 @@ def _wanted(shapes: Sequence[_Shape]) -> dict[Hashable, int]:
     return wanted
 
 
-def _cells_for(amount: int, room: Floats, occupied: Mask) -> int:
-    """How many of the roomiest cells it takes to hold what the occupied ones cannot."""
+def _sets_needed(amount: int, room: Floats, occupied: Mask) -> int:
+    """How many of the roomiest domain sets it takes to hold what the occupied ones cannot."""
     missing = amount - room[occupied].sum()
     if missing <= 0:
         return 0

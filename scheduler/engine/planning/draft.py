@@ -1,51 +1,154 @@
-"""A plan in the making. Its picks count against later ones, but the fleet is not touched."""
+"""The fleet as it would be, after some consumers are added to it and others are removed.
 
-from collections.abc import Collection, Hashable, Mapping
+This is the only way to ask "what if". The fleet itself is never touched, so a draft that is
+dropped leaves nothing to undo. Drafts stack: ``fork`` starts a new one from where another stands.
+
+    a batch          adds each pick, so that the next pick sees it
+    a shared commit  adds each call's picks, and decides the next call on a fork
+    a move           removes the consumer, so that it does not count against itself
+    alternates       add the whole plan, and then leave out one consumer at a time
+    an audit         tries each move on a fork, and adds those that it suggests
+"""
+
+import contextlib
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from typing import NamedTuple
 
 from scheduler.engine.affinity.policies import Affinity, GroupPolicy, policy_for
 from scheduler.engine.arrays import Floats, Mask
-from scheduler.engine.context import Context
+from scheduler.engine.context import Amounts, Context
 from scheduler.engine.fleet.table import CONSUMERS, charged
 from scheduler.engine.fleet.view import Hosts
+from scheduler.engine.kinds import KIND_RULES
+from scheduler.model.allocation import Allocation
 from scheduler.model.host import KINDS
 from scheduler.model.request import Item
 
 
-def charges(item: Item) -> list[tuple[Hashable, int]]:
-    """The columns that one consumer adds to, and how much. The first counts consumers."""
-    amounts = [(charged(name), amount) for name, amount in item.resources.items()]
-    return [(charged(CONSUMERS), 1), *amounts]
+class ConsumerUsage(NamedTuple):
+    """All that one consumer counts for."""
+
+    # The hosts that it is on: its own first, and last the one where it will end up.
+    hosts: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
+    # The hosts that would get room back if it left, each with the amounts.
+    charges: tuple[tuple[str, Amounts], ...] = ()
+
+
+NO_USAGE = ConsumerUsage()
 
 
 class Draft:
-    def __init__(self, context: Context, hardened: Collection[str] = ()) -> None:
-        """The soft-affinity groups in ``hardened`` are treated as if they were hard as well."""
+    def __init__(
+        self, context: Context, usage_of_claim: Callable[[str], ConsumerUsage] = lambda _: NO_USAGE
+    ) -> None:
+        """``usage_of_claim`` says what a consumer counts for in the fleet as it is."""
         self.context = context
-        self.placed: dict[str, str] = {}  # consumer to host
-        self._hardened = hardened
-        self._overlays: dict[str, dict[Hashable, Floats]] = {kind: {} for kind in KINDS}
-        self._policies: dict[str, list[GroupPolicy]] = {}
-        # The item of the last pick, with its policies and what it charges.
-        self._taking: tuple[Item, list[GroupPolicy], list[tuple[Floats, int]]] | None = None
+        # The host of each consumer that was added since this draft was made or forked.
+        self.placed: dict[str, str] = {}
+        self._usage_of_claim = usage_of_claim
+        self._hardened: Collection[str] = ()
+        # The consumers that differ from the fleet's, and which of those are in each group.
+        self._changed: dict[str, ConsumerUsage] = {}
+        self._members: dict[str, set[str]] = {}
+        # By kind, the columns that differ from the fleet's. Forks share one until it is written.
+        self._columns: dict[str, dict[Hashable, Floats]] = {kind: {} for kind in KINDS}
+        self._writable: dict[tuple[str, str], Floats] = {}  # by kind and resource class
+        self._policies: dict[str, list[GroupPolicy]] = {}  # by group, made on first use
 
-    def carried_into(self, context: Context) -> "Draft":
-        """A draft of another decision, in which the room that this one took is gone too."""
-        draft = Draft(context)
-        draft._overlays = self._overlays
-        return draft
+    def fork(self, context: Context | None = None, hardened: Collection[str] = ()) -> "Draft":
+        """A draft that starts where this one stands. From then on neither affects the other.
+
+        The soft-affinity groups in ``hardened`` are treated as if they were hard as well.
+        """
+        fork = Draft(context or self.context, self._usage_of_claim)
+        fork._hardened = hardened
+        if self._changed:
+            fork._changed = self._changed.copy()
+            fork._members = {group: members.copy() for group, members in self._members.items()}
+        if any(self._columns.values()):
+            fork._columns = {kind: columns.copy() for kind, columns in self._columns.items()}
+            self._writable.clear()
+        return fork
+
+    # Changing it
+
+    def add(self, consumer: str, allocation: Allocation) -> list[str]:
+        """Put a consumer on a host, and return the hosts whose usage that changes.
+
+        A consumer that is already on other hosts keeps them too, as it does during a move.
+        """
+        host, item = allocation.host, allocation.item
+        before = self._usage(consumer)
+        # A consumer that already counts on this host is not charged for it again.
+        charges = [] if host in before.hosts else self._charges(allocation)
+        for name, amounts in charges:
+            self._charge(name, amounts, 1)
+        after = ConsumerUsage((*before.hosts, host), item.groups, (*before.charges, *charges))
+        self._record(consumer, before, after)
+        self.placed[consumer] = host
+        return [name for name, _ in charges]
+
+    def remove(self, consumer: str, *, keep_room: bool = False) -> ConsumerUsage:
+        """Take a consumer off its hosts and out of its groups. Returns what it counted for.
+
+        With ``keep_room``, the room that it took stays taken.
+        """
+        before = self._usage(consumer)
+        if not keep_room:
+            for name, amounts in before.charges:
+                self._charge(name, amounts, -1)
+        self._record(consumer, before, NO_USAGE)
+        self.placed.pop(consumer, None)
+        return before
+
+    @contextlib.contextmanager
+    def without(self, consumer: str) -> Iterator[ConsumerUsage]:
+        """Remove a consumer until the block ends. Unlike a fork, this recounts no group."""
+        placed_on = self.placed.get(consumer)
+        usage = self.remove(consumer)
+        try:
+            yield usage
+        finally:
+            for name, amounts in usage.charges:
+                self._charge(name, amounts, 1)
+            self._record(consumer, NO_USAGE, usage)
+            if placed_on:
+                self.placed[consumer] = placed_on
+
+    def add_to_every_host(self, item: Item, counts: Floats) -> None:
+        """Charge each host for so many more of an item's consumers, which join no group."""
+        for resource_class, amount in _amounts(item).items():
+            column = self._column(item.kind, resource_class)
+            column += counts * amount
+
+    def start_within(self, openings: Mapping[str, dict[str, Mask]]) -> None:
+        """Keep the first member of each of these affinity groups to the given hosts."""
+        for name, by_kind in openings.items():
+            self.affinity(name).openings = by_kind
+
+    # Reading it
 
     def hosts(self, kind: str) -> Hosts:
-        return self.context.hosts(kind, self._overlays[kind])
+        """The hosts of a kind. The view follows later changes to the draft."""
+        table = self.context.fleet.tables[kind]
+        return Hosts(self.context, table, slice(0, len(table)), self._columns[kind], self.hosts_of)
+
+    def hosts_of(self, consumer: str) -> tuple[str, ...]:
+        usage = self._changed.get(consumer)
+        return self.context.hosts_of(consumer) if usage is None else usage.hosts
 
     def policies(self, item: Item) -> list[GroupPolicy]:
         return [policy for name in item.groups for policy in self.group(name)]
 
     def group(self, name: str) -> list[GroupPolicy]:
+        """The policies in force for a group: none if waived, and two if hardened."""
         if name not in self._policies:
-            groups = [] if self.context.waive_groups else [self.context.fleet.groups[name]]
+            fleet = self.context.fleet
+            groups = [] if self.context.waive_groups else [fleet.groups[name]]
             if name in self._hardened:
                 groups += [g._replace(policy=g.policy.replace("soft-", "")) for g in groups]
-            self._policies[name] = [policy_for(self.context, group) for group in groups]
+            self._policies[name] = [policy_for(fleet, g, self._member_hosts(name)) for g in groups]
         return self._policies[name]
 
     def affinity(self, name: str) -> Affinity:
@@ -54,42 +157,56 @@ class Draft:
         assert isinstance(policy, Affinity)
         return policy
 
-    def start_within(self, openings: Mapping[str, dict[str, Mask]]) -> None:
-        """Keep the first member of each of these affinity groups to the given hosts."""
-        for name, by_kind in openings.items():
-            self.affinity(name).openings = by_kind
+    def _member_hosts(self, group: str) -> list[tuple[str, ...]]:
+        fleet, changed = self.context.fleet, self._changed
+        unchanged = [fleet.places[c] for c in fleet.members.get(group, ()) if c not in changed]
+        return unchanged + [changed[consumer].hosts for consumer in self._members.get(group, ())]
 
-    def take(self, consumer: str, item: Item, row: int) -> list[int]:
-        """Put a consumer on a host. Returns the rows whose usage that changes."""
-        self.placed[consumer] = self.context.fleet.tables[item.kind].states[row].name
-        return self._count(item, row, 1)
+    def _usage(self, consumer: str) -> ConsumerUsage:
+        usage = self._changed.get(consumer)
+        return self._usage_of_claim(consumer) if usage is None else usage
 
-    def remove(self, consumer: str, item: Item) -> None:
-        """Undo ``take``. A shortlist made before this may still refuse the host."""
-        self._count(item, self.context.fleet.tables[item.kind].rows[self.placed.pop(consumer)], -1)
+    def _record(self, consumer: str, before: ConsumerUsage, after: ConsumerUsage) -> None:
+        """Note a consumer's new usage, and count it out of its old groups and into its new."""
+        self._changed[consumer] = after
+        for group in before.groups:
+            self._members.get(group, set()).discard(consumer)
+            for policy in self._policies.get(group, ()):
+                policy.count(before.hosts, -1)
+        for group in after.groups:
+            self._members.setdefault(group, set()).add(consumer)
+            for policy in self._policies.get(group, ()):
+                policy.count(after.hosts, 1)
 
-    def _count(self, item: Item, row: int, step: int) -> list[int]:
+    def _charges(self, allocation: Allocation) -> list[tuple[str, Amounts]]:
+        """A pool that shares capacity with the allocation's loses the room, but no slot."""
+        charges: list[tuple[str, Amounts]] = [(allocation.host, _amounts(allocation.item))]
+        for sibling in self.context.fleet.siblings(allocation.host):
+            charges.append((sibling, allocation.item.resources))
+        return charges
+
+    def _charge(self, name: str, amounts: Amounts, sign: int) -> None:
+        """Amounts are whole numbers, so taking them off again leaves no rounding error."""
         fleet = self.context.fleet
-        table = fleet.tables[item.kind]
-        name = table.states[row].name
-        if self._taking is None or self._taking[0] is not item:
-            columns = [(self._column(item.kind, key), amount) for key, amount in charges(item)]
-            self._taking = item, self.policies(item), columns
-        _, policies, columns = self._taking
-        for policy in policies:
-            policy.count((name,), step)
-        for column, amount in columns:
-            column[row] += step * amount
-        rows = [row]
-        for sibling in fleet.siblings(name):
-            rows.append(table.rows[sibling])
-            for column, amount in columns[1:]:
-                column[rows[-1]] += step * amount
-        return rows
+        host = fleet.hosts.get(name)
+        if host is None:  # A claim can be on a host that no agent reports.
+            return
+        row = fleet.tables[host.kind].rows[name]
+        for resource_class, amount in amounts.items():
+            self._column(host.kind, resource_class)[row] += sign * amount
 
-    def _column(self, kind: str, key: Hashable) -> Floats:
-        overlay = self._overlays[kind]
-        if key not in overlay:
-            table = self.context.fleet.tables[kind]
-            overlay[key] = table.read(key)[: len(table)].copy()
-        return overlay[key]
+    def _column(self, kind: str, resource_class: str) -> Floats:
+        """What is charged of one class, in an array that this draft alone has."""
+        column = self._writable.get((kind, resource_class))
+        if column is None:
+            key = charged(resource_class)
+            column = self._columns[kind][key] = self.hosts(kind).column(key).copy()
+            self._writable[kind, resource_class] = column
+        return column
+
+
+def _amounts(item: Item) -> Amounts:
+    """What one consumer takes from its own host. A host that is taken whole only counts it."""
+    if KIND_RULES[item.kind].exclusive:
+        return {CONSUMERS: 1}
+    return {CONSUMERS: 1, **item.resources}

@@ -1,4 +1,4 @@
-"""Every item of a request against the fleet as it is, before any pick."""
+"""Every item of a request against the fleet, before any of its picks."""
 
 import dataclasses
 import functools
@@ -8,7 +8,6 @@ import numpy as np
 
 from scheduler.engine.affinity.policies import GroupPolicy
 from scheduler.engine.arrays import Floats
-from scheduler.engine.context import Context
 from scheduler.engine.planning.candidates import Candidates
 from scheduler.engine.planning.draft import Draft
 from scheduler.model import limits
@@ -44,15 +43,14 @@ class Need:
 
 
 class Feasibility:
-    def __init__(
-        self, context: Context, items: Sequence[Item], hardened: Collection[str] = ()
-    ) -> None:
-        self.context = context
+    def __init__(self, base: Draft, items: Sequence[Item], hardened: Collection[str] = ()) -> None:
+        self.base = base
+        self.context = base.context
         self.items = items
-        self.draft = Draft(context, hardened)
-        domain_sets = sum(len(context.fleet.tables[item.kind]) for item in items)
+        self.draft = base.fork(hardened=hardened)
+        entries = sum(len(self.context.fleet.tables[item.kind]) for item in items)
         # Whether the columns of all its items can be held in memory at once.
-        self.affordable = domain_sets <= limits.SEARCH_CELLS
+        self.affordable = entries <= limits.SEARCH_CELLS
         self._needs: dict[int, Need] = {}
 
     def need(self, index: int) -> Need:

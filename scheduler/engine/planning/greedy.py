@@ -35,19 +35,19 @@ def fill(
             allowed = batch_hints.mask(candidates.hosts, consumer, draft.placed)
             if preferences:
                 allowed = _preferred(candidates, allowed, preferences, len(item.consumers) - done)
-            weighing = candidates.weigh(allowed)
-            best = weighing.best(max(shown, profile.host_subset_size))
+            ranking = candidates.rank(allowed)
+            best = ranking.best(max(shown, profile.host_subset_size))
             if not best:
                 return plan
             if profile.host_subset_size > 1:
-                winner = profile.chance.choice(weighing.top_rank(best[: profile.host_subset_size]))
+                winner = profile.chance.choice(ranking.top_rank(best[: profile.host_subset_size]))
                 best = [winner, *(position for position in best if position != winner)]
-            ranking = weighed_hosts(candidates, weighing, best[:shown])
-            plan[consumer] = Pick(ranking[0][0], filter_counts, ranking)
+            allocation = candidates.allocation(ranking.rows.item(best[0]))
+            leaders = weighed_hosts(candidates, ranking, best[:shown])
+            plan[consumer] = Pick(allocation, filter_counts, leaders)
+            # No later pick needs to see the last one, so a lone consumer copies no column.
             if len(plan) < len(draft.context.batch):
-                candidates.take(consumer, weighing.rows.item(best[0]))
-            else:  # the last pick, which no later one needs to see
-                draft.placed[consumer] = ranking[0][0]
+                candidates.take(consumer, allocation)
         candidates.drop_columns()
     return plan
 
@@ -59,7 +59,8 @@ def _preferred(
     if not eligible.any():
         return allowed
     ranks = [policy.rank(candidates.item.kind) for policy in candidates.policies]
-    if soft := [rank for rank in ranks if rank is not None]:
+    soft = [rank for rank in ranks if rank is not None]
+    if soft:
         total = sum(soft[1:], soft[0])
         eligible = eligible & (total == total[eligible].max())
     preferred = eligible

@@ -18,7 +18,7 @@ from scheduler.engine.planning.candidates import Candidates
 from scheduler.engine.planning.compaction import FewestDomains
 from scheduler.engine.planning.draft import Draft
 from scheduler.engine.planning.feasibility import Feasibility, Need
-from scheduler.engine.planning.plan import Plan
+from scheduler.engine.planning.plan import Plan, planned_hosts
 from scheduler.model.request import Item
 
 MOST_PASSES = 8
@@ -47,7 +47,7 @@ def pack(
     countable = all(need.candidates.countable for need in feasibility.needs())
     picks_left = MOST_PICKS
     for number in range(MOST_PASSES if countable else min(MOST_PASSES, 2)):
-        draft = Draft(feasibility.context, hardened)
+        draft = feasibility.base.fork(hardened=hardened)
         draft.start_within(openings)
         preferences: list[greedy.Preference] = []
         if fewest_domains := FewestDomains(draft, feasibility.items):
@@ -60,7 +60,7 @@ def pack(
         failed: list[_Gang] = []
         for gang in gangs:
             (placed if attempt.place(gang) else failed).append(gang)
-        if not failed and batch_hints.hold(draft.placed):
+        if not failed and batch_hints.hold(planned_hosts(attempt.plan)):
             return {c: attempt.plan[c] for item in feasibility.items for c in item.consumers}
         picks_left = attempt.picks_left
         if picks_left <= 0:
@@ -118,10 +118,10 @@ class _Pass:
         if policy is None or policy.members:
             return self._keep(gang, self._fill(gang))
         needs = [Need(item, Candidates(self._draft, item)) for item in gang.items]
-        gathering = bounds.gather(policy, needs)
-        if not gathering.possible:
+        start = bounds.where_to_start(policy, needs)
+        if not start.possible:
             return False
-        policy.openings = {**policy.openings, **gathering.openings}
+        policy.openings = {**policy.openings, **start.openings}
         for _ in range(DOMAINS_PER_GROUP):
             picks = self._fill(gang)
             if self._keep(gang, picks):
@@ -141,8 +141,6 @@ class _Pass:
         if len(picks) == sum(len(item.consumers) for item in gang.items):
             self.plan.update(picks)
             return True
-        for item in gang.items:
-            for consumer in item.consumers:
-                if consumer in picks:
-                    self._draft.remove(consumer, item)
+        for consumer in picks:
+            self._draft.remove(consumer)
         return False

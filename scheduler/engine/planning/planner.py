@@ -7,12 +7,11 @@ import numpy as np
 
 from scheduler.engine.affinity.batch_hints import BatchHints
 from scheduler.engine.affinity.policies import Affinity
-from scheduler.engine.context import Context
 from scheduler.engine.planning import bounds, greedy, packing, refusals
 from scheduler.engine.planning.compaction import FewestDomains
 from scheduler.engine.planning.draft import Draft
 from scheduler.engine.planning.feasibility import Feasibility
-from scheduler.engine.planning.plan import Plan
+from scheduler.engine.planning.plan import Plan, planned_hosts
 from scheduler.engine.planning.replay import Rejection, replay
 from scheduler.engine.planning.searches import Search, Searches, SearchNeeded
 from scheduler.engine.planning.solver_input import copy_problem
@@ -24,63 +23,69 @@ SEARCH_ROUNDS = 8
 MOST_COMPACTED = 10_000
 
 
-def place(context: Context, items: Sequence[Item], searches: Searches) -> Plan:
-    """A host for every consumer in ``context.batch``. Raises NoValidHost or SearchNeeded."""
-    batch_hints = BatchHints(context, items)
-    hardened = _worth_hardening(context, items)
+def place(base: Draft, items: Sequence[Item], searches: Searches) -> Plan:
+    """A host for every consumer in the context's batch. Raises NoValidHost or SearchNeeded."""
+    batch_hints = BatchHints(base.context.batch, items, base.hosts_of)
+    hardened = _worth_hardening(base, items)
     while hardened:
         try:
-            return _place(context, items, batch_hints, hardened, searches)
+            return _place(base, items, batch_hints, hardened, searches)
         except NoValidHost:
             hardened = hardened[: len(hardened) // 2]
-    return _place(context, items, batch_hints, (), searches)
+    return _place(base, items, batch_hints, (), searches)
 
 
-def _worth_hardening(context: Context, items: Sequence[Item]) -> tuple[str, ...]:
+def _worth_hardening(base: Draft, items: Sequence[Item]) -> tuple[str, ...]:
     """The new soft-affinity groups for which some domain might hold the whole batch."""
-    groups = (context.fleet.groups[name] for item in items for name in item.groups)
+    groups = (base.context.fleet.groups[name] for item in items for name in item.groups)
     soft = {group.name for group in groups if group.soft and not group.apart}
-    if not soft or len(context.batch) == 1:
+    if not soft or len(base.context.batch) == 1:
         return ()
-    gatherings = _gatherings(Feasibility(context, items, soft))
-    return tuple(name for name, found in gatherings.items() if name in soft and found.possible)
+    starts = _group_starts(Feasibility(base, items, soft))
+    return tuple(name for name, found in starts.items() if name in soft and found.possible)
 
 
-def _gatherings(feasibility: Feasibility) -> dict[str, bounds.Gathering]:
+def _group_starts(feasibility: Feasibility) -> dict[str, bounds.GroupStart]:
     """Where each affinity group that starts with several members could start."""
-    found = {}
-    for policy, indexes in feasibility.groups() if feasibility.affordable else ():
+    found: dict[str, bounds.GroupStart] = {}
+    if not feasibility.affordable:
+        return found
+    for policy, indexes in feasibility.groups():
         several = sum(len(feasibility.items[index].consumers) for index in indexes) > 1
         if isinstance(policy, Affinity) and not policy.members and several:
-            found[policy.group.name] = bounds.gather(policy, list(map(feasibility.need, indexes)))
+            found[policy.group.name] = bounds.where_to_start(
+                policy, list(map(feasibility.need, indexes))
+            )
     return found
 
 
 def _place(
-    context: Context,
+    base: Draft,
     items: Sequence[Item],
     batch_hints: BatchHints,
     hardened: tuple[str, ...],
     searches: Searches,
 ) -> Plan:
-    feasibility, draft = Feasibility(context, items, hardened), Draft(context, hardened)
+    feasibility, draft = Feasibility(base, items, hardened), base.fork(hardened=hardened)
     openings: bounds.Openings = {}
     fewest_domains = None
-    if len(context.batch) > 1 and feasibility.affordable:
-        openings = {name: found.openings for name, found in _gatherings(feasibility).items()}
+    if len(base.context.batch) > 1 and feasibility.affordable:
+        openings = {name: found.openings for name, found in _group_starts(feasibility).items()}
         draft.start_within(openings)
         fewest_domains = FewestDomains(draft, items)
     plan = greedy.fill(draft, items, batch_hints, [fewest_domains] if fewest_domains else [])
-    if len(plan) < len(context.batch) or not batch_hints.hold(draft.placed):
+    if len(plan) < len(base.context.batch) or (
+        batch_hints and not batch_hints.hold(planned_hosts(plan))
+    ):
         _refuse_by_counting(feasibility, batch_hints, len(plan))
-        search = searches.setdefault((hardened, frozenset(context.batch)), Search())
+        search = searches.setdefault((hardened, frozenset(base.context.batch)), Search())
         packed = None
         if feasibility.affordable and not search.rounds:
             packed = packing.pack(feasibility, batch_hints, hardened, openings)
-        plan = packed or _search(context, items, batch_hints, hardened, search)
+        plan = packed or _search(base, items, batch_hints, hardened, search)
     if fewest_domains:
-        search = searches.setdefault(("compact", hardened, frozenset(context.batch)), Search())
-        return _compact(Feasibility(context, items, hardened), batch_hints, plan, search)
+        search = searches.setdefault(("compact", hardened, frozenset(base.context.batch)), Search())
+        return _compact(Feasibility(base, items, hardened), batch_hints, plan, search)
     return plan
 
 
@@ -103,7 +108,7 @@ def _refuse_by_counting(feasibility: Feasibility, batch_hints: BatchHints, place
 def _compact(feasibility: Feasibility, batch_hints: BatchHints, plan: Plan, search: Search) -> Plan:
     """The plan, or one from the solver that puts its soft-affinity groups in fewer domains."""
     groups = FewestDomains(feasibility.draft, feasibility.items)
-    planned = {consumer: pick.host for consumer, pick in plan.items()}
+    planned = planned_hosts(plan)
     scatter = groups.scatter(planned)
     if search.proposal:
         hosts = search.proposal.hosts
@@ -125,19 +130,19 @@ def _compact(feasibility: Feasibility, batch_hints: BatchHints, plan: Plan, sear
 
 
 def _search(
-    context: Context,
+    base: Draft,
     items: Sequence[Item],
     batch_hints: BatchHints,
     hardened: Collection[str],
     search: Search,
 ) -> Plan:
-    feasibility = Feasibility(context, items, hardened)
+    feasibility = Feasibility(base, items, hardened)
     if not feasibility.affordable:
         raise _gave_up(items, "it has too many items to search this many hosts")
     if search.proposal:
         if search.proposal.hosts is None:
             if search.proposal.proven:
-                raise _impossible(context, items, batch_hints)
+                raise _impossible(base, items, batch_hints)
             raise _gave_up(items, "the search reached its limit")
         outcome = replay(feasibility, batch_hints, search.proposal.hosts)
         if not isinstance(outcome, Rejection):
@@ -147,7 +152,7 @@ def _search(
             if not outcome.overloads:
                 raise Unavailable("the fleet kept changing during the search for a placement")
             raise _gave_up(items, "a per-host filter refused each plan that the search proposed")
-        feasibility = Feasibility(context, items, hardened)
+        feasibility = Feasibility(base, items, hardened)
     raise SearchNeeded(search, copy_problem(feasibility, batch_hints, search.overloads))
 
 
@@ -156,13 +161,15 @@ def _gave_up(items: Sequence[Item], why: str) -> NoValidHost:
     return NoValidHost("search_limit", message)
 
 
-def _impossible(context: Context, items: Sequence[Item], batch_hints: BatchHints) -> NoValidHost:
+def _impossible(base: Draft, items: Sequence[Item], batch_hints: BatchHints) -> NoValidHost:
     """The search has shown that no plan exists. Blame the groups if it fits without them."""
     needs = f"{refusals.needs_text(items)}; each fits alone, but"
-    groups = dict.fromkeys(context.fleet.groups[name] for item in items for name in item.groups)
+    groups = dict.fromkeys(
+        base.context.fleet.groups[name] for item in items for name in item.groups
+    )
     hard = [group.name for group in groups if not group.soft]
-    free = Draft(dataclasses.replace(context, waive_groups=True))
-    if hard and len(greedy.fill(free, items, batch_hints)) == len(context.batch):
+    free = base.fork(dataclasses.replace(base.context, waive_groups=True))
+    if hard and len(greedy.fill(free, items, batch_hints)) == len(base.context.batch):
         which = f"group {hard[0]}" if len(hard) == 1 else f"groups {', '.join(hard[:5])}"
         return NoValidHost("group_policy", f"{needs} no arrangement of them all suits {which}")
     hints = " and their hints" if batch_hints else ""

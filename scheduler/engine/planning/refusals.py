@@ -16,7 +16,8 @@ from scheduler.model.errors import NoValidHost
 from scheduler.model.request import Item
 from scheduler.model.text import counted
 
-_GRAVEST_FIRST = ["no_match", "no_capacity", "hosts_down", "group_policy"]
+# A host that fails in an earlier way is further from being usable than one that fails later on.
+_MOST_SERIOUS_FIRST = ["no_match", "no_capacity", "hosts_down", "group_policy"]
 
 
 def prove(feasibility: Feasibility) -> NoValidHost | None:
@@ -65,8 +66,10 @@ def _too_few_hosts(need: Need) -> NoValidHost | None:
     )
     code = "hosts_down" if if_all_up >= need.count else "no_capacity"
     if room:
-        rest = f", and {if_all_up - room:.0f} more on hosts out of service" * (code == "hosts_down")
-        return _refuse(code, [need], f"there is room for {room:.0f}{rest}")
+        finding = f"there is room for {room:.0f}"
+        if code == "hosts_down":
+            finding += f", and {if_all_up - room:.0f} more on hosts out of service"
+        return _refuse(code, [need], finding)
     if code == "hosts_down":
         return _nearest_miss(candidates, code)
     matching = candidates.passing_but_for("no_capacity", "group_policy")
@@ -81,15 +84,17 @@ def _nearest_miss(candidates: Candidates, code: str) -> NoValidHost:
     """Name the host with least against it: one that matches is nearer than any that does not."""
     verdicts = candidates.verdicts()
     faults = np.zeros(len(candidates.hosts))
-    for _, mask in sorted(verdicts, key=lambda verdict: _GRAVEST_FIRST.index(verdict.plugin.code)):
+    for _, mask in sorted(
+        verdicts, key=lambda verdict: _MOST_SERIOUS_FIRST.index(verdict.plugin.code)
+    ):
         faults = faults * 2 + ~mask
     row = int(faults.argmin())
     host, item = candidates.hosts.one(row), candidates.item
     refusers = [plugin for plugin, mask in verdicts if not mask[row]]
-    plugin = next(
-        (plugin for plugin in refusers if plugin.code == code), next(iter(refusers), None)
-    )
-    reason = plugin.why(host, item) if plugin else "is outside the part of the fleet asked about"
+    reason = "is outside the part of the fleet asked about"
+    if refusers:
+        with_this_code = [plugin for plugin in refusers if plugin.code == code]
+        reason = (with_this_code or refusers)[0].why(host, item)
     noun = KIND_RULES[item.kind].noun
     return NoValidHost(
         code, f"{_wants([candidates])}; the nearest {noun}, {host.first.label}, {reason}"
@@ -103,7 +108,7 @@ def _roomiest(need: Need, matching: Mask) -> NoValidHost:
         np.minimum(share, room / demand, out=share)
     row = int(np.where(matching, share, -np.inf).argmax())
     host = candidates.hosts.one(row)
-    plugins = [j for j, mask in candidates.verdicts() if j.code == "no_capacity" and not mask[row]]
+    plugins = [p for p, mask in candidates.verdicts() if p.code == "no_capacity" and not mask[row]]
     reason = plugins[0].why(host, need.item) if plugins else "has no room"
     if not kind.exclusive:
         finding = f"the roomiest {kind.match(need.item)}, {host.first.label}, {reason}"
@@ -143,32 +148,52 @@ def _too_little_in_all(feasibility: Feasibility) -> NoValidHost | None:
 
 
 def _against_policy(policy: GroupPolicy, needs: list[Need]) -> NoValidHost | None:
-    noun = policy.group.domain_noun
     if isinstance(policy, AntiAffinity):
-        for some in [[need] for need in needs] + [needs] * (len(needs) > 1):
-            room = bounds.spread(policy, ((need.item.kind, need.slots) for need in some))
-            if room < sum(need.count for need in some):
-                rule = f", at most {policy.group.max_per_domain} of group {policy.group.name}"
-                finding = f"there is room for {room:.0f}"
-                return _refuse("group_policy", some, finding, f"{rule} in each {noun}")
-    elif isinstance(policy, Affinity) and policy.members:
-        for need in needs:
-            room = bounds.room_for(need.candidates, need.slots > 0)
-            if room < need.count:
-                where = ", ".join(sorted(policy.allowed)[:5])
-                finding = f"{where} has room for {room:.0f}"
-                return _refuse("group_policy", [need], finding, f" with group {policy.group.name}")
-    elif isinstance(policy, Affinity):
-        gathering = bounds.gather(policy, needs)
-        if not gathering.possible:
-            most = " and ".join(f"{count:.0f}" for count in gathering.nearest_room[:3])
-            finding = f"{gathering.nearest} has the most, {most}"
-            finding = finding if gathering.nearest else f"no {noun} can take them"
-            if gathering.nearest_room == [need.count for need in needs]:
-                finding = f"no {noun} has room for them all together"
-            rule = f" {'in' if policy.group.by_aggregate else 'on'} one {noun}"
-            return _refuse("group_policy", needs, finding, rule)
+        return _too_few_domains(policy, needs)
+    if not isinstance(policy, Affinity):
+        return None  # A soft policy refuses nothing.
+    if policy.members:
+        return _no_room_with_group(policy, needs)
+    return _no_domain_holds_all(policy, needs)
+
+
+def _too_few_domains(policy: AntiAffinity, needs: list[Need]) -> NoValidHost | None:
+    group = policy.group
+    subsets = [[need] for need in needs]
+    if len(needs) > 1:
+        subsets.append(needs)
+    for some in subsets:
+        room = bounds.spread(policy, ((need.item.kind, need.slots) for need in some))
+        if room < sum(need.count for need in some):
+            cap = f"at most {group.max_per_domain} of group {group.name}"
+            rule = f", {cap} in each {group.domain_noun}"
+            return _refuse("group_policy", some, f"there is room for {room:.0f}", rule)
     return None
+
+
+def _no_room_with_group(policy: Affinity, needs: list[Need]) -> NoValidHost | None:
+    for need in needs:
+        room = bounds.room_for(need.candidates, need.slots > 0)
+        if room < need.count:
+            where = ", ".join(sorted(policy.allowed)[:5])
+            finding = f"{where} has room for {room:.0f}"
+            return _refuse("group_policy", [need], finding, f" with group {policy.group.name}")
+    return None
+
+
+def _no_domain_holds_all(policy: Affinity, needs: list[Need]) -> NoValidHost | None:
+    noun, start = policy.group.domain_noun, bounds.where_to_start(policy, needs)
+    if start.possible:
+        return None
+    if start.nearest_room == [need.count for need in needs]:
+        finding = f"no {noun} has room for them all together"
+    elif start.nearest:
+        most = " and ".join(f"{count:.0f}" for count in start.nearest_room[:3])
+        finding = f"{start.nearest} has the most, {most}"
+    else:
+        finding = f"no {noun} can take them"
+    rule = f" {'in' if policy.group.by_aggregate else 'on'} one {noun}"
+    return _refuse("group_policy", needs, finding, rule)
 
 
 def _refuse(code: str, needs: list[Need], finding: str, rule: str = "") -> NoValidHost:

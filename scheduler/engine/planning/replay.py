@@ -14,6 +14,7 @@ from scheduler.engine.fleet.table import CONSUMERS
 from scheduler.engine.planning.feasibility import Feasibility
 from scheduler.engine.planning.plan import Pick, Plan, weighed_hosts
 from scheduler.engine.solver.problem import Overload
+from scheduler.model.allocation import Allocation
 
 
 class Rejection(NamedTuple):
@@ -27,20 +28,29 @@ class _Proposed(NamedTuple):
 
     item: int  # its index
     consumer: str
-    host: str
+    allocation: Allocation
     row: int
+
+    @property
+    def host(self) -> str:
+        return self.allocation.host
 
 
 def replay(
     feasibility: Feasibility, batch_hints: BatchHints, hosts: Mapping[str, str]
 ) -> Plan | Rejection:
-    """The plan, if every pick passes in some order. This uses the survey up."""
+    """The plan, if every pick passes in some order. This changes the feasibility's draft."""
     plan = _as_first_picks(feasibility, hosts)
     if plan is None or not batch_hints.hold(hosts):
         return Rejection([])
     fleet = feasibility.context.fleet
     picks = [
-        _Proposed(index, consumer, hosts[consumer], fleet.tables[item.kind].rows[hosts[consumer]])
+        _Proposed(
+            index,
+            consumer,
+            plan[consumer].allocation,
+            fleet.tables[item.kind].rows[hosts[consumer]],
+        )
         for index, item in enumerate(feasibility.items)
         for consumer in item.consumers
     ]
@@ -64,7 +74,7 @@ def replay(
             return Rejection([])
         if not candidates.passing()[pick.row]:
             return Rejection([])
-        feasibility.draft.take(pick.consumer, candidates.item, pick.row)
+        feasibility.draft.add(pick.consumer, pick.allocation)
     overloads = [found for key in refused if (found := _overload(feasibility, related[key]))]
     return Rejection(overloads) if overloads else plan
 
@@ -72,7 +82,7 @@ def replay(
 def _overload(feasibility: Feasibility, picks: list[_Proposed]) -> Overload | None:
     """The shortest run of these picks that passes in no order; None if they all pass in one."""
     for pick in picks:
-        feasibility.draft.remove(pick.consumer, feasibility.items[pick.item])
+        feasibility.draft.remove(pick.consumer)
     if _pass_in_some_order(feasibility, picks):
         return None
     count = bisect.bisect_left(
@@ -86,47 +96,50 @@ def _overload(feasibility: Feasibility, picks: list[_Proposed]) -> Overload | No
 def _pass_in_some_order(feasibility: Feasibility, picks: list[_Proposed]) -> bool:
     """Works backwards: the last pick is any that passes beside all the others."""
     draft = feasibility.draft
-    alike: dict[tuple[int, int], list[str]] = defaultdict(list)
+    alike: dict[tuple[int, int], list[_Proposed]] = defaultdict(list)  # by item and row
     for pick in picks:
-        draft.take(pick.consumer, feasibility.items[pick.item], pick.row)
-        alike[pick.item, pick.row].append(pick.consumer)
+        draft.add(pick.consumer, pick.allocation)
+        alike[pick.item, pick.row].append(pick)
     left, before = len(picks), None
     while left and left != before:
         before = left
-        for (index, row), consumers in reversed(alike.items()):
-            while consumers:
-                draft.remove(consumers[-1], feasibility.items[index])
-                if feasibility.need(index).candidates.objection(row):
-                    draft.take(consumers[-1], feasibility.items[index], row)
+        for remaining in reversed(alike.values()):
+            while remaining:
+                last = remaining[-1]
+                draft.remove(last.consumer)
+                if feasibility.need(last.item).candidates.objection(last.row):
+                    draft.add(last.consumer, last.allocation)
                     break
-                consumers.pop()
+                remaining.pop()
                 left -= 1
-    for (index, _), consumers in alike.items():
-        for consumer in consumers:
-            draft.remove(consumer, feasibility.items[index])
+    for remaining in alike.values():
+        for pick in remaining:
+            draft.remove(pick.consumer)
     return not left
 
 
 def _as_first_picks(feasibility: Feasibility, hosts: Mapping[str, str]) -> Plan | None:
-    """Each pick with its standing before any other pick; None if one no longer passes even then."""
+    """Each pick with its weight before any other pick; None if one no longer passes even then."""
     plan = {}
     for need in feasibility.needs():
         candidates = need.candidates
-        filter_counts, weighing = candidates.filter_counts(), candidates.weigh()
+        filter_counts, ranking = candidates.filter_counts(), candidates.rank()
         for consumer in need.item.consumers:
             row = candidates.hosts.table.rows.get(hosts.get(consumer, ""), -1)
-            position = int(np.searchsorted(weighing.rows, row))
-            if position == len(weighing.rows) or weighing.rows[position] != row:
+            position = int(np.searchsorted(ranking.rows, row))
+            if position == len(ranking.rows) or ranking.rows[position] != row:
                 return None
             plan[consumer] = Pick(
-                hosts[consumer], filter_counts, weighed_hosts(candidates, weighing, [position])
+                candidates.allocation(row),
+                filter_counts,
+                weighed_hosts(candidates, ranking, [position]),
             )
         candidates.drop_columns()
     return plan
 
 
 def _room_seen(feasibility: Feasibility, index: int, row: int) -> float:
-    """Picks go tightest first: thick volumes before thin ones, as the solver assumed."""
+    """The solver assumes that the pick which sees least room goes first: thick before thin."""
     limits = feasibility.need(index).limits
     rooms = [room.item(row) for resource, (_, room) in limits.items() if resource != CONSUMERS]
     return float(min(rooms, default=0))

@@ -92,7 +92,7 @@ class Scores:
         self._weight: Floats | None = None
 
     def refresh(self, row: int, values: Sequence[float | None]) -> None:
-        """Take what ``weighers`` now say of one host. That outdates any earlier weighing."""
+        """Take what ``weighers`` now say of one host. That outdates any earlier ranking."""
         position = int(self._rows.searchsorted(row))
         passed = position < len(self._rows) and self._rows.item(position) == row
         rescaled = False

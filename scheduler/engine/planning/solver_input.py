@@ -48,10 +48,10 @@ def _binds_picks(policy: GroupPolicy, compact: bool) -> bool:
 def _demand(need: Need) -> Demand:
     candidates = need.candidates
     score = np.zeros(len(candidates.hosts))
-    weighing = candidates.scores.over(need.slots > 0)
-    order = weighing.order()
+    ranking = candidates.scores.over(need.slots > 0)
+    order = ranking.order()
     if order is not None and order.max() > order.min():
-        score[weighing.rows] = (order - order.min()) / (order.max() - order.min())
+        score[ranking.rows] = (order - order.min()) / (order.max() - order.min())
     # One step of a soft policy must be worth more than the weights of the whole request.
     for policy in candidates.policies:
         rank = policy.rank(need.item.kind)

@@ -1,60 +1,40 @@
 """The next best hosts for each consumer of a plan."""
 
-import copy
-import dataclasses
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from scheduler.engine.affinity.batch_hints import BatchHints
 from scheduler.engine.arrays import both, only
-from scheduler.engine.context import Context
 from scheduler.engine.planning.candidates import Candidates
 from scheduler.engine.planning.draft import Draft
-from scheduler.engine.planning.plan import weighed_hosts
+from scheduler.engine.planning.plan import Plan, planned_hosts, weighed_hosts
 from scheduler.model.request import Item
 
 
 def find_alternates(
-    context: Context,
-    items: Sequence[Item],
-    hosts: dict[str, str],
-    count: int,
-    held: Collection[str] = (),
+    base: Draft, items: Sequence[Item], plan: Plan, count: int
 ) -> dict[str, list[str]]:
-    """The hosts that each consumer could move to, if the others stay on ``hosts``.
+    """The hosts that each consumer could move to, if all the others stay where they are.
 
-    ``hosts`` has the picks that are not yet claims; ``items`` may have claimed consumers too.
-    The ``held`` ones would let go of their hosts in moving.
+    ``items`` has the plan's consumers, and may have consumers that already have claims.
     """
-    draft, batch_hints = Draft(context), BatchHints(context, items)
-    for item in items:
-        for consumer in item.consumers:
-            if consumer in hosts:
-                draft.take(consumer, item, context.fleet.tables[item.kind].rows[hosts[consumer]])
+    draft, planned = base.fork(), planned_hosts(plan)
+    batch_hints = BatchHints(base.context.batch, items, base.hosts_of)
+    for consumer, pick in plan.items():
+        draft.add(consumer, pick.allocation)
     found = {}
     for item in items:
-        usual = Candidates(draft, item)
-        rows = usual.hosts.table.rows
+        # These serve each consumer whose leaving changes no host but the ones that it leaves.
+        shared = Candidates(draft, item)
+        shared.weigh_now()
+        rows = shared.hosts.table.rows
         for consumer in item.consumers:
-            places = (hosts[consumer],) if consumer in hosts else context.fleet.places[consumer]
-            # Moving within an array would free what it takes from the pools that share it.
-            siblings = context.fleet.siblings(places[0]) if consumer in held else ()
-            candidates = _crediting(draft, item, siblings) if siblings else usual
-            elsewhere = ~only(len(rows), [rows[name] for name in places if name in rows])
-            for policy in candidates.policies:
-                policy.count(places, -1)
-            weighing = candidates.weigh(
-                both(elsewhere, batch_hints.mask(candidates.hosts, consumer, hosts))
-            )
-            found[consumer] = [
-                s[0] for s in weighed_hosts(candidates, weighing, weighing.best(count))
-            ]
-            for policy in candidates.policies:
-                policy.count(places)
-        usual.drop_columns()
+            with draft.without(consumer) as usage:
+                frees_others = any(name not in usage.hosts for name, _ in usage.charges)
+                candidates = Candidates(draft, item) if frees_others else shared
+                elsewhere = ~only(len(rows), [rows[name] for name in usage.hosts if name in rows])
+                hinted = batch_hints.mask(candidates.hosts, consumer, planned)
+                ranking = candidates.rank(both(elsewhere, hinted))
+                best = weighed_hosts(candidates, ranking, ranking.best(count))
+                found[consumer] = [host for host, _, _ in best]
+        shared.drop_columns()
     return found
-
-
-def _crediting(draft: Draft, item: Item, pools: Sequence[str]) -> Candidates:
-    credited = copy.copy(draft)
-    credited.context = dataclasses.replace(draft.context, own=dict.fromkeys(pools, item.resources))
-    return Candidates(credited, item)

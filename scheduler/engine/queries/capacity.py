@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from scheduler.engine.affinity.batch_hints import BatchHints
+from scheduler.engine.affinity.batch_hints import NO_HINTS, BatchHints
 from scheduler.engine.affinity.domains import AggregateDomains
 from scheduler.engine.arrays import Rows, only
 from scheduler.engine.context import Context
@@ -45,17 +45,18 @@ def parts_of(context: Context, kinds: set[str], by: str | None) -> Parts:
     return parts
 
 
-def measure(context: Context, items: Sequence[Item], parts: Parts) -> Callable[[], list[Count]]:
+def measure(base: Draft, items: Sequence[Item], parts: Parts) -> Callable[[], list[Count]]:
     """Copy what is needed. The function returned does the slow part, and reads only the copy."""
-    feasibility, batch_hints = Feasibility(context, items), BatchHints(context, items)
+    feasibility, batch_hints = (
+        Feasibility(base, items),
+        BatchHints(base.context.batch, items, base.hosts_of),
+    )
     if batch_hints:
         raise InvalidRequest("request.items[].hints cannot name the request's own consumers here")
     if not feasibility.affordable:
         raise InvalidRequest("request.items is too long to count against this many hosts")
     if not all(need.candidates.countable for need in feasibility.needs()):
-        tried = [
-            _by_trying(context, items, part, MOST_TRIED // len(parts)) for part in parts.values()
-        ]
+        tried = [_by_trying(base, items, part, MOST_TRIED // len(parts)) for part in parts.values()]
         return lambda: tried
     problem = copy_problem(feasibility, batch_hints)
     hard = [constraint for constraint in problem.constraints if not constraint.group.soft]
@@ -90,7 +91,7 @@ def _count(problem: Problem, simple: bool) -> Count:
 
 
 def _by_trying(
-    context: Context, items: Sequence[Item], part: dict[str, Rows] | None, most: int
+    base: Draft, items: Sequence[Item], part: dict[str, Rows] | None, most: int
 ) -> Count:
     """Per-host filters answer only for the next pick, so place copies until one does not fit."""
     copies = max(most, 50) // sum(len(item.consumers) for item in items) + 1
@@ -103,15 +104,15 @@ def _by_trying(
             for copy in range(min(copies, 50))
             for item in items
         ]
-    tables = context.fleet.tables
+    tables = base.context.fleet.tables
     within = {kind: only(len(tables[kind]), rows) for kind, rows in (part or {}).items()}
     batch = {consumer for item in repeated for consumer in item.consumers}
-    context = dataclasses.replace(context, batch=batch, within=within or None)
-    placed = len(greedy.fill(Draft(context), repeated, BatchHints(context, ())))
+    start = base.fork(dataclasses.replace(base.context, batch=batch, within=within or None))
+    placed = len(greedy.fill(start.fork(), repeated, NO_HINTS))
     each = sum(len(item.consumers) for item in items)
     if placed == len(batch) or len(items) > 1 or items[0].groups:
         return placed // each, False
     # On pools that share capacity, another order of picks may fit more.
-    need = Feasibility(context, repeated).need(0)
+    need = Feasibility(start, repeated).need(0)
     most_room = bounds.room_for(need.candidates, need.candidates.open)
     return placed // each, bounds.independent(need) or most_room < (placed // each + 1) * each

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from scheduler.engine.affinity.policies import GroupPolicy
 from scheduler.engine.arrays import Mask, only
-from scheduler.engine.context import Context
 from scheduler.engine.filters import Filter
 from scheduler.engine.planning.draft import Draft
 from scheduler.engine.planning.feasibility import Feasibility
@@ -15,35 +14,35 @@ from scheduler.model.request import Item
 RANKING = 10
 
 
-def explain_items(context: Context, items: Sequence[Item]) -> list[Document]:
+def explain_items(base: Draft, items: Sequence[Item]) -> list[Document]:
     """For one consumer of each item: the count that each filter removes, and the best hosts."""
     explained = []
-    for need in Feasibility(context, items).needs():
+    for need in Feasibility(base, items).needs():
         candidates = need.candidates
-        weighing = candidates.weigh()
-        ranking = weighed_hosts(candidates, weighing, weighing.best(RANKING))
+        ranking = candidates.rank()
+        best = weighed_hosts(candidates, ranking, ranking.best(RANKING))
         explained.append(
             {
                 **candidates.filter_counts()._asdict(),
-                "ranking": [{"host": host, "weight": weight} for host, weight, _ in ranking],
+                "ranking": [{"host": host, "weight": weight} for host, weight, _ in best],
             }
         )
         candidates.drop_columns()
     return explained
 
 
-def reasons_against(context: Context, item: Item, name: str) -> list[tuple[str, str]]:
+def reasons_against(base: Draft, item: Item, name: str) -> list[tuple[str, str]]:
     """Every filter that refuses one host, with its reason."""
-    kind = context.fleet.hosts[name].kind
+    kind = base.context.fleet.hosts[name].kind
     if kind != item.kind:
         return [("KindFilter", f"is a {kind} host, not a {item.kind} one")]
-    draft = Draft(context)
+    draft = base.fork()
     hosts = draft.hosts(kind)
     row = hosts.table.rows[name]
-    # Slow filters skip hosts that are out of the running, so this one must stay in it.
+    # Slow filters skip hosts that are already refused, so this one is marked as not refused.
     hosts.among = only(len(hosts), [row])
     verdicts: list[tuple[Filter | GroupPolicy, Mask | None]] = [
-        *((plugin, plugin.mask(hosts, item)) for plugin in context.profile.filters[kind]),
+        *((plugin, plugin.mask(hosts, item)) for plugin in base.context.profile.filters[kind]),
         *((policy, policy.mask(kind)) for policy in draft.policies(item)),
     ]
     refusers = (plugin for plugin, mask in verdicts if mask is not None and not mask[row])

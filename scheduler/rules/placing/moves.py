@@ -1,15 +1,11 @@
-"""Moving a claim to another host, and changing its size on its own."""
+"""Moving a claim to another host, or giving it a new item on its own."""
 
 import dataclasses
 import functools
 from collections.abc import Sequence
 
-from scheduler.engine.context import Context
-from scheduler.engine.fleet.table import CONSUMERS
-from scheduler.engine.kinds import KIND_RULES
 from scheduler.engine.planning import planner
 from scheduler.engine.queries.alternates import find_alternates
-from scheduler.engine.queries.explain import reasons_against
 from scheduler.model import fields, limits
 from scheduler.model.claim import HELD, Claim
 from scheduler.model.errors import Conflict, InvalidRequest, NoValidHost
@@ -18,16 +14,13 @@ from scheduler.model.request import Item, parse_item
 from scheduler.model.text import quoted
 from scheduler.rules.call import Call, Decision, Outcome
 from scheduler.rules.claims import kept_rules
-from scheduler.rules.listings import claim_view
+from scheduler.rules.placing.drafts import draft_for, draft_for_move
+from scheduler.rules.placing.resizes import resize_refusal
 from scheduler.rules.placing.selection import check_admission, refused, selection
 from scheduler.rules.registry import rpc_method
 from scheduler.rules.rows import write
 from scheduler.state.state import State
-from scheduler.state.usage import Amounts, excess
-
-# A resize is judged on room alone: the rules that chose its host are not asked again.
-_SHRINKING = {"ResourceClassFilter"}
-_GROWING = {*_SHRINKING, "UpFilter", "EnabledFilter", "CapacityFilter"}
+from scheduler.state.usage import excess
 
 _alternates = functools.partial(fields.whole, least=0, most=limits.ALTERNATES)
 
@@ -72,76 +65,34 @@ def move_claim(
     if target == claim.host and item is None:
         return Outcome(answer(claim.host), [write(claim.staying())])
 
-    context = moving_context(state, call, claim)
+    draft = draft_for_move(state, draft_for(state, call), claim)
     elsewhere = _avoiding(wanted, hosts_to_avoid(claim, new_item=item is not None))
-    items, here = [elsewhere], context
+    items, attempt = [elsewhere], draft
     if target:
-        items = [wanted]
-        here = dataclasses.replace(context, waive_groups=bool(force))
-        here.target = state.host(target, call.now).name
+        name = state.host(target, call.now).name
+        context = dataclasses.replace(draft.context, target=name, waive_groups=bool(force))
+        items, attempt = [wanted], draft.fork(context)
     request = {"consumer": consumer, "host": host, "force": force, "item": wanted.to_document()}
     try:
-        plan = planner.place(here, items, call.searches)
+        plan = planner.place(attempt, items, call.searches)
     except NoValidHost as refusal:
         growth = excess(wanted.resources, claim.item.resources)
         at_home = target == claim.host and growth and refusal.code == "no_capacity"
-        # On its own host only the growth lacks room, so say that.
-        clearer = _resize_refusal(here, claim.host, wanted, growth) if at_home else None
-        return refused(state, here, request, items, clearer or refusal)
+        # On its own host only the growth lacks room, so the refusal says that.
+        clearer = resize_refusal(attempt, claim.host, wanted, growth) if at_home else None
+        return refused(state, attempt, request, items, clearer or refusal)
 
-    chosen = {claim.consumer: plan[claim.consumer].host}
-    others = find_alternates(context, [elsewhere], chosen, spares)[claim.consumer] if spares else []
+    chosen = plan[claim.consumer].host
+    others = find_alternates(draft, [elsewhere], plan, spares)[claim.consumer] if spares else []
     seconds = seconds or claim.ttl or state.settings.claim_ttl
-    moved = _moved(claim, chosen[claim.consumer], rules_on(chosen[claim.consumer]), seconds)
-    decision = Decision(request, items, plan)
-    return Outcome(answer(chosen[claim.consumer], others), [write(moved)], decision)
+    moved = _moved(claim, chosen, rules_on(chosen), seconds)
+    return Outcome(answer(chosen, others), [write(moved)], Decision(request, items, plan))
 
 
 @rpc_method(changes_claims=True)
 def abort_move(state: State, call: Call, consumer: object) -> Outcome:
     claim = state.claim(fields.name(consumer, "consumer"))
     return Outcome(changes=[write(claim.staying())] if claim.moving_to else [])
-
-
-@rpc_method(changes_claims=True)
-def resize_claim(state: State, call: Call, consumer: object, resources: object) -> Outcome:
-    amounts = fields.amounts(resources, "resources")
-    claim = state.claim(fields.name(consumer, "consumer"))
-    if claim.moving_to:
-        raise Conflict(f"consumer {quoted(consumer)} is moving; confirm or abort that first")
-    before = claim.item.resources
-    item = claim.item._replace(resources=fields.amounts({**before, **amounts}, "resources"))
-    if item == claim.item:
-        return Outcome(claim_view(state, claim, call.now))
-
-    context = moving_context(state, call, claim)
-    context.target = claim.host
-    bare = Item(item.kind, item.resources, (claim.consumer,), extra_specs=item.extra_specs)
-    if refusal := _resize_refusal(context, claim.host, bare, excess(amounts, before)):
-        return refused(
-            state, context, {"consumer": consumer, "resources": amounts}, [bare], refusal
-        )
-    resized = claim.at(claim.host, item)
-    return Outcome(claim_view(state, resized, call.now), [write(resized)])
-
-
-def _resize_refusal(context: Context, host: str, item: Item, growth: Amounts) -> NoValidHost | None:
-    kind = KIND_RULES[item.kind]
-    more = kind.describe(item._replace(resources=growth or item.resources), 1)
-    needs = f"needs {more} more" if growth else f"needs {more}"
-    if host not in context.fleet.hosts:
-        return NoValidHost("hosts_down", f"{needs}; {host} is not reported") if growth else None
-    asked = _GROWING if growth else _SHRINKING
-    plugins = {
-        plugin.name: plugin for plugin in context.profile.filters[item.kind] if plugin.name in asked
-    }
-    profile = dataclasses.replace(context.profile, filters={item.kind: list(plugins.values())})
-    for name, reason in reasons_against(dataclasses.replace(context, profile=profile), item, host):
-        code = plugins[name].code if name in plugins else "no_match"
-        return NoValidHost(
-            code, f"{needs}; its {kind.noun}, {context.fleet.hosts[host].label}, {reason}"
-        )
-    return None
 
 
 def _is_repeat(
@@ -182,25 +133,8 @@ def _item_at_destination(claim: Claim, item: object) -> Item:
     return new.joining(claim.item.groups)
 
 
-def moving_context(state: State, call: Call, claim: Claim) -> Context:
-    """A scene in which a consumer does not count against itself."""
-    usage, consumer = state.claim_cache.usage, claim.consumer
-    own: dict[str, Amounts] = {}
-    # A held claim, or a move's old destination, lets go of the pools that share capacity with it.
-    let_go = claim.host if claim.state == HELD else claim.moving_to
-    if let_go and claim.moving_to != claim.host:
-        for sibling in state.fleet.siblings(let_go):
-            own[sibling] = usage.held(sibling, (consumer, let_go)) or {}
-    for host in state.fleet.places[consumer]:
-        own[host] = {**(usage.held(host, consumer) or {}), CONSUMERS: 1}
-    context = call.context(state.fleet, {consumer})
-    context.own = own
-    alone = (h for h in state.claim_cache.seen_on(claim) if usage.consumers(h) == [consumer])
-    context.homes = {claim.host, *alone}
-    return context
-
-
 def hosts_to_avoid(claim: Claim, new_item: bool = False) -> tuple[str, ...]:
+    """The hosts that a move does not choose unless one is named."""
     stay = () if new_item else (claim.host,)
     elsewhere = (claim.moving_to,) if claim.moving_to and claim.moving_to != claim.host else ()
     return (*claim.left, *stay, *elsewhere)

@@ -11,10 +11,11 @@ from scheduler.model.journal import Document
 from scheduler.model.request import Request, parse_request
 from scheduler.model.text import counted, quoted
 from scheduler.rules.call import Call, Outcome
+from scheduler.rules.placing.drafts import draft_for
 from scheduler.rules.placing.selection import (
     check_admission,
     check_groups_exist,
-    context_for,
+    draft_for_request,
     explanation_of,
     unclaimed,
 )
@@ -28,13 +29,15 @@ def _parse_question(request: object) -> Request:
 
 @rpc_method(parse=_parse_question)
 def explain(state: State, call: Call, request: object, *, parsed: Request) -> Outcome:
-    context = context_for(state, call, parsed, parsed.items)
+    draft = draft_for_request(state, call, parsed, parsed.items)
     code = None
     try:
         check_admission(state, call, parsed.items)
         items = parsed.items if parsed.ignore_capacity else unclaimed(state, parsed.items)
-        context = context_for(state, call, parsed, items)
-        message = _success(context, planner.place(context, items, call.searches) if items else {})
+        draft = draft_for_request(state, call, parsed, items)
+        message = _success(
+            draft.context, planner.place(draft, items, call.searches) if items else {}
+        )
         feasible = True
     except NoValidHost as refusal:
         feasible, code, message = False, refusal.code, refusal.detail
@@ -43,7 +46,7 @@ def explain(state: State, call: Call, request: object, *, parsed: Request) -> Ou
     except Conflict as conflict:
         feasible, message = False, str(conflict)
     return Outcome(
-        explanation_of(state, context, parsed.items, code, message) | {"feasible": feasible}
+        explanation_of(state, draft, parsed.items, code, message) | {"feasible": feasible}
     )
 
 
@@ -53,10 +56,10 @@ def explain_host(
 ) -> Outcome:
     check_groups_exist(state, parsed.items)
     name = state.host(fields.name(host, "host"), call.now).name
-    context = context_for(state, call, parsed, parsed.items)
+    draft = draft_for_request(state, call, parsed, parsed.items)
     items = []
     for item in parsed.items:
-        reasons = [{"filter": f, "reason": why} for f, why in reasons_against(context, item, name)]
+        reasons = [{"filter": f, "reason": why} for f, why in reasons_against(draft, item, name)]
         items.append({"passes": not reasons, "reasons": reasons})
     return Outcome({"host": name, "items": items})
 
@@ -74,9 +77,9 @@ def get_capacity(
     state.require_ready(call.now)
     # The copies are new consumers, whatever claims their ids may have.
     batch = {c for item in items for c in item.consumers if c not in state.claims}
-    context = call.context(state.fleet, batch)
-    parts = capacity.parts_of(context, {item.kind for item in items}, level)
-    measure = capacity.measure(context, items, parts)
+    draft = draft_for(state, call, batch)
+    parts = capacity.parts_of(draft.context, {item.kind for item in items}, level)
+    measure = capacity.measure(draft, items, parts)
 
     def finish() -> Document:
         whole, *rest = ({"count": count, "exact": exact} for count, exact in measure())

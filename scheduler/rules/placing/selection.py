@@ -7,14 +7,17 @@ from collections.abc import Iterator, Sequence
 from scheduler.engine.context import Context
 from scheduler.engine.kinds import KIND_RULES
 from scheduler.engine.planning import planner
+from scheduler.engine.planning.draft import Draft
+from scheduler.engine.planning.plan import planned_hosts
 from scheduler.engine.queries.alternates import find_alternates
 from scheduler.engine.queries.explain import explain_items
-from scheduler.model.claim import HELD, Claim
+from scheduler.model.claim import Claim
 from scheduler.model.errors import Conflict, NotFound, NoValidHost
 from scheduler.model.journal import Change, Document
 from scheduler.model.request import Item, Request, parse_request
 from scheduler.model.text import printable, quoted
 from scheduler.rules.call import Call, Decision, Outcome
+from scheduler.rules.placing.drafts import draft_for
 from scheduler.rules.registry import rpc_method
 from scheduler.rules.rows import forget_departure, write
 from scheduler.state.state import State
@@ -22,23 +25,21 @@ from scheduler.state.state import State
 
 @rpc_method(changes_claims=True, parse=parse_request, batched=True)
 def select_destinations(state: State, call: Call, request: object, *, parsed: Request) -> Outcome:
-    context = context_for(state, call, parsed, ())
+    items: list[Item] = []
     try:
         check_admission(state, call, parsed.items)
         items = unclaimed(state, parsed.items)
-        context = context_for(state, call, parsed, items)
-        plan = planner.place(context, items, call.searches) if items else {}
+        draft = draft_for_request(state, call, parsed, items)
+        plan = planner.place(draft, items, call.searches) if items else {}
     except NoValidHost as refusal:
-        return refused(state, context, request, parsed.items, refusal)
+        draft = draft_for_request(state, call, parsed, items)
+        return refused(state, draft, request, parsed.items, refusal)
 
-    hosts = {consumer: pick.host for consumer, pick in plan.items()}
+    hosts = planned_hosts(plan)
     others = {}
     if parsed.alternates:
-        claimed = list(_as_claimed(state, parsed))
-        held = {c for item in claimed for c in item.consumers if state.claims[c].state == HELD}
-        others = find_alternates(
-            context, items + claimed, hosts, parsed.alternates, {*hosts, *held}
-        )
+        everyone = [*items, *_as_claimed(state, parsed)]
+        others = find_alternates(draft, everyone, plan, parsed.alternates)
     answer = [
         selection(name, hosts.get(name) or state.claims[name].host, item, others.get(name, []))
         for item in parsed.items
@@ -76,10 +77,10 @@ def selection(consumer: str, host: str, item: Item, alternates: list[str]) -> Do
 
 
 def refused(
-    state: State, context: Context, request: object, items: Sequence[Item], refusal: NoValidHost
+    state: State, draft: Draft, request: object, items: Sequence[Item], refusal: NoValidHost
 ) -> Outcome:
-    state.require_ready(context.now)
-    explanation = explanation_of(state, context, items, refusal.code, refusal.detail)
+    state.require_ready(draft.context.now)
+    explanation = explanation_of(state, draft, items, refusal.code, refusal.detail)
     error = NoValidHost(refusal.code, explanation["message"], explanation)
     return Outcome(decision=Decision(request, items, error))
 
@@ -110,10 +111,16 @@ def check_placement_is_configured(call: Call, item: Item) -> None:
         raise NoValidHost("unsupported", "shared_resources needs [placement] to be configured")
 
 
-def context_for(state: State, call: Call, request: Request, items: Sequence[Item]) -> Context:
-    context = call.context(state.fleet, {consumer for item in items for consumer in item.consumers})
-    context.ignore_capacity = request.ignore_capacity
-    return context
+def draft_for_request(state: State, call: Call, request: Request, items: Sequence[Item]) -> Draft:
+    """The draft on which to place these items of a request."""
+    batch = {consumer for item in items for consumer in item.consumers}
+    draft = draft_for(state, call, batch)
+    draft.context.ignore_capacity = request.ignore_capacity
+    for consumer in batch:
+        # A question may name a consumer that has a claim. Its group must not count it twice.
+        if consumer in state.claims:
+            draft.remove(consumer, keep_room=True)
+    return draft
 
 
 def unclaimed(state: State, items: Sequence[Item]) -> list[Item]:
@@ -135,8 +142,9 @@ def unclaimed(state: State, items: Sequence[Item]) -> list[Item]:
 
 
 def explanation_of(
-    state: State, context: Context, items: Sequence[Item], code: str | None, message: str
+    state: State, draft: Draft, items: Sequence[Item], code: str | None, message: str
 ) -> Document:
+    context = draft.context
     # A tenant may have named a group that does not exist.
     known = state.fleet.groups
     items = [i._replace(groups=tuple(name for name in i.groups if name in known)) for i in items]
@@ -145,7 +153,7 @@ def explanation_of(
         "ready": state.readiness.waiting(context.now) is None,
         "code": code,
         "message": printable(_with_omissions(state, context, items, code, message)),
-        "items": explain_items(context, items),
+        "items": explain_items(draft, items),
     }
 
 

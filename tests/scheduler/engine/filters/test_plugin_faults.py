@@ -7,7 +7,7 @@ import pytest
 
 from scheduler.engine.context import Context
 from scheduler.engine.filters import Filter
-from scheduler.engine.planning import outlook
+from scheduler.engine.planning import lookahead
 from scheduler.engine.planning.candidates import Candidates
 from scheduler.engine.planning.draft import Draft
 from scheduler.engine.weights import Weigher
@@ -167,7 +167,7 @@ class NoneWhileAlikeByColumn(NoneWhileAlike):
 def test_a_weigher_that_first_finds_hosts_alike_still_counts(
     monkeypatch, plugin, hosts_per_question
 ):
-    monkeypatch.setattr(outlook, "HOSTS_PER_QUESTION", hosts_per_question)
+    monkeypatch.setattr(lookahead, "HOSTS_PER_QUESTION", hosts_per_question)
     cloud = cloud_with(plugin)
     cloud.hypervisors(h1={}, h2={}, h3={})
     assert cloud.select(server(1, "a b c d e f g")) == ["h1", "h2", "h3"] * 2 + ["h1"]

@@ -1,0 +1,22 @@
+"""What one consumer takes from the fleet."""
+
+from typing import NamedTuple
+
+from scheduler.model.request import Item
+
+
+class HostPart(NamedTuple):
+    """An amount taken from something inside a host, such as a child provider or a NUMA cell."""
+
+    provider: str
+    resource_class: str
+    amount: int
+
+
+class Allocation(NamedTuple):
+    """A host, and the parts of it that are taken. The item has the resources and the groups."""
+
+    host: str
+    item: Item
+    # Pools, nodes and hypervisors are not divided, so their allocations have no parts.
+    parts: tuple[HostPart, ...] = ()

@@ -1,0 +1,64 @@
+"""Changing a claim's amounts on its own host."""
+
+import dataclasses
+
+from scheduler.engine.kinds import KIND_RULES
+from scheduler.engine.planning.draft import Draft
+from scheduler.engine.queries.explain import reasons_against
+from scheduler.model import fields
+from scheduler.model.errors import Conflict, NoValidHost
+from scheduler.model.request import Item
+from scheduler.model.text import quoted
+from scheduler.rules.call import Call, Outcome
+from scheduler.rules.listings import claim_view
+from scheduler.rules.placing.drafts import draft_for, draft_for_move
+from scheduler.rules.placing.selection import refused
+from scheduler.rules.registry import rpc_method
+from scheduler.rules.rows import write
+from scheduler.state.state import State
+from scheduler.state.usage import Amounts, excess
+
+# A resize needs only room. The filters that chose its host are not asked again.
+_SHRINKING = {"ResourceClassFilter"}
+_GROWING = {*_SHRINKING, "UpFilter", "EnabledFilter", "CapacityFilter"}
+
+
+@rpc_method(changes_claims=True)
+def resize_claim(state: State, call: Call, consumer: object, resources: object) -> Outcome:
+    amounts = fields.amounts(resources, "resources")
+    claim = state.claim(fields.name(consumer, "consumer"))
+    if claim.moving_to:
+        raise Conflict(f"consumer {quoted(consumer)} is moving; confirm or abort that first")
+    before = claim.item.resources
+    item = claim.item._replace(resources=fields.amounts({**before, **amounts}, "resources"))
+    if item == claim.item:
+        return Outcome(claim_view(state, claim, call.now))
+
+    draft = draft_for_move(state, draft_for(state, call), claim)
+    draft.context.target = claim.host
+    bare = Item(item.kind, item.resources, (claim.consumer,), extra_specs=item.extra_specs)
+    if refusal := resize_refusal(draft, claim.host, bare, excess(amounts, before)):
+        return refused(state, draft, {"consumer": consumer, "resources": amounts}, [bare], refusal)
+    resized = claim.at(claim.host, item)
+    return Outcome(claim_view(state, resized, call.now), [write(resized)])
+
+
+def resize_refusal(draft: Draft, host: str, item: Item, growth: Amounts) -> NoValidHost | None:
+    """Why a consumer, which the draft leaves out, cannot have this item on its own host."""
+    context, kind = draft.context, KIND_RULES[item.kind]
+    more = kind.describe(item._replace(resources=growth or item.resources), 1)
+    needs = f"needs {more} more" if growth else f"needs {more}"
+    if host not in context.fleet.hosts:
+        return NoValidHost("hosts_down", f"{needs}; {host} is not reported") if growth else None
+    asked = _GROWING if growth else _SHRINKING
+    filters = {each.name: each for each in context.profile.filters[item.kind] if each.name in asked}
+    profile = dataclasses.replace(context.profile, filters={item.kind: list(filters.values())})
+    reasons = reasons_against(draft.fork(dataclasses.replace(context, profile=profile)), item, host)
+    if not reasons:
+        return None
+    (name, reason), code = reasons[0], "no_match"
+    if name in filters:
+        # The message sets the growth against what is free now, with the consumer still there.
+        code, reason = filters[name].code, filters[name].why(context.host(host), item)
+    label = context.fleet.hosts[host].label
+    return NoValidHost(code, f"{needs}; its {kind.noun}, {label}, {reason}")
