@@ -66,11 +66,11 @@ class SchedulerClient:
     ) -> None:
         cap = version_cap or caller.configured_cap(conf)
         connect = functools.partial(transport.connect, conf, transport_url)
-        self._caller = caller.Caller(connect, cap, timeout, retries, patience)
+        self._caller = caller.RpcCaller(connect, cap, timeout, retries, patience)
         self._context: Any = None
 
     def with_context(self, context: Any) -> Self:
-        """A view of this client whose calls carry that request context's ids, and no more of it.
+        """A view of this client whose calls carry that request context's ids, and nothing else.
 
         Without one, calls carry the ids of the thread's current oslo.context, if it has one.
         """
@@ -173,7 +173,10 @@ class SchedulerClient:
         self._call("adopt_claims", claims=claims)
 
     def amend_claims(self, claims: Sequence[Document], owner: str | None = None) -> None:
-        """Correct the hosts, resources, groups or images of claims; with ``owner``, only its."""
+        """Correct the hosts, resources, groups or images of claims.
+
+        With ``owner``, only that owner's claims are changed.
+        """
         self._call("amend_claims", claims=claims, owner=owner)
 
     def get_claims(
@@ -210,7 +213,7 @@ class SchedulerClient:
         cluster_name: str | None = None,
     ) -> None:
         """Cast one agent's report to every scheduler."""
-        report = _given(
+        report = _without_nones(
             service_name=service_name,
             host=host,
             capabilities=capabilities,
@@ -240,9 +243,9 @@ class SchedulerClient:
 
     def get_agents(
         self, limit: int | None = None, marker: str | None = None
-    ) -> list[results.Agent]:
+    ) -> list[results.AgentStatus]:
         """List agents, with what was left out of their reports."""
-        return cast(list[results.Agent], self._call("get_agents", limit=limit, marker=marker))
+        return cast(list[results.AgentStatus], self._call("get_agents", limit=limit, marker=marker))
 
     def get_status(self) -> results.Status:
         """One scheduler's view of itself, its peers and the fleet."""
@@ -333,11 +336,11 @@ class SchedulerClient:
         self._call("delete_group", name=name)
 
     def audit(self) -> list[results.Finding]:
-        """Find claims that break a rule, each with a move that would mend it."""
+        """Find claims that break a rule, each with a move that would fix it."""
         return cast(list[results.Finding], self._call("audit"))
 
     def get_snapshot(self, compressed: bool = False) -> dict[str, Any] | str:
-        """The fleet and ledger as a scenario; compressed, its JSON through zlib and Base64."""
+        """The fleet and ledger as a scenario. ``compressed`` gives its JSON in zlib and Base64."""
         return cast(dict[str, Any] | str, self._call("get_snapshot", compressed=compressed))
 
     # Whole listings, fetched a page at a time
@@ -352,7 +355,7 @@ class SchedulerClient:
         """Every host, or every host of one kind."""
         return every_row(self.get_hosts, "name", page_size, kind=kind)
 
-    def iter_agents(self, page_size: int = PAGE_SIZE) -> Iterator[results.Agent]:
+    def iter_agents(self, page_size: int = PAGE_SIZE) -> Iterator[results.AgentStatus]:
         """Every agent."""
         return every_row(self.get_agents, "name", page_size)
 
@@ -365,12 +368,14 @@ class SchedulerClient:
         return every_row(self.get_groups, "name", page_size)
 
     def _call(self, method: str, repeatable: bool = True, **arguments: Any) -> Any:
-        return self._caller.call(self._current_context(), method, _given(**arguments), repeatable)
+        return self._caller.call(
+            self._current_context(), method, _without_nones(**arguments), repeatable
+        )
 
     def _current_context(self) -> Any:
         return self._context or oslo_context.get_current() or {}
 
 
-def _given(**arguments: Any) -> dict[str, Any]:
+def _without_nones(**arguments: Any) -> dict[str, Any]:
     """Leave out what is not used, so that a scheduler that predates it still takes the call."""
     return {name: value for name, value in arguments.items() if value is not None}

@@ -33,7 +33,8 @@ def make_feeds(conf: cfg.ConfigOpts) -> list[Feed]:
     counted_by: dict[str, str] = {}
     for driver in drivers:
         for storage in driver.storage_ids():
-            if (other := counted_by.setdefault(storage, driver.backend)) != driver.backend:
+            other = counted_by.setdefault(storage, driver.backend)
+            if other != driver.backend:
                 raise BadInput(f"[{other}] and [{driver.backend}] would both count {storage}")
     return [_make_feed(conf, driver) for driver in drivers]
 
@@ -55,8 +56,10 @@ def _load_driver(conf: cfg.ConfigOpts, backend: str) -> VolumeDriver:
 
 
 def _make_feed(conf: cfg.ConfigOpts, driver: VolumeDriver) -> Feed:
-    backend, own = driver.backend, driver.options
-    section, cluster = ("DEFAULT", conf.cluster) if own.cluster is None else (backend, own.cluster)
+    backend = driver.backend
+    section, cluster = "DEFAULT", conf.cluster
+    if driver.options.cluster is not None:
+        section, cluster = backend, driver.options.cluster
 
     def read() -> dict[str, Any]:
         # Drivers ported from Cinder keep one dict, and rewrite it at each call.
@@ -70,7 +73,7 @@ def _make_feed(conf: cfg.ConfigOpts, driver: VolumeDriver) -> Feed:
         host,
         read,
         cluster_name=f"{name_part(cluster, f'[{section}] cluster')}@{backend}" if cluster else None,
-        availability_zone=own.backend_availability_zone or conf.availability_zone,
+        availability_zone=driver.options.backend_availability_zone or conf.availability_zone,
         observers=publish.pool_observers(conf, host),
     )
 
@@ -90,6 +93,6 @@ def _check_stats(stats: Any, driver: str) -> None:
         _check_pool(pool, own_fields, f"pool {name} of {driver} leaves out")
 
 
-def _check_pool(pool: dict[str, Any], fields: Sequence[str], complaint: str) -> None:
+def _check_pool(pool: dict[str, Any], fields: Sequence[str], heading: str) -> None:
     if missing := [field for field in fields if pool.get(field) is None]:
-        raise BilletError(f"{complaint} {', '.join(missing)}")
+        raise BilletError(f"{heading} {', '.join(missing)}")

@@ -85,7 +85,7 @@ def read_nodes(path: str) -> tuple[list[dict[str, Any]], list[str]]:
     as rejected. A fault in the file's shape raises ``BadInput``.
     """
     nodes, faults = [], []
-    classed = False
+    any_has_class = False
     first_seen: dict[str, str] = {}
     for where, entry in _entries(path):
         try:
@@ -95,14 +95,15 @@ def read_nodes(path: str) -> tuple[list[dict[str, Any]], list[str]]:
             fields.check_spelling(entry, _READERS)
         except ValueError as error:
             raise fault(path, f"{where}: {error}") from None
-        classed = classed or "resource_class" in entry
+        any_has_class |= "resource_class" in entry
         node, problems = _node(entry)
         identity = str(node.get("uuid") or node.get("name") or where)
-        if (first := first_seen.setdefault(identity, where)) != where:
+        first = first_seen.setdefault(identity, where)
+        if first != where:
             problems.append(f"{quoted(identity)} repeats {first}, and replaces it")
         nodes.append(node)
         faults += [f"{where}: {problem}" for problem in problems]
-    if nodes and not classed:
+    if nodes and not any_has_class:
         raise fault(path, "no node has a resource_class; if this is an export, use --long")
     return nodes, faults
 
@@ -127,7 +128,7 @@ def _node(entry: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
     for field, read in _READERS.items():
         value = entry.get(field)
         if value is None or (isinstance(value, str) and not value.strip()):
-            # An empty instance_uuid says that nothing lives there. An absent one says nothing.
+            # An empty instance_uuid means that the node is free. A missing one means unknown.
             if field == "instance_uuid" and field in entry:
                 node[field] = None
             continue

@@ -27,8 +27,8 @@ FIELDS = (
     *("uuid", "name", "resource_class", "traits", "provision_state", "power_state"),
     *("maintenance", "instance_uuid", "properties"),
 )
-# The API's minor version that brought each field which came after traits, in 1.37.
-_SINCE = {"conductor_group": 46, "owner": 50, "description": 51, "lessee": 65, "shard": 82}
+# Traits need Ironic's API 1.37. These fields need a later minor version.
+_MINOR_VERSIONS = {"conductor_group": 46, "owner": 50, "description": 51, "lessee": 65, "shard": 82}
 _ATTEMPTS = 3
 
 
@@ -60,7 +60,7 @@ class IronicSource(NodeSource):
         fields = dict.fromkeys([*FIELDS, *(path[0] for path in self._paths.values())])
         filters = {key: own[key] for key in ("shard", "conductor_group") if own[key]}
         self._query = {"fields": ",".join(fields), **filters}
-        self._version = f"1.{max(_SINCE.get(name, 37) for name in [*fields, *filters])}"
+        self._version = f"1.{max(_MINOR_VERSIONS.get(name, 37) for name in [*fields, *filters])}"
 
     def get_nodes(self) -> list[dict[str, Any]]:
         for _ in range(_ATTEMPTS):
@@ -98,7 +98,7 @@ class IronicSource(NodeSource):
         from openstack.exceptions import SDKException
 
         try:
-            # Plain JSON: the SDK's Node objects take longer to build than Ironic takes to answer.
+            # The JSON is used as it is, because the SDK's Node objects are slow to build.
             return self._connection.baremetal.get(
                 "/nodes", params=query, microversion=self._version, connect_retries=0
             )

@@ -12,7 +12,7 @@ class Reading:
     service_name: str
     host: str
     cluster_name: str | None
-    timestamp: str  # when the reading began
+    timestamp: str  # When the reading began.
     capabilities: dict[str, Any]
 
 

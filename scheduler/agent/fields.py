@@ -15,16 +15,16 @@ from scheduler.model.text import quoted
 
 
 @functools.lru_cache(maxsize=1024)
-def _squashed(key: str) -> str:
+def _comparable(key: str) -> str:
     return normalise_header(key).replace("_", "")
 
 
 def respell(entry: dict[str, Any], spellings: dict[str, str]) -> dict[str, Any]:
     """Rename keys that are among ``spellings``, whatever their case and spacing."""
-    known = {_squashed(spelling): field for spelling, field in spellings.items()}
+    known = {_comparable(spelling): field for spelling, field in spellings.items()}
     respelled = {}
     for key, value in entry.items():
-        field = known.get(_squashed(key), key)
+        field = known.get(_comparable(key), key)
         if field in respelled:
             raise ValueError(f"{field} is given twice")
         respelled[field] = value
@@ -32,7 +32,10 @@ def respell(entry: dict[str, Any], spellings: dict[str, str]) -> dict[str, Any]:
 
 
 def check_spelling(keys: Collection[str], known: Collection[str]) -> None:
-    """Refuse a key that is nearly a missing field: ignoring ``maintenence`` would offer a node."""
+    """Refuse a key that looks like a misspelling of a missing field.
+
+    If ``maintenence`` were ignored, a node that is in maintenance would be offered.
+    """
     missing = tuple(field for field in known if field not in keys)
     for key in keys:
         if key not in known and (meant := _nearest(key[:100], missing)):

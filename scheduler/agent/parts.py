@@ -9,7 +9,7 @@ from scheduler.model.text import printable
 
 LOG = logging.getLogger(__name__)
 
-# By service name: the list of hosts in a report, and the fields that name one.
+# For each service name, this gives the report's list of hosts and the fields that name a host.
 _HOST_LISTS = {
     "volume": ("pools", ["pool_name"]),
     "baremetal": ("nodes", ["uuid", "name"]),
@@ -17,12 +17,15 @@ _HOST_LISTS = {
 }
 # Parts are kept this full at most, so that an uneven hash does not overflow one.
 _FULLEST = 0.8
-# What a list adds to each id in a message: a comma, a space and two escaped quotes.
+# In a message, a list adds to each id a comma, a space and two escaped quotes.
 _BYTES_AROUND_ID = 6
 
 
 class Splitter:
-    """A host's part follows from its name, so it stays there until the number of parts changes."""
+    """Splits a report that has many hosts into parts.
+
+    A hash of its name chooses a host's part, so it stays there until the number of parts changes.
+    """
 
     def __init__(self, service_name: str, size: int | None = None) -> None:
         """``size`` asks for parts with fewer hosts than usual."""
@@ -56,7 +59,7 @@ class Splitter:
 
 
 def without_oversized_lists(agent: str, capabilities: dict[str, Any]) -> dict[str, Any]:
-    """A volume report, less the longest lists of consumers if the broker would refuse it whole."""
+    """Drop a volume report's longest lists of consumers, if it is too large for the broker."""
     listed = capabilities.get("pools")
     pools = list(listed) if isinstance(listed, list) else [capabilities]
     sizes = [_listed_bytes(pool) for pool in pools]
@@ -81,7 +84,7 @@ def _listed_bytes(pool: object) -> int:
 
 
 def _part_count(hosts: int, count: int, size: int | None) -> int:
-    """Double or halve the last count. The gap between the two stops it from flapping."""
+    """Double or halve the last count. The two thresholds are far apart, so it does not flap."""
     # However small the size, the parts must not be too many.
     limit = max(size, 4 * hosts // limits.REPORT_PARTS) if size else limits.HOSTS_PER_PART
     if count == 1 and hosts <= limit:

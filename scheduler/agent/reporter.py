@@ -1,4 +1,4 @@
-"""One feed's loop: read, send, wait. Feeds share nothing, so each goes down alone."""
+"""One feed's loop: read, send, wait. Feeds share nothing, so one that fails stops no other."""
 
 import logging
 import time
@@ -17,7 +17,10 @@ LEAST_PATIENCE = 5.0
 
 
 class Reporter:
-    """``cast`` sends one report's arguments, and must raise rather than wait for a broker."""
+    """Reports one feed at each interval, and when asked.
+
+    ``cast`` sends one report's arguments, and must raise rather than wait for a broker.
+    """
 
     def __init__(
         self, feed: Feed, cast: Callable[[dict[str, Any]], None], interval: Callable[[], float]
@@ -55,9 +58,9 @@ class Reporter:
     def _report(self) -> None:
         interval = self._interval()
         self._next_report_at = time.monotonic() + interval
-        patience = max(2 * interval, LEAST_PATIENCE)
-        stale_at = time.monotonic() + patience
-        reading = self._sampler.take(patience)
+        timeout = max(2 * interval, LEAST_PATIENCE)
+        stale_at = time.monotonic() + timeout
+        reading = self._sampler.take(timeout)
         for observer in self._observers:
             observer.offer(reading)
 

@@ -1,4 +1,4 @@
-"""Takes readings from a source that may fail, dawdle or never answer."""
+"""Takes readings from a source that may fail, be slow or never answer."""
 
 import datetime
 import threading
@@ -41,7 +41,10 @@ class _Attempt(threading.Thread):
 
 
 class Sampler:
-    """``on_recovery`` is called when a read that was given up on ends after all."""
+    """Reads a feed on a thread of its own, so that a read that hangs can be abandoned.
+
+    ``on_recovery`` is called when an abandoned read ends after all.
+    """
 
     def __init__(self, feed: Feed, on_recovery: Callable[[], None]) -> None:
         self._feed = feed

@@ -1,4 +1,4 @@
-"""An agent as a service: its reporters, and their link to the broker."""
+"""An agent as a service: its reporters, and their connection to the broker."""
 
 import threading
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ class Agent(ServiceBase):  # type: ignore[misc]
         self._client = oslo_messaging.get_rpc_client(
             self._transport,
             oslo_messaging.Target(api.EXCHANGE, api.SCHEDULER_TOPIC, version="1.0", fanout=True),
-            # A report that waited for the broker would be taken for news when it arrived.
+            # A report that waited for the broker would be taken for fresh when it arrived.
             retry=0,
         )
         self._make_server()  # Making one registers its options, so they are checked at start.
@@ -42,7 +42,8 @@ class Agent(ServiceBase):  # type: ignore[misc]
         self._stopped = threading.Event()
 
     def start(self) -> None:
-        # Listen first, or a scheduler that starts just now would miss both report and answer.
+        # Listen first, or a scheduler that starts just now would miss the first report,
+        # and its request for another would be lost.
         self._listener.start()
         self._listening.wait(_BROKER_SECONDS)
         for reporter in self._reporters:
@@ -75,7 +76,7 @@ class Agent(ServiceBase):  # type: ignore[misc]
     def _make_server(self) -> Any:
         target = oslo_messaging.Target(api.EXCHANGE, api.AGENT_TOPIC, server=self._conf.host)
         return oslo_messaging.get_rpc_server(
-            self._transport, target, [_Endpoint(self)], serializer=rpc_transport.RequestIds()
+            self._transport, target, [_AgentEndpoint(self)], serializer=rpc_transport.RequestIds()
         )
 
     def _listen(self) -> None:
@@ -91,7 +92,7 @@ class Agent(ServiceBase):  # type: ignore[misc]
             self._transport.cleanup()
 
 
-class _Endpoint:
+class _AgentEndpoint:
     target = oslo_messaging.Target(version=api.AGENT_VERSION)
 
     def __init__(self, agent: Agent) -> None:

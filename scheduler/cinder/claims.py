@@ -1,4 +1,4 @@
-"""Keeps claims true to Cinder's database, since nothing tells a scheduler how a volume fared.
+"""Makes claims match Cinder's database, since nothing tells a scheduler how an operation ended.
 
 Creates are confirmed elsewhere: by the report that lists them, together with its figures.
 """
@@ -71,7 +71,7 @@ def _end_in_place(claim: Claim, volume: Volume) -> Step | None:
         return Step.FINISH_MOVE
     if volume.moving or volume.status == "extending":
         return None
-    # With no type to compare, take the new one. The next look puts that right if it is wrong.
+    # With no type to compare, take the new one. The next poll corrects that if it is wrong.
     return Step.ABORT_MOVE if "volume_type_id" in claim else Step.FINISH_MOVE
 
 
@@ -80,7 +80,10 @@ def _is_retyped(claim: Claim, volume: Volume) -> bool:
 
 
 class ClaimKeeper:
-    """Every step is safe to repeat, so each cinder-scheduler runs one and none leads."""
+    """Brings claims up to date with their volumes.
+
+    Every step is safe to repeat, so each cinder-scheduler runs a keeper and none is the leader.
+    """
 
     def __init__(
         self, client: SchedulerClient, records: Records, owner: str, report_interval: int
@@ -116,7 +119,7 @@ class ClaimKeeper:
         return claim
 
     def prepare_move(self, volume_id: str) -> str:
-        """Leave a volume's claim confirmed and at rest, ready to hold both ends of a move.
+        """Leave a volume's claim confirmed and not moving, ready to hold both ends of a move.
 
         Returns its pool.
         """
@@ -128,19 +131,19 @@ class ClaimKeeper:
         return claim["host"]
 
     def _follow(self, ids: Sequence[str]) -> bool:
-        """Take the next step for each. Returns whether any was due."""
+        """Take the next step for each volume. Returns whether any was due."""
         before = self._claims(ids)
         volumes = {volume.id: volume for volume in self._records.volumes(ids)}
         steps = {n: step for n in ids if (step := next_step(before.get(n), volumes.get(n)))}
         # The volumes may be newer than the claims: one claimed and made between those two reads
-        # would be adopted, and its room taken for granted. Act only where both readings agree.
+        # would be adopted, as if it had no claim. Act only where both readings agree.
         after = self._claims(list(steps)) if steps else {}
         due = defaultdict(list)
         for name, step in steps.items():
             if next_step(after.get(name), volumes.get(name)) == step:
                 due[step].append(name)
         for step, names in due.items():
-            if done := _each_that_works(functools.partial(self._take, step, volumes), names):
+            if done := _each_that_works(functools.partial(self._take_step, step, volumes), names):
                 LOG.info("Billet %s %s", step.value, counted(done, "volume claim"))
         return bool(due)
 
@@ -148,10 +151,10 @@ class ClaimKeeper:
         found = self._client.get_claims(consumers=ids, owner=self._owner)
         return {claim["consumer"]: claim for claim in found}
 
-    def _take(self, step: Step, volumes: dict[str, Volume], names: Sequence[str]) -> None:
+    def _take_step(self, step: Step, volumes: dict[str, Volume], names: Sequence[str]) -> None:
         match step:
             case Step.RELEASE:
-                # The volumes of a group's copy take over its room before that is let go.
+                # The volumes of a group's copy take over its room before it is released.
                 self.follow(self._records.members(names))
                 self._client.release_claims(names, owner=self._owner)
             case Step.ADOPT:
@@ -164,7 +167,7 @@ class ClaimKeeper:
                 for name in names:
                     self._client.abort_move(name)
             case Step.RESIZE:
-                # They are that big, whether or not they fit: there is nothing to refuse.
+                # The volumes already have these sizes, so capacity is not checked.
                 sizes = [{"consumer": n, "resources": {"DISK_GB": volumes[n].size}} for n in names]
                 self._client.amend_claims(sizes, owner=self._owner)
 

@@ -15,7 +15,7 @@ from scheduler.cinder import rows
 from scheduler.cinder.records import Backend, Volume
 
 _VOLUME, _SNAPSHOT, _GROUP = models.Volume, models.Snapshot, models.Group
-# Columns, not Cinder's objects: each of those joins several more tables.
+# Plain columns are read, because each of Cinder's objects joins several more tables.
 _PLACE = [_VOLUME.cluster_name, _VOLUME.host, _VOLUME.project_id]
 _VOLUME_COLUMNS = [
     _VOLUME.id,
@@ -135,7 +135,7 @@ def _select(columns: list[Any], *conditions: Any) -> list[Any]:
 
 
 def _admin() -> Any:
-    # A new one each time, since a context holds its transaction and threads must not share that.
+    # The context is new each time, because it holds a transaction that threads must not share.
     return cinder_context.get_admin_context()
 
 

@@ -22,7 +22,7 @@ from scheduler.cinder.claims import ClaimKeeper
 from scheduler.cinder.database import CinderDatabase
 from scheduler.cinder.operations import Operations
 from scheduler.cinder.records import Backend, backend_of
-from scheduler.cinder.reports import Completer, Report
+from scheduler.cinder.reports import Completer, ServiceReport
 from scheduler.client import SchedulerClient
 from scheduler.model.errors import BadInput, BilletError, NoValidHost
 from scheduler.model.text import printable
@@ -90,7 +90,7 @@ class BilletScheduler(filter_scheduler.FilterScheduler):  # type: ignore[misc]
         completer = Completer(interval, defaults, CONF.billet.count_snapshots)
         self._forwarder = relay.Forwarder(self._client, self._records, completer)
         self._started = threading.Lock()
-        self._heard = False
+        self._billet_has_reports = False
         # The fields of a volume that some pool's function has read. It is replaced, never changed.
         self._volume_fields: frozenset[str] = frozenset()
         configured = {*CONF.scheduler_default_filters, *CONF.scheduler_default_weighers}
@@ -103,14 +103,14 @@ class BilletScheduler(filter_scheduler.FilterScheduler):  # type: ignore[misc]
         """Polled at start. Requests wait until Billet too has the reports, or time is up."""
         self._start()
         try:
-            self._heard = super().is_ready() and self._forwarder.has_been_heard()
+            self._billet_has_reports = super().is_ready() and self._forwarder.has_been_heard()
         except BilletError as error:
             LOG.warning("Starting without Billet: %s", printable(error))
             return True
-        return self._heard and bool(super().is_first_receive())
+        return self._billet_has_reports and bool(super().is_first_receive())
 
     def is_ready(self) -> bool:
-        return self._heard
+        return self._billet_has_reports
 
     def update_service_capabilities(
         self,
@@ -123,7 +123,7 @@ class BilletScheduler(filter_scheduler.FilterScheduler):  # type: ignore[misc]
         if service_name == "volume" and capabilities:
             stamp = timestamp or timeutils.utcnow()
             # Copied first, because Cinder rewrites the pools in place.
-            report = Report(host, cluster_name, stamp, copy.deepcopy(capabilities))
+            report = ServiceReport(host, cluster_name, stamp, copy.deepcopy(capabilities))
             read = report.volume_fields()
             self._volume_fields |= read
             self._forwarder.offer(report)
@@ -132,7 +132,7 @@ class BilletScheduler(filter_scheduler.FilterScheduler):  # type: ignore[misc]
         )
 
     def _start(self) -> None:
-        # Not in __init__: oslo.service may fork after that, and threads would be left behind.
+        # This is not in __init__, because oslo.service may fork later and lose the threads.
         if not self._started.acquire(blocking=False):
             return
         watcher = relay.Watcher(self._keeper, self._records, self._ask_for_reports)
@@ -173,7 +173,7 @@ class BilletScheduler(filter_scheduler.FilterScheduler):  # type: ignore[misc]
     def backend_passes_filters(
         self, context: Any, backend: str, request_spec: Any, filter_properties: Any
     ) -> Any:
-        """Everything that Cinder has already tied to one back end or pool."""
+        """Check or claim for any operation whose back end or pool Cinder has already chosen."""
         spec = jsonutils.to_primitive(request_spec)
         operation = spec.get("operation") or "place"
         subject = spec.get("volume_id") or spec.get("snapshot_id") or spec["group_id"]
@@ -188,7 +188,7 @@ class BilletScheduler(filter_scheduler.FilterScheduler):  # type: ignore[misc]
             return Destination.of(billet.extend(grown, backend), billet.backends)
 
         def add(billet: Operations) -> Destination:
-            """A snapshot or a group's copy is claimed. What is managed has its room already."""
+            """A snapshot or a group's copy is claimed. A managed volume already has its room."""
             item.setdefault("project_id", _project(context, spec))
             needs_room = size and not operation.startswith("manage_existing")
             place = billet.create if needs_room else billet.check
@@ -255,7 +255,7 @@ class BilletScheduler(filter_scheduler.FilterScheduler):  # type: ignore[misc]
     def _ask(
         self, context: Any, action: str, subject: str, work: Callable[[Operations], Any]
     ) -> Any:
-        """Turn every error of Billet's into NoValidBackend, the only one that Cinder tidies after.
+        """Turn every error of Billet's into NoValidBackend, the only one that Cinder cleans up for.
 
         The explanation goes to the log. The exception travels further, and names no pool.
         """
@@ -264,12 +264,13 @@ class BilletScheduler(filter_scheduler.FilterScheduler):  # type: ignore[misc]
             client = self._client.with_context(context)
             return work(Operations(client, self._keeper, self._owner, backends))
         except BilletError as caught:
-            error = caught  # Logged in here, oslo.log would append it to the line a second time.
+            # It is logged outside this block, or oslo.log would add it to the line a second time.
+            error = caught
         if not isinstance(error, NoValidHost):
             LOG.error("Could not ask Billet to %s %s: %s", action, subject, printable(error))
             raise exception.NoValidBackend(reason="The scheduler could not answer.")
-        idle = ", ".join(sorted(name for name, b in backends.items() if not b.in_service))
-        note = f" (down or disabled in Cinder: {idle})" if idle else ""
+        unusable = ", ".join(sorted(name for name, b in backends.items() if not b.in_service))
+        note = f" (down or disabled in Cinder: {unusable})" if unusable else ""
         LOG.warning("Billet refused to %s %s: %s", action, subject, printable(f"{error}{note}"))
         raise exception.NoValidBackend(reason=error.public_message)
 
@@ -282,7 +283,7 @@ class BilletScheduler(filter_scheduler.FilterScheduler):  # type: ignore[misc]
 
 
 def _project(context: Any, spec: dict[str, Any]) -> Any:
-    """Whose a snapshot or a group's copy is, which its spec leaves out, for tenant isolation."""
+    """The project of a snapshot or a group's copy, which its spec lacks and isolation needs."""
     if snapshot_id := spec.get("snapshot_id"):
         return objects.Snapshot.get_by_id(context.elevated(), snapshot_id).volume.project_id
     return context.project_id

@@ -11,14 +11,14 @@ Item = dict[str, Any]
 Document = Mapping[str, Any]
 
 GROUP_HINT = "billet_group"
-# Cinder takes a pool that is silent about online_extend_support to have it, but no extra spec
-# passes a silent pool. So every forwarded pool states it under this name.
+# Cinder assumes online_extend_support of a pool that does not mention it, but an extra spec cannot
+# match a missing capability. So every forwarded pool states it under this name.
 EXTENDS_ATTACHED = "extends_attached_volumes"
 # Cinder ignores a hint unless its filter is in scheduler_default_filters, and so does the driver.
 VOLUME_HINTS = {"same_host": "SameBackendFilter", "different_host": "DifferentBackendFilter"}
 UNSUPPORTED_HINTS = {"local_to_instance": "InstanceLocalityFilter", "query": "JsonFilter"}
-# For filter and goodness functions. Claims keep these, so any other field, which may be a tenant's
-# free text, is sent only if some pool's function reads it.
+# These fields are always sent, for filter and goodness functions. Claims store them, so any other
+# field, which may be a tenant's free text, is sent only if some pool's function reads it.
 VOLUME_FIELDS = (
     "size",
     "availability_zone",
@@ -31,7 +31,7 @@ VOLUME_FIELDS = (
 
 
 def from_spec(spec: Document, consumer: str, size: int, more_fields: Iterable[str] = ()) -> Item:
-    """What a request spec asks for. Billet has no size 0: ask of that with ``ignore_capacity``.
+    """What a request spec asks for. A size of 0 becomes 1, so use it with ``ignore_capacity``.
 
     ``more_fields`` are those of the volume's fields that pools' functions read.
     """
@@ -95,7 +95,7 @@ def confined(
 ) -> Item:
     """Keep an item to Cinder's back ends that are in service, or to one of them or its pools.
 
-    Billet may have pools that are not this Cinder's, and hears of a disabled one a little later.
+    Billet may have pools that are not this Cinder's, and learns of a disabled one a little later.
     """
     usable = sorted(name for name, backend in backends.items() if backend.in_service)
     if within is not None:
@@ -118,15 +118,17 @@ def hinted(
     for hint, needed in UNSUPPORTED_HINTS.items():
         if hints.get(hint) and needed in filters:
             raise NoValidHost("unsupported", f"Billet does not support the hint {hint}")
-    tied = {}
+    volume_hints = {}
     for hint, needed in VOLUME_HINTS.items():
         if hints.get(hint) and needed in filters:
             found = (v for v in look_up(_names(hints, hint)) if not v.is_snapshot)
-            tied[hint] = sorted(v.id for v in found if v.project_id == item.get("project_id"))
-    if tied.get("same_host") == []:
+            volume_hints[hint] = sorted(
+                v.id for v in found if v.project_id == item.get("project_id")
+            )
+    if volume_hints.get("same_host") == []:
         raise NoValidHost("no_match", "the hint same_host names no volume of this project")
     groups = _names(hints, GROUP_HINT) if GROUP_HINT in hints else []
-    return _without_blanks(**item, tenant_groups=groups, hints=_without_blanks(**tied))
+    return _without_blanks(**item, tenant_groups=groups, hints=_without_blanks(**volume_hints))
 
 
 def _names(hints: Document, hint: str) -> list[str]:

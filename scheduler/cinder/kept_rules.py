@@ -1,4 +1,4 @@
-"""Has a claim keep its zones, hints and QoS specs, which Cinder states only for a create."""
+"""Makes a claim keep its zones, hints and QoS specs, which Cinder states only for a create."""
 
 import logging
 from collections.abc import Callable

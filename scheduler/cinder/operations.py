@@ -13,13 +13,13 @@ from scheduler.cinder.records import Backend, backend_of
 from scheduler.client import SchedulerClient
 from scheduler.model.errors import NotReady, NoValidHost
 
-# A Billet that has just started explains from the reports it has so far. Its no is not yet final.
-_PATIENCE_SECONDS = 30
-_RANKED = 10  # pools that an explanation names
+# A scheduler that has just started may still lack reports. Its refusal is retried for this long.
+_READY_SECONDS = 30
+_RANKED = 10  # An explanation ranks this many pools.
 
 
 class Operations:
-    """Made for one request, with the back ends as Cinder has them at that moment."""
+    """The operations for one request, with the back ends as Cinder has them at that moment."""
 
     def __init__(
         self,
@@ -69,12 +69,14 @@ class Operations:
 
     def group(self, first: Item, *others: Item) -> str:
         """The best pool for the first volume type whose back end also has pools for the others."""
-        misses: dict[str, NoValidHost] = {}  # by back end, the best first
+        misses: dict[str, NoValidHost] = {}  # Why each back end failed, the best one first.
         while True:
             try:
                 pool = self._best(items.confined(first, self.backends, avoiding=misses))
             except NoValidHost as refusal:
-                raise _nearest(misses) if misses else refusal from None
+                if misses:
+                    raise _group_refusal(misses) from None
+                raise refusal from None
             try:
                 for item in others:
                     self.check(item, backend_of(pool))
@@ -97,7 +99,7 @@ class Operations:
         (volume_id,) = item["consumers"]
         item = items.confined(item, self.backends, pool)
         pool = self._keeper.prepare_move(volume_id)
-        # Forced, because the groups of a volume that stays where it is have no say.
+        # Forced, because the groups of a volume that stays where it is do not apply.
         self._move(volume_id, item, host=pool, force=True)
         return pool
 
@@ -106,9 +108,9 @@ class Operations:
         return keeping_rules(lambda keys: move(item=item | keys))["host"]
 
     def _best(self, item: Item) -> str:
-        # Under another name, so that the answer is not about the claim that the volume has.
+        # The consumer is renamed, so that the answer is not about the volume's own claim.
         item = {**item, "consumers": [f"{item['consumers'][0]}?"]}
-        for _ in range(_PATIENCE_SECONDS):
+        for _ in range(_READY_SECONDS):
             answer = self._client.explain({"items": [item], "ignore_capacity": True})
             if answer["feasible"]:
                 return answer["items"][0]["ranking"][0]["host"]
@@ -118,7 +120,7 @@ class Operations:
         raise NotReady(answer["message"])
 
 
-def _nearest(misses: Mapping[str, NoValidHost]) -> NoValidHost:
+def _group_refusal(misses: Mapping[str, NoValidHost]) -> NoValidHost:
     backend, refusal = next(iter(misses.items()))
     detail = f"{backend} suits the group's first volume type, but another {refusal.detail}"
     return NoValidHost(refusal.code, detail, refusal.explanation)

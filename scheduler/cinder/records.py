@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple, Protocol
 
-_BEING_MADE = {"creating", "downloading", "restoring-backup"}
+_BEING_CREATED = {"creating", "downloading", "restoring-backup"}
 NEVER_MADE = {"error", "error_managing", "deleting", "error_deleting", "error_managing_deleting"}
 _MIGRATING = {"starting", "migrating", "completing"}
 
@@ -24,7 +24,7 @@ class Volume(NamedTuple):
     migration_status: str | None = None
     created_at: datetime | None = None
     scheduled_at: datetime | None = None
-    launched_at: datetime | None = None  # for a snapshot, when it last changed
+    launched_at: datetime | None = None  # For a snapshot, this is when it last changed.
     project_id: str | None = None
     volume_type_id: str | None = None
     is_snapshot: bool = False
@@ -41,7 +41,7 @@ class Volume(NamedTuple):
         if self.pool is None:
             return True
         chosen = self.scheduled_at is not None
-        return chosen and self.launched_at is None and self.status in _BEING_MADE
+        return chosen and self.launched_at is None and self.status in _BEING_CREATED
 
     @property
     def moving(self) -> bool:
@@ -88,7 +88,7 @@ class Backend(NamedTuple):
 class Records(Protocol):
     """Reads of Cinder's database. Only ``changed_since`` sees what is deleted.
 
-    Volumes include snapshots, and a stand-in for each group that is being made.
+    Volumes include snapshots, and a placeholder for each group that is being made.
     """
 
     def backends(self) -> Mapping[str, Backend]: ...

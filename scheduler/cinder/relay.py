@@ -23,23 +23,24 @@ from scheduler.rpc import api, transport
 
 LOG = logging.getLogger(__name__)
 
-# For the clocks of Cinder's machines, and transactions that commit late. A review finds the rest.
+# Each poll goes back this much further, to allow for clock skew and for transactions that commit
+# late. A full review finds whatever is still missed.
 _OVERLAP_SECONDS = 60
 
 
 class Forwarder:
-    """Sends on each service's newest report. Copies share a timestamp, and count once."""
+    """Forwards each service's newest report. Copies share a timestamp, so Billet counts one."""
 
     def __init__(
         self, client: SchedulerClient, records: Records, completer: reports.Completer
     ) -> None:
         self._client, self._records, self._completer = client, records, completer
         self._changed = threading.Condition()
-        self._waiting: dict[str, reports.Report] = {}
+        self._waiting: dict[str, reports.ServiceReport] = {}
         self._hosts: set[str] = set()
         self._failures: dict[str, FailureLog] = {}  # Each host has its own.
 
-    def offer(self, report: reports.Report) -> None:
+    def offer(self, report: reports.ServiceReport) -> None:
         """Take a report, which nothing else may change afterwards."""
         with self._changed:
             waiting = self._waiting.get(report.host)
@@ -70,7 +71,7 @@ class Forwarder:
         with self._failures[report.host].attempt():
             self._forward(report)
 
-    def _forward(self, report: reports.Report) -> None:
+    def _forward(self, report: reports.ServiceReport) -> None:
         backend = self._records.backends().get(report.backend)
         if backend is None:
             LOG.warning("Not forwarding the report of %s: no such service", printable(report.host))
@@ -100,7 +101,7 @@ class Watcher:
         self._keeper, self._records = keeper, records
         self._ask_for_reports, self._clock = ask_for_reports, clock
         self._disabled: set[str] | None = None
-        self._followed = self._reviewed = float("-inf")
+        self._polled_at = self._reviewed_at = float("-inf")
         self._backend_failures = FailureLog("Checking for disabled back ends")
         self._claim_failures = FailureLog("Bringing claims up to date")
 
@@ -108,6 +109,7 @@ class Watcher:
         BackgroundLoop("Polling Cinder's database", self.look, interval).run()
 
     def look(self) -> None:
+        """Poll once. A failure is logged, and the next poll tries again."""
         with self._backend_failures.attempt():
             self._notice_disabled(self._records.backends())
         with self._claim_failures.attempt():
@@ -122,16 +124,16 @@ class Watcher:
 
     def _follow_volumes(self) -> None:
         now = self._clock()
-        if now - self._reviewed >= REVIEW_SECONDS:
+        if now - self._reviewed_at >= REVIEW_SECONDS:
             self._keeper.review_all()
-            self._reviewed = now
+            self._reviewed_at = now
         else:
-            since = now - self._followed + _OVERLAP_SECONDS
+            since = now - self._polled_at + _OVERLAP_SECONDS
             self._keeper.follow(self._records.changed_since(since))
-        self._followed = now
+        self._polled_at = now
 
 
-class _Agent:
+class _ReportRequestEndpoint:
     target = oslo_messaging.Target(version=api.AGENT_VERSION)
 
     def __init__(self, ask_for_reports: Callable[[], None]) -> None:
@@ -146,7 +148,9 @@ def listen(broker: cfg.ConfigOpts, name: str, ask_for_reports: Callable[[], None
     connection = transport.connect(broker)
     target = oslo_messaging.Target(api.EXCHANGE, api.AGENT_TOPIC, server=name)
     return transport.listen(
-        lambda: oslo_messaging.get_rpc_server(connection, target, [_Agent(ask_for_reports)]),
+        lambda: oslo_messaging.get_rpc_server(
+            connection, target, [_ReportRequestEndpoint(ask_for_reports)]
+        ),
         "Billet's broker",
         stopping=threading.Event(),  # Cinder never tells its driver to stop.
     )

@@ -13,7 +13,9 @@ _FUNCTIONS = ("filter_function", "goodness_function")
 _VOLUME_VARIABLE = re.compile(r"\bvolume\.(\w+)", re.ASCII)
 
 
-class Report(NamedTuple):
+class ServiceReport(NamedTuple):
+    """The capabilities that one cinder-volume service has published."""
+
     host: str
     cluster_name: str | None
     timestamp: datetime
@@ -24,7 +26,7 @@ class Report(NamedTuple):
         return self.cluster_name or self.host
 
     def pools(self) -> dict[str, dict[str, Any]]:
-        """Each pool's part of ``capabilities``, by full name. Billet reports on malformed ones."""
+        """Each pool's part of ``capabilities``, by full name. Malformed pools are skipped."""
         listed = self.capabilities.get("pools")
         if listed is None:
             name = self.capabilities.get("volume_backend_name")
@@ -46,6 +48,9 @@ class Report(NamedTuple):
         return {name for function in functions for name in _VOLUME_VARIABLE.findall(function)}
 
 
+Report = ServiceReport  # The name in earlier releases.
+
+
 class Completer:
     """Adds the zone, the disabled state and each pool's volumes to reports.
 
@@ -59,9 +64,9 @@ class Completer:
     ) -> None:
         self._interval, self._pool_defaults = interval, pool_defaults
         self._count_snapshots = count_snapshots
-        self._snapshots: dict[str, set[str]] = {}  # listed in each back end's last report
+        self._snapshots: dict[str, set[str]] = {}  # Those in each back end's last report.
 
-    def complete(self, report: Report, backend: Backend, volumes: Sequence[Volume]) -> None:
+    def complete(self, report: ServiceReport, backend: Backend, volumes: Sequence[Volume]) -> None:
         """Change a report in place."""
         report.capabilities.update(
             availability_zone=backend.zone,
@@ -69,24 +74,24 @@ class Completer:
             report_interval=self._interval,
         )
         by_pool = defaultdict(list)
-        for volume in (*self._shown(report, volumes), *_copies_beside_their_source(volumes)):
+        for volume in (*self._to_list(report, volumes), *_copies_beside_their_source(volumes)):
             by_pool[volume.pool].append(volume)
         for name, pool in report.pools().items():
             self._complete_pool(pool, by_pool[name])
 
-    def _shown(self, report: Report, volumes: Sequence[Volume]) -> list[Volume]:
+    def _to_list(self, report: ServiceReport, volumes: Sequence[Volume]) -> list[Volume]:
         # The array's own figures were sampled some time before the report was stamped. Cinder warns
         # of a driver that takes half an interval, so a volume older than that is in them.
         sampled = report.timestamp - timedelta(seconds=self._interval / 2)
-        # Any edit makes a snapshot look new, but one that was listed has no claim to stand for it.
+        # Any edit makes a snapshot look new, but one that was listed has no claim to hold its room.
         listed = self._snapshots.get(report.backend)
         if listed is None:
             listed = {
                 v.id for v in volumes if v.is_snapshot and (v.created_at or sampled) <= sampled
             }
-        shown = [v for v in volumes if v.takes_room and not _too_new(v, sampled, listed)]
-        self._snapshots[report.backend] = {volume.id for volume in shown if volume.is_snapshot}
-        return shown
+        to_list = [v for v in volumes if v.takes_room and not _too_new(v, sampled, listed)]
+        self._snapshots[report.backend] = {volume.id for volume in to_list if volume.is_snapshot}
+        return to_list
 
     def _complete_pool(self, pool: dict[str, Any], volumes: Sequence[Volume]) -> None:
         counted = (v for v in volumes if self._count_snapshots or not v.is_snapshot)
@@ -97,7 +102,7 @@ class Completer:
 
 
 def _too_new(volume: Volume, sampled: datetime, listed: Collection[str]) -> bool:
-    # One that bypassed the scheduler has no claim to stand for it, so it counts from the start.
+    # One that bypassed the scheduler has no claim to hold its room, so it counts from the start.
     if volume.scheduled_at is None or volume.launched_at is None or volume.id in listed:
         return False
     return volume.launched_at > sampled

@@ -28,9 +28,9 @@ def volume(row: Any, pool: str | None) -> Volume:
 
 
 def snapshot(row: Any, pool: str | None) -> Volume:
-    """It has its volume's pool and project, but is bound by no volume type."""
+    """A snapshot has its volume's pool and project, but is bound by no volume type."""
     made = row.progress == "100%" or row.status not in ("creating", *NEVER_MADE)
-    # Those of a whole group, and those that a backup takes, never come to a scheduler.
+    # Snapshots of a whole group, and those that a backup takes, are never scheduled.
     scheduled = row.use_quota and not (row.group_snapshot_id or row.cgsnapshot_id)
     return Volume(
         row.id,
@@ -46,5 +46,5 @@ def snapshot(row: Any, pool: str | None) -> Volume:
 
 
 def unfinished_group(group_id: str) -> Volume:
-    """What keeps the claim of a group's copy alive, until its volumes can have their own."""
+    """A placeholder that keeps the claim of a group's copy, until its volumes have their own."""
     return Volume(group_id, None, 0, "creating")

@@ -7,7 +7,7 @@ from scheduler.cli.base import Args, Parser
 from scheduler.cli.output import Block, Table, record
 from scheduler.model.host import KINDS
 from scheduler.model.text import duration
-from scheduler.rpc.results import Agent, Host
+from scheduler.rpc.results import AgentStatus, Host
 
 
 class List(base.Listing):
@@ -80,10 +80,10 @@ class Delete(base.Deletion):
 class ListAgents(base.Listing):
     """List agents, and why anything was left out of their reports."""
 
-    def take_action(self, args: Args) -> list[Agent]:
+    def take_action(self, args: Args) -> list[AgentStatus]:
         return self.collect(self.client.iter_agents(), "agents")
 
-    def present(self, agents: list[Agent], args: Args) -> Iterator[Block]:
+    def present(self, agents: list[AgentStatus], args: Args) -> Iterator[Block]:
         yield Table(
             ["name", "state", "reported", "interval", "hosts", "rejected", "cluster"],
             [

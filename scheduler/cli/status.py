@@ -51,3 +51,42 @@ class Status(base.ClientCommand):
 
 def _counts(counts: dict[str, int]) -> str:
     return ", ".join(f"{count} {state}" for state, count in counts.items() if count)
+<<<<<<< HEAD
+=======
+
+
+def _scheduler_problems(status: results.Status) -> Iterator[str]:
+    if not status["ready"]:
+        whom = words.some(status["waiting_for"]) or "the first reports"
+        yield f"The scheduler is waiting for {whom}. Until then a refusal is NotReady."
+    if (status["lag"] or 0) > LIVE_LAG:
+        yield (
+            f"The scheduler is {words.duration(status['lag'])} behind on reports. "
+            "Check its CPU and the broker, or raise the agents' report_interval."
+        )
+
+
+def _agent_problems(agents: list[results.AgentStatus]) -> Iterator[str]:
+    if not agents:
+        yield "No agent has reported. Start one with the same transport_url."
+    if down := [agent["name"] for agent in agents if not agent["up"]]:
+        yield (
+            f"{counted(len(down), 'agent')} down: {words.some(down)}. "
+            "An agent's log says if it cannot read its source or reach the broker."
+        )
+    rejected = [(agent["name"], each) for agent in agents for each in agent["rejected"]]
+    for agent, each in rejected[:3]:
+        yield f"{each['host']} was left out of the report from {agent}: {each['reason']}"
+    if len(rejected) > 3:
+        yield f"{len(rejected) - 3} more were left out. See 'billet agent list'."
+
+
+def _fleet_problems(status: results.Status, capacity: dict[str, usage.Amounts]) -> Iterator[str]:
+    if down := sum(counts["down"] for counts in status["hosts"].values()):
+        yield f"{counted(down, 'host')} down. See 'billet host list'."
+    if retired := sum(counts["retired"] for counts in status["hosts"].values()):
+        yield f"{counted(retired, 'host')} no longer reported. Use 'billet host delete' if gone."
+    full = [n for n, a in capacity.items() if a["free"] < a["total"] * (1 - _NEARLY_FULL)]
+    if full:
+        yield f"Over {_NEARLY_FULL:.0%} used: {words.some(full)}. Add hosts or release claims."
+>>>>>>> e2a52c3 (Use plain words in the client, the agents and the Cinder driver)

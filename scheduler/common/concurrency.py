@@ -32,7 +32,7 @@ def start() -> None:
 
 
 def hush() -> None:
-    """oslo.messaging imports eventlet whenever it is installed, and that warns at great length."""
+    """Hide the long warning that eventlet gives when oslo.messaging imports it."""
     warnings.filterwarnings("ignore", message=r"\s*Eventlet is deprecated")
     warnings.filterwarnings("ignore", module=r"dns\.")
 

@@ -39,7 +39,7 @@ def _parse_as_utf8(parser: cfg.ConfigParser) -> None:
 
 def load(argv: Sequence[str], register: Callable[[cfg.ConfigOpts], None]) -> cfg.ConfigOpts:
     """Read a daemon's command line and files. ``register`` adds the daemon's own options."""
-    # oslo.config has no setting for this, and stumbles over a byte-order mark.
+    # oslo.config has no setting for the encoding, and fails on a byte-order mark.
     cfg.ConfigParser.parse = _parse_as_utf8  # type: ignore[method-assign, assignment]
     conf = cfg.ConfigOpts()
     log.register_options(conf)

@@ -30,8 +30,10 @@ def check(conf: cfg.ConfigOpts) -> None:
         except (cfg.NoSuchOptError, cfg.TemplateSubstitutionError, RecursionError):
             raise BadInput(f"{name}: $ must name another option; write $$ for a plain $") from None
         except (cfg.Error, ValueError) as error:
+            if opt.secret:
+                raise BadInput(f"{name} is not valid") from None
             reason = str(error).partition(" is not valid: ")[2] or str(error)
-            raise BadInput(f"{name} is not valid{'' if opt.secret else f': {reason}'}") from None
+            raise BadInput(f"{name} is not valid: {reason}") from None
         if opt.required and value is None:
             raise BadInput(f"{name} must be set")
 

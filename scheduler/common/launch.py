@@ -21,7 +21,7 @@ from scheduler.model.errors import BadInput, BilletError
 
 LOG = logging.getLogger(__name__)
 
-# How long a service may take to stop. It takes for ever if it says goodbye to an absent broker.
+# A service gets this long to stop. Closing a connection to an absent broker would never end.
 STOP_SECONDS = 5
 _POLL_SECONDS = 0.2
 
@@ -51,14 +51,14 @@ def run(
         try:
             service = make_service(conf)
         except (cfg.Error, BadInput) as error:
-            conf_check.check(conf)  # If an option is the cause, this names it, and no secret.
+            conf_check.check(conf)  # If an option is the cause, this names it safely.
             raise BadInput(str(error)) from None
         # Libraries and plug-ins register their options as they are loaded.
         conf_check.check(conf)
-    except SystemExit as ended:  # After --help, or oslo.config's own word on a bad flag.
+    except SystemExit as ended:  # oslo.config has printed --help, or refused a flag.
         return 2 if ended.code else 0
     except BilletError as error:
-        _complain(name, error)
+        _print_error(name, error)
         return 2 if isinstance(error, BadInput) else 1
 
     LOG.info("Starting %s as %s", name, conf.host)
@@ -86,7 +86,7 @@ def _reread(conf: cfg.ConfigOpts, argv: Sequence[str]) -> None:
         raise BadInput(str(error)) from None
 
 
-def _complain(name: str, error: Exception) -> None:
+def _print_error(name: str, error: Exception) -> None:
     print(f"{name}: {conf_check.safe_message(error)}", file=sys.stderr, flush=True)
 
 
@@ -103,8 +103,8 @@ class _Supervisor(oslo_service.ServiceBase):  # type: ignore[misc]
         self._name = name
         self._service = service
         self._reread = reread
-        # Flags, not Events: a signal handler must take no lock.
-        self._started = self._hung_up = self._stopping = self._ended = False
+        # These are flags and not Events, because a signal handler must take no lock.
+        self._started = self._reload_wanted = self._stopping = self._ended = False
         self._status = 0
         # oslo.service would tell systemd as soon as start() has spawned its thread.
         self._notify_socket = os.environ.pop("NOTIFY_SOCKET", None)
@@ -116,8 +116,8 @@ class _Supervisor(oslo_service.ServiceBase):  # type: ignore[misc]
         signal.signal(signal.SIGHUP, lambda *_: self.reset())
         reloader = None
         while not self._ended:
-            if self._hung_up and self._started and not (reloader and reloader.is_alive()):
-                self._hung_up = False
+            if self._reload_wanted and self._started and not (reloader and reloader.is_alive()):
+                self._reload_wanted = False
                 reloader = threading.Thread(target=self._reload, name="reload", daemon=True)
                 reloader.start()
             time.sleep(_POLL_SECONDS)
@@ -127,7 +127,7 @@ class _Supervisor(oslo_service.ServiceBase):  # type: ignore[misc]
         os._exit(self._status)
 
     def reset(self) -> None:
-        self._hung_up = True
+        self._reload_wanted = True
 
     def stop(self) -> None:
         if self._stopping:
@@ -161,7 +161,7 @@ class _Supervisor(oslo_service.ServiceBase):  # type: ignore[misc]
             return
         if error:
             self._status = 1
-            _complain(self._name, error)
+            _print_error(self._name, error)
         self._ended = True
 
 

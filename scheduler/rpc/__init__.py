@@ -1,1 +1,1 @@
-"""Billet on oslo.messaging: names and versions, the transport, and the server's endpoints."""
+"""What both ends of the RPC API share: names, versions, results and the transport."""

@@ -19,7 +19,7 @@ _CLOSE_SECONDS = 2.0
 
 
 class BrokerConnection:
-    """One transport and its reply queue. The only user of oslo.messaging's private parts."""
+    """One transport and its reply queue. No other class uses oslo.messaging's private names."""
 
     def __init__(self, transport: Any) -> None:
         self._transport = transport
@@ -35,7 +35,7 @@ class BrokerConnection:
             transport,
             oslo_messaging.Target(exchange=api.EXCHANGE, topic=api.SCHEDULER_TOPIC),
             serializer=RequestIds(),
-            # One more try of each broker. oslo.messaging's default is to try for ever.
+            # Each broker is tried once more. oslo.messaging's default is to try for ever.
             retry=self._brokers,
         )
         self.unanswered = 0  # Calls that have timed out since the last answer.
@@ -59,7 +59,7 @@ class BrokerConnection:
         opening.result()
 
     def close(self) -> None:
-        """oslo.messaging would wait for ever to say goodbye to a broker that is away."""
+        """Close, but wait only briefly: oslo.messaging waits for ever on an absent broker."""
         concurrency.join(self.close_after(0), _CLOSE_SECONDS)
 
     def close_after(self, seconds: float) -> threading.Thread:

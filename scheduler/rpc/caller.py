@@ -31,7 +31,7 @@ UPGRADE_OPTS = [
 _MOST_UNANSWERED = 2
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 1.0
 _DELETES = {"delete_host", "delete_aggregate", "delete_group"}
-# Arguments that are not JSON. Any other failure to send is the broker's, in one of many classes.
+# These errors mean that an argument is not JSON. Any other failure to send is the broker's.
 _UNSENDABLE = (TypeError, ValueError, RecursionError)
 
 
@@ -62,7 +62,7 @@ def configured_cap(conf: cfg.ConfigOpts) -> str | None:
     return cap or None
 
 
-class Caller:
+class RpcCaller:
     """Calls and casts to the scheduler. Safe to share between threads."""
 
     def __init__(
@@ -83,7 +83,7 @@ class Caller:
         self._connect = connect
         self._lock = threading.Lock()
         self._connection = BrokerConnection(connect())
-        self._given_up: weakref.WeakSet[BrokerConnection] = weakref.WeakSet()
+        self._abandoned: weakref.WeakSet[BrokerConnection] = weakref.WeakSet()
         self._timeout: float = timeout or self._connection.client.conf.rpc_response_timeout
         self.broker = self._connection.broker
 
@@ -106,7 +106,9 @@ class Caller:
     def call(self, context: Any, method: str, arguments: dict[str, Any], repeatable: bool) -> Any:
         """Send to one scheduler, trying again while that is safe and within the bounds."""
         retries = self._retries if repeatable else 0
-        give_up, pause, maybe_done = None, _FIRST_PAUSE, False
+        deadline = None
+        pause = _FIRST_PAUSE
+        maybe_done = False  # Whether an earlier attempt may have taken effect.
         while True:
             try:
                 return self._call_once(context, method, arguments)
@@ -117,13 +119,15 @@ class Caller:
             except Unreachable as error:
                 if retries <= 0:
                     raise
-                retries, maybe_done = retries - 1, maybe_done or error.maybe_sent
+                retries -= 1
+                maybe_done |= error.maybe_sent
                 LOG.warning("Trying %s again: %s", method, error)
             except (errors.NotReady, errors.Unavailable) as error:
-                give_up = give_up or time.monotonic() + self._patience
+                if deadline is None:
+                    deadline = time.monotonic() + self._patience
                 # Unavailable can follow a commit whose acknowledgement was lost.
                 maybe_done |= isinstance(error, errors.Unavailable)
-                if time.monotonic() >= give_up or (maybe_done and not repeatable):
+                if time.monotonic() >= deadline or (maybe_done and not repeatable):
                     raise
                 LOG.debug("Trying %s again: %s", method, printable(error))
                 time.sleep(pause * random.uniform(0.5, 1))
@@ -131,7 +135,7 @@ class Caller:
 
     def close(self) -> None:
         with self._lock:
-            for connection in self._given_up:
+            for connection in self._abandoned:
                 connection.close_after(0)
         self._connection.close()
 
@@ -159,34 +163,34 @@ class Caller:
         try:
             result = client.call(context, method, **arguments)
         except oslo_messaging.MessagingTimeout:
-            self._note_silence(connection)
+            self._count_timeout(connection)
             raise Unreachable(
                 f"no scheduler answered {method} within {self._timeout:g} seconds "
                 f"through the broker at {self.broker}"
             ) from None
         except Exception as error:
-            if answer := _as_answer(method, arguments, error):
+            if remote_error := _remote_error(method, arguments, error):
                 connection.unanswered = 0
-                raise answer from None
+                raise remote_error from None
             if isinstance(error, _UNSENDABLE):
                 raise
             raise self._broker_error(error) from None
         connection.unanswered = 0
         return result
 
-    def _note_silence(self, connection: BrokerConnection) -> None:
-        """Start afresh after repeated silence, since a broker's crash can wreck a reply queue."""
+    def _count_timeout(self, connection: BrokerConnection) -> None:
+        """Reconnect after repeated timeouts, since a broker's crash can break a reply queue."""
         with self._lock:
             connection.unanswered += 1
             if connection is self._connection and connection.unanswered >= _MOST_UNANSWERED:
                 self._connection = BrokerConnection(self._connect())
-                self._given_up.add(connection)
+                self._abandoned.add(connection)
                 # Other threads may still be waiting on it.
                 connection.close_after(CONNECT_SECONDS + 2 * self._timeout)
 
     def _broker_error(self, error: Exception, maybe_sent: bool = True) -> Unreachable:
         reason = safe_message(error).removeprefix("(0, 0): ")
-        if "no exchange" in reason:  # the broker deletes a fanout exchange that has no listener
+        if "no exchange" in reason:  # The broker deletes a fanout exchange that has no listener.
             return Unreachable(f"no scheduler is listening at {self.broker}", maybe_sent=False)
         return Unreachable(f"cannot reach the broker at {self.broker}: {reason}", maybe_sent)
 
@@ -195,7 +199,7 @@ def _minor(version: str) -> int:
     return int(version.partition(".")[2])
 
 
-def _as_answer(
+def _remote_error(
     method: str, arguments: dict[str, Any], error: Exception
 ) -> errors.BilletError | None:
     """The error to raise for one that the scheduler sent, without its traceback."""

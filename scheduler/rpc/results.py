@@ -111,7 +111,7 @@ class RejectedHost(TypedDict):
     reason: str
 
 
-class Agent(TypedDict):
+class AgentStatus(TypedDict):
     name: str
     service_name: str
     host: str
@@ -121,6 +121,9 @@ class Agent(TypedDict):
     report_interval: float | None
     hosts: int
     rejected: list[RejectedHost]
+
+
+Agent = AgentStatus  # The name in earlier releases.
 
 
 class Status(TypedDict):

@@ -1,4 +1,4 @@
-"""The connection to the broker, and the request context that rides on each message."""
+"""The connection to the broker, and the request context that each message carries."""
 
 import logging
 import threading
@@ -15,7 +15,7 @@ from scheduler.model.text import printable
 
 LOG = logging.getLogger(__name__)
 
-# kombu's in-process broker, for the demo and tests.
+# The demo and the tests use kombu's in-process broker.
 EMBEDDED_URL = "kombu+memory:////"
 
 
@@ -26,8 +26,8 @@ def connect(conf: cfg.ConfigOpts, url: str | None = None) -> Any:
             conf, url=url, allowed_remote_exmods=[errors.__name__]
         )
     except (oslo_messaging.InvalidTransportURL, oslo_messaging.DriverLoadFailure, ValueError):
-        conf_check.check(conf)  # if some other option is the cause, this names it
-        # Their messages repeat the URL, password included.
+        conf_check.check(conf)  # If some other option is the cause, this names it.
+        # These errors' messages repeat the URL, password included.
         raise errors.BadInput(
             "transport_url is not a usable URL; expected rabbit://USER:PASSWORD@HOST:PORT/"
         ) from None
@@ -38,9 +38,9 @@ def listen(
 ) -> Any:
     """Start an RPC server, however many tries it takes. Returns it, or None once ``stopping``."""
     while not stopping.is_set():
-        server = new_server()  # One that has failed ignores a second start.
+        server = new_server()  # A server that has failed ignores a second start.
         try:
-            server.start()  # Waits for an absent broker, but raises if one refuses.
+            server.start()  # This waits for an absent broker, but raises if one refuses.
         except Exception as error:
             LOG.error("Cannot listen on %s: %s", where, conf_check.safe_message(error))
             stopping.wait(retry_seconds)

@@ -130,7 +130,7 @@ def disk(tmp_path, monkeypatch):
     """Directories a and b, on a filesystem whose figures other programs cannot change."""
     disk = types.SimpleNamespace(f_frsize=GIB, f_blocks=100, f_bavail=80, f_flag=0)
     monkeypatch.setattr(os, "statvfs", lambda _: disk)
-    monkeypatch.setattr(filesystem, "_CENSUS_SECONDS", 0)
+    monkeypatch.setattr(filesystem, "_OTHER_BACKENDS_SECONDS", 0)
     for name in "ab":
         (tmp_path / name).mkdir()
     return disk
@@ -173,7 +173,7 @@ def test_directories_on_one_filesystem_divide_it(feeds, tmp_path, disk):
 
 
 def test_back_ends_on_one_filesystem_divide_it_from_their_first_reports(feeds, disk, monkeypatch):
-    monkeypatch.setattr(filesystem, "_CENSUS_SECONDS", PATIENCE)
+    monkeypatch.setattr(filesystem, "_OTHER_BACKENDS_SECONDS", PATIENCE)
     both = feeds(**{name: f"volume_driver = filesystem\ndirectories = {name}" for name in "ab"})
     with ThreadPoolExecutor(2) as threads:
         assert list(threads.map(sizes, both)) == [[(50, 40)], [(50, 40)]]

@@ -18,7 +18,7 @@ VOLUME_NAME_PREFIX = cfg.StrOpt(
 class VolumeDriver(abc.ABC):
     """Measures one back end. The constructor may raise ``BadInput``, and must not wait."""
 
-    OPTS: ClassVar[Sequence[cfg.Opt]] = ()  # registered in the back end's section
+    OPTS: ClassVar[Sequence[cfg.Opt]] = ()  # These are registered in the back end's section.
     VENDOR = "Open Source"
     VERSION = "1.0"
 

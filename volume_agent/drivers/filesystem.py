@@ -20,45 +20,45 @@ from volume_agent.drivers import VOLUME_NAME_PREFIX, VolumeDriver, gib_down, gib
 LOG = logging.getLogger(__name__)
 
 # How long a first reading waits to learn which filesystems the other back ends are on.
-_CENSUS_SECONDS = 2
+_OTHER_BACKENDS_SECONDS = 2
 
 
-class _Usage(NamedTuple):
+class _DirectoryUsage(NamedTuple):
     device: int
     total: int
     free: int
-    written: int  # by the directory's own files
-    unwritten: int  # what the sparse ones may still take
+    written: int  # The bytes that the directory's own files take.
+    unwritten: int  # The bytes that its sparse files may still take.
     consumers: list[str]
 
 
-class _Census:
-    """What was last seen of each of one agent's directories.
+class _SharedUsages:
+    """The latest usage of every directory of one agent's back ends.
 
-    Each back end enters its own, since looking at another's dead mount would hang it too.
+    Each back end records its own, since reading another's dead mount would hang it too.
     """
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
-        self._usages: dict[tuple[str, str], _Usage] = {}
+        self._usages: dict[tuple[str, str], _DirectoryUsage] = {}
         self._awaited: set[str] = set()
 
     def expect(self, backend: str) -> None:
         self._awaited.add(backend)
 
-    def enter(self, backend: str, usages: dict[str, _Usage]) -> list[_Usage]:
+    def record(self, backend: str, usages: dict[str, _DirectoryUsage]) -> list[_DirectoryUsage]:
         """Record a back end's directories, by path, and return those of every back end."""
         with self._changed:
             self._usages.update({(backend, path): usage for path, usage in usages.items()})
             self._awaited.discard(backend)
             self._changed.notify_all()
-            if not self._changed.wait_for(lambda: not self._awaited, _CENSUS_SECONDS):
+            if not self._changed.wait_for(lambda: not self._awaited, _OTHER_BACKENDS_SECONDS):
                 self._awaited.clear()
             return list(self._usages.values())
 
 
-# By the id of an agent's ConfigOpts, which cannot be hashed. Its drivers keep both alive.
-_CENSUSES: WeakValueDictionary[int, _Census] = WeakValueDictionary()
+# The key is the id of an agent's ConfigOpts, which cannot be hashed. Its drivers keep both alive.
+_SHARED_USAGES: WeakValueDictionary[int, _SharedUsages] = WeakValueDictionary()
 
 
 class FilesystemDriver(VolumeDriver):
@@ -91,14 +91,14 @@ class FilesystemDriver(VolumeDriver):
         }
         if not self._must_be_mounted:
             raise BadInput(f"[{backend}] shares or directories must be set")
-        self._census = _CENSUSES.setdefault(id(conf), _Census())
-        self._census.expect(backend)
+        self._shared_usages = _SHARED_USAGES.setdefault(id(conf), _SharedUsages())
+        self._shared_usages.expect(backend)
         self._faults: dict[str, str] = {}
 
     def get_volume_stats(self) -> dict[str, Any]:
         prefix = self.options.volume_name_prefix
         usages, faults = concurrency.run_native(lambda: self._measure_all(prefix))
-        everyone = self._census.enter(self.backend, usages)
+        all_usages = self._shared_usages.record(self.backend, usages)
         if not usages:
             raise BilletError("; ".join(f"{path}: {why}" for path, why in faults.items()))
         for path, why in faults.items() - self._faults.items():
@@ -113,13 +113,13 @@ class FilesystemDriver(VolumeDriver):
                 "thin_provisioning_support": False,
                 "thick_provisioning_support": True,
                 "QoS_support": False,
-                **(_figures(usages[path], everyone) if path in usages else _DOWN),
+                **(_figures(usages[path], all_usages) if path in usages else _DOWN),
             }
             for path in self._must_be_mounted
         ]
         return {**stats, "storage_protocol": self.options.storage_protocol, "pools": pools}
 
-    def _measure_all(self, prefix: str) -> tuple[dict[str, _Usage], dict[str, str]]:
+    def _measure_all(self, prefix: str) -> tuple[dict[str, _DirectoryUsage], dict[str, str]]:
         usages, faults = {}, {}
         for path, must_be_mounted in self._must_be_mounted.items():
             try:
@@ -129,15 +129,15 @@ class FilesystemDriver(VolumeDriver):
         return usages, faults
 
 
-# With no consumers key: an empty list would say that the volumes are gone.
+# A pool that is down has no consumers key: an empty list would say that the volumes are gone.
 _DOWN = {"backend_state": "down", "total_capacity_gb": 0, "free_capacity_gb": 0}
 
 
-def _figures(usage: _Usage, everyone: list[_Usage]) -> dict[str, Any]:
-    sharers = [other for other in everyone if other.device == usage.device]
+def _figures(usage: _DirectoryUsage, all_usages: list[_DirectoryUsage]) -> dict[str, Any]:
+    sharers = [other for other in all_usages if other.device == usage.device]
     total = usage.total // len(sharers)
-    # A directory pays for its own files. Halving the free space instead would let one that is full
-    # take room that the scheduler has already promised on another.
+    # A directory's own files count against its part. Sharing out the free space instead would let a
+    # full directory take room that the scheduler has already promised on another.
     part = (usage.free + sum(other.written for other in sharers)) // len(sharers)
     left_in_all = usage.free - sum(other.unwritten for other in sharers)
     free = max(0, min(part - usage.written - usage.unwritten, left_in_all, total))
@@ -150,8 +150,8 @@ def _figures(usage: _Usage, everyone: list[_Usage]) -> dict[str, Any]:
     }
 
 
-def _measure(path: str, must_be_mounted: bool, prefix: str) -> _Usage:
-    # Through one descriptor, so that an unmount midway cannot show the disk underneath.
+def _measure(path: str, must_be_mounted: bool, prefix: str) -> _DirectoryUsage:
+    # All is read through one descriptor, so that an unmount midway cannot show the disk underneath.
     directory = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
     try:
         here = os.stat(directory)
@@ -159,14 +159,14 @@ def _measure(path: str, must_be_mounted: bool, prefix: str) -> _Usage:
             parent = os.stat("..", dir_fd=directory)
             if here.st_dev == parent.st_dev and here.st_ino != parent.st_ino:
                 raise OSError("nothing is mounted there")
-        # Volumes first: figures must include every consumer that is listed beside them.
+        # Volumes are read first, so that the figures include every consumer that is listed.
         files = _files(directory)
         space = os.statvfs(directory)
     finally:
         os.close(directory)
     if space.f_flag & os.ST_RDONLY:
         raise OSError("it is mounted read-only")
-    return _Usage(
+    return _DirectoryUsage(
         device=here.st_dev,
         total=space.f_blocks * space.f_frsize,
         free=space.f_bavail * space.f_frsize,

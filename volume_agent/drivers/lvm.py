@@ -16,9 +16,9 @@ COMMAND_SECONDS = 60
 _NAME = types.String(regex=r"^[A-Za-z0-9+_.][A-Za-z0-9+_.-]*$", quotes=True)
 
 
-class _Volume(NamedTuple):
+class _LogicalVolume(NamedTuple):
     name: str
-    attributes: str  # lv_attr in lvs(8)
+    attributes: str  # This is lv_attr in lvs(8).
     size: int
     pool: str
     origin: str
@@ -30,7 +30,7 @@ class _Space(NamedTuple):
     free: int
     provisioned: int
     healthy: bool
-    volumes: list[_Volume]
+    volumes: list[_LogicalVolume]
 
 
 class LVMDriver(VolumeDriver):
@@ -91,7 +91,7 @@ class LVMDriver(VolumeDriver):
         return ids if self.options.lvm_type == "thin" else [f"the group {self._group}", *ids]
 
     def get_volume_stats(self) -> dict[str, Any]:
-        # Volumes first: figures must include every consumer that is listed beside them.
+        # Volumes are read first, so that the figures include every consumer that is listed.
         volumes = self._volumes()
         pool = next((v for v in volumes if v.name == self._thin_pool), None)
         if pool is not None and not pool.attributes.startswith("t"):
@@ -119,9 +119,9 @@ class LVMDriver(VolumeDriver):
         }
         return {**stats, "storage_protocol": "iSCSI", "pools": [figures]}
 
-    def _volumes(self) -> list[_Volume]:
+    def _volumes(self) -> list[_LogicalVolume]:
         return [
-            _Volume(
+            _LogicalVolume(
                 row["lv_name"],
                 row["lv_attr"],
                 int(row["lv_size"]),
@@ -132,7 +132,7 @@ class LVMDriver(VolumeDriver):
             for row in self._report("lv", "lv_name,lv_attr,lv_size,pool_lv,origin,data_percent")
         ]
 
-    def _thick_space(self, volumes: list[_Volume]) -> _Space:
+    def _thick_space(self, volumes: list[_LogicalVolume]) -> _Space:
         [group] = self._report("vg", "vg_attr,vg_size,vg_free")
         total, free = int(group["vg_size"]), int(group["vg_free"])
         permission, _, exported, partial = tuple(group["vg_attr"][:4])
@@ -140,9 +140,9 @@ class LVMDriver(VolumeDriver):
         thick = [volume for volume in volumes if volume.attributes[0] not in "tV"]
         return _Space(total, free, total - free, healthy, thick)
 
-    def _consumers(self, volumes: list[_Volume]) -> list[str]:
+    def _consumers(self, volumes: list[_LogicalVolume]) -> list[str]:
         prefix = self.options.volume_name_prefix
-        # A volume made from a snapshot has an origin too; only its name tells it from one.
+        # A snapshot's copy has an origin too, and only its name shows that it is no snapshot.
         return sorted(
             volume.name.removeprefix(prefix) or volume.name
             for volume in volumes
@@ -167,8 +167,8 @@ class LVMDriver(VolumeDriver):
         except OSError as error:
             raise BilletError(f"cannot run {command[0]} (lvm_command): {error.strerror}") from None
         if done.returncode:
-            said = " ".join((done.stderr or done.stdout).decode(errors="replace").split())
-            raise BilletError(f"{name} exited with status {done.returncode}: {said[-500:]}")
+            output = " ".join((done.stderr or done.stdout).decode(errors="replace").split())
+            raise BilletError(f"{name} exited with status {done.returncode}: {output[-500:]}")
         try:
             rows: list[dict[str, str]] = json.loads(done.stdout)["report"][0][subject]
         except (ValueError, LookupError, TypeError):
@@ -176,13 +176,13 @@ class LVMDriver(VolumeDriver):
         return rows
 
 
-def _thin_space(pool: _Volume, volumes: list[_Volume]) -> _Space:
+def _thin_space(pool: _LogicalVolume, volumes: list[_LogicalVolume]) -> _Space:
     thin = [volume for volume in volumes if volume.pool == pool.name]
     provisioned = sum(volume.size for volume in thin)
     if pool.data_percent is None:  # An inactive pool does not say, so assume the worst.
         used = min(provisioned, pool.size)
     else:
         used = math.ceil(pool.size * pool.data_percent / 100)
-    # Partial, failed, out of data space, or with read-only metadata.
+    # These letters mean partial, failed, out of data space, and read-only metadata.
     healthy = pool.attributes[8] not in "pFDM"
     return _Space(pool.size, pool.size - used, provisioned, healthy, thin)

@@ -32,7 +32,7 @@ def _number(*words: str) -> Callable[[Any], Any]:
 
 
 def _flags(value: Any) -> bool | list[bool]:
-    """To the scheduler, as to Cinder, the text "no" would be true."""
+    """Turn text into booleans, because the scheduler, like Cinder, would take "no" for true."""
     return [fields.flag(each) for each in value] if isinstance(value, list) else fields.flag(value)
 
 
@@ -107,7 +107,8 @@ class StaticDriver(VolumeDriver):
         except ValueError as error:
             raise fault(self._path, f"{where}{error}") from None
         for field, read in _READERS.items():
-            if (value := stats.pop(field, None)) is not None:
+            value = stats.pop(field, None)
+            if value is not None:
                 try:
                     stats[field] = read(value)
                 except ValueError as error:

@@ -4,7 +4,7 @@ import pytest
 
 from scheduler.cinder import items
 from scheduler.cinder.records import Backend, Volume
-from scheduler.cinder.reports import Report
+from scheduler.cinder.reports import ServiceReport
 from scheduler.model.errors import InvalidRequest, NoValidHost
 from scheduler.model.request import parse_item
 
@@ -68,7 +68,7 @@ def test_a_create_becomes_an_item_that_billet_accepts():
 def test_a_field_is_sent_once_a_function_reads_it():
     pools = [{"pool_name": "p", "goodness_function": "volume.metadata + volume.snapshot_id"}]
     capabilities = {"filter_function": "volume.display_name != 'tmp'", "pools": pools}
-    read = Report("a@x", None, None, capabilities).volume_fields()
+    read = ServiceReport("a@x", None, None, capabilities).volume_fields()
     spec = {"volume_properties": PROPERTIES}
 
     usual, more = (items.from_spec(spec, "v", 5, fields)["volume"] for fields in ((), read))

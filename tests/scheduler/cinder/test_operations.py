@@ -29,7 +29,7 @@ class Site:
         self._keeper = ClaimKeeper(client, self._records, "cinder", 60)
         backends = {"a@x": Backend("a@x", None, "nova")}
         self.operations = Operations(client, self._keeper, "cinder", backends)
-        self.look()
+        self.sync()
 
     def report(self):
         self.billet.pool(free=5, consumers=["v"], thin_provisioning_support=True)
@@ -38,7 +38,7 @@ class Site:
         usual = Volume("v", POOL, 10, "available", None, THEN, THEN, THEN, volume_type_id="thin")
         self._records.volumes.return_value = [usual._replace(**fields)]
 
-    def look(self, **fields):
+    def sync(self, **fields):
         self.set_volume(**fields)
         self._keeper.follow(["v"])
 
@@ -65,15 +65,15 @@ def test_an_extend_does_not_free_the_destination_of_a_migration(site):
 
 def test_a_failed_retype_leaves_the_old_types_rules(site):
     site.operations.retype(volume(10, **THICK), POOL, may_migrate=False)
-    site.look(status="retyping")
-    site.look()
+    site.sync(status="retyping")
+    site.sync()
 
     assert site.billet.resize_claim(consumer="v", resources={"DISK_GB": 20})
 
 
 def test_a_retype_that_works_leaves_the_new_types_rules(site):
     site.operations.retype(volume(10, **THICK), POOL, may_migrate=False)
-    site.look(volume_type_id="thick")
+    site.sync(volume_type_id="thick")
 
     with pytest.raises(NoValidHost, match="needs 10 GB more"):
         site.billet.resize_claim(consumer="v", resources={"DISK_GB": 20})
@@ -96,7 +96,7 @@ def test_growth_is_held_for_as_long_as_an_extend_takes(site):
     for _ in range(3):
         site.billet.wait(30)
         site.report()
-        site.look(status="extending")
+        site.sync(status="extending")
 
     assert site.billet.free() == before - 20
 
@@ -152,7 +152,7 @@ QOS = {"maxIOPS": "9"}
 def test_an_extended_volume_keeps_its_zone_and_hints(hinted):
     for _ in range(2):  # The second call is a repeat.
         hinted.operations.extend(volume(20, **THIN), POOL)
-    hinted.look(size=20)
+    hinted.sync(size=20)
 
     assert rules_of(hinted) == (("east",), APART, QOS)
     moved = hinted.billet.move_claim(consumer="v", alternates=5)
@@ -161,7 +161,7 @@ def test_an_extended_volume_keeps_its_zone_and_hints(hinted):
 
 def test_a_retyped_volume_keeps_its_zone_and_hints_but_not_the_old_types_qos(hinted):
     hinted.operations.retype(volume(10, **THICK), POOL, may_migrate=True)
-    hinted.look(volume_type_id="thick")
+    hinted.sync(volume_type_id="thick")
 
     assert rules_of(hinted) == (("east",), APART, {})
 
@@ -171,7 +171,7 @@ def test_a_retyped_volume_keeps_its_zone_and_hints_but_not_the_old_types_qos(hin
 )
 def test_a_migration_is_not_bound_by_the_rules_that_it_keeps(hinted, pool, zone):
     assert hinted.operations.migrate(volume(10, **THIN), pool) == pool
-    hinted.look(pool=pool)
+    hinted.sync(pool=pool)
 
     assert rules_of(hinted) == ((zone,), APART, QOS)
 
@@ -184,7 +184,7 @@ def test_a_hint_that_no_longer_holds_does_not_stop_an_extend(hinted):
 
 @pytest.mark.parametrize("change", [{"project_id": "red"}, {"pool": "free@x#p"}])
 def test_a_volume_that_changed_unseen_keeps_its_zone_and_hints(hinted, change):
-    hinted.look(**change)
+    hinted.sync(**change)
 
     claim = hinted.billet.claim("v")
     assert (claim["host"], claim["project_id"]) != (POOL, None)
@@ -193,7 +193,7 @@ def test_a_volume_that_changed_unseen_keeps_its_zone_and_hints(hinted, change):
 
 def test_an_adopted_volume_has_the_zone_that_cinder_gave_it(site):
     site.billet.release_claims(consumers=["v"])
-    site.look(zone="east")
+    site.sync(zone="east")
 
     assert rules_of(site) == (("east",), {}, {})
 

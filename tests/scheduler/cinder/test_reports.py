@@ -24,7 +24,7 @@ def volume(name, size, status="available", pool="one@a#p", **fields):
 
 
 def completed(capabilities, volumes=(), backend=BACKEND, completer=None):
-    report = reports.Report(backend.host, backend.cluster_name, NOW, capabilities)
+    report = reports.ServiceReport(backend.host, backend.cluster_name, NOW, capabilities)
     completer = completer or reports.Completer(60, {"max_over_subscription_ratio": "auto"}, True)
     completer.complete(report, backend, volumes)
     return capabilities
@@ -137,7 +137,7 @@ def relay():
 def test_only_the_newest_waiting_report_goes_and_with_cinders_timestamp(relay):
     forwarder, client, _ = relay
     for stamp in (OLD, NOW, OLD):
-        forwarder.offer(reports.Report("one@a", None, stamp, {"pools": []}))
+        forwarder.offer(reports.ServiceReport("one@a", None, stamp, {"pools": []}))
 
     forwarder.forward_next()
 
@@ -152,7 +152,7 @@ def test_no_report_goes_without_its_volumes_and_a_failure_does_not_end_forwardin
     client.update_service_capabilities.side_effect = [Unreachable("the broker is away"), None]
 
     for _ in range(3):
-        forwarder.offer(reports.Report("one@a", None, NOW, {"pools": []}))
+        forwarder.offer(reports.ServiceReport("one@a", None, NOW, {"pools": []}))
         forwarder.forward_next()
 
     assert client.update_service_capabilities.call_count == 2
