@@ -19,10 +19,10 @@ from scheduler.manager import Manager
 from scheduler.manager.profiles import ProfileSource
 from scheduler.model.errors import BilletError, Unavailable
 from scheduler.monitoring.monitor import Monitor
-from scheduler.rest import placement_options as placement_options
+from scheduler.rest import placement_options
 from scheduler.rpc import api, transport
 from scheduler.server import heartbeat, tuning
-from scheduler.server.endpoints import AccessPolicy, Caller, SchedulerEndpoint
+from scheduler.server.endpoints import AccessPolicy, CallHandler, SchedulerEndpoint
 from scheduler.state.settings import LIVE_LAG
 
 LOG = logging.getLogger(__name__)
@@ -43,7 +43,8 @@ class SchedulerService(ServiceBase):  # type: ignore[misc]
         self._conf = conf
         self._profiles = ProfileSource(conf)
         self._transport = transport.connect(conf)
-        with contextlib.suppress(cfg.NoSuchGroupError, cfg.NoSuchOptError):  # not on RabbitMQ
+        # The option exists only if the transport is RabbitMQ.
+        with contextlib.suppress(cfg.NoSuchGroupError, cfg.NoSuchOptError):
             conf.set_default("rabbit_qos_prefetch_count", _PREFETCH, "oslo_messaging_rabbit")
         self._stopping = threading.Event()
         self._failure: BilletError | None = None
@@ -65,7 +66,7 @@ class SchedulerService(ServiceBase):  # type: ignore[misc]
         self._monitor.start()
         target = oslo_messaging.Target(api.EXCHANGE, api.SCHEDULER_TOPIC, server=self._conf.host)
         endpoint = SchedulerEndpoint(
-            self.manager, self._front, self._heartbeat, self._stopping.is_set
+            self.manager, self._handler, self._heartbeat, self._stopping.is_set
         )
         server = oslo_messaging.get_rpc_server(
             self._transport,
@@ -113,17 +114,17 @@ class SchedulerService(ServiceBase):  # type: ignore[misc]
 
     def _assemble(self) -> None:
         conf, ledger = self._conf, open_ledger(self._conf)
-        settings, policy = options.read_settings(conf), self._profiles.profile
-        self.manager = Manager(ledger, settings, policy, name=conf.host)
+        settings, profile = options.read_settings(conf), self._profiles.profile
+        self.manager = Manager(ledger, settings, profile, name=conf.host)
         self._heartbeat = heartbeat.Heartbeat(self.manager, conf.host, self._fail)
         self.manager.link_status = self._heartbeat.status
         self._monitor = Monitor(conf, self.manager)
-        self._front: Caller = self.manager
-        # These need the OpenStack clients, which are an extra.
+        self._handler: CallHandler = self.manager
+        # These are imported late because they need the OpenStack clients, which are an extra.
         if placement_options.is_configured(conf):
             from scheduler.placement.step import PlacementStep
 
-            self._front = step = PlacementStep(conf, self.manager)
+            self._handler = step = PlacementStep(conf, self.manager)
             self._companions.append(step)
         if conf.nova.enabled:
             from scheduler.nova.frontend import NovaFrontEnd
@@ -143,7 +144,7 @@ class SchedulerService(ServiceBase):  # type: ignore[misc]
         return True
 
     def _start_companions(self) -> None:
-        """Not before the scheduler knows that no other on its topic has a separate ledger."""
+        """Start them once it is known that no scheduler on this topic has a separate ledger."""
         while not self._heartbeat.serving.wait(0.1):
             if self._stopping.is_set():
                 return
@@ -159,8 +160,8 @@ class SchedulerService(ServiceBase):  # type: ignore[misc]
             self.manager.configure(settings, self._profiles.profile)
             self.manager.history.max_age = conf.scheduler.history_max_age
             self.manager.history.max_count = conf.scheduler.history_max_count
-            patience = min(settings.report_interval, settings.service_down_time / 2)
-            self._heartbeat.patience = max(patience, LIVE_LAG)
+            most_lag = min(settings.report_interval, settings.service_down_time / 2)
+            self._heartbeat.most_lag = max(most_lag, LIVE_LAG)
 
     def _beat(self) -> None:
         self._heartbeat.check()
@@ -168,7 +169,7 @@ class SchedulerService(ServiceBase):  # type: ignore[misc]
         self._ask_for_reports()
 
     def _ask_for_reports(self) -> None:
-        """If they are wanted. After a failure they still are, and the next beat asks again."""
+        """Ask the agents to report, if that is wanted. After a failure the next beat asks again."""
         if self._heartbeat.wants_reports:
             self._heartbeat.wants_reports = False
             if self._fan_out(api.AGENT_TOPIC, api.AGENT_VERSION, "publish_service_capabilities"):
@@ -181,7 +182,7 @@ class SchedulerService(ServiceBase):  # type: ignore[misc]
         client = oslo_messaging.get_rpc_client(self._transport, target, retry=1)
         try:
             client.cast({}, method, **arguments)
-        except Exception as error:  # oslo.messaging lets kombu's, amqp's and the socket's through
+        except Exception as error:  # oslo.messaging passes on errors of kombu, amqp and sockets.
             LOG.debug("Cannot cast %s: %s", method, safe_message(error))
             return False
         return True

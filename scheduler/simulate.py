@@ -1,4 +1,4 @@
-"""Plays a scenario against a scheduler of its own: no broker, a private ledger, a still clock."""
+"""Plays a scenario on a scheduler with no broker, a private ledger and a simulated clock."""
 
 import contextlib
 import random
@@ -33,7 +33,7 @@ class Simulation:
         conf = _configuration({} if config is None else config)
         self.now = 0.0
         self.ledger = ledger or private_ledger()
-        # Seeded, so that a scenario plays the same way each time.
+        # The random choices are seeded, so that a scenario plays the same way each time.
         profile = ProfileSource(conf, random.Random(0)).profile
         self.manager = Manager(
             self.ledger, options.read_settings(conf), profile, lambda: self.now, "simulation"

@@ -1,4 +1,4 @@
-"""A scheduler without its messaging. It owns the lock and the clock, and knows no rule."""
+"""A scheduler without its messaging. It owns the lock and the clock, and the rules decide."""
 
 from scheduler.manager.manager import Manager
 

@@ -19,7 +19,7 @@ from scheduler.rules.batch import PendingCall
 from scheduler.rules.call import Outcome
 
 
-class _Batch:
+class _CallBatch:
     def __init__(self, leader: PendingCall) -> None:
         self.calls = [leader]
         self.outcomes: dict[PendingCall, Outcome] = {}
@@ -31,7 +31,7 @@ class _Batch:
 class GroupCommit:
     def __init__(self, replica: Replica) -> None:
         self._replica = replica
-        self._open: _Batch | None = None
+        self._open: _CallBatch | None = None
         self._joining = threading.Lock()  # It guards the open batch.
 
     def submit(self, call: PendingCall, *, alone: bool = False) -> Outcome:
@@ -40,7 +40,7 @@ class GroupCommit:
         if call.may_share and not alone:
             batch, wakeup = self._join(call)
         else:
-            batch, wakeup = _Batch(call), None
+            batch, wakeup = _CallBatch(call), None
 
         if wakeup:
             wakeup.acquire()  # This needs no timeout, because the leader's own waits have one.
@@ -56,11 +56,11 @@ class GroupCommit:
             return batch.outcomes[call]
         return self.submit(call, alone=True)
 
-    def _join(self, call: PendingCall) -> tuple[_Batch, "threading.Lock | None"]:
+    def _join(self, call: PendingCall) -> tuple[_CallBatch, "threading.Lock | None"]:
         """Add a call to the open batch, or open one. A follower also gets a lock to wait on."""
         with self._joining:
             if self._open is None:
-                self._open = _Batch(call)
+                self._open = _CallBatch(call)
                 return self._open, None
             wakeup = threading.Lock()
             wakeup.acquire()
@@ -68,13 +68,13 @@ class GroupCommit:
             self._open.wakeups.append(wakeup)
             return self._open, wakeup
 
-    def _close(self, batch: _Batch) -> None:
+    def _close(self, batch: _CallBatch) -> None:
         # Only a batch's own leader closes it, so this test needs no lock.
         if self._open is batch:
             with self._joining:
                 self._open = None
 
-    def _wake_followers(self, batch: _Batch) -> None:
+    def _wake_followers(self, batch: _CallBatch) -> None:
         self._close(batch)  # It is still open if the leader never got the turn.
         for wakeup in batch.wakeups:
             wakeup.release()

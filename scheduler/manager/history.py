@@ -5,9 +5,10 @@ import itertools
 import logging
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
+from scheduler.ledger.decisions import DecisionStore
 from scheduler.model import fields, limits
 from scheduler.model.errors import NoValidHost
 from scheduler.model.journal import Document
@@ -17,21 +18,15 @@ from scheduler.rules.call import Decision
 
 LOG = logging.getLogger(__name__)
 
-# Each consumer's record repeats the request, so a long one is cut down to these.
+# Each consumer's record repeats the request, so a long request is cut to these sizes.
 _SHOWN_ITEMS = 10
 _SHOWN_NAMES = 20
-_TRIES = 3  # that a client gives a call by default
+# By default a client tries a call this many times, and each try may leave a record.
+_TRIES = 3
+_ROWS_PER_WRITE = 2000
 
 
-class DecisionStore(Protocol):
-    def save(
-        self, decisions: list[tuple[str, Document]], progress: Callable[[int], None], /
-    ) -> None: ...
-    def find(self, consumer: str, limit: int, /) -> list[Document]: ...
-    def trim(self, max_age: float, max_count: int, /) -> None: ...
-
-
-class _Noted(NamedTuple):
+class _QueuedDecision(NamedTuple):
     method: str
     decision: Decision
     request_id: str | None
@@ -40,25 +35,27 @@ class _Noted(NamedTuple):
 
 
 class History:
+    """Calls only queue their decisions. ``flush`` turns them into rows and writes those."""
+
     def __init__(self, store: DecisionStore, scheduler: str) -> None:
         self.max_age: float = 7 * 24 * 3600
         self.max_count = 100_000
         self._store = store
         self._scheduler = scheduler
-        self._waiting = deque[_Noted]()
-        self._backlog = 0
-        self._dropped = 0  # from a full backlog, since the last warning
-        self._unwritten: list[tuple[str, Document]] = []  # taken from those waiting
-        self._noting = threading.Lock()
+        self._waiting = deque[_QueuedDecision]()
+        self._backlog = 0  # This counts the consumers of the waiting decisions.
+        self._dropped = 0  # A full backlog has dropped this many since the last warning.
+        self._unwritten: list[tuple[str, Document]] = []  # These rows have left the queue.
+        self._queue_lock = threading.Lock()
         self._flushing = threading.Lock()
 
-    def note(self, method: str, decision: Decision, request_id: str | None) -> None:
+    def record(self, method: str, decision: Decision, request_id: str | None) -> None:
         if isinstance(decision.result, NoValidHost):
             LOG.info("Refused %s", printable(_refusal_line(decision, decision.result)))
         count = sum(len(item.consumers) for item in decision.items)
         now = datetime.datetime.now(datetime.UTC)
-        with self._noting:
-            self._waiting.append(_Noted(method, decision, request_id, now, count))
+        with self._queue_lock:
+            self._waiting.append(_QueuedDecision(method, decision, request_id, now, count))
             self._backlog += count
             while self._backlog > limits.UNWRITTEN_DECISIONS:
                 dropped = self._waiting.popleft().consumers
@@ -70,16 +67,16 @@ class History:
         with self._flushing:
             self._write()
             for _ in range(len(self._waiting)):
-                with self._noting:
-                    batch = self._take(most=2000)
+                with self._queue_lock:
+                    batch = self._take(most=_ROWS_PER_WRITE)
                     dropped, self._dropped = self._dropped, 0
                 if dropped:
                     LOG.warning("The history lacks %d decisions: too many were waiting", dropped)
                 if not batch:
                     return
-                for noted in batch:
+                for queued in batch:
                     try:
-                        self._unwritten.extend(self._rows(noted))
+                        self._unwritten.extend(self._rows(queued))
                     except Exception:  # One decision must not take the others with it.
                         LOG.exception("Leaving a decision out of the history")
                 self._write()
@@ -104,7 +101,7 @@ class History:
             self._store.save(rows, keep_after)
             self._unwritten = []
 
-    def _take(self, most: int) -> list[_Noted]:
+    def _take(self, most: int) -> list[_QueuedDecision]:
         batch, count = [], 0
         while self._waiting and count < most:
             batch.append(self._waiting.popleft())
@@ -112,25 +109,27 @@ class History:
         self._backlog -= count
         return batch
 
-    def _rows(self, noted: _Noted) -> Iterator[tuple[str, Document]]:
-        request, items, _ = noted.decision
+    def _rows(self, queued: _QueuedDecision) -> Iterator[tuple[str, Document]]:
+        request, items, _ = queued.decision
         common = {
-            "time": noted.time.isoformat(timespec="milliseconds"),
+            "time": queued.time.isoformat(timespec="milliseconds"),
             "scheduler": self._scheduler,
-            "request_id": noted.request_id,
-            "method": noted.method,
+            "request_id": queued.request_id,
+            "method": queued.method,
         }
         whole = _abridged(request)
+        has_many_items = len(whole.get("items", ())) >= _SHOWN_ITEMS
         for index, item in enumerate(items):
-            long = len(whole.get("items", ())) >= _SHOWN_ITEMS
-            shown = {**whole, "items": [_abridged(item.to_document())]} if long else whole
+            shown = whole
+            if has_many_items:
+                shown = {**whole, "items": [_abridged(item.to_document())]}
             for consumer in item.consumers:
-                outcome = _outcome(noted.decision, index, consumer)
+                outcome = _outcome(queued.decision, index, consumer)
                 yield consumer, {"consumer": consumer, **common, "request": shown, **outcome}
 
 
 def _identity(row: Document) -> object:
-    """A call whose answer was lost is made again, and refused again: that is one refusal."""
+    """Equal for the records of one refusal, which a client repeats if the answer was lost."""
     if row["placed"] or not row["request_id"]:
         return object()
     return [row[key] for key in ("request_id", "method", "request", "code")]
@@ -142,10 +141,10 @@ def _outcome(decision: Decision, index: int, consumer: str) -> Document:
         counts = {k: v for k, v in result.explanation["items"][index].items() if k != "ranking"}
         verdict = {"placed": False, "code": result.code, "message": result.detail}
         return {**verdict, **counts, "ranking": []}
-    allocation, tally, weighed_hosts = result[consumer]
+    allocation, filter_counts, weighed_hosts = result[consumer]
     ranking = [{"host": name, "weight": w, "shares": shares} for name, w, shares in weighed_hosts]
     verdict = {"placed": True, "code": None, "message": printable(f"placed on {allocation.host}")}
-    return {**verdict, **tally._asdict(), "ranking": ranking}
+    return {**verdict, **filter_counts._asdict(), "ranking": ranking}
 
 
 def _abridged(value: Any) -> Any:
@@ -161,9 +160,9 @@ def _refusal_line(decision: Decision, refusal: NoValidHost) -> str:
     items: list[Item] = list(decision.items)
     count = sum(len(item.consumers) for item in items)
     who = items[0].consumers[0] + (f" and {count - 1} more" if count > 1 else "")
-    tallies = (
+    summaries = (
         f"{item.kind}: {counts['passed']} of {counts['hosts']} passed"
         + "".join(f", {name} removed {n}" for name, n in counts["rejected"].items())
         for item, counts in zip(items[:3], refusal.explanation["items"], strict=False)
     )
-    return f"{who}: {refusal} [{'; '.join(tallies)}]"
+    return f"{who}: {refusal} [{'; '.join(summaries)}]"

@@ -17,7 +17,7 @@ from scheduler.manager.listeners import Listeners
 from scheduler.manager.replica import Replica
 from scheduler.manager.report_gate import ReportGate
 from scheduler.manager.report_intake import ReportIntake
-from scheduler.manager.stored_reports import ReportStore
+from scheduler.manager.stored_reports import StoredReports
 from scheduler.manager.worker import Worker
 from scheduler.model import events
 from scheduler.model.claim import Claim
@@ -62,7 +62,7 @@ class Manager:
         self._question_worker = Worker("its worker for slow questions")
         self._report_gate = ReportGate()
         self._report_intake = ReportIntake(self._replica, self._report_gate, clock)
-        self._stored_reports = ReportStore(ledger.reports)
+        self._stored_reports = StoredReports(ledger.reports)
         self._trimmed_at = clock()
 
     @property
@@ -105,7 +105,7 @@ class Manager:
             outcome = self._decide(PendingCall(methods.RULES[method], arguments, exclude))
         outcome = self._finish(outcome)
         if outcome.decision:
-            self.history.note(method, outcome.decision, request_id)
+            self.history.record(method, outcome.decision, request_id)
             if self._listeners:
                 seconds = self.clock() - began
                 self._listeners.notify(outcome.decision.event(method, seconds, request_id))
@@ -209,8 +209,8 @@ class Manager:
         with self._replica.turn():
             if trimming:
                 self._state.agent_reports.forget_silent(now)
-            write = self._stored_reports.due(self._state, now)
-        write()
+            due = self._stored_reports.due(self._state, now)
+        self._stored_reports.write(due)
         if trimming:
             self._trimmed_at = now
             self.history.trim()

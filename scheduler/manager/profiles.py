@@ -1,4 +1,4 @@
-"""From ``[filter_scheduler]`` options, and the file that overrides them, to the plug-ins."""
+"""Builds the profile from the ``[filter_scheduler]`` options and the file that overrides them."""
 
 import logging
 import math
@@ -33,7 +33,7 @@ _FIRST = (
     ResourceClassFilter,
 )
 _LAST = (hints.SameHostFilter, hints.DifferentHostFilter, CapacityFilter, PlacementFilter)
-# Names from Nova's and Cinder's configuration for checks that Billet always makes.
+# Nova's and Cinder's configurations use these names for checks that Billet always makes.
 _BUILT_IN = {
     *(built_in.__name__ for built_in in (*_FIRST, *_LAST)),
     *("ComputeFilter", "SameBackendFilter", "DifferentBackendFilter"),
@@ -50,7 +50,7 @@ class ProfileSource:
         self._conf = conf
         self._chance = chance or random.Random()
         self._overrides: dict[str, Any] = {}
-        self._complaint: str | None = None
+        self._logged_error: str | None = None
         self.profile = self._build({})
         self.refresh()
 
@@ -60,10 +60,10 @@ class ProfileSource:
         try:
             overrides = _read_overrides(path) if path else {}
             self._use(overrides)
-            self._complaint = None
+            self._logged_error = None
         except BadInput as error:
-            if str(error) != self._complaint:
-                self._complaint = str(error)
+            if str(error) != self._logged_error:
+                self._logged_error = str(error)
                 LOG.error("Keeping the last good options: %s", printable(error))
             self._use(self._overrides)
 
@@ -79,16 +79,14 @@ class ProfileSource:
 
 def build_profile(options: Mapping[str, Any], chance: random.Random) -> Profile:
     for name, value in {**options, **options["weight_multipliers"]}.items():
-        if isinstance(value, float) and math.isnan(value):  # which passes oslo.config's bounds
+        if isinstance(value, float) and math.isnan(value):  # NaN passes oslo.config's bounds.
             raise BadInput(f"[filter_scheduler] {printable(name)} must be a number")
     filters, weighers = {}, {}
     for kind in KINDS:
         chosen = _plugins(options, f"{kind}_filters", "billet.filters", Filter)
-        always = (
-            [built_in(options) for built_in in _FIRST],
-            [built_in(options) for built_in in _LAST],
-        )
-        filters[kind] = [*always[0], *chosen, *always[1]]
+        first = [built_in(options) for built_in in _FIRST]
+        last = [built_in(options) for built_in in _LAST]
+        filters[kind] = [*first, *chosen, *last]
         weighers[kind] = _plugins(options, f"{kind}_weighers", "billet.weighers", Weigher)
     subset, seconds = options["host_subset_size"], options["search_time_limit"]
     return Profile(filters, weighers, subset, seconds, options, chance)
@@ -108,7 +106,7 @@ def _read_overrides(path: str) -> dict[str, Any]:
 
 
 def typed(opt: cfg.Opt, value: Any, field: str) -> Any:
-    """A JSON value as an option's, read as a configuration file's text would be."""
+    """Convert a JSON value to an option's type, as if it were text in a configuration file."""
     if isinstance(value, list):
         value = ",".join(map(str, value))
     elif isinstance(value, dict):

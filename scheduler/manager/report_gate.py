@@ -1,7 +1,7 @@
-"""Lets calls go before reports, for which nobody is waiting.
+"""Gives calls priority over reports, because nobody is waiting for a report.
 
-NumPy, the database and sockets each let go of the interpreter many times in a call. Each time, a
-thread with a report would keep it for milliseconds.
+During one call, NumPy, the database and sockets release Python's global interpreter lock many
+times. Each time, a thread that is parsing a report would take it and keep it for milliseconds.
 """
 
 import contextlib
@@ -14,12 +14,12 @@ _LONGEST_WAIT = 0.03
 
 
 class ReportGate:
-    """A call is made inside ``with``."""
+    """A call runs inside ``with gate``, and a report inside ``with gate.behind_calls()``."""
 
     def __init__(self) -> None:
         self._calls = 0
         self._changed = threading.Condition()
-        self._slow_work = threading.Lock()
+        self._parsing = threading.Lock()
 
     def __enter__(self) -> None:
         with self._changed:
@@ -33,18 +33,21 @@ class ReportGate:
 
     @contextlib.contextmanager
     def behind_calls(self) -> Iterator[None]:
-        """For slow work in Python. One thread does it at a time, in the gaps between calls.
+        """Let one thread at a time parse a report, in the gaps between calls.
 
         Threads that wait for the interpreter keep waking up to ask for it. In a backlog of reports
-        that costs more than the reports do, whereas waiting for this lock is free.
+        that costs more than the parsing does, whereas waiting for an ordinary lock costs nothing.
         """
         deadline = time.monotonic() + _LONGEST_WAIT
-        with self._slow_work:
-            self._give_way(deadline)
+        with self._parsing:
+            self._wait_for_calls(deadline)
             yield
-        self._give_way(deadline)
+        self._wait_for_calls(deadline)
 
-    def _give_way(self, deadline: float) -> None:
-        if self._calls and (left := deadline - time.monotonic()) > 0:
+    def _wait_for_calls(self, deadline: float) -> None:
+        if not self._calls:
+            return
+        left = deadline - time.monotonic()
+        if left > 0:
             with self._changed:
                 self._changed.wait_for(lambda: not self._calls, left)

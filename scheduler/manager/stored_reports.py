@@ -1,11 +1,11 @@
 """Each agent's last report, kept so that a restarted scheduler knows whom to wait for."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
-from scheduler.model.journal import Document
-from scheduler.model.reports import Sender, parse_report, write_report
+from scheduler.ledger.reports import ReportStore
+from scheduler.model.host import HostState
+from scheduler.model.reports import Report, Sender, parse_report, write_report
 from scheduler.state.agent_reports import LatestReport
 from scheduler.state.settings import Arrival
 from scheduler.state.state import State
@@ -14,23 +14,25 @@ STORE_SECONDS = 60
 _HOSTS_AT_ONCE = 4000
 
 
-class Store(Protocol):
-    def save(self, reports: Mapping[str, Document], /) -> None: ...
-    def load(self) -> Iterable[tuple[str, Document, float]]: ...
-    def forget(self, keys: list[str], /) -> None: ...
-
-
 class _Stored(NamedTuple):
+    """What was true of an agent when its report was last stored."""
+
     at: float
     heard_at: float
     up: bool
 
 
-class ReportStore:
-    def __init__(self, store: Store) -> None:
+class DueReport(NamedTuple):
+    report: Report
+    hosts: list[HostState]
+    stored: _Stored
+
+
+class StoredReports:
+    def __init__(self, store: ReportStore) -> None:
         self._store = store
         self._stored: dict[Sender, _Stored] = {}
-        self._to_forget: set[Sender] = set()  # until the store has forgotten them
+        self._to_forget: set[Sender] = set()  # A sender stays here until its row is deleted.
 
     def restore(self, state: State, now: float) -> None:
         ratio = state.settings.max_over_subscription_ratio
@@ -40,53 +42,57 @@ class ReportStore:
             heard_at = now - age - document["silent"]
             if report.sender not in state.agent_reports.by_sender:
                 state.hear(report, Arrival(heard_at, -math.inf))
-                # As if stored long ago, so that its first live report is stored at once.
+                # It counts as stored long ago, so that the first live report is stored at once.
                 self._stored[report.sender] = _Stored(-math.inf, heard_at, document["up"])
-                were_up += [report.sender] * document["up"]
+                if document["up"]:
+                    were_up.append(report.sender)
         state.readiness.lose(were_up)
 
-    def due(self, state: State, now: float) -> Callable[[], None]:
-        """Pick what to store, under the manager's lock. The function returned writes it."""
-        feeds = state.agent_reports
-        self._to_forget = {s for s in self._to_forget | feeds.altered if s not in feeds.by_sender}
-        gone = list(self._to_forget)
-        for sender in feeds.altered:
+    def due(self, state: State, now: float) -> list[DueReport]:
+        """In a turn, choose the reports for ``write`` to store, and note the agents to forget."""
+        reports = state.agent_reports
+        changed = self._to_forget | reports.altered
+        self._to_forget = {sender for sender in changed if sender not in reports.by_sender}
+        for sender in reports.altered:
             self._stored.pop(sender, None)
-        feeds.altered.clear()
+        reports.altered.clear()
 
-        picked, budget = [], _HOSTS_AT_ONCE
-        # While reports cannot be heard, an agent's silence says nothing about it.
-        for feed in feeds.by_sender.values() if state.readiness.waiting(now) is None else ():
-            if budget > 0 and self._is_due(feed, now):
-                budget -= len(feed.hosts) + 1
-                stored = _Stored(now, feed.heard_at, feed.up_until > now)
-                picked.append((feed.report, list(feed.hosts.values()), stored))
+        # While reports cannot arrive, an agent's silence says nothing about it.
+        if state.readiness.waiting(now) is not None:
+            return []
+        due, budget = [], _HOSTS_AT_ONCE
+        for latest in reports.by_sender.values():
+            if budget > 0 and self._is_due(latest, now):
+                budget -= len(latest.hosts) + 1
+                stored = _Stored(now, latest.heard_at, latest.up_until > now)
+                due.append(DueReport(latest.report, list(latest.hosts.values()), stored))
+        return due
 
-        def write() -> None:
-            if gone:
-                self._store.forget([_key(sender) for sender in gone])
-                self._to_forget.difference_update(gone)
-            documents = {
-                _key(report.sender): {
-                    "report": write_report(report, hosts),
-                    "silent": now - stored.heard_at,
-                    "up": stored.up,
-                }
-                for report, hosts, stored in picked
+    def write(self, due: list[DueReport]) -> None:
+        """Off the lock, delete the rows of forgotten agents and store the reports that are due."""
+        gone = list(self._to_forget)
+        if gone:
+            self._store.forget([_key(sender) for sender in gone])
+            self._to_forget.difference_update(gone)
+        documents = {
+            _key(report.sender): {
+                "report": write_report(report, hosts),
+                "silent": stored.at - stored.heard_at,
+                "up": stored.up,
             }
-            if documents:
-                self._store.save(documents)
-            self._stored.update((report.sender, stored) for report, _, stored in picked)
+            for report, hosts, stored in due
+        }
+        if documents:
+            self._store.save(documents)
+        self._stored.update((report.sender, stored) for report, _, stored in due)
 
-        return write
-
-    def _is_due(self, feed: LatestReport, now: float) -> bool:
-        stored = self._stored.get(feed.report.sender)
+    def _is_due(self, latest: LatestReport, now: float) -> bool:
+        stored = self._stored.get(latest.report.sender)
         if stored is None:
-            return feed.heard_at > -math.inf
-        if stored.up != (feed.up_until > now):
+            return latest.heard_at > -math.inf
+        if stored.up != (latest.up_until > now):
             return True
-        return feed.heard_at > stored.heard_at and now - stored.at >= STORE_SECONDS
+        return latest.heard_at > stored.heard_at and now - stored.at >= STORE_SECONDS
 
 
 def _key(sender: Sender) -> str:

@@ -5,10 +5,10 @@ from typing import Any
 
 EXCHANGE = "billet"
 SCHEDULER_TOPIC = "billet-scheduler"
-SCHEDULER_VERSION = "1.2"
 AGENT_TOPIC = "billet-agent"
 AGENT_VERSION = "1.2"
 
+# A released version's methods never change. A new method goes under a new minor version.
 _METHODS = {
     "1.0": """
         update_service_capabilities select_destinations explain
@@ -22,7 +22,9 @@ _METHODS = {
         explain_host get_decisions get_capacity audit get_snapshot apply_topology get_status
         amend_claims
     """,
+    "1.2": "",  # This version adds the key keep_rules to items.
 }
+SCHEDULER_VERSION = list(_METHODS)[-1]
 METHOD_VERSIONS = {name: since for since, names in _METHODS.items() for name in names.split()}
 
 

@@ -29,7 +29,7 @@ class Call:
 
 
 class Decision(NamedTuple):
-    """A placement or a refusal, for the history. It is made into documents after the answer."""
+    """A placement or a refusal, for the history. It becomes documents after the answer is sent."""
 
     request: Any
     items: Sequence[Item]
@@ -47,14 +47,16 @@ class Outcome(NamedTuple):
 
     answer: Any = None
     changes: Sequence[Change] = ()
-    # If its result is a refusal, that is raised in place of an answer.
+    # The history records this. If it is a refusal, that is raised in place of an answer.
     decision: Decision | None = None
-    # What the rule raised.
+    # The rule raised this.
     error: Exception | None = None
-    # Gives the answer from the state once the changes are applied.
+    # This reads the answer from the state once the changes are applied, still under the lock.
     afterwards: Callable[[], Any] | None = None
-    # Slow work on a copy, which gives the answer once the lock is released.
+    # This is slow work on a copy of the state. It gives the answer once the lock is released.
     finish: Callable[[], Any] | None = None
 
     def after_commit(self) -> "Outcome":
-        return self._replace(answer=self.afterwards()) if self.afterwards else self
+        if self.afterwards is None:
+            return self
+        return self._replace(answer=self.afterwards())

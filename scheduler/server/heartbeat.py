@@ -1,7 +1,7 @@
 """Heartbeats, which each scheduler casts on the fanout that carries reports.
 
-Its own come back through the same queue as the reports, and so tell how far behind it is. Those of
-other schedulers tell whether they all share one ledger.
+A scheduler's own heartbeats come back through the same queue as the reports, and so show how far
+behind it is. The heartbeats of its peers show whether they all share one ledger.
 """
 
 import logging
@@ -10,6 +10,8 @@ import threading
 import uuid
 from collections.abc import Callable
 from typing import Any
+
+import cachetools
 
 from scheduler.manager import Manager
 from scheduler.model import fields
@@ -21,7 +23,7 @@ from scheduler.state.settings import LIVE_LAG
 LOG = logging.getLogger(__name__)
 
 BEAT_SECONDS = 0.5
-# How long a starting scheduler listens for one with another ledger before it serves.
+# Before it serves, a starting scheduler listens this long for a peer with another ledger.
 LISTEN_SECONDS = 1.2
 _PEER_SECONDS = 10
 _MOST_PEERS = 1000
@@ -34,18 +36,20 @@ class Heartbeat:
         name: str,
         refuse_to_serve: Callable[[BilletError], None],
     ) -> None:
-        # When the newest heartbeat that has come back was cast. Any message behind it is newer.
-        self.heard = -math.inf
+        # The newest heartbeat to come back was sent then. Any message behind it was sent later.
+        self.caught_up_to = -math.inf
         self.serving = threading.Event()
-        self.wants_reports = False  # set when they can be heard again; cleared by whoever asks
-        self.patience = LIVE_LAG  # the lag past which reports count as lost
+        # This is set when reports can arrive again, and cleared once the agents have been asked.
+        self.wants_reports = False
+        self.most_lag = LIVE_LAG  # Past this lag, reports count as lost.
         self._manager = manager
         self._name = name
         self._refuse_to_serve = refuse_to_serve
         self._id = uuid.uuid4().hex
-        self._first_heard = math.inf
-        self._lost = True
-        self._peers: dict[str, float] = {}
+        self._first_received = math.inf
+        self._reports_lost = True
+        self._peers = cachetools.TTLCache[str, bool](_MOST_PEERS, _PEER_SECONDS, manager.clock)
+        self._peers_lock = threading.Lock()
         self._changing = threading.Lock()
 
     def beat(self) -> Document:
@@ -60,62 +64,65 @@ class Heartbeat:
             "serving": self.serving.is_set(),
         }
 
-    def hear(self, beat: dict[str, Any]) -> None:
+    def receive(self, beat: dict[str, Any]) -> None:
         try:
             if beat.get("sender") == self._id:
-                self._hear_own(fields.figure(beat.get("sent"), "sent"))
-            elif self.heard > -math.inf:  # A stream replays heartbeats of schedulers long gone.
-                self._hear_peer(beat)
+                self._receive_own(fields.figure(beat.get("sent"), "sent"))
+            elif self.caught_up_to > -math.inf:
+                # Before its own first one, a stream replays heartbeats of schedulers long gone.
+                self._receive_from_peer(beat)
         except InvalidRequest as error:
             LOG.warning("Ignoring a heartbeat: %s", printable(error))
 
     def check(self) -> None:
-        """Notice that heartbeats have stopped coming back. Called before each answer."""
-        if not self._lost and self._manager.clock() - self.heard > self.patience:
-            with self._changing:
-                if not self._lost and self._manager.clock() - self.heard > self.patience:
-                    LOG.warning(
-                        "Reports are not being heard: the broker is away, or work is queued"
-                    )
-                    self._manager.lose_reports(self.heard)
-                    self._lost = True
+        """Notice that heartbeats have stopped coming back. This runs before each answer."""
+        if not self._is_newly_late():
+            return
+        with self._changing:
+            if self._is_newly_late():
+                LOG.warning("Reports are not being heard: the broker is away, or work is queued")
+                self._manager.lose_reports(self.caught_up_to)
+                self._reports_lost = True
 
     def status(self) -> Document:
         now = self._manager.clock()
-        peers = sorted(name for name, at in list(self._peers.items()) if now - at < _PEER_SECONDS)
+        with self._peers_lock:
+            peers = sorted(self._peers)
         return {
-            "lag": round(now - self.heard, 2) if self.heard > -math.inf else None,
+            "lag": round(now - self.caught_up_to, 2) if self.caught_up_to > -math.inf else None,
             "peers": peers,
         }
 
-    def _hear_own(self, sent: float) -> None:
+    def _is_newly_late(self) -> bool:
+        return not self._reports_lost and self._manager.clock() - self.caught_up_to > self.most_lag
+
+    def _receive_own(self, sent: float) -> None:
         self.check()
         now = self._manager.clock()
         with self._changing:
-            regained = self._lost and now - sent <= LIVE_LAG
+            regained = self._reports_lost and now - sent <= LIVE_LAG
             if regained:
                 self._manager.regain_reports()
-            self.heard = max(self.heard, min(sent, now))
-            self._lost &= not regained
-            self._first_heard = min(self._first_heard, now)
-            self.wants_reports |= regained
-        if sent >= self._first_heard + LISTEN_SECONDS:
+            self.caught_up_to = max(self.caught_up_to, min(sent, now))
+            self._first_received = min(self._first_received, now)
+            if regained:
+                self._reports_lost = False
+                self.wants_reports = True
+        if sent >= self._first_received + LISTEN_SECONDS:
             self.serving.set()
 
-    def _hear_peer(self, beat: dict[str, Any]) -> None:
+    def _receive_from_peer(self, beat: dict[str, Any]) -> None:
         host, ledger = (fields.name(beat.get(key), key) for key in ("host", "ledger"))
         entry = fields.whole(beat.get("entry"), "entry", 0, 2**63)
         own_ledger, own_entry = self._manager.position
         if ledger == own_ledger:
-            if len(self._peers) > _MOST_PEERS:
-                self._peers.clear()
-            self._peers[host] = self._manager.clock()
-        # The one already serving stays; between equals, the ledger that holds more.
-        elif (beat.get("serving") is True, entry, ledger) > (
-            self.serving.is_set(),
-            own_entry,
-            own_ledger,
-        ):
+            with self._peers_lock:
+                self._peers[host] = True
+            return
+        # The scheduler that is already serving stays. Otherwise the one with more entries does.
+        peer_rank = (beat.get("serving") is True, entry, ledger)
+        own_rank = (self.serving.is_set(), own_entry, own_ledger)
+        if peer_rank > own_rank:
             self._refuse_to_serve(
                 BilletError(
                     f"Refusing to serve: scheduler {printable(host)} is on this topic with a "

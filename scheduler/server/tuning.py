@@ -4,7 +4,7 @@ import ctypes
 import gc
 import os
 
-_M_ARENA_MAX = -8  # from glibc's malloc.h
+_M_ARENA_MAX = -8  # This is the value in glibc's malloc.h.
 # A full collection stops every call while it walks through the fleet, and finds next to nothing:
 # the cycles that kombu leaves for each message are young. Python's own figure is 10.
 _COLLECTIONS_PER_FULL_ONE = 200
@@ -13,8 +13,8 @@ _COLLECTIONS_PER_FULL_ONE = 200
 def before_threads() -> None:
     """Have all threads share one heap, where the C library is glibc.
 
-    Only one runs Python at a time, so a heap each saves no waiting. It only keeps one thread from
-    using the memory that another has freed, and that the processor still has in its cache.
+    Only one thread runs Python at a time, so separate heaps save no waiting. They only keep a
+    thread from using memory that another has freed, and that the processor still has in its cache.
     """
     mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
     if mallopt and "MALLOC_ARENA_MAX" not in os.environ:

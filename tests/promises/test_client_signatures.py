@@ -1,4 +1,7 @@
-"""The RPC API is a promise. After a release, a change to this table needs a new minor version."""
+"""The RPC API is a promise, on the scheduler's side and on the client's.
+
+A new method of a new minor version needs no edit here. A release adds its methods to the table.
+"""
 
 import inspect
 
@@ -8,7 +11,8 @@ from scheduler.client import SchedulerClient
 from scheduler.rpc import api
 from scheduler.simulate import Simulation
 
-PINNED = """
+LAST_RELEASED = (1, 1)
+RELEASED = """
 1.0 abort_move(consumer)
 1.0 adopt_claims(claims)
 1.0 confirm_claims(consumers, hosts=None)
@@ -55,10 +59,36 @@ def of_the_client():
     return {name: [*inspect.signature(m).parameters.values()][1:] for name, m in methods.items()}
 
 
+def numbers(version):
+    return tuple(int(number) for number in version.split("."))
+
+
+def written_out(method, parameters):
+    arguments = ", ".join(str(each.replace(annotation=each.empty)) for each in parameters)
+    return f"{api.METHOD_VERSIONS[method]} {method}({arguments})"
+
+
 @pytest.mark.parametrize("side", [of_the_scheduler, of_the_client])
-def test_each_methods_version_and_arguments_are_as_promised(side):
-    lines = []
-    for method, parameters in side().items():
-        arguments = ", ".join(str(each.replace(annotation=each.empty)) for each in parameters)
-        lines.append(f"{api.METHOD_VERSIONS[method]} {method}({arguments})")
-    assert sorted(lines) == PINNED.strip().splitlines()
+def test_released_versions_keep_exactly_their_methods_and_arguments(side):
+    """An older scheduler would refuse a method or an argument that was added to its version."""
+    lines = [
+        written_out(method, parameters)
+        for method, parameters in side().items()
+        if numbers(api.METHOD_VERSIONS[method]) <= LAST_RELEASED
+    ]
+    assert sorted(lines) == RELEASED.strip().splitlines()
+
+
+def test_the_scheduler_and_the_client_have_the_same_methods_and_arguments():
+    served, called = (
+        {written_out(method, parameters) for method, parameters in side().items()}
+        for side in (of_the_scheduler, of_the_client)
+    )
+    assert served == called
+
+
+def test_the_scheduler_serves_every_version_that_a_client_sends():
+    keeping_rules = api.version_needed("move_claim", {"item": {"keep_rules": True}})[0]
+    served = numbers(api.SCHEDULER_VERSION)
+    for version in {*api.METHOD_VERSIONS.values(), keeping_rules}:
+        assert (served[0], 0) <= numbers(version) <= served

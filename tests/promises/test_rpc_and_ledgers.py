@@ -19,67 +19,9 @@ from scheduler.model.topology import Aggregate, Group
 from scheduler.rpc import api
 from scheduler.simulate import Simulation
 
-PAGE = "limit=None, marker=None"
-SIGNATURES = {
-    "1.0": {
-        "update_service_capabilities": (
-            "service_name, host, capabilities, timestamp=None, cluster_name=None"
-        ),
-        "select_destinations": "request",
-        "explain": "request",
-        "confirm_claims": "consumers, hosts=None",
-        "renew_claims": "consumers, ttl=None",
-        "release_claims": "consumers, owner=None",
-        "move_claim": (
-            "consumer, host=None, from_host=None, force=False, item=None, ttl=None, alternates=0"
-        ),
-        "abort_move": "consumer",
-        "resize_claim": "consumer, resources",
-        "adopt_claims": "claims",
-        "get_claims": f"{PAGE}, consumers=None, host=None, group=None, state=None, owner=None",
-        "get_hosts": f"kind=None, {PAGE}, name=None",
-        "set_host": "name, enabled, reason=None",
-        "delete_host": "name",
-        "get_agents": PAGE,
-        "set_aggregate": "name, hosts, metadata=None, level=None",
-        "update_aggregate": (
-            "name, add_hosts=None, remove_hosts=None, metadata=None, enabled=None, reason=None, "
-            "level=None"
-        ),
-        "get_aggregates": f"{PAGE}, name=None",
-        "delete_aggregate": "name",
-        "set_group": "name, policy, level=None, max_per_domain=1, projects=None",
-        "get_groups": f"{PAGE}, name=None",
-        "delete_group": "name",
-    },
-    "1.1": {
-        "explain_host": "request, host",
-        "get_decisions": "consumer, limit=10",
-        "get_capacity": "request, by=None",
-        "audit": "",
-        "get_snapshot": "compressed=False",
-        "apply_topology": "aggregates, prune=False, dry_run=False",
-        "get_status": "",
-        "amend_claims": "claims, owner=None",
-    },
-}
 LEDGERS = Path(__file__).parents[1] / "fixtures" / "ledgers"
 NAMES = sorted(path.stem for path in LEDGERS.glob("format-*.sqlite"))  # the newest last
 DOCUMENTS = {"claims": Claim, "departed": Claim, "aggregates": Aggregate, "groups": Group}
-
-
-def test_each_method_keeps_its_version_and_signature():
-    """A new method or argument needs a new minor version: an older scheduler would refuse it."""
-    simulation = Simulation()
-    found = {}
-    with contextlib.closing(simulation.ledger):
-        for method, signature in simulation.manager.signatures.items():
-            arguments = (str(p.replace(annotation=p.empty)) for p in signature.parameters)
-            found.setdefault(api.METHOD_VERSIONS[method], {})[method] = ", ".join(arguments)
-    assert found == SIGNATURES
-    assert api.METHOD_VERSIONS.keys() == simulation.manager.signatures.keys()
-    # Version 1.2 adds a key to items, and no method.
-    assert api.SCHEDULER_VERSION == "1.2"
 
 
 def test_addresses():

@@ -116,3 +116,22 @@ def test_a_failed_commit_fails_them_all_and_holds_nothing(cloud, monkeypatch):
         with pytest.raises(Unavailable, match="the ledger is away"):
             future.result()
     assert cloud.select(volume(100, "d", groups=["g"])) == ["a@x#p"]
+
+
+def test_a_follower_gets_its_answer_while_a_later_call_holds_the_turn(cloud, monkeypatch):
+    group_commit, replica = cloud.manager._group_commit, cloud.manager._replica
+    real_wake = group_commit._wake_followers
+
+    def wake_while_the_turn_is_taken(batch):
+        if len(batch.calls) == 1:
+            return real_wake(batch)
+        with replica.turn():
+            real_wake(batch)
+            return wait_until(follower_is_done.is_set, "the follower's answer", interval=0.001)
+
+    follower_is_done = threading.Event()
+    cloud.pool(free=100)
+    cloud.manager.listen(lambda event: follower_is_done.set())
+    monkeypatch.setattr(group_commit, "_wake_followers", wake_while_the_turn_is_taken)
+    leader, follower = at_once(cloud, volume(1, "a"), volume(1, "b"))
+    assert leader.result() == follower.result() == ["a@x#p"]
