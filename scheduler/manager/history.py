@@ -14,7 +14,7 @@ from scheduler.model.errors import NoValidHost
 from scheduler.model.journal import Document
 from scheduler.model.request import Item
 from scheduler.model.text import printable
-from scheduler.rules.call import Decision
+from scheduler.rules.call import DecisionRecord
 
 LOG = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ _ROWS_PER_WRITE = 2000
 
 class _QueuedDecision(NamedTuple):
     method: str
-    decision: Decision
+    decision: DecisionRecord
     request_id: str | None
     time: datetime.datetime
     consumers: int
@@ -49,7 +49,7 @@ class History:
         self._queue_lock = threading.Lock()
         self._flushing = threading.Lock()
 
-    def record(self, method: str, decision: Decision, request_id: str | None) -> None:
+    def record(self, method: str, decision: DecisionRecord, request_id: str | None) -> None:
         if isinstance(decision.result, NoValidHost):
             LOG.info("Refused %s", printable(_refusal_line(decision, decision.result)))
         count = sum(len(item.consumers) for item in decision.items)
@@ -135,7 +135,7 @@ def _identity(row: Document) -> object:
     return [row[key] for key in ("request_id", "method", "request", "code")]
 
 
-def _outcome(decision: Decision, index: int, consumer: str) -> Document:
+def _outcome(decision: DecisionRecord, index: int, consumer: str) -> Document:
     result = decision.result
     if isinstance(result, NoValidHost):
         counts = {k: v for k, v in result.explanation["items"][index].items() if k != "ranking"}
@@ -156,7 +156,7 @@ def _abridged(value: Any) -> Any:
     return value
 
 
-def _refusal_line(decision: Decision, refusal: NoValidHost) -> str:
+def _refusal_line(decision: DecisionRecord, refusal: NoValidHost) -> str:
     items: list[Item] = list(decision.items)
     count = sum(len(item.consumers) for item in items)
     who = items[0].consumers[0] + (f" and {count - 1} more" if count > 1 else "")

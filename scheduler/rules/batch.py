@@ -11,7 +11,7 @@ from scheduler.engine.planning.draft import Draft
 from scheduler.engine.planning.searches import Searches, SearchNeeded
 from scheduler.model.errors import BilletError, NoValidHost
 from scheduler.model.journal import Change
-from scheduler.rules.call import Call, Decision, Outcome
+from scheduler.rules.call import Call, DecisionRecord, Outcome
 from scheduler.rules.placing.drafts import draft_for
 from scheduler.rules.registry import Rule
 from scheduler.state.state import State
@@ -97,7 +97,7 @@ def _run_rule(state: State, pending: PendingCall, call: Call) -> Outcome:
     return outcome
 
 
-def _add_picks(draft: Draft, decision: Decision) -> None:
+def _add_picks(draft: Draft, decision: DecisionRecord) -> None:
     if not isinstance(decision.result, NoValidHost):
         for consumer, pick in decision.result.items():
             draft.add(consumer, pick.allocation)

@@ -28,7 +28,7 @@ class Call:
         return Context(fleet, self.profile, self.now, batch, exclude=self.exclude)
 
 
-class Decision(NamedTuple):
+class DecisionRecord(NamedTuple):
     """A placement or a refusal, for the history. It becomes documents after the answer is sent."""
 
     request: Any
@@ -48,7 +48,7 @@ class Outcome(NamedTuple):
     answer: Any = None
     changes: Sequence[Change] = ()
     # The history records this. If it is a refusal, that is raised in place of an answer.
-    decision: Decision | None = None
+    decision: DecisionRecord | None = None
     # The rule raised this.
     error: Exception | None = None
     # This reads the answer from the state once the changes are applied, still under the lock.

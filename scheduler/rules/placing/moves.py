@@ -12,7 +12,7 @@ from scheduler.model.errors import Conflict, InvalidRequest, NoValidHost
 from scheduler.model.journal import Document
 from scheduler.model.request import Item, parse_item
 from scheduler.model.text import quoted
-from scheduler.rules.call import Call, Decision, Outcome
+from scheduler.rules.call import Call, DecisionRecord, Outcome
 from scheduler.rules.claims import kept_rules
 from scheduler.rules.placing.drafts import draft_for, draft_for_move
 from scheduler.rules.placing.resizes import resize_refusal
@@ -86,7 +86,7 @@ def move_claim(
     others = find_alternates(draft, [elsewhere], plan, spares)[claim.consumer] if spares else []
     seconds = seconds or claim.ttl or state.settings.claim_ttl
     moved = _moved(claim, chosen, rules_on(chosen), seconds)
-    return Outcome(answer(chosen, others), [write(moved)], Decision(request, items, plan))
+    return Outcome(answer(chosen, others), [write(moved)], DecisionRecord(request, items, plan))
 
 
 @rpc_method(changes_claims=True)

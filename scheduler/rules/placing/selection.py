@@ -16,7 +16,7 @@ from scheduler.model.errors import Conflict, NotFound, NoValidHost
 from scheduler.model.journal import Change, Document
 from scheduler.model.request import Item, Request, parse_request
 from scheduler.model.text import printable, quoted
-from scheduler.rules.call import Call, Decision, Outcome
+from scheduler.rules.call import Call, DecisionRecord, Outcome
 from scheduler.rules.placing.drafts import draft_for
 from scheduler.rules.registry import rpc_method
 from scheduler.rules.rows import forget_departure, write
@@ -46,7 +46,7 @@ def select_destinations(state: State, call: Call, request: object, *, parsed: Re
         for name in item.consumers
     ]
     changes = list(_new_claims(state, parsed, items, hosts))
-    return Outcome(answer, changes, Decision(request, items, plan) if plan else None)
+    return Outcome(answer, changes, DecisionRecord(request, items, plan) if plan else None)
 
 
 def _new_claims(
@@ -82,7 +82,7 @@ def refused(
     state.require_ready(draft.context.now)
     explanation = explanation_of(state, draft, items, refusal.code, refusal.detail)
     error = NoValidHost(refusal.code, explanation["message"], explanation)
-    return Outcome(decision=Decision(request, items, error))
+    return Outcome(decision=DecisionRecord(request, items, error))
 
 
 def check_groups_exist(state: State, items: Sequence[Item]) -> None:
