@@ -34,11 +34,9 @@ class PlacementStep:
         self._components = Components(placement_client.connect(conf), manager)
         interval = conf.placement.sync_interval
         self._loops = [
-            BackgroundLoop("Writing to Placement", self._follow, min(TICK_SECONDS, interval)),
-            BackgroundLoop(
-                "Reading Placement's candidates", self._components.candidate_cache.refresh, interval
-            ),
-            BackgroundLoop("Comparing Placement with the ledger", self._compare, interval),
+            BackgroundLoop("Writing to Placement", self.write_overdue, min(TICK_SECONDS, interval)),
+            BackgroundLoop("Reading Placement's candidates", self.refresh_candidates, interval),
+            BackgroundLoop("Comparing Placement with the ledger", self.compare, interval),
         ]
         self.compared = threading.Event()  # set once a whole pass has been made
         self._handlers: dict[str, Callable[[ManagerCall], Any]] = {
@@ -156,14 +154,17 @@ class PlacementStep:
         except (PlacementDown, Refused) as error:
             return [*findings, finding(f"allocations were not checked. {error}")]
 
-    def _follow(self) -> None:
+    def write_overdue(self) -> None:
         components = self._components
         if components.placement.trouble or not components.candidate_cache.knows_sharing:
             components.candidate_cache.list_sharing()
             LOG.info("Placement is answering")
         components.dirty_consumers.flush(older_than=TICK_SECONDS)
 
-    def _compare(self) -> None:
+    def refresh_candidates(self) -> None:
+        self._components.candidate_cache.refresh()
+
+    def compare(self) -> None:
         components = self._components
         components.placement.fail_if_down()
         components.candidate_cache.list_sharing()

@@ -3,8 +3,8 @@
 import pytest
 
 from tests.openstack.gate import Gate
-from tests.openstack.lab import Lab
 from tests.support.openstack.peers import Ironic, Placement
+from tests.support.placement_lab import Lab
 
 PAGE_SIZE = 2
 

@@ -4,8 +4,8 @@ import pytest
 
 from scheduler.model.errors import BadInput
 from scheduler.rest import placement_client
-from tests.openstack.agents import load_conf
 from tests.openstack.gate import Gate
+from tests.support.trackers import load_conf
 
 
 @pytest.fixture

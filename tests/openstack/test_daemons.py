@@ -8,13 +8,13 @@ import pytest
 
 from scheduler.client import SchedulerClient
 from scheduler.model.errors import BilletError, NoValidHost, Unavailable
-from tests.openstack.agents import pool
 from tests.openstack.gate import Gate
 from tests.support.daemons import Deployment
 from tests.support.fleet import servers, volumes
 from tests.support.processes import PATIENCE
 from tests.support.rabbitmq import RabbitMQ
 from tests.support.request_hooks import lose
+from tests.support.trackers import pool
 
 UNIT = {"total": 1, "reserved": 0, "min_unit": 1, "max_unit": 1, "step_size": 1}
 

@@ -6,9 +6,9 @@ import pytest
 
 from baremetal_agent.sources.ironic import FIELDS, IronicSource
 from scheduler.model.errors import BilletError
-from tests.openstack.agents import load_conf
 from tests.openstack.gate import Gate
 from tests.support.request_hooks import lose
+from tests.support.trackers import load_conf
 
 
 @pytest.fixture

@@ -8,10 +8,10 @@ import pytest
 from scheduler.model.errors import Conflict, NoValidHost, Unavailable
 from scheduler.placement import allocator
 from scheduler.rest import names
-from tests.openstack.agents import node
 from tests.support.fleet import servers
 from tests.support.processes import wait_until
 from tests.support.request_hooks import lose
+from tests.support.trackers import node
 
 GOLD = {"CUSTOM_GOLD": 1}
 
@@ -94,26 +94,13 @@ def test_answers_are_kept_fresh_in_the_background(lab):
     wait_until(lambda: passed() == 1, "the taken node to be left out")
 
 
-def take_a_chosen_node(lab, gate, scheduler, consumer):
-    """Have another service take a consumer's node just before Billet allocates it."""
-    taken = []
-
-    def take():
-        (claim,) = scheduler.get_claims(consumers=[consumer])
-        lab.placement.take(claim["host"], GOLD)
-        taken.append(claim["host"])
-
-    gate.once("POST", "/allocations", take)
-    return taken
-
-
-def test_losing_one_node_moves_the_whole_group_to_another_rack(lab, gate):
+def test_losing_one_node_moves_the_whole_group_to_another_rack(lab):
     racks = [lab.add_nodes(2), lab.add_nodes(2)]
     scheduler = lab.scheduler()
     for number, nodes in enumerate(racks):
         scheduler.set_aggregate(name=f"r{number}", hosts=nodes, level="rack")
     scheduler.set_group(name="g", policy="aggregate-affinity", level="rack")
-    taken = take_a_chosen_node(lab, gate, scheduler, "b")
+    taken = lab.take_chosen_node(scheduler, "b")
 
     hosts = scheduler.place(servers(["a", "b"]), group="g")
 
@@ -122,11 +109,11 @@ def test_losing_one_node_moves_the_whole_group_to_another_rack(lab, gate):
     assert scheduler.audit() == []
 
 
-def test_losing_one_node_with_no_other_leaves_nothing_claimed_or_allocated(lab, gate, monkeypatch):
+def test_losing_one_node_with_no_other_leaves_nothing_claimed_or_allocated(lab, monkeypatch):
     monkeypatch.setattr(allocator, "BATCH", 1)
     nodes = lab.add_nodes(2)
     scheduler = lab.scheduler()
-    taken = take_a_chosen_node(lab, gate, scheduler, "b")
+    taken = lab.take_chosen_node(scheduler, "b")
 
     with pytest.raises(NoValidHost, match="no_capacity"):
         scheduler.place(servers(["a", "b"]))

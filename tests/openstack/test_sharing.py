@@ -4,16 +4,13 @@ import pytest
 
 from scheduler.model.errors import Conflict, NoValidHost, Unavailable
 from scheduler.rest import names
-from tests.openstack.agents import node, pool
 from tests.support.fleet import servers, volumes
+from tests.support.placement_lab import with_disk
 from tests.support.processes import wait_until
+from tests.support.trackers import node, pool
 
 GOLD = {"CUSTOM_GOLD": 1}
 ONE, TWO = "san@a#one", "san@a#two"
-
-
-def with_disk(consumers, size, **rules):
-    return servers(consumers, shared_resources={"DISK_GB": size}, **rules)
 
 
 @pytest.fixture

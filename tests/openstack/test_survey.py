@@ -6,8 +6,8 @@ from scheduler.nova.fleet import Fleet, assemble, reports
 from scheduler.nova.sync import providers
 from scheduler.nova.sync.providers import Providers
 from scheduler.rest import placement_client
-from tests.openstack.agents import load_conf
 from tests.support.nova_builders import hypervisor
+from tests.support.trackers import load_conf
 
 GOLD = {"CUSTOM_GOLD": {"total": 1}}
 CLEANING = {"CUSTOM_GOLD": {"total": 1, "reserved": 1}}

@@ -6,8 +6,8 @@ from uuid import uuid4
 import pytest
 
 from scheduler.rest.placement_client import PlacementDown
-from tests.openstack.agents import node, node_tracker, pool, pool_tracker
 from tests.support.request_hooks import lose
+from tests.support.trackers import node, node_tracker, pool, pool_tracker
 
 FREE = {
     "total": 1,

@@ -97,8 +97,8 @@ class FakePlacement(PlacementAdmin):
             if match := re.fullmatch(pattern, f"{method} {url.path}"):
                 try:
                     with self._lock:
-                        answer = getattr(self, handler)(given, *match.groups())
-                        return _response(204 if answer is None else 200, answer)
+                        result = getattr(self, handler)(given, *match.groups())
+                        return _response(204 if result is None else 200, result)
                 except ApiError as error:
                     return error.response()
         raise NotImplementedError(f"{method} {path}")
@@ -370,3 +370,12 @@ def _response(status, body):
     response.status_code = status
     response._content = b"" if body is None else json.dumps(body).encode()
     return response
+
+
+def answer(status, detail="refused", code="placement.undefined_code"):
+    """An action for a hook, which has the request answered with this error."""
+
+    def action(*request):
+        raise ApiError(status, detail, code)
+
+    return action

@@ -1,4 +1,4 @@
-"""Schedulers in this process, with a clock that stands still, in front of real Placement."""
+"""Schedulers in this process, with a clock that stands still, in front of a Placement."""
 
 import contextlib
 
@@ -6,8 +6,11 @@ from scheduler.ledger.opening import open_url
 from scheduler.placement.step import PlacementStep
 from scheduler.rest import names
 from scheduler.simulate import Simulation
-from tests.openstack.agents import load_conf, node, node_tracker, pool_tracker
+from tests.support.fleet import servers
 from tests.support.processes import PATIENCE, wait_until
+from tests.support.trackers import load_conf, node, node_tracker, pool_tracker
+
+GOLD = {"CUSTOM_GOLD": 1}
 
 
 class Scheduler:
@@ -28,7 +31,10 @@ class Scheduler:
 
 
 class Lab(contextlib.ExitStack):
-    """Schedulers reach Placement through the gate, and the agents' trackers directly."""
+    """Schedulers reach Placement through the gate, and the agents' trackers reach it directly.
+
+    The two are a real ``Placement`` and a ``Gate``, or a ``FakePlacement`` and a ``FakeAdapter``.
+    """
 
     def __init__(self, directory, placement, gate):
         super().__init__()
@@ -82,7 +88,37 @@ class Lab(contextlib.ExitStack):
     def held(self, consumer):
         return self.placement.allocations(names.consumer(consumer))
 
+    def take_chosen_node(self, scheduler, consumer):
+        """Have another service take a consumer's node just before Billet allocates it.
+
+        Returns a list, which has the node once that has happened.
+        """
+        taken = []
+
+        def take():
+            (claim,) = scheduler.get_claims(consumers=[consumer])
+            self.placement.take(claim["host"], claim["resources"])
+            taken.append(claim["host"])
+
+        self._gate.once("POST", "/allocations", take)
+        return taken
+
     def _report(self):
         for scheduler in self._schedulers:
             scheduler.manager.report("baremetal", "metal", {"nodes": self._nodes})
             scheduler.manager.report("volume", "san@a", {"pools": self._pools})
+
+
+def on(*hosts):
+    """The rules that confine an item to these hosts."""
+    return {"hints": {"force_hosts": list(hosts)}}
+
+
+def with_disk(consumers, size, **rules):
+    """An item for gold nodes, each with disk from a sharing provider."""
+    return servers(consumers, shared_resources={"DISK_GB": size}, **rules)
+
+
+def disk(pool, size):
+    """An allocation on a published pool."""
+    return {names.pool(pool): {"DISK_GB": size}}
