@@ -7,7 +7,7 @@ import enum
 import functools
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 
 from oslo_utils import timeutils
@@ -16,6 +16,7 @@ from scheduler.cinder import items
 from scheduler.cinder.kept_rules import keeping_rules
 from scheduler.cinder.records import Records, Volume
 from scheduler.client import PAGE_SIZE, SchedulerClient
+from scheduler.common.batches import batches, bisect_on_failure
 from scheduler.model import errors
 from scheduler.model.text import counted, printable
 from scheduler.rpc.results import Claim
@@ -26,6 +27,7 @@ LOG = logging.getLogger(__name__)
 REVIEW_SECONDS = 300
 HOLD_SECONDS = 4 * REVIEW_SECONDS
 _RENEW_BELOW = 3 * REVIEW_SECONDS
+_ERRORS_OF_ONE_VOLUME = (errors.Conflict, errors.InvalidRequest, errors.NotFound)
 
 
 class Step(enum.Enum):
@@ -104,9 +106,8 @@ class ClaimKeeper:
 
     def follow(self, volume_ids: Iterable[str]) -> None:
         """Bring these volumes' claims up to date."""
-        ids = sorted(volume_ids)
-        for start in range(0, len(ids), PAGE_SIZE):
-            self._follow(ids[start : start + PAGE_SIZE])
+        for ids in batches(sorted(volume_ids), PAGE_SIZE):
+            self._follow(ids)
 
     def current(self, volume_id: str) -> Claim:
         """A volume's claim, brought up to date."""
@@ -143,7 +144,9 @@ class ClaimKeeper:
             if next_step(after.get(name), volumes.get(name)) == step:
                 due[step].append(name)
         for step, names in due.items():
-            if done := _each_that_works(functools.partial(self._take_step, step, volumes), names):
+            take = functools.partial(self._take_step, step, volumes)
+            done = bisect_on_failure(take, names, _ERRORS_OF_ONE_VOLUME, _log_failure)
+            if done:
                 LOG.info("Billet %s %s", step.value, counted(done, "volume claim"))
         return bool(due)
 
@@ -180,14 +183,5 @@ class ClaimKeeper:
         keeping_rules(lambda keys: self._client.adopt_claims([claim | keys for claim in claims]))
 
 
-def _each_that_works(act: Callable[[Sequence[str]], None], names: Sequence[str]) -> int:
-    """Act on all at once, but let no single volume hold up the rest. Returns how many worked."""
-    try:
-        act(names)
-    except (errors.Conflict, errors.InvalidRequest, errors.NotFound) as error:
-        if len(names) > 1:
-            half = len(names) // 2
-            return _each_that_works(act, names[:half]) + _each_that_works(act, names[half:])
-        LOG.warning("Billet's claim for volume %s is left as it is: %s", names[0], printable(error))
-        return 0
-    return len(names)
+def _log_failure(volume_id: str, error: Exception) -> None:
+    LOG.warning("Billet's claim for volume %s is left as it is: %s", volume_id, printable(error))

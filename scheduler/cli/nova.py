@@ -12,7 +12,7 @@ from scheduler.cli.output import Block, Table
 from scheduler.common import conf_check
 from scheduler.files import source
 from scheduler.nova import apis, check, fleet, options
-from scheduler.nova.sync.providers import Providers
+from scheduler.nova.sync.providers import NodeProviders
 from scheduler.options import FILTER_SCHEDULER_OPTS
 
 
@@ -47,7 +47,7 @@ class Check(Command):
         clients = apis.connect(conf)
 
         hypervisors = clients.nova.hypervisors()
-        providers = Providers(clients.placement, settings.resync_interval)
+        providers = NodeProviders(clients.placement, settings.resync_interval)
         providers.refresh({hypervisor["id"] for hypervisor in hypervisors})
         nodes = fleet.assemble(hypervisors, providers.roots, (), {}, "")
         hosts = fleet.Fleet(nodes, (), providers.nested_classes)

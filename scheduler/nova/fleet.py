@@ -7,22 +7,13 @@ from typing import Any, NamedTuple
 
 from scheduler.model.journal import Document
 from scheduler.model.topology import ZONE_KEY
+from scheduler.rest.provider_cache import CachedProvider
 
 DISABLED_TRAIT = "COMPUTE_STATUS_DISABLED"
 
 # Nova's API does not say which guests a hypervisor runs, but its architecture and type imply it.
 _ALSO_RUNS = {"x86_64": ["i686"], "ppc64": ["ppc"]}
 _IMAGE_TYPES = {"qemu": ["qemu", "kvm"], "vmware vcenter server": ["vmware"]}
-
-
-class Provider(NamedTuple):
-    """What Placement has for one resource provider."""
-
-    generation: int
-    inventories: Mapping[str, Document]
-    traits: Sequence[str]
-    allocations: Mapping[str, dict[str, int]]  # by consumer
-    inferred: bool = False  # the inventories were deduced, and have yet to be read
 
 
 class Aggregate(NamedTuple):
@@ -43,7 +34,7 @@ class Node(NamedTuple):
     zone: str
     in_service: bool
     capabilities: Document
-    provider: Provider
+    provider: CachedProvider
     unfenced: bool = False  # in an aggregate that Billet could not copy whole
 
     @property
@@ -94,7 +85,7 @@ class Fleet:
 
 def assemble(
     hypervisors: Iterable[Document],
-    providers: Mapping[str, Provider],
+    providers: Mapping[str, CachedProvider],
     aggregates: Sequence[Aggregate],
     cells: Mapping[str, str],
     default_zone: str,

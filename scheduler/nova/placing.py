@@ -9,7 +9,7 @@ from scheduler.model.errors import NoValidHost, Unavailable
 from scheduler.model.journal import Document
 from scheduler.model.text import printable
 from scheduler.nova import rebuild
-from scheduler.nova.allocations import Outdated
+from scheduler.nova.allocations import StaleHosts
 from scheduler.nova.apis import Apis
 from scheduler.nova.fleet import Node
 from scheduler.nova.options import MOST_ALTERNATES
@@ -80,7 +80,7 @@ class Placing:
                     raise
                 self._cloud.refresh()
                 refreshed = True
-            except Outdated as outdated:
+            except StaleHosts as outdated:
                 LOG.info("Choosing again after %s: %s", sorted(outdated.hosts), printable(outdated))
                 self._misses.update(outdated.hosts)
                 self._cloud.doubt(outdated.hosts)
@@ -147,7 +147,7 @@ class Placing:
         """The chosen nodes, with the alternates that the conductor can take without asking."""
         nodes = self._cloud.fleet.nodes
         if unknown := {selection["host"] for selection in selections} - nodes.keys():
-            raise Outdated(unknown, "Nova has no such host")
+            raise StaleHosts(unknown, "Nova has no such host")
         groups = unchecked_by_nova([*rules["groups"], *rules["tenant_groups"]])
         choices = []
         for entry, names in zip(selections, self._core.standbys(groups, selections), strict=True):

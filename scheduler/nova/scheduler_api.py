@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol, TypeVar
 
+from scheduler.common.batches import batches
 from scheduler.common.paging import every_row
 from scheduler.model.errors import NotFound
 from scheduler.model.journal import Document
@@ -78,5 +79,6 @@ class SchedulerAPI:
         return found
 
 
-def pages(values: list[Any]) -> Iterator[list[Any]]:
-    return (values[start : start + _PAGE] for start in range(0, len(values), _PAGE))
+def pages(values: list[T]) -> Iterator[list[T]]:
+    """The values, in as many lists as it takes to keep each call to the scheduler short."""
+    return batches(values, _PAGE)

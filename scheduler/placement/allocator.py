@@ -1,17 +1,19 @@
-"""Writing Billet's allocations, and never anyone else's."""
+"""Writes the allocations of Billet's claims, and never touches those of another service."""
 
 import contextlib
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
+from scheduler.common.batches import batches
 from scheduler.model.claim import CONFIRMED, Claim
-from scheduler.model.errors import Conflict, Unavailable
+from scheduler.model.errors import Conflict
 from scheduler.model.text import quoted
 from scheduler.placement import claim_allocations
 from scheduler.placement.candidate_cache import CandidateCache
 from scheduler.placement.ledger_view import LedgerView
 from scheduler.placement.sharing_allocator import SharingAllocator
 from scheduler.rest import names
+from scheduler.rest.allocation_writer import AllocationWriter, kept_changing
 from scheduler.rest.placement_client import (
     Allocations,
     Holding,
@@ -23,7 +25,7 @@ from scheduler.rest.placement_client import (
 CONSUMER_TYPE = "BILLET"
 NO_PROJECT = "billet"
 ATTEMPTS = 8
-BATCH = 100  # consumers in one request, which Placement takes over a second to write
+BATCH = 100  # Placement takes over a second to write this many consumers in one request.
 
 
 class Allocator:
@@ -33,64 +35,70 @@ class Allocator:
         self, placement: Placement, ledger_view: LedgerView, candidate_cache: CandidateCache
     ) -> None:
         self._placement = placement
+        self._writer = AllocationWriter(placement)
         self._ledger_view = ledger_view
         self._candidate_cache = candidate_cache
-        # With the ledger's id, so that a new or second ledger takes nothing for its own orphan.
+        # The user's name has the ledger's id in it. Otherwise a second ledger would take the
+        # first one's allocations for orphans of its own, and delete them.
         self._user = f"billet:{ledger_view.ledger_id()}"
 
     def is_foreign(self, held: Holding) -> bool:
-        mark = (held.consumer_type, held.user_id)
-        return bool(held.allocations) and mark != (CONSUMER_TYPE, self._user)
+        """Whether another service, or a scheduler with another ledger, wrote this allocation."""
+        writer = (held.consumer_type, held.user_id)
+        return bool(held.allocations) and writer != (CONSUMER_TYPE, self._user)
 
     def sharing_allocator(self, since: float | None = None) -> SharingAllocator:
-        """With ``since``, it relies on no answer that Placement gave before that moment."""
+        """With ``since``, the allocator uses no answer that Placement gave before that moment."""
         return SharingAllocator(
             lambda query: self._candidate_cache.get(query, since).shares_with, self._placement.room
         )
 
     def shared_providers(self, claim: Claim) -> dict[str, str]:
-        """The sharing providers that a claim already borrows from."""
+        """The sharing providers that a claim already uses, by resource class."""
         if not claim.item.shared_resources or claim_allocations.noted_providers(claim) is not None:
             return claim_allocations.known_shared_providers(claim, {})
         self._placement.fail_if_down()
-        return claim_allocations.known_shared_providers(claim, self._own_holding(claim).allocations)
-
-    def _own_holding(self, claim: Claim) -> Holding:
-        """What a claim's consumer holds, which must be Billet's to change."""
         held = self._placement.holding(names.consumer(claim.consumer))
+        self._check_ours(claim, held)
+        return claim_allocations.known_shared_providers(claim, held.allocations)
+
+    def _check_ours(self, claim: Claim, held: Holding) -> None:
+        """Raise ``Conflict`` unless what the claim's consumer holds is Billet's to change."""
         if self.is_foreign(held):
             raise Conflict(
                 f"another service holds an allocation in Placement for {quoted(claim.consumer)}"
             )
-        return held
 
     def create(self, batch: Sequence[tuple[Claim, Allocations]]) -> None:
         """Write the allocations of new claims. Some may be written even if this raises."""
-        for start in range(0, len(batch), BATCH):
-            part = batch[start : start + BATCH]
-            fresh = {names.consumer(c.consumer): self._stamped(c, want, None) for c, want in part}
-            if not self._try(fresh):
+        for part in batches(batch, BATCH):
+            fresh = {
+                names.consumer(claim.consumer): self._holding(claim, want) for claim, want in part
+            }
+            if not self._writer.try_write(fresh):
                 for claim, want in part:
                     self.replace(claim, want)
 
     def replace(self, claim: Claim, want: Allocations, *, keep: bool = False) -> None:
-        """Write ``want``, with ``keep`` on top of what is held.
+        """Write ``want`` in place of what is held, or with ``keep`` in addition to it.
 
         It writes even what is already there. That raises the consumer's generation, and so stops
         a scheduler that was about to delete the allocation of an earlier claim.
         """
-        for _ in range(ATTEMPTS):
-            held = self._own_holding(claim)
+
+        def change(uuid: str, held: Holding) -> Holding:
+            self._check_ours(claim, held)
             whole = claim_allocations.union([held.allocations, want]) if keep else want
-            if self._write(names.consumer(claim.consumer), claim, whole, held):
-                return
-        raise _busy()
+            return self._holding(claim, whole)
+
+        self._writer.update([names.consumer(claim.consumer)], change)
 
     def sync(self, consumer: str) -> None:
         """Make one consumer's allocation what the ledger says, whichever scheduler changed it.
 
         A claim is committed before its allocation is written, so Placement is read first. The
-        ledger is read again after a write, in case its next change found nothing yet to undo.
+        ledger is read again after a write: if the claim changed meanwhile, whoever changed it may
+        have read Placement before this write, and found nothing to undo.
         """
         uuid = names.consumer(consumer)
         for _ in range(ATTEMPTS):
@@ -104,11 +112,11 @@ class Allocator:
             written = self._write_or_adopt(uuid, claim, want, held)
             if written and self._ledger_view.claim(consumer) == claim:
                 return
-        raise _busy()
+        raise kept_changing()
 
     def delete(self, uuid: str, held: Holding) -> bool:
         """Delete an allocation of Billet's, unless it has changed since it was read."""
-        return self._try({uuid: held._replace(allocations={})})
+        return self._writer.delete(uuid, held)
 
     def _wanted(self, claim: Claim | None, held: Holding) -> Allocations:
         if claim is None or claim.owner == claim_allocations.NOVA_OWNER:
@@ -126,54 +134,44 @@ class Allocator:
         except Refused as refusal:
             if claim is None or claim.state != CONFIRMED:
                 raise
-            home = claim_allocations.provider_of(
+            provider = claim_allocations.provider_of(
                 claim.host, claim.item.kind, self._candidate_cache.sharing
             )
-            if home is None or home in held.allocations or not refusal.names_any([home]):
+            if (
+                provider is None
+                or provider in held.allocations
+                or not refusal.names_any([provider])
+            ):
                 raise
-            self._adopt(uuid, self._stamped(claim, want, held.generation), home)
+            self._adopt(uuid, self._holding(claim, want, held.generation), provider)
             return True
 
-    def _adopt(self, uuid: str, holding: Holding, home: str) -> None:
-        """Allocate for a consumer that is already on its host, which is reserved for that reason.
+    def _adopt(self, uuid: str, holding: Holding, provider: str) -> None:
+        """Allocate for a consumer that already runs on its host, whose provider is reserved.
 
         A reshape turns the reservation into the allocation in one step, so that no one else gets
-        in between. The reservation is then put back, by the host's tracker if this fails to.
+        in between. The reservation is then put back, here or else by the host's tracker.
         """
-        original, generation = self._placement.read(home, "inventories")
+        original, generation = self._placement.read(provider, "inventories")
         inventories = copy.deepcopy(original)
-        for name, amount in holding.allocations[home].items():
+        for name, amount in holding.allocations[provider].items():
             if name in inventories:
                 inventories[name]["reserved"] = max(0, inventories[name]["reserved"] - amount)
         shape = {"inventories": inventories, "resource_provider_generation": generation}
-        body = {"inventories": {home: shape}, "allocations": {uuid: allocation_body(holding)}}
+        body = {"inventories": {provider: shape}, "allocations": {uuid: allocation_body(holding)}}
         self._placement.request("POST", "/reshaper", body)
         with contextlib.suppress(Refused):
-            found, generation = self._placement.read(home, "inventories")
+            found, generation = self._placement.read(provider, "inventories")
             if found == inventories:
-                self._placement.write(home, "inventories", original, generation)
+                self._placement.write(provider, "inventories", original, generation)
 
     def _write(self, uuid: str, claim: Claim | None, want: Allocations, held: Holding) -> bool:
-        """False if someone else wrote first."""
+        """Returns False if someone else wrote first."""
         if claim is None or not want:
             return self.delete(uuid, held)
-        # A write that named a missing provider leaves a consumer, unseen, at generation 0.
-        generations = (held.generation,) if held.allocations else (None, 0)
-        return any(self._try({uuid: self._stamped(claim, want, g)}) for g in generations)
+        return self._writer.replace({uuid: self._holding(claim, want, held.generation)})
 
-    def _try(self, batch: Mapping[str, Holding]) -> bool:
-        try:
-            self._placement.allocate(batch)
-        except Refused as refusal:
-            if refusal.lost_race:
-                return False
-            raise
-        return True
-
-    def _stamped(self, claim: Claim, want: Allocations, generation: int | None) -> Holding:
+    def _holding(self, claim: Claim, want: Allocations, generation: int | None = None) -> Holding:
+        """What to write for a claim, with the consumer type and user that mark it as ours."""
         project = claim.item.project_id or NO_PROJECT
         return Holding(want, generation, project, self._user, CONSUMER_TYPE)
-
-
-def _busy() -> Unavailable:
-    return Unavailable("Placement kept changing while an allocation was being written")

@@ -12,9 +12,10 @@ from scheduler.placement import claim_allocations
 from scheduler.placement.allocator import Allocator
 from scheduler.placement.candidate_cache import CandidateCache
 from scheduler.placement.ledger_view import LedgerView
-from scheduler.placement.survey import Survey
 from scheduler.rest import names
 from scheduler.rest.placement_client import Allocations, Holding, Placement, Refused
+from scheduler.rest.provider_cache import ProviderCache
+from scheduler.rest.provider_readers import AllocationsReader
 
 LOG = logging.getLogger(__name__)
 
@@ -41,7 +42,7 @@ class Reconciler:
         self._ledger_view = ledger_view
         self._candidate_cache = candidate_cache
         self._allocator = allocator
-        self._survey = Survey(placement)
+        self._providers = ProviderCache(AllocationsReader(placement))
         self._lock = threading.Lock()
         # Other services' consumers, and what they held when that was established.
         self._foreign: dict[str, Allocations] = {}
@@ -77,7 +78,7 @@ class Reconciler:
         with self._lock:
             self._placement.fail_if_down()  # Those who queued here need not time out in turn.
             findings = [self._finding(d) for d in self._compare(generations, len(generations))]
-            unread = len(self._survey.unread)
+            unread = len(self._providers.unread)
         nodes = self._candidate_cache.tracked("baremetal") - self._ledger_view.retired()
         findings += [
             finding(f"node {node} has no provider in Placement, so it is not offered", host=node)
@@ -101,8 +102,9 @@ class Reconciler:
         ours = self._ledger_view.hosts("baremetal").union(
             pools, self._candidate_cache.sharing, self._ledger_view.claimed_hosts()
         )
-        self._survey.update({u: g for u, g in generations.items() if u in ours}, rereads, SECONDS)
-        surveyed = self._survey.by_consumer()
+        listed = {uuid: generation for uuid, generation in generations.items() if uuid in ours}
+        self._providers.refresh(listed, self._providers.unchanged(listed)[:rereads], SECONDS)
+        surveyed = self._providers.by_consumer()
         self._foreign = {u: was for u, was in self._foreign.items() if surveyed.get(u) == was}
         read = self._read(self._suspects(surveyed), surveyed)
 
@@ -131,7 +133,7 @@ class Reconciler:
                 agrees = claim_allocations.covers(held, wanted)
             else:
                 agrees = held == wanted and self._has_shared_providers(claim, held)
-            if not agrees and self._survey.knows(wanted):
+            if not agrees and self._providers.has_read(wanted):
                 dirty.append(uuid)
         # Claims first: until they are known, other services' consumers may be many.
         return sorted(dirty, key=lambda uuid: (uuid in self._stuck, uuid not in claims))
@@ -146,7 +148,7 @@ class Reconciler:
                 break
             held = read[uuid] = self._placement.holding(uuid)
             seen = surveyed.get(uuid, {})
-            self._survey.doubt(seen.keys() - held.allocations.keys())
+            self._providers.invalidate(seen.keys() - held.allocations.keys())
             if self._allocator.is_foreign(held):
                 self._foreign[uuid] = seen
         return read

@@ -42,6 +42,11 @@ class Refused(BilletError):
         """A generation was stale: read again, and retry."""
         return self.code == CONCURRENT_UPDATE
 
+    @property
+    def consumer_changed(self) -> bool:
+        """Whether the stale generation was a consumer's. Only the text tells it from others."""
+        return self.lost_race and "consumer generation" in self.detail
+
     def names_any(self, providers: Iterable[str]) -> bool:
         """A refused allocation has no code of its own, but its text names the provider."""
         return self.status in (400, 409) and any(uuid in self.detail for uuid in providers)

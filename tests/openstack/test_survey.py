@@ -3,9 +3,8 @@
 import pytest
 
 from scheduler.nova.fleet import Fleet, assemble, reports
-from scheduler.nova.sync import providers
-from scheduler.nova.sync.providers import Providers
-from scheduler.rest import placement_client
+from scheduler.nova.sync.providers import NodeProviders
+from scheduler.rest import placement_client, provider_readers
 from tests.support.nova_builders import hypervisor
 from tests.support.trackers import load_conf
 
@@ -33,9 +32,9 @@ def uuids(placement):
     return made
 
 
-def test_a_survey_gives_the_same_reports_in_fewer_calls(uuids, gate, tmp_path, monkeypatch):
+def test_an_overview_gives_the_same_reports_in_fewer_calls(uuids, gate, tmp_path, monkeypatch):
     def reading():
-        copy = Providers(
+        copy = NodeProviders(
             placement_client.connect(load_conf(tmp_path, {"placement": gate.auth})), 600
         )
         copy.refresh(None)
@@ -51,15 +50,15 @@ def test_a_survey_gives_the_same_reports_in_fewer_calls(uuids, gate, tmp_path, m
 
     expected = reported(reading())
     gate.requests.clear()
-    monkeypatch.setattr(providers, "_SURVEY_FROM", 1)
-    surveyed = reading()
+    monkeypatch.setattr(provider_readers, "_OVERVIEW_FROM", 1)
+    from_overview = reading()
 
-    assert reported(surveyed) == expected
+    assert reported(from_overview) == expected
     assert [calls(name) for name in HOSTS] == [0, 1, 2, 2]
     assert sum(path.endswith("/traits") for _, path in gate.requests) == 1
 
     # Its inventory was deduced, and the node must not pass for free when its server goes.
     (server,) = gate.peer.read(uuids["node-taken"], "allocations")
     gate.peer.call("DELETE", f"/allocations/{server}")
-    surveyed.refresh(None, [uuids["node-taken"]])
-    assert reported(surveyed) == reported(reading())
+    from_overview.refresh(None, [uuids["node-taken"]])
+    assert reported(from_overview) == reported(reading())

@@ -3,8 +3,9 @@
 from oslo_config import cfg
 
 from scheduler.nova import options
-from scheduler.nova.fleet import Fleet, Provider, assemble
+from scheduler.nova.fleet import Fleet, assemble
 from scheduler.nova.translate.request import Spec
+from scheduler.rest.provider_cache import CachedProvider
 
 GOLD = {"resources:CUSTOM_GOLD": "1", "resources:VCPU": "0", "resources:MEMORY_MB": "0"}
 GOLD["resources:DISK_GB"] = "0"
@@ -53,7 +54,7 @@ def hypervisor(name, service=None, **fields):
 def provider(allocations=None, traits=(), reserved=0, **totals):
     totals = totals or {"VCPU": 8, "MEMORY_MB": 8192, "DISK_GB": 100}
     inventories = {name: {"total": total, "reserved": reserved} for name, total in totals.items()}
-    return Provider(1, inventories, traits, allocations or {})
+    return CachedProvider(1, inventories, traits, allocations or {})
 
 
 def fleet(*aggregates, nested=(), cells=None, **providers):

@@ -4,6 +4,7 @@ import functools
 import logging
 from collections.abc import Callable, Iterable
 
+from scheduler.common.batches import bisect_on_failure
 from scheduler.model import limits
 from scheduler.model.errors import Conflict, InvalidRequest, NotFound
 from scheduler.model.journal import Document
@@ -55,11 +56,13 @@ def _entry(server: Server, fleet: Fleet, find: Callable[[str | None], Image | No
 
 
 def _record(core: SchedulerAPI, entries: list[Document]) -> None:
-    try:
-        core.call("adopt_claims", claims=entries)
-    except (Conflict, NotFound, InvalidRequest) as error:
-        if len(entries) == 1:
-            LOG.warning("Cannot adopt server %s: %s", entries[0]["consumer"], printable(error))
-            return
-        for entry in entries:
-            _record(core, [entry])
+    bisect_on_failure(
+        lambda batch: core.call("adopt_claims", claims=batch),
+        entries,
+        (Conflict, NotFound, InvalidRequest),
+        _log_failure,
+    )
+
+
+def _log_failure(entry: Document, error: Exception) -> None:
+    LOG.warning("Cannot adopt server %s: %s", entry["consumer"], printable(error))

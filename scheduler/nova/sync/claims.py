@@ -7,12 +7,13 @@ reverts them unseen, so each claim that differs from its host's allocations is l
 import contextlib
 import logging
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
+from scheduler.common.batches import bisect_on_failure
 from scheduler.model.errors import Conflict, NotFound, Unavailable
 from scheduler.model.journal import Document
 from scheduler.model.text import printable
-from scheduler.nova.allocations import Allocations
+from scheduler.nova.allocations import ServerAllocations
 from scheduler.nova.apis import Apis, Server
 from scheduler.nova.fleet import Fleet
 from scheduler.nova.scheduler_api import OWNER, SchedulerAPI, pages
@@ -26,7 +27,7 @@ _RENEW_WITHIN = 300  # seconds before a move would lapse
 
 
 class Claims:
-    def __init__(self, core: SchedulerAPI, apis: Apis, allocations: Allocations) -> None:
+    def __init__(self, core: SchedulerAPI, apis: Apis, allocations: ServerAllocations) -> None:
         self._core = core
         self._apis = apis
         self._allocations = allocations
@@ -73,16 +74,13 @@ class Claims:
                     allocated[consumer] = host
         # A report would do it, but not for a node on which an agent's report counts instead.
         for page in pages(list(allocated.items())):
-            self._confirm(dict(page))
+            # A claim that a request has changed meanwhile is left as it is.
+            bisect_on_failure(self._confirm, page, (NotFound, Conflict))
         return unclaimed
 
-    def _confirm(self, hosts: dict[str, str]) -> None:
-        try:
-            self._core.call("confirm_claims", consumers=list(hosts), hosts=hosts)
-        except (NotFound, Conflict):  # A request changed one of them meanwhile.
-            if len(hosts) > 1:
-                for consumer, host in hosts.items():
-                    self._confirm({consumer: host})
+    def _confirm(self, consumers_and_hosts: Sequence[tuple[str, str]]) -> None:
+        hosts = dict(consumers_and_hosts)
+        self._core.call("confirm_claims", consumers=list(hosts), hosts=hosts)
 
     def watch_strays(self, fleet: Fleet) -> None:
         """Watch what ``compare`` misses: claims on lost hosts, and boots that got no answer."""

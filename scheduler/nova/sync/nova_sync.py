@@ -11,14 +11,14 @@ from typing import Any
 from scheduler.common.background import BackgroundLoop
 from scheduler.model.journal import Document
 from scheduler.model.text import counted
-from scheduler.nova.allocations import Allocations
+from scheduler.nova.allocations import ServerAllocations
 from scheduler.nova.apis import Apis
 from scheduler.nova.fleet import Fleet, assemble, reports
 from scheduler.nova.scheduler_api import OWNER, SchedulerAPI
 from scheduler.nova.sync import adoption, aggregates
 from scheduler.nova.sync.claims import Claims
 from scheduler.nova.sync.groups import Groups
-from scheduler.nova.sync.providers import Providers
+from scheduler.nova.sync.providers import NodeProviders
 from scheduler.nova.sync.reporter import Reporter
 from scheduler.nova.translate.images import Images
 from scheduler.nova.translate.scope import Others
@@ -36,7 +36,7 @@ class NovaSync:
         self._settings = settings
         self._core = core
         self._apis = apis
-        self.allocations = Allocations(apis.placement)
+        self.allocations = ServerAllocations(apis.placement)
         self.claims = Claims(core, apis, self.allocations)
         self.groups = Groups(core, apis.nova, settings.spread_levels)
         self.images = Images(apis)
@@ -44,7 +44,7 @@ class NovaSync:
         self.others = {"compute": Others(), "baremetal": Others()}
         self.ready = threading.Event()
 
-        self._providers = Providers(apis.placement, settings.resync_interval)
+        self._providers = NodeProviders(apis.placement, settings.resync_interval)
         self._mirror = aggregates.Mirror(core)
         self._reporters = {kind: Reporter(core, kind) for kind in self.others}
         self._hypervisors: list[Document] | None = None

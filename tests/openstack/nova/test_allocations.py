@@ -5,7 +5,7 @@ import uuid
 import pytest
 
 from scheduler.nova import apis, options
-from scheduler.nova.allocations import Allocations, Outdated
+from scheduler.nova.allocations import ServerAllocations, StaleHosts
 from tests.openstack.gate import Gate
 from tests.support.nova_builders import fleet, spec
 from tests.support.request_hooks import lose
@@ -16,7 +16,7 @@ def write(cloud):
     """Allocates the provider of a name for a server, and frees it after the test."""
     conf = cloud.deployment.conf()
     options.register_opts(conf)
-    allocations = Allocations(apis.connect(conf).placement)
+    allocations = ServerAllocations(apis.connect(conf).placement)
     providers = cloud.placement.providers() | {"deleted": str(uuid.uuid4())}
     server = str(uuid.uuid4())
 
@@ -35,7 +35,7 @@ def test_a_repeat_replaces_what_the_first_try_wrote(write):
 
 
 def test_a_deleted_provider_does_not_block_the_next_choice(write):
-    with pytest.raises(Outdated) as raised:
+    with pytest.raises(StaleHosts) as raised:
         write("deleted")
     assert raised.value.hosts == {"deleted"}
     assert write("near-1") == ["near-1"]

@@ -8,14 +8,16 @@ from typing import NamedTuple
 from scheduler.rest.placement_client import Placement
 
 
-class Survey(NamedTuple):
+class ProviderOverview(NamedTuple):
     traits: dict[str, list[str]]
-    # Providers with one unit of one custom class, as Ironic's are: the class, if it is free.
-    free_nodes: dict[str, str]
-    with_room: set[str]  # for some class
+    # These providers have one free unit of one custom class, as a free Ironic node has.
+    free_nodes: dict[str, str]  # The values are the classes.
+    with_room: set[str]  # These providers have room for one unit of some class.
 
 
-def survey(placement: Placement, providers: Collection[str], pool: Executor) -> Survey:
+def read_overview(
+    placement: Placement, providers: Collection[str], pool: Executor
+) -> ProviderOverview:
     traits = _traits(placement, providers, pool)
     listed = placement.request("GET", "/resource_classes")["resource_classes"]
     classes = [entry["name"] for entry in listed]
@@ -32,19 +34,21 @@ def survey(placement: Placement, providers: Collection[str], pool: Executor) -> 
             with_room.add(uuid)
             if summary["resources"] == {name: {"capacity": 1, "used": 0}}:
                 free_nodes[uuid] = name
-    return Survey(traits, free_nodes, with_room)
+    return ProviderOverview(traits, free_nodes, with_room)
 
 
 def _traits(placement: Placement, uuids: Collection[str], pool: Executor) -> dict[str, list[str]]:
-    """One listing for each trait in use. Providers are mostly alike, so one is taken as typical."""
+    """Each provider's traits, from one listing for each trait that is in use."""
     everyone = set(uuids)
     typical = set(placement.read(min(everyone), "traits")[0])
 
     def having(trait: str) -> set[str]:
-        # Those that differ from the typical one make the shorter list.
-        sign = "!" if trait in typical else ""
-        listed = {provider.uuid for provider in placement.providers(required=sign + trait)}
-        return everyone - listed if sign else everyone & listed
+        # Providers are mostly alike, so those that differ from a typical one make a short list.
+        if trait in typical:
+            return everyone - {
+                provider.uuid for provider in placement.providers(required=f"!{trait}")
+            }
+        return everyone & {provider.uuid for provider in placement.providers(required=trait)}
 
     in_use = sorted(placement.request("GET", "/traits?associated=true")["traits"])
     found = defaultdict(list)
