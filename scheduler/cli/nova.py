@@ -50,7 +50,7 @@ class Check(Command):
         providers = NodeProviders(clients.placement, settings.resync_interval)
         providers.refresh({hypervisor["id"] for hypervisor in hypervisors})
         nodes = fleet.assemble(hypervisors, providers.roots, (), {}, "")
-        hosts = fleet.Fleet(nodes, (), providers.nested_classes)
+        hosts = fleet.NovaFleet(nodes, (), providers.nested_classes)
         findings = [
             *sorted(check.flavors(clients.nova.flavors(), hosts, nova_conf)),
             *check.aggregates(clients.nova.aggregates()[0]),
@@ -67,7 +67,7 @@ class Check(Command):
     def present(self, result: Any, args: Args) -> Iterable[Block]:
         if not result and args.format == "table" and not args.column:
             return ["Nothing that was checked falls outside what Billet supports."]
-        return [Table(check.Finding._fields, [list(row.values()) for row in result])]
+        return [Table(check.Incompatibility._fields, [list(row.values()) for row in result])]
 
 
 def read_nova_conf(paths: Iterable[Path]) -> check.NovaConf:

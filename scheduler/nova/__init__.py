@@ -1,7 +1,12 @@
 """Nova's scheduler RPC, translated onto Billet's methods. Nothing here imports Nova.
 
-``frontend`` serves the RPC. ``request``, ``demands``, ``images``, ``prefilters`` and ``scope`` say
-in Billet's terms what a call asks for, and ``placing`` or ``rebuild`` answers it. In the
-background, ``cloud`` reads Nova and Placement into a ``fleet``, reports that, and has ``claims``,
-``adoption``, ``groups`` and ``aggregates`` bring the ledger into line with it.
+Each layer imports only those below it:
+
+- ``frontend`` serves the RPC, and ``check`` lists what Billet would not honour.
+- ``placing`` answers one request. It decides on hosts, and commits to them apart from that.
+- ``sync`` reads Nova and Placement in the background, and makes the ledger follow them.
+- ``allocations`` writes servers' allocations, and takes back those of failed requests.
+- ``translate`` turns Nova's requests and hosts into Billet's. It writes nothing anywhere.
+- ``apis`` reads the REST APIs, ``scheduler_api`` calls Billet, and ``fleet`` holds Nova's nodes.
+- ``records`` and ``options`` are plain values.
 """

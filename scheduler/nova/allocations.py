@@ -4,9 +4,9 @@ import logging
 from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
-from scheduler.nova.apis import Server
-from scheduler.nova.fleet import DISABLED_TRAIT, Node
-from scheduler.nova.translate.request import Spec
+from scheduler.nova.fleet import DISABLED_TRAIT, Node, StaleHosts
+from scheduler.nova.records import Server
+from scheduler.nova.translate.request import RequestSpec
 from scheduler.nova.translate.wire import ALLOCATION_VERSION
 from scheduler.nova.unanswered_writes import UnansweredWrites
 from scheduler.rest.allocation_writer import AllocationWriter
@@ -17,14 +17,6 @@ LOG = logging.getLogger(__name__)
 _REQUESTS_AT_ONCE = 64
 
 
-class StaleHosts(Exception):
-    """These hosts have changed since they were last read, and cannot take the servers."""
-
-    def __init__(self, hosts: set[str], reason: str) -> None:
-        super().__init__(reason)
-        self.hosts = hosts
-
-
 class ServerAllocations:
     def __init__(self, placement: Placement) -> None:
         self._placement = placement
@@ -32,7 +24,7 @@ class ServerAllocations:
         self._pool = ThreadPoolExecutor(_REQUESTS_AT_ONCE, "Asking for disabled hosts")
         self._unanswered = UnansweredWrites()
 
-    def write(self, spec: Spec, chosen: Mapping[str, Node], source: Node | None) -> set[str]:
+    def write(self, spec: RequestSpec, chosen: Mapping[str, Node], source: Node | None) -> set[str]:
         """Allocate each server's node, for all of them or none. Returns the disabled providers.
 
         ``source`` is the node on which a move starts.
@@ -73,7 +65,7 @@ class ServerAllocations:
             LOG.info("Freed what a failed request had allocated to server %s", uuid)
         return left
 
-    def _replace(self, spec: Spec, chosen: Mapping[str, Node], source: Node | None) -> None:
+    def _replace(self, spec: RequestSpec, chosen: Mapping[str, Node], source: Node | None) -> None:
         def change(server: str, held: Holding) -> Holding:
             kept = self._kept(server, held, spec, source).allocations
             allocations = {**kept, chosen[server].uuid: spec.resources}
@@ -89,7 +81,7 @@ class ServerAllocations:
             hosts = named or {node.name for node in chosen.values()}
             raise StaleHosts(hosts, str(refusal)) from None
 
-    def _kept(self, server: str, held: Holding, spec: Spec, source: Node | None) -> Holding:
+    def _kept(self, server: str, held: Holding, spec: RequestSpec, source: Node | None) -> Holding:
         """What a server goes on holding beside its new node.
 
         Only an evacuated server still holds its source, and must until that host has cleaned up.

@@ -14,8 +14,14 @@ from scheduler.model.errors import BadInput, NoValidHost, Unavailable
 from scheduler.model.journal import Document
 from scheduler.model.topology import is_true
 from scheduler.nova import options
-from scheduler.nova.fleet import Aggregate
-from scheduler.nova.translate.request import ServerGroup
+from scheduler.nova.records import (
+    BootableVolume,
+    HostAggregate,
+    Image,
+    Server,
+    ServerGroup,
+    image_properties,
+)
 from scheduler.rest import auth, names
 from scheduler.rest.placement_client import Placement
 
@@ -27,14 +33,6 @@ if TYPE_CHECKING:
 COMPUTE_VERSION = "2.87"
 VOLUME_VERSION = "3.27"  # the first with attachments
 
-# UNKNOWN is a server in a cell that is down.
-_UNSETTLED = ("BUILD", "MIGRATING", "RESIZE", "VERIFY_RESIZE", "REVERT_RESIZE", "UNKNOWN")
-# The fields of Glance's and Cinder's own records of an image, as opposed to its properties.
-_IMAGE_RECORD = re.compile(
-    "checksum|container_format|created_at|direct_url|disk_format|file|id|min_disk|min_ram|name|"
-    "os_glance_.*|os_hash_.*|os_hidden|owner|protected|schema|self|size|status|stores|updated_at|"
-    "virtual_size|visibility|image_id|image_name"
-)
 # What Nova adds to the properties that a server's snapshot inherits.
 _SNAPSHOT_RECORD = re.compile(
     "base_image_ref|boot_roles|image_(location|state|type)|instance_(owner|uuid)|user_id|"
@@ -42,50 +40,6 @@ _SNAPSHOT_RECORD = re.compile(
 )
 # Glance's times are in whole seconds, so two edits close together can share one.
 _EDITS_APART = datetime.timedelta(seconds=3)
-
-
-class Server(NamedTuple):
-    uuid: str
-    node: str | None
-    busy: bool  # an operation that may change its host is under way
-    project_id: str | None
-    image_id: str | None
-    status: str = ""
-
-    @classmethod
-    def read(cls, fields: Document) -> "Server":
-        return cls(
-            fields["id"],
-            fields.get("OS-EXT-SRV-ATTR:hypervisor_hostname") or None,
-            bool(fields.get("OS-EXT-STS:task_state")) or fields["status"] in _UNSETTLED,
-            fields.get("tenant_id"),
-            (fields.get("image") or {}).get("id"),
-            fields["status"],
-        )
-
-    @property
-    def never_built(self) -> bool:
-        """It has failed with no host, so it can only be deleted."""
-        return self.status == "ERROR" and self.node is None
-
-
-class Image(NamedTuple):
-    properties: Document
-    version: str | None  # when it was last edited, if no later edit can have that time too
-
-
-class Volume(NamedTuple):
-    size: int  # in GiB
-    properties: Document  # of the image that it was made from
-    min_disk: int = 0
-    min_ram: int = 0
-
-    @classmethod
-    def read(cls, fields: Document) -> "Volume":
-        image = fields.get("volume_image_metadata", {})
-        texts = [str(image.get(name)) for name in ("min_disk", "min_ram")]
-        least = [int(text) if text.isdecimal() else 0 for text in texts]
-        return cls(fields["size"], _without(_IMAGE_RECORD, image), *least)
 
 
 class _Api:
@@ -131,11 +85,13 @@ class Nova(_Api):
     def flavors(self) -> list[Document]:
         return list(self._pages("/flavors/detail", "flavors", is_public="None"))
 
-    def aggregates(self) -> tuple[list[Aggregate], datetime.datetime]:
+    def aggregates(self) -> tuple[list[HostAggregate], datetime.datetime]:
         """The aggregates, and the time by Nova's clock."""
         response = self._get("/os-aggregates")
         found = [
-            Aggregate(entry["uuid"], entry["name"], frozenset(entry["hosts"]), entry["metadata"])
+            HostAggregate(
+                entry["uuid"], entry["name"], frozenset(entry["hosts"]), entry["metadata"]
+            )
             for entry in self._field(response, "aggregates")
         ]
         return found, _clock(response)
@@ -184,24 +140,24 @@ class Glance(_Api):
             return None
         edited = fields.get("updated_at")
         at_rest = edited and _clock(response) - timeutils.parse_isotime(edited) > _EDITS_APART
-        return Image(_without(_IMAGE_RECORD, fields), edited if at_rest else None)
+        return Image(image_properties(fields), edited if at_rest else None)
 
     def snapshots(self, server: str, image_id: str) -> list[Document]:
         """The properties that each of a server's snapshots has inherited from this image."""
         query = {"instance_uuid": server, "base_image_ref": image_id, "limit": 1000}
         listed = self._field(self._get("/v2/images", may_be_gone=False, **query), "images")
-        return [_without(_SNAPSHOT_RECORD, _without(_IMAGE_RECORD, entry)) for entry in listed]
+        return [_inherited(image_properties(entry)) for entry in listed]
 
 
 class Cinder(_Api):
     name = "Cinder"
 
-    def bootable_volumes(self, server: str) -> list[Volume]:
+    def bootable_volumes(self, server: str) -> list[BootableVolume]:
         """Of those that are attached to a server, or reserved for it."""
         response = self._get("/attachments", all_tenants=1, instance_id=server)
         attached = {entry["volume_id"] for entry in self._field(response, "attachments") or ()}
         volumes = [self._field(self._get(f"/volumes/{uuid}"), "volume") for uuid in attached]
-        return [Volume.read(fields) for fields in volumes if is_true(fields["bootable"])]
+        return [BootableVolume.read(fields) for fields in volumes if is_true(fields["bootable"])]
 
 
 class Neutron(_Api):
@@ -261,11 +217,11 @@ def connect(conf: cfg.ConfigOpts) -> Apis:
     )
 
 
+def _inherited(snapshot_properties: Document) -> Document:
+    return {k: v for k, v in snapshot_properties.items() if not _SNAPSHOT_RECORD.fullmatch(k)}
+
+
 def _clock(response: "Response") -> datetime.datetime:
     """The time of an answer, by its sender's clock."""
     date = response.headers.get("Date")
     return email.utils.parsedate_to_datetime(date) if date else datetime.datetime.now(datetime.UTC)
-
-
-def _without(keys: re.Pattern[str], fields: Document) -> Document:
-    return {key: value for key, value in fields.items() if not keys.fullmatch(key)}

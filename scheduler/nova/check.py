@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from scheduler.model.journal import Document
 from scheduler.model.topology import is_true
 from scheduler.nova import options
-from scheduler.nova.fleet import Aggregate, Fleet, cell_of
+from scheduler.nova.fleet import NovaFleet, cell_of
+from scheduler.nova.records import HostAggregate
 from scheduler.nova.sync.aggregates import fault_in
 from scheduler.nova.translate import flavors as flavor_specs
 from scheduler.nova.translate.flavors import Flavor
@@ -36,54 +37,60 @@ _COVERED_FILTERS = {
 _LOST = "has no counterpart in Billet: its rule would no longer hold"
 
 
-class Finding(NamedTuple):
+class Incompatibility(NamedTuple):
     type: str  # flavor, aggregate, filter, option or host
     name: str
     problem: str
 
 
-def flavors(listed: Iterable[Document], fleet: Fleet, nova_conf: NovaConf) -> Iterator[Finding]:
+def flavors(
+    listed: Iterable[Document], fleet: NovaFleet, nova_conf: NovaConf
+) -> Iterator[Incompatibility]:
     by_aggregate = "AggregateInstanceExtraSpecsFilter" in _filters(nova_conf)
     for fields in listed:
         for problem in _flavor_problems(Flavor.from_api(fields), fleet, by_aggregate):
-            yield Finding("flavor", fields["name"], problem)
+            yield Incompatibility("flavor", fields["name"], problem)
 
 
-def configuration(nova_conf: NovaConf, settings: Any, cap: int | None) -> Iterator[Finding]:
+def configuration(nova_conf: NovaConf, settings: Any, cap: int | None) -> Iterator[Incompatibility]:
     """``settings`` is Billet's ``[nova]``, and ``cap`` its ``max_instances_per_host``."""
     for name in _filters(nova_conf):
         if name not in _COVERED_FILTERS:
-            yield Finding("filter", name, _LOST)
+            yield Incompatibility("filter", name, _LOST)
         elif name.endswith("NumInstancesFilter"):
             own = nova_conf.get("filter_scheduler", {}).get("max_instances_per_host", "50")
             if own != str(cap):
                 advice = f"needs max_instances_per_host = {own} in Billet's [filter_scheduler]"
-                yield Finding("filter", name, advice)
+                yield Incompatibility("filter", name, advice)
     scheduler = nova_conf.get("scheduler", {})
     if scheduler.get("discover_hosts_in_cells_interval", "-1").isdecimal():
         advice = "nova-scheduler does this; run nova-manage cell_v2 discover_hosts instead"
-        yield Finding("option", "[scheduler] discover_hosts_in_cells_interval", advice)
+        yield Incompatibility("option", "[scheduler] discover_hosts_in_cells_interval", advice)
 
     shared = [("scheduler", name, is_true(scheduler.get(name))) for name in options.PREFILTERS]
     for section, name, value in [*shared, *_shared_values(nova_conf)]:
         if str(value) != str(settings[name]):
             problem = f"is {value} in Nova, but {settings[name]} in [{options.GROUP}]"
-            yield Finding("option", f"[{section}] {name}", problem)
+            yield Incompatibility("option", f"[{section}] {name}", problem)
 
 
-def hosts(hypervisors: Iterable[Document], cells: Mapping[str, str]) -> Iterator[Finding]:
+def hosts(hypervisors: Iterable[Document], cells: Mapping[str, str]) -> Iterator[Incompatibility]:
     for service in sorted({hypervisor["service"]["host"] for hypervisor in hypervisors}):
         if cells and cell_of(service, cells) is None:
-            yield Finding("host", service, "is not used: no pattern in [nova] cells matches it")
+            yield Incompatibility(
+                "host", service, "is not used: no pattern in [nova] cells matches it"
+            )
 
 
-def aggregates(listed: Iterable[Aggregate]) -> Iterator[Finding]:
+def aggregates(listed: Iterable[HostAggregate]) -> Iterator[Incompatibility]:
     for aggregate in listed:
         if fault := fault_in(aggregate.metadata):
-            yield Finding("aggregate", aggregate.name, f"its hosts would not be used: {fault}")
+            yield Incompatibility(
+                "aggregate", aggregate.name, f"its hosts would not be used: {fault}"
+            )
 
 
-def _flavor_problems(flavor: Flavor, fleet: Fleet, by_aggregate: bool) -> Iterator[str]:
+def _flavor_problems(flavor: Flavor, fleet: NovaFleet, by_aggregate: bool) -> Iterator[str]:
     resources = flavor_specs.resources(flavor)
     kind = fleet.kind_for(resources)
     refused = dict(flavor_specs.unsupported_specs(flavor, kind))

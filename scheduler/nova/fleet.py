@@ -1,26 +1,21 @@
 """One reading of Nova and Placement, as plain values, and the reports that it makes."""
 
 import fnmatch
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from scheduler.model.journal import Document
 from scheduler.model.topology import ZONE_KEY
+from scheduler.nova.records import HostAggregate
 from scheduler.rest.provider_cache import CachedProvider
 
+KINDS = ("compute", "baremetal")
 DISABLED_TRAIT = "COMPUTE_STATUS_DISABLED"
 
 # Nova's API does not say which guests a hypervisor runs, but its architecture and type imply it.
 _ALSO_RUNS = {"x86_64": ["i686"], "ppc64": ["ppc"]}
 _IMAGE_TYPES = {"qemu": ["qemu", "kvm"], "vmware vcenter server": ["vmware"]}
-
-
-class Aggregate(NamedTuple):
-    uuid: str
-    name: str
-    services: frozenset[str]
-    metadata: Mapping[str, str]
 
 
 class Node(NamedTuple):
@@ -43,36 +38,53 @@ class Node(NamedTuple):
         return all(held["reserved"] >= held["total"] for held in self.provider.inventories.values())
 
 
-class Fleet:
+class AgentHosts(NamedTuple):
+    """The hosts of one kind that Billet knows from its own agents, and not from Nova."""
+
+    usable: frozenset[str] = frozenset()
+    unusable: frozenset[str] = frozenset()  # Nova lacks these, or would not build on them.
+
+
+class StaleHosts(Exception):
+    """These hosts have changed since they were last read, and cannot take the servers."""
+
+    def __init__(self, hosts: set[str], reason: str) -> None:
+        super().__init__(reason)
+        self.hosts = hosts
+
+
+class NovaFleet:
     """The nodes that Nova can build on. It does not change once it is made."""
 
     def __init__(
         self,
         nodes: Iterable[Node],
-        aggregates: Sequence[Aggregate] = (),
+        aggregates: Sequence[HostAggregate] = (),
         nested_classes: frozenset[str] = frozenset(),
     ) -> None:
         self.nodes = {node.name: node for node in nodes}
         self.by_uuid = {node.uuid: node for node in self.nodes.values()}
         self.aggregates = aggregates
         self.by_service: dict[str, list[Node]] = defaultdict(list)
-        self.homes: dict[str, list[str]] = {}  # the nodes on which a consumer has allocations
-        self._classes: dict[str, set[str]] = {"compute": set(), "baremetal": set()}
+        self.hosts_by_consumer: dict[
+            str, list[str]
+        ] = {}  # the nodes on which a consumer has allocations
+        self._classes: dict[str, set[str]] = {kind: set() for kind in KINDS}
         for node in self.nodes.values():
             self.by_service[node.service].append(node)
             self._classes[node.kind].update(node.provider.inventories)
             for consumer in node.provider.allocations:
-                self.homes.setdefault(consumer, []).append(node.name)
+                self.hosts_by_consumer.setdefault(consumer, []).append(node.name)
         # Offered only below a node, as a vGPU is.
         self.nested_classes = nested_classes.difference(*self._classes.values())
 
-    def closing(self, unfenced: Collection[str]) -> "Fleet":
+    def with_unfenced(self, unfenced: Collection[str]) -> "NovaFleet":
         """With these nodes out of service, since what may run on them is not known."""
         if not unfenced:
             return self
         closed = [self.nodes[name]._replace(in_service=False, unfenced=True) for name in unfenced]
         # A node takes the place of an earlier one of its name.
-        return Fleet([*self.nodes.values(), *closed], self.aggregates, self.nested_classes)
+        return NovaFleet([*self.nodes.values(), *closed], self.aggregates, self.nested_classes)
 
     def kind_for(self, resources: Mapping[str, int]) -> str:
         """Nova does not say whether a flavor is for bare metal. Its resource classes do."""
@@ -86,7 +98,7 @@ class Fleet:
 def assemble(
     hypervisors: Iterable[Document],
     providers: Mapping[str, CachedProvider],
-    aggregates: Sequence[Aggregate],
+    aggregates: Sequence[HostAggregate],
     cells: Mapping[str, str],
     default_zone: str,
 ) -> list[Node]:
@@ -123,49 +135,6 @@ def assemble(
 
 def cell_of(service: str, cells: Mapping[str, str]) -> str | None:
     return next((cell for glob, cell in cells.items() if fnmatch.fnmatchcase(service, glob)), None)
-
-
-def reports(fleet: Fleet, departed: Mapping[str, set[str]]) -> dict[str, Document]:
-    """The capabilities to report, by service name.
-
-    ``departed`` has, by node, the servers that left their allocation there when they were
-    evacuated. It takes up room, but they no longer count there in their groups.
-    """
-    hosts, nodes = [], []
-    for node in fleet.nodes.values():
-        entry = {
-            "traits": list(node.provider.traits),
-            "availability_zone": node.zone,
-            "down": not node.in_service,
-            "consumers": sorted(node.provider.allocations.keys() - departed.get(node.name, ())),
-        }
-        if node.kind == "compute":
-            hosts.append(entry | _hypervisor_fields(node))
-        else:
-            nodes.append(entry | _ironic_fields(node))
-    # A bare metal agent reads Ironic itself, so its word on a node is fresher and fuller.
-    return {"compute": {"hosts": hosts}, "baremetal": {"nodes": nodes, "fallback": True}}
-
-
-def _hypervisor_fields(node: Node) -> Document:
-    used: Counter[str] = Counter()
-    for resources in node.provider.allocations.values():
-        used.update(resources)
-    inventories = node.provider.inventories
-    return {
-        "name": node.name,
-        "inventories": {name: {**entry, "used": used[name]} for name, entry in inventories.items()},
-        "capabilities": node.capabilities,
-    }
-
-
-def _ironic_fields(node: Node) -> Document:
-    state = "unavailable" if node.reserved else "available"
-    return {
-        "uuid": node.name,
-        "resource_class": min(node.provider.inventories).removeprefix("CUSTOM_"),
-        "provision_state": "active" if node.provider.allocations else state,
-    }
 
 
 def _capabilities(hypervisor: Document) -> Document:

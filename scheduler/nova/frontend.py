@@ -13,11 +13,11 @@ from scheduler.model.errors import BilletError, InvalidRequest, NotReady, NoVali
 from scheduler.model.journal import Document
 from scheduler.model.text import printable
 from scheduler.nova import apis, options
-from scheduler.nova.placing import Placing
-from scheduler.nova.scheduler_api import Manager, SchedulerAPI
+from scheduler.nova.placing.attempt import ServerPlacer
+from scheduler.nova.scheduler_api import LocalManager, SchedulerAPI
 from scheduler.nova.sync.nova_sync import NovaSync
 from scheduler.nova.translate import wire
-from scheduler.nova.translate.request import Malformed, Spec
+from scheduler.nova.translate.request import Malformed, RequestSpec
 from scheduler.rpc import transport
 
 LOG = logging.getLogger(__name__)
@@ -34,10 +34,10 @@ _RETRY_PAUSE = 1
 class NovaFrontEnd:
     """Takes no call until it has read the cloud, so that schedulers that have get them all."""
 
-    def __init__(self, conf: cfg.ConfigOpts, manager: Manager) -> None:
+    def __init__(self, conf: cfg.ConfigOpts, manager: LocalManager) -> None:
         settings = conf[options.GROUP]
-        core, clients = SchedulerAPI(manager), apis.connect(conf)
-        self._cloud = NovaSync(settings, core, clients)
+        scheduler, clients = SchedulerAPI(manager), apis.connect(conf)
+        self._sync = NovaSync(settings, scheduler, clients)
         self._stopping = threading.Event()
         self._server: Any = None
         self._transport = transport.connect(conf, settings.transport_url)
@@ -45,12 +45,12 @@ class NovaFrontEnd:
             oslo_messaging.get_rpc_server,
             self._transport,
             oslo_messaging.Target(settings.control_exchange, TOPIC, server=conf.host),
-            [Endpoint(settings, core, clients, self._cloud, self._stopping)],
+            [NovaEndpoint(settings, scheduler, clients, self._sync, self._stopping)],
             serializer=transport.RequestIds(),  # which drops the user's token
         )
 
     def start(self) -> None:
-        self._cloud.start()
+        self._sync.start()
         threading.Thread(target=self._serve, name="Nova's RPC", daemon=True).start()
 
     def stop(self) -> None:
@@ -60,16 +60,16 @@ class NovaFrontEnd:
             self._server.stop()
             self._server.wait()
             self._transport.cleanup()
-        self._cloud.stop()
+        self._sync.stop()
 
     def _serve(self) -> None:
-        self._cloud.ready.wait()
+        self._sync.ready.wait()
         self._server = transport.listen(self._new_server, "Nova's broker", self._stopping)
         if self._server:
             LOG.info("Serving Nova's scheduler RPC")
 
 
-class Endpoint:
+class NovaEndpoint:
     """Every public method is one of Nova's, with Nova's argument names."""
 
     target = oslo_messaging.Target(version=VERSION)
@@ -77,18 +77,17 @@ class Endpoint:
     def __init__(
         self,
         settings: Any,
-        core: SchedulerAPI,
+        scheduler: SchedulerAPI,
         clients: apis.Apis,
-        cloud: NovaSync,
+        sync: NovaSync,
         stopping: threading.Event,
     ) -> None:
         self._settings = settings
-        self._core = core
-        self._apis = clients
-        self._cloud = cloud
+        self._placer = ServerPlacer(settings, scheduler, clients, sync)
+        self._sync = sync
         self._stopping = stopping
 
-    @oslo_messaging.expected_exceptions(wire.NoValidHost)  # type: ignore[untyped-decorator]
+    @oslo_messaging.expected_exceptions(wire.NovaRefusal)  # type: ignore[untyped-decorator]
     def select_destinations(
         self,
         context: Any,
@@ -102,7 +101,7 @@ class Endpoint:
         try:
             if spec_obj is None or not return_objects:
                 raise BilletError(f"Nova's [upgrade_levels] scheduler is below {VERSION}")
-            return self._select(Spec(spec_obj, instance_uuids), return_alternates)
+            return self._select(RequestSpec(spec_obj, instance_uuids), return_alternates)
         except InvalidRequest as error:
             failure: Exception = Malformed("The flavor, the image or a hint", error)
         except Exception as error:
@@ -110,21 +109,21 @@ class Endpoint:
         # Out here, since a cause would travel to the server's fault with its traceback.
         if isinstance(failure, NoValidHost):
             LOG.warning("No valid host for %s: %s", servers, printable(failure))
-            raise wire.NoValidHost(f"{_REFUSED} {failure.public_message}")
+            raise wire.NovaRefusal(f"{_REFUSED} {failure.public_message}")
         fault = None if isinstance(failure, BilletError) else failure
         LOG.error("Cannot schedule %s: %s", servers, printable(failure), exc_info=fault)
-        raise wire.NoValidHost(f"{_REFUSED} {_FAILED}")
+        raise wire.NovaRefusal(f"{_REFUSED} {_FAILED}")
 
     def update_aggregates(self, context: Any, aggregates: Any) -> None:
         # Casts arrive in any order, or not at all, so they only say when to ask Nova.
-        self._cloud.hurry()
+        self._sync.request_round()
 
     def delete_aggregate(self, context: Any, aggregate: Any) -> None:
-        self._cloud.hurry()
+        self._sync.request_round()
 
     def delete_instance_info(self, context: Any, host_name: str, instance_uuid: str) -> None:
         # Not a release: the host that a resize leaves sends this too.
-        self._cloud.doubt(self._cloud.fleet.homes.get(instance_uuid, ()))
+        self._sync.mark_stale(self._sync.fleet.hosts_by_consumer.get(instance_uuid, ()))
 
     def update_instance_info(self, context: Any, host_name: str, instance_info: Any) -> None:
         """Placement has shown this already."""
@@ -132,12 +131,11 @@ class Endpoint:
     def sync_instance_info(self, context: Any, host_name: str, instance_uuids: Any) -> None:
         """Placement has shown this already."""
 
-    def _select(self, spec: Spec, with_alternates: bool) -> list[list[Document]]:
+    def _select(self, spec: RequestSpec, with_alternates: bool) -> list[list[Document]]:
         deadline = time.monotonic() + self._settings.retry_timeout
         while True:
             try:
-                placing = Placing(spec, self._settings, self._core, self._apis, self._cloud)
-                return placing.answer(with_alternates)
+                return self._placer.attempt(spec, with_alternates)
             except (NotReady, Unavailable):
                 if time.monotonic() >= deadline or self._stopping.wait(_RETRY_PAUSE):
                     raise

@@ -19,7 +19,7 @@ PREFIX = "nova:"  # of the aggregates and groups that are copies of Nova's
 _PAGE = 500  # so that no call holds the scheduler's lock for long
 
 
-class Manager(Protocol):
+class LocalManager(Protocol):
     def call(self, method: str, arguments: dict[str, Any]) -> Any: ...
 
     def read(self, look: Callable[[State], T]) -> T: ...
@@ -28,7 +28,7 @@ class Manager(Protocol):
 
 
 class SchedulerAPI:
-    def __init__(self, manager: Manager) -> None:
+    def __init__(self, manager: LocalManager) -> None:
         self._manager = manager
 
     def call(self, method: str, **arguments: Any) -> Any:
@@ -44,6 +44,9 @@ class SchedulerAPI:
             for page in pages(list(consumers))
             for claim in self.call("get_claims", consumers=page)
         }
+
+    def claim(self, consumer: str) -> Document | None:
+        return self.claims([consumer]).get(consumer)
 
     def release(self, consumers: list[str]) -> None:
         self.call("release_claims", consumers=consumers, owner=OWNER)
@@ -63,7 +66,7 @@ class SchedulerAPI:
     def listing(self, method: str, key: str = "name", **arguments: Any) -> Iterator[Document]:
         return every_row(functools.partial(self.call, method), key, _PAGE, **arguments)
 
-    def standbys(self, groups: list[str], selections: list[Document]) -> list[list[str]]:
+    def safe_alternates(self, groups: list[str], selections: list[Document]) -> list[list[str]]:
         """The alternates of each selection that cannot break these groups, however late."""
         if not groups or not any(selection["alternates"] for selection in selections):
             return [selection["alternates"] for selection in selections]

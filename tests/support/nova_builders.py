@@ -3,8 +3,8 @@
 from oslo_config import cfg
 
 from scheduler.nova import options
-from scheduler.nova.fleet import Fleet, assemble
-from scheduler.nova.translate.request import Spec
+from scheduler.nova.fleet import NovaFleet, assemble
+from scheduler.nova.translate.request import RequestSpec
 from scheduler.rest.provider_cache import CachedProvider
 
 GOLD = {"resources:CUSTOM_GOLD": "1", "resources:VCPU": "0", "resources:MEMORY_MB": "0"}
@@ -24,7 +24,7 @@ def versioned(**fields):
 
 
 def spec(*arguments, **fields):
-    return Spec(spec_obj(*arguments, **fields), ["server"])
+    return RequestSpec(spec_obj(*arguments, **fields), ["server"])
 
 
 def spec_obj(extra_specs=None, properties=None, **fields):
@@ -64,4 +64,4 @@ def fleet(*aggregates, nested=(), cells=None, **providers):
     given = dict.fromkeys("abcd", provider()) | dict.fromkeys(("n1", "n2"), provider(CUSTOM_GOLD=1))
     by_uuid = {f"uuid-{name}": entry for name, entry in (given | providers).items()}
     nodes = assemble(hypervisors, by_uuid, aggregates, cells or {}, "nova")
-    return Fleet(nodes, aggregates, frozenset(nested))
+    return NovaFleet(nodes, aggregates, frozenset(nested))

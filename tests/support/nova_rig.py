@@ -4,13 +4,14 @@ import contextlib
 import threading
 from unittest import mock
 
-from scheduler.nova.apis import Apis, Glance, Server
-from scheduler.nova.fleet import reports
-from scheduler.nova.frontend import Endpoint
-from scheduler.nova.placing import Placing
+from scheduler.nova.apis import Apis, Glance
+from scheduler.nova.frontend import NovaEndpoint
+from scheduler.nova.placing.attempt import ServerPlacer
+from scheduler.nova.records import Server
 from scheduler.nova.scheduler_api import SchedulerAPI
 from scheduler.nova.sync.nova_sync import NovaSync
 from scheduler.nova.translate import wire
+from scheduler.nova.translate.reports import reports
 from scheduler.rest.placement_client import Holding, PlacementDown, Provider
 from scheduler.simulate import Simulation
 from tests.support.nova_builders import fleet, settings
@@ -41,18 +42,24 @@ class Rig(contextlib.ExitStack):
         super().__init__()
         self.simulation = simulation = Simulation()
         self.callback(simulation.ledger.close)
-        self.core, self.settings = SchedulerAPI(simulation.manager), settings(timeout=0.1, **values)
+        self.scheduler, self.settings = (
+            SchedulerAPI(simulation.manager),
+            settings(timeout=0.1, **values),
+        )
         self.nova, self.placement = mock.Mock(), Placement()
         self.cinder = mock.Mock()
         self.apis = Apis(self.nova, self.placement, Glance(None), None, self.cinder)
-        self.cloud = NovaSync(self.settings, self.core, self.apis)
-        self.cloud.stop()  # so that no request waits for a reading
-        self.endpoint = Endpoint(self.settings, self.core, self.apis, self.cloud, threading.Event())
+        self.sync = NovaSync(self.settings, self.scheduler, self.apis)
+        self.sync.stop()  # No request then waits for a round.
+        self.placer = ServerPlacer(self.settings, self.scheduler, self.apis, self.sync)
+        self.endpoint = NovaEndpoint(
+            self.settings, self.scheduler, self.apis, self.sync, threading.Event()
+        )
 
     def report(self, **providers):
-        self.cloud.fleet = fleet(cells=self.settings.cells, **providers)
-        for kind, capabilities in reports(self.cloud.fleet, {}).items():
-            self.core.report(kind, capabilities)
+        self.sync.fleet = fleet(cells=self.settings.cells, **providers)
+        for kind, capabilities in reports(self.sync.fleet, {}).items():
+            self.scheduler.report(kind, capabilities)
 
     def server_is(self, status, node=None, busy=False):
         self.nova.server.return_value = Server(SERVER, node, busy, "blue", None, status)
@@ -60,14 +67,16 @@ class Rig(contextlib.ExitStack):
     def place(self, request):
         """The chosen host and its alternates."""
         request.servers = [SERVER]
-        (choices,) = Placing(request, self.settings, self.core, self.apis, self.cloud).answer(True)
+        (choices,) = self.placer.attempt(request, with_alternates=True)
         return [wire.plain(choice)["nodename"] for choice in choices]
 
-    def settle(self):
-        self.cloud.claims.settle(self.cloud.fleet)
+    def reconcile(self):
+        self.sync.claims.reconcile(self.sync.fleet)
 
     def claims(self):
-        return {claim["consumer"]: claim for claim in self.core.listing("get_claims", "consumer")}
+        return {
+            claim["consumer"]: claim for claim in self.scheduler.listing("get_claims", "consumer")
+        }
 
     def allocated(self):
         return sorted(uuid.removeprefix("uuid-") for uuid in self.placement.held.get(SERVER, ()))

@@ -9,8 +9,9 @@ from scheduler.model import limits
 from scheduler.model.errors import Conflict, InvalidRequest, NotFound
 from scheduler.model.journal import Document
 from scheduler.model.text import printable
-from scheduler.nova.apis import Apis, Image, Server
-from scheduler.nova.fleet import Fleet
+from scheduler.nova.apis import Apis
+from scheduler.nova.fleet import NovaFleet
+from scheduler.nova.records import Image, Server
 from scheduler.nova.scheduler_api import OWNER, SchedulerAPI, pages
 from scheduler.nova.translate import images
 
@@ -20,28 +21,34 @@ LOG = logging.getLogger(__name__)
 _LIST_ABOVE = 0.05
 
 
-def adopt(core: SchedulerAPI, apis: Apis, fleet: Fleet, consumers: Iterable[str]) -> list[str]:
+def adopt(
+    scheduler: SchedulerAPI, apis: Apis, fleet: NovaFleet, consumers: Iterable[str]
+) -> list[str]:
     """Adopt those consumers that are Nova's servers and have no claim. Returns their hosts."""
-    unclaimed = {consumer for consumer in consumers if consumer in fleet.homes}
-    unclaimed -= core.claims(unclaimed).keys()
+    unclaimed = {consumer for consumer in consumers if consumer in fleet.hosts_by_consumer}
+    unclaimed -= scheduler.claims(unclaimed).keys()
     servers: Iterable[Server | None] = map(apis.nova.server, unclaimed)
-    if len(unclaimed) > max(20, _LIST_ABOVE * len(fleet.homes)):
+    if len(unclaimed) > max(20, _LIST_ABOVE * len(fleet.hosts_by_consumer)):
         servers = apis.nova.servers()
     find = functools.cache(apis.glance.image)
     # The rest are migrations, other services' consumers, and allocations that Nova leaked.
     entries = [
         _entry(server, fleet, find)
         for server in servers
-        if server and server.uuid in unclaimed and server.node in fleet.homes[server.uuid]
+        if server
+        and server.uuid in unclaimed
+        and server.node in fleet.hosts_by_consumer[server.uuid]
     ]
     for page in pages(entries):
         # The listing may have taken minutes, and a server that moved meanwhile has a truer claim.
-        claimed = core.claims(entry["consumer"] for entry in page)
-        _record(core, [entry for entry in page if entry["consumer"] not in claimed])
+        claimed = scheduler.claims(entry["consumer"] for entry in page)
+        _record(scheduler, [entry for entry in page if entry["consumer"] not in claimed])
     return [entry["host"] for entry in entries]
 
 
-def _entry(server: Server, fleet: Fleet, find: Callable[[str | None], Image | None]) -> Document:
+def _entry(
+    server: Server, fleet: NovaFleet, find: Callable[[str | None], Image | None]
+) -> Document:
     node = fleet.nodes[str(server.node)]
     image = find(server.image_id)
     tags = images.as_tags(image.properties) if image else images.UNKNOWN
@@ -55,9 +62,9 @@ def _entry(server: Server, fleet: Fleet, find: Callable[[str | None], Image | No
     }
 
 
-def _record(core: SchedulerAPI, entries: list[Document]) -> None:
+def _record(scheduler: SchedulerAPI, entries: list[Document]) -> None:
     bisect_on_failure(
-        lambda batch: core.call("adopt_claims", claims=batch),
+        lambda batch: scheduler.call("adopt_claims", claims=batch),
         entries,
         (Conflict, NotFound, InvalidRequest),
         _log_failure,

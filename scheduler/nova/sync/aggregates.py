@@ -8,7 +8,7 @@ from scheduler.model.errors import Conflict, InvalidRequest, NotFound, Unavailab
 from scheduler.model.journal import Document
 from scheduler.model.text import printable
 from scheduler.model.topology import FENCE_PREFIX, POOLS_KEY, SHARED_KEY, ZONE_KEY
-from scheduler.nova.fleet import Fleet
+from scheduler.nova.fleet import NovaFleet
 from scheduler.nova.scheduler_api import PREFIX, SchedulerAPI
 from scheduler.rules.topology import aggregate_checks
 
@@ -18,7 +18,7 @@ LOG = logging.getLogger(__name__)
 LEVEL_KEY = "billet:level"
 
 
-def wanted(fleet: Fleet) -> dict[str, Document]:
+def wanted(fleet: NovaFleet) -> dict[str, Document]:
     """The copies, by name. Nova's list service hosts, and Billet's the nodes of those."""
     copies = {}
     for aggregate in fleet.aggregates:
@@ -57,14 +57,14 @@ def _salvaged(copy: Document) -> Document:
     return copy | {"level": None, "metadata": dict(entries[: limits.MAPPING_KEYS])}
 
 
-class Mirror:
-    def __init__(self, core: SchedulerAPI) -> None:
-        self._core = core
+class AggregateCopier:
+    def __init__(self, scheduler: SchedulerAPI) -> None:
+        self._scheduler = scheduler
         self._refused: dict[str, set[str]] = {}  # the errors of each, so that they are logged once
 
-    def update(self, fleet: Fleet) -> set[str]:
+    def update(self, fleet: NovaFleet) -> set[str]:
         """Write what differs. Returns the hosts that some of Nova's metadata does not fence."""
-        copies, present = wanted(fleet), self._core.copies("get_aggregates")
+        copies, present = wanted(fleet), self._scheduler.copies("get_aggregates")
         # Removals come first, or a host that changes rack would be in two.
         for name, old in present.items():
             if name not in copies:
@@ -91,7 +91,7 @@ class Mirror:
 
     def _write(self, method: str, name: str, **arguments: object) -> bool:
         try:
-            self._core.call(method, name=name, **arguments)
+            self._scheduler.call(method, name=name, **arguments)
         except NotFound:
             pass  # Another scheduler deleted it first.
         except (Conflict, InvalidRequest) as error:

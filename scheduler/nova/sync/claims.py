@@ -14,8 +14,9 @@ from scheduler.model.errors import Conflict, NotFound, Unavailable
 from scheduler.model.journal import Document
 from scheduler.model.text import printable
 from scheduler.nova.allocations import ServerAllocations
-from scheduler.nova.apis import Apis, Server
-from scheduler.nova.fleet import Fleet
+from scheduler.nova.apis import Apis
+from scheduler.nova.fleet import NovaFleet
+from scheduler.nova.records import Server
 from scheduler.nova.scheduler_api import OWNER, SchedulerAPI, pages
 from scheduler.rest import names
 from scheduler.rest.placement_client import Refused
@@ -26,42 +27,42 @@ _PER_ROUND = 100  # Each costs two calls, and the next report waits for them.
 _RENEW_WITHIN = 300  # seconds before a move would lapse
 
 
-class Claims:
-    def __init__(self, core: SchedulerAPI, apis: Apis, allocations: ServerAllocations) -> None:
-        self._core = core
+class ClaimSync:
+    def __init__(self, scheduler: SchedulerAPI, apis: Apis, allocations: ServerAllocations) -> None:
+        self._scheduler = scheduler
         self._apis = apis
         self._allocations = allocations
         self._lock = threading.Lock()
         # Servers to look into, in order, each with the hosts that its operation has touched.
         self._watched: dict[str, set[str]] = {}
-        self._just_settled: set[str] = set()
+        self._just_reconciled: set[str] = set()
         # By host: servers that were evacuated from it, whose allocations are still there.
-        self.departed: dict[str, set[str]] = {}
+        self.evacuated: dict[str, set[str]] = {}
 
     def watch(self, server: str, hosts: Iterable[str] = ()) -> None:
         """Follow a server until Nova has finished with it."""
         with self._lock:
             self._watched.setdefault(server, set()).update(hosts)
 
-    def unsettled_hosts(self) -> set[str]:
+    def changing_hosts(self) -> set[str]:
         """Hosts from which Nova may delete an allocation, or may have since they were read."""
         with self._lock:
-            return self._just_settled.union(*self._watched.values())
+            return self._just_reconciled.union(*self._watched.values())
 
-    def compare(self, fleet: Fleet, hosts: Iterable[str]) -> set[str]:
+    def compare(self, fleet: NovaFleet, hosts: Iterable[str]) -> set[str]:
         """Confirm the claims that these hosts' allocations bear out, and watch those they belie.
 
         Returns the consumers that have no claim.
         """
-        self._just_settled = set()
+        self._just_reconciled = set()
         unclaimed, allocated = set(), {}
         for host in hosts:
             allocations = fleet.nodes[host].provider.allocations
-            self.departed[host] = self.departed.get(host, set()) & allocations.keys()
-            here = self._core.listing("get_claims", "consumer", host=host)
+            self.evacuated[host] = self.evacuated.get(host, set()) & allocations.keys()
+            here = self._scheduler.listing("get_claims", "consumer", host=host)
             claims = {claim["consumer"]: claim for claim in here}
-            self.departed[host] -= claims.keys()
-            claims |= self._core.claims(allocations.keys() - claims.keys())
+            self.evacuated[host] -= claims.keys()
+            claims |= self._scheduler.claims(allocations.keys() - claims.keys())
             unclaimed |= allocations.keys() - claims.keys()
             for consumer in filter(self._allocations.in_doubt, allocations):
                 self.watch(consumer, [host])  # A write that timed out may land at any time.
@@ -80,18 +81,18 @@ class Claims:
 
     def _confirm(self, consumers_and_hosts: Sequence[tuple[str, str]]) -> None:
         hosts = dict(consumers_and_hosts)
-        self._core.call("confirm_claims", consumers=list(hosts), hosts=hosts)
+        self._scheduler.call("confirm_claims", consumers=list(hosts), hosts=hosts)
 
-    def watch_strays(self, fleet: Fleet) -> None:
+    def watch_orphans(self, fleet: NovaFleet) -> None:
         """Watch what ``compare`` misses: claims on lost hosts, and boots that got no answer."""
         for server in self._apis.nova.servers(status="ERROR"):
-            if server.never_built and server.uuid in fleet.homes:
-                self.watch(server.uuid, fleet.homes[server.uuid])
-        for claim in self._core.listing("get_claims", "consumer", owner=OWNER):
+            if server.never_built and server.uuid in fleet.hosts_by_consumer:
+                self.watch(server.uuid, fleet.hosts_by_consumer[server.uuid])
+        for claim in self._scheduler.listing("get_claims", "consumer", owner=OWNER):
             if claim["host"] not in fleet.nodes:
                 self.watch(claim["consumer"])
 
-    def settle(self, fleet: Fleet) -> None:
+    def reconcile(self, fleet: NovaFleet) -> None:
         """Look into the servers that have been watched longest."""
         with self._lock:
             batch = list(self._watched)[:_PER_ROUND]
@@ -101,7 +102,7 @@ class Claims:
             again = True
             try:
                 with contextlib.suppress(NotFound, Conflict):  # A request changed it meanwhile.
-                    again = self._settle(consumer, fleet)
+                    again = self._reconcile_server(consumer, fleet)
             except (Refused, Unavailable) as error:
                 # One cell that is down must not stop the reports of the others' hosts.
                 LOG.warning(
@@ -109,37 +110,37 @@ class Claims:
                 )
                 return
             finally:
-                self._just_settled |= hosts
+                self._just_reconciled |= hosts
                 if again:
                     self.watch(consumer, hosts)
 
-    def _settle(self, consumer: str, fleet: Fleet) -> bool:
+    def _reconcile_server(self, consumer: str, fleet: NovaFleet) -> bool:
         """Returns whether it needs another look."""
         if not names.is_uuid(consumer):
             return False
         # In this order, an operation that begins between the reads shows as a busy server.
-        claim = self._core.claims([consumer]).get(consumer)
+        claim = self._scheduler.claim(consumer)
         held = self._apis.placement.holding(consumer)
         server = self._apis.nova.server(consumer)
         if not (server and server.busy):
             held = self._allocations.clean_up(consumer, held, server)
-        homes = {
+        allocated = {
             fleet.by_uuid[provider].name: resources
             for provider, resources in held.allocations.items()
             if provider in fleet.by_uuid
         }
-        calls = corrections(claim, homes, server) if claim and claim["owner"] == OWNER else []
+        calls = corrections(claim, allocated, server) if claim and claim["owner"] == OWNER else []
         for method, arguments in calls:
             LOG.debug("Server %s: %s", printable(consumer), method)
-            self._core.call(method, **arguments)
-        if server and not server.busy and server.node in homes:
-            for host in homes.keys() - {server.node}:
-                self.departed.setdefault(host, set()).add(consumer)
+            self._scheduler.call(method, **arguments)
+        if server and not server.busy and server.node in allocated:
+            for host in allocated.keys() - {server.node}:
+                self.evacuated.setdefault(host, set()).add(consumer)
         return bool(server and server.busy)
 
 
 def corrections(
-    claim: Document, homes: Mapping[str, dict[str, int]], server: Server | None
+    claim: Document, allocated: Mapping[str, dict[str, int]], server: Server | None
 ) -> list[tuple[str, Document]]:
     """The calls that make a claim true, given its server and that server's allocations by host."""
     consumer, host, destination = claim["consumer"], claim["host"], claim["moving_to"]
@@ -148,20 +149,20 @@ def corrections(
         # Both hosts stay held until Nova has finished, since it may yet go back.
         lapsing = (claim["expires_in"] or 0) < _RENEW_WITHIN
         return [("renew_claims", {"consumers": [consumer]})] if lapsing else []
-    if not homes and not node and not busy:
+    if not allocated and not node and not busy:
         # It was deleted, shelved or never built.
         return [("release_claims", {"consumers": [consumer], "owner": OWNER})]
 
     # With no allocation, it is between two hosts, or has lost its allocation but still runs.
-    home = next((name for name in (node, host, *homes) if name and name in homes), host)
-    resources = homes.get(home, claim["resources"])
-    unchanged = (home, resources) == (host, claim["resources"])
+    actual = next((name for name in (node, host, *allocated) if name and name in allocated), host)
+    resources = allocated.get(actual, claim["resources"])
+    unchanged = (actual, resources) == (host, claim["resources"])
     calls: list[tuple[str, Document]] = []
-    if destination == home and not unchanged:
-        calls.append(("confirm_claims", {"consumers": [consumer], "hosts": {consumer: home}}))
+    if destination == actual and not unchanged:
+        calls.append(("confirm_claims", {"consumers": [consumer], "hosts": {consumer: actual}}))
     elif destination:
         calls.append(("abort_move", {"consumer": consumer}))
     if not unchanged:
-        entry = {"consumer": consumer, "host": home, "resources": resources}
+        entry = {"consumer": consumer, "host": actual, "resources": resources}
         calls.append(("amend_claims", {"claims": [entry], "owner": OWNER}))
     return calls

@@ -6,14 +6,15 @@ from collections.abc import Iterable, Sequence
 from scheduler.model.errors import Conflict, NotFound, NoValidHost
 from scheduler.model.text import quoted
 from scheduler.nova.apis import Nova
+from scheduler.nova.records import ServerGroup
 from scheduler.nova.scheduler_api import OWNER, PREFIX, SchedulerAPI
-from scheduler.nova.translate.request import ServerGroup
+from scheduler.nova.translate.group_names import operators_groups
 from scheduler.rest.names import is_uuid
 
 
-class Groups:
-    def __init__(self, core: SchedulerAPI, nova: Nova, levels: Sequence[str]) -> None:
-        self._core = core
+class ServerGroupSync:
+    def __init__(self, scheduler: SchedulerAPI, nova: Nova, levels: Sequence[str]) -> None:
+        self._scheduler = scheduler
         self._nova = nova
         self._levels = levels
 
@@ -37,9 +38,9 @@ class Groups:
             if level in spread_by or self._has_members(f"{base}:{level}")
         } or {base: {"policy": group.policy}}
         for name, rule in copies.items():
-            if not self._core.named("get_groups", name):
+            if not self._scheduler.named("get_groups", name):
                 with contextlib.suppress(Conflict):  # Another scheduler made it and filled it.
-                    self._core.call(
+                    self._scheduler.call(
                         "set_group", name=name, max_per_domain=group.max_per_host, **rule
                     )
         self._regroup(group.members, list(copies))
@@ -50,35 +51,25 @@ class Groups:
         listed = set()
         for group in self._nova.server_groups():
             listed.add(group.uuid)
-            if self._core.claims(group.members):
+            if self._scheduler.claims(group.members):
                 self.prepare(group)
-        for name in self._core.copies("get_groups"):
+        for name in self._scheduler.copies("get_groups"):
             uuid = name.split(":")[1]
             # The listing is paged by offset, so it can miss a group while another is deleted.
             if uuid not in listed and is_uuid(uuid) and not self._nova.has_server_group(uuid):
                 with contextlib.suppress(NotFound, Conflict):
-                    members = self._core.listing("get_claims", "consumer", group=name)
+                    members = self._scheduler.listing("get_claims", "consumer", group=name)
                     self._regroup([claim["consumer"] for claim in members], [])
-                    self._core.call("delete_group", name=name)
+                    self._scheduler.call("delete_group", name=name)
 
     def _has_members(self, name: str) -> bool:
-        group = self._core.named("get_groups", name)
+        group = self._scheduler.named("get_groups", name)
         return bool(group and group["members"])
 
     def _regroup(self, servers: Iterable[str], copies: list[str]) -> None:
         changes = []
-        for consumer, claim in self._core.claims(servers).items():
+        for consumer, claim in self._scheduler.claims(servers).items():
             groups = sorted([*operators_groups(claim["groups"]), *copies])
             if claim["owner"] == OWNER and groups != sorted(claim["groups"]):
                 changes.append({"consumer": consumer, "groups": groups})
-        self._core.amend(changes)
-
-
-def operators_groups(groups: Iterable[str]) -> list[str]:
-    """Those that are not copies of a server group."""
-    return [name for name in groups if not name.startswith(PREFIX)]
-
-
-def unchecked_by_nova(groups: Iterable[str]) -> list[str]:
-    """All but the server groups that are not lifted, which nova-compute checks again."""
-    return [name for name in groups if not name.startswith(PREFIX) or name.count(":") > 1]
+        self._scheduler.amend(changes)

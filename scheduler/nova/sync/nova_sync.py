@@ -13,15 +13,15 @@ from scheduler.model.journal import Document
 from scheduler.model.text import counted
 from scheduler.nova.allocations import ServerAllocations
 from scheduler.nova.apis import Apis
-from scheduler.nova.fleet import Fleet, assemble, reports
-from scheduler.nova.scheduler_api import OWNER, SchedulerAPI
+from scheduler.nova.fleet import KINDS, AgentHosts, NovaFleet, assemble
+from scheduler.nova.scheduler_api import SchedulerAPI
 from scheduler.nova.sync import adoption, aggregates
-from scheduler.nova.sync.claims import Claims
-from scheduler.nova.sync.groups import Groups
+from scheduler.nova.sync.agent_hosts import find_agent_hosts
+from scheduler.nova.sync.claims import ClaimSync
+from scheduler.nova.sync.groups import ServerGroupSync
 from scheduler.nova.sync.providers import NodeProviders
-from scheduler.nova.sync.reporter import Reporter
-from scheduler.nova.translate.images import Images
-from scheduler.nova.translate.scope import Others
+from scheduler.nova.sync.reporter import FleetReporter
+from scheduler.nova.translate.reports import reports
 
 LOG = logging.getLogger(__name__)
 
@@ -32,28 +32,27 @@ _CHANGES_OVERLAP = datetime.timedelta(seconds=10)
 class NovaSync:
     """Three loops, so that the slow listings of a large cloud never delay a report."""
 
-    def __init__(self, settings: Any, core: SchedulerAPI, apis: Apis) -> None:
+    def __init__(self, settings: Any, scheduler: SchedulerAPI, apis: Apis) -> None:
         self._settings = settings
-        self._core = core
+        self._scheduler = scheduler
         self._apis = apis
         self.allocations = ServerAllocations(apis.placement)
-        self.claims = Claims(core, apis, self.allocations)
-        self.groups = Groups(core, apis.nova, settings.spread_levels)
-        self.images = Images(apis)
-        self.fleet = Fleet([])
-        self.others = {"compute": Others(), "baremetal": Others()}
+        self.claims = ClaimSync(scheduler, apis, self.allocations)
+        self.groups = ServerGroupSync(scheduler, apis.nova, settings.spread_levels)
+        self.fleet = NovaFleet([])
+        self.agent_hosts = dict.fromkeys(KINDS, AgentHosts())
         self.ready = threading.Event()
 
         self._providers = NodeProviders(apis.placement, settings.resync_interval)
-        self._mirror = aggregates.Mirror(core)
-        self._reporters = {kind: Reporter(core, kind) for kind in self.others}
+        self._aggregates = aggregates.AggregateCopier(scheduler)
+        self._reporters = {kind: FleetReporter(scheduler, kind) for kind in KINDS}
         self._hypervisors: list[Document] | None = None
         self._since: datetime.datetime | None = None
         self._next_resync = -math.inf
         self._lock = threading.Lock()
         self._stale: set[str] = set()  # hosts to read again
         self._unclaimed: set[str] = set()
-        self._refusing = False  # a request is waiting to hear of every host
+        self._report_all = False  # a request is waiting to hear of every host
 
         interval = settings.poll_interval
         # A listing is costly for Nova, so the pause is at least as long as the last one took.
@@ -62,31 +61,31 @@ class NovaSync:
             self._list_hypervisors,
             lambda: max(interval, self._listing.last_duration),
         )
-        self._following = BackgroundLoop("Reading Nova and Placement", self._follow, interval)
+        self._syncing = BackgroundLoop("Reading Nova and Placement", self._sync, interval)
         self._adopting = BackgroundLoop("Adopting Nova's servers", self._adopt, interval)
 
     def start(self) -> None:
         LOG.info("Reading Nova and Placement. None of Nova's calls is taken until that is done")
         self._listing.start()
-        self._following.start()
+        self._syncing.start()
         self._adopting.start()
 
     def stop(self) -> None:
-        for loop in (self._listing, self._following, self._adopting):
+        for loop in (self._listing, self._syncing, self._adopting):
             loop.stop()
 
-    def doubt(self, hosts: Iterable[str]) -> None:
+    def mark_stale(self, hosts: Iterable[str]) -> None:
         """Have these hosts read again in the next round."""
         with self._lock:
             self._stale.update(hosts)
 
-    def hurry(self) -> None:
+    def request_round(self) -> None:
         """Something has changed that requests must not miss."""
-        self._following.wake()
+        self._syncing.wake()
 
-    def catch_up(self) -> None:
+    def wait_for_round(self) -> None:
         """Wait for the round that ``hurry`` asked for, if it has not ended."""
-        self._following.wait(self._settings.timeout)
+        self._syncing.wait(self._settings.timeout)
 
     def refresh(self) -> None:
         """Ask Nova and Placement now, except for a listing that would not come in time."""
@@ -94,13 +93,13 @@ class NovaSync:
             self._listing.wake()
             self._listing.wait(self._settings.timeout)
         with self._lock:
-            self._refusing = True
-        self.hurry()
-        self.catch_up()
+            self._report_all = True
+        self.request_round()
+        self.wait_for_round()
 
     def adopt(self, consumers: Iterable[str]) -> bool:
-        hosts = adoption.adopt(self._core, self._apis, self.fleet, consumers)
-        self.doubt(hosts)  # in case a server moved while it was being adopted
+        hosts = adoption.adopt(self._scheduler, self._apis, self.fleet, consumers)
+        self.mark_stale(hosts)  # in case a server moved while it was being adopted
         return bool(hosts)
 
     def _list_hypervisors(self) -> None:
@@ -111,9 +110,9 @@ class NovaSync:
             self._hypervisors = None  # What is remembered is never reported.
             raise
         if known is None:
-            self._following.wake()
+            self._syncing.wake()
 
-    def _follow(self) -> None:
+    def _sync(self) -> None:
         if (hypervisors := self._hypervisors) is None:
             if self._since is None:
                 # In a large cloud both this and the first listing take minutes: overlap them.
@@ -124,20 +123,20 @@ class NovaSync:
         began = time.monotonic()
         with self._lock:
             stale, self._stale = self._stale, set()
-            refusing, self._refusing = self._refusing, False
+            report_all, self._report_all = self._report_all, False
         try:
             fleet = self._read(hypervisors, stale)
-            fleet = fleet.closing(self._mirror.update(fleet))
+            fleet = fleet.with_unfenced(self._aggregates.update(fleet))
             unclaimed = self.claims.compare(fleet, stale & fleet.nodes.keys())
         except Exception:
-            self.doubt(stale)
+            self.mark_stale(stale)
             raise
-        self.claims.settle(fleet)
-        due = fleet.nodes.keys() if refusing else self._awaited(fleet, stale)
+        self.claims.reconcile(fleet)
+        due = fleet.nodes.keys() if report_all else self._hosts_to_report(fleet, stale)
         # Published first: a host that the scheduler knows of must be one that a request can find.
         self.fleet = fleet
         self._report(fleet, time.monotonic() - began, due)
-        self.others = self._find_others(fleet)
+        self.agent_hosts = find_agent_hosts(self._scheduler, fleet)
         with self._lock:
             self._unclaimed |= unclaimed
         if not self.ready.is_set():
@@ -145,49 +144,31 @@ class NovaSync:
             self.ready.set()
             self._adopting.wake()
 
-    def _read(self, hypervisors: list[Document], stale: set[str]) -> Fleet:
+    def _read(self, hypervisors: list[Document], stale: set[str]) -> NovaFleet:
         """Read what has changed, and add the hosts that were read to ``stale``."""
         found, now = self._apis.nova.aggregates()
-        stale |= self.claims.unsettled_hosts()
+        stale |= self.claims.changing_hosts()
         first = not self.ready.is_set()
         if self._since and not first:
             for server in self._apis.nova.changed_servers(self._since - _CHANGES_OVERLAP):
-                stale.update(self.fleet.homes.get(server, ()))
+                stale.update(self.fleet.hosts_by_consumer.get(server, ()))
         self._since = (self._since or now) if first else now
         names = {entry["id"]: entry["hypervisor_hostname"] for entry in hypervisors}
         read = self._providers.refresh(names, [uuid for uuid in names if names[uuid] in stale])
         stale.update(names[uuid] for uuid in (names if first else read))
         cells, zone = self._settings.cells, self._settings.default_availability_zone
         nodes = assemble(hypervisors, self._providers.roots, found, cells, zone)
-        return Fleet(nodes, found, self._providers.nested_classes)
+        return NovaFleet(nodes, found, self._providers.nested_classes)
 
-    def _awaited(self, fleet: Fleet, read: set[str]) -> set[str]:
+    def _hosts_to_report(self, fleet: NovaFleet, read: set[str]) -> set[str]:
         """Hosts whose claims may have changed. One that was only read in its turn is not."""
         before = self.fleet.nodes
         changed = {name for name in read if before.get(name) != fleet.nodes.get(name)}
-        return changed | self.claims.unsettled_hosts()
+        return changed | self.claims.changing_hosts()
 
-    def _report(self, fleet: Fleet, took: float, due: Collection[str]) -> None:
-        for kind, capabilities in reports(fleet, self.claims.departed).items():
+    def _report(self, fleet: NovaFleet, took: float, due: Collection[str]) -> None:
+        for kind, capabilities in reports(fleet, self.claims.evacuated).items():
             self._reporters[kind].report(capabilities, self._settings.poll_interval + took, due)
-
-    def _find_others(self, fleet: Fleet) -> dict[str, Others]:
-        agents = self._core.listing("get_agents")
-        kinds = {agent["service_name"] for agent in agents if agent["host"] != OWNER}
-        found = {}
-        for kind in self.others:
-            usable, barred = set(), set()
-            for host in self._core.listing("get_hosts", kind=kind) if kind in kinds else ():
-                if host["agent"] == f"{kind}:{OWNER}":
-                    continue
-                node = fleet.nodes.get(host["name"])
-                # Nova frees a node in Placement some time after Ironic shows it free.
-                if node and node.in_service and not (node.reserved and any(host["free"].values())):
-                    usable.add(host["name"])
-                else:
-                    barred.add(host["name"])
-            found[kind] = Others(frozenset(usable), frozenset(barred))
-        return found
 
     def _adopt(self) -> None:
         if not self.ready.is_set():
@@ -199,6 +180,6 @@ class NovaSync:
         with self._lock:
             self._unclaimed -= unclaimed
         if time.monotonic() >= self._next_resync:
-            self.claims.watch_strays(self.fleet)
+            self.claims.watch_orphans(self.fleet)
             self.groups.resync()
             self._next_resync = time.monotonic() + self._settings.resync_interval

@@ -12,11 +12,11 @@ _TURNS = 3  # rounds in which every part is reported
 _NAMING = {"compute": ("hosts", "name"), "baremetal": ("nodes", "uuid")}
 
 
-class Reporter:
+class FleetReporter:
     """For one kind of host."""
 
-    def __init__(self, core: SchedulerAPI, kind: str) -> None:
-        self._core = core
+    def __init__(self, scheduler: SchedulerAPI, kind: str) -> None:
+        self._scheduler = scheduler
         self._kind = kind
         self._splitter = Splitter(kind, _PART)
         self._sent: dict[int, Document] = {}  # by part
@@ -36,5 +36,5 @@ class Reporter:
                 or part != sent.get(index)
                 or any(host[name] in due for host in part[key])
             ):
-                self._core.report(self._kind, part | stated)
+                self._scheduler.report(self._kind, part | stated)
             self._sent[index] = part

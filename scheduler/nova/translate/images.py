@@ -10,9 +10,10 @@ from scheduler.model.errors import NoValidHost, Unavailable
 from scheduler.model.journal import Document
 from scheduler.model.text import printable
 from scheduler.model.topology import KNOWN_KEYS
-from scheduler.nova.apis import Apis, Volume
+from scheduler.nova.apis import Apis
+from scheduler.nova.records import BootableVolume
 from scheduler.nova.translate.properties import STANDARD, could_give
-from scheduler.nova.translate.request import Spec
+from scheduler.nova.translate.request import RequestSpec
 
 LOG = logging.getLogger(__name__)
 
@@ -25,13 +26,15 @@ _CACHED = 1000
 _GIB = 2**30
 
 
-class Images:
+class ImageLookup:
     def __init__(self, apis: Apis) -> None:
         self._apis = apis
         self._cache: dict[tuple[str, str], Document] = {}  # by image and time of its last edit
 
     @contextlib.contextmanager
-    def tags(self, spec: Spec, kept: Document | None, shelved: bool) -> Iterator[dict[str, str]]:
+    def tags(
+        self, spec: RequestSpec, kept: Document | None, shelved: bool
+    ) -> Iterator[dict[str, str]]:
         """The tags to try a request with. If an outage left gaps, a refusal becomes that outage.
 
         ``kept`` is what the server's claim has, which outlives the image.
@@ -53,7 +56,7 @@ class Images:
                 raise outage from None
             raise
 
-    def _find(self, spec: Spec, shelved: bool) -> Document | None:
+    def _find(self, spec: RequestSpec, shelved: bool) -> Document | None:
         image_id = spec.image.get("id")
         found = self._in_glance(image_id, spec.image.get("updated_at", "")) if image_id else None
         if found is None and spec.volume_backed:
@@ -73,7 +76,7 @@ class Images:
             self._cache[image_id, image.version] = image.properties
         return image.properties if image else None
 
-    def _on_root_volume(self, spec: Spec) -> Document | None:
+    def _on_root_volume(self, spec: RequestSpec) -> Document | None:
         """Nova does not say which volume that is, but has reserved it by now if it exists."""
         volumes = self._apis.cinder.bootable_volumes(spec.servers[0])
         if not spec.is_boot:  # It exists for certain, but may have grown or been edited.
@@ -83,20 +86,20 @@ class Images:
         return None if found is None else found | _GUESSED
 
 
-def _looks_like_root(volume: Volume, spec: Spec) -> bool:
+def _looks_like_root(volume: BootableVolume, spec: RequestSpec) -> bool:
     figures = [spec.image.get(name) or 0 for name in ("size", "min_disk", "min_ram")]
     alike = figures == [volume.size * _GIB, volume.min_disk, volume.min_ram]
     return alike and could_give(volume.properties, spec.properties)
 
 
-def _is_whole(kept: Document | None, spec: Spec) -> bool:
+def _is_whole(kept: Document | None, spec: RequestSpec) -> bool:
     if not kept or KNOWN_KEYS in kept:
         return False
     # Older ledgers have only the standard properties of a root volume, and no mark of that.
     return not spec.volume_backed or bool(kept.keys() - STANDARD - spec.properties.keys())
 
 
-def _combined(spec: Spec, found: Document | None, kept: Document | None) -> dict[str, str]:
+def _combined(spec: RequestSpec, found: Document | None, kept: Document | None) -> dict[str, str]:
     whole = None if found is None else as_tags(found, spec.properties)
     if whole is not None and len(whole) <= limits.MAPPING_KEYS:
         return whole

@@ -6,8 +6,9 @@ from typing import Any
 from scheduler.model.errors import NoValidHost
 from scheduler.model.topology import TENANT_PREFIX
 from scheduler.nova.apis import Apis
-from scheduler.nova.fleet import Aggregate, Fleet
-from scheduler.nova.translate.request import Spec
+from scheduler.nova.fleet import NovaFleet
+from scheduler.nova.records import HostAggregate
+from scheduler.nova.translate.request import RequestSpec
 from scheduler.nova.translate.scope import Condition, within
 from scheduler.rest.placement_client import Placement, Refused
 
@@ -23,7 +24,7 @@ _DEVICE_TRAITS = [
 ]
 
 
-def traits(spec: Spec, settings: Any) -> list[str]:
+def traits(spec: RequestSpec, settings: Any) -> list[str]:
     """The traits that the image's format and devices call for."""
     wanted = []
     if settings.query_placement_for_image_type_support and not spec.volume_backed:
@@ -39,14 +40,14 @@ def traits(spec: Spec, settings: Any) -> list[str]:
     return list(os_traits.check_traits(names)[0])
 
 
-def tenant(spec: Spec, fleet: Fleet, settings: Any) -> Iterator[Condition]:
+def tenant(spec: RequestSpec, fleet: NovaFleet, settings: Any) -> Iterator[Condition]:
     if settings.limit_tenants_to_placement_aggregate:
         own = [aggregate for aggregate in fleet.aggregates if _is_for(aggregate, spec.project_id)]
         if own or settings.placement_aggregate_required_for_tenants:
             yield within(own)
 
 
-def networks(spec: Spec, apis: Apis, settings: Any) -> Iterator[Condition]:
+def networks(spec: RequestSpec, apis: Apis, settings: Any) -> Iterator[Condition]:
     """For each port or network that is routed, a host must reach one of its segments."""
     if settings.query_placement_for_routed_network_aggregates:
         choices = {apis.neutron.segments(network, port) for network, port in spec.networks}
@@ -73,6 +74,6 @@ def _aggregates_of(placement: Placement, segment: str) -> list[str]:
     return aggregates
 
 
-def _is_for(aggregate: Aggregate, project_id: str) -> bool:
+def _is_for(aggregate: HostAggregate, project_id: str) -> bool:
     metadata = aggregate.metadata.items()
     return any(key.startswith(TENANT_PREFIX) and value == project_id for key, value in metadata)

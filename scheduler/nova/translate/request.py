@@ -1,13 +1,13 @@
 """One ``select_destinations`` call of Nova's, and the item that it becomes."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from scheduler.model import fields as checks
 from scheduler.model import limits
 from scheduler.model.errors import InvalidRequest, NoValidHost
 from scheduler.model.journal import Document
-from scheduler.nova.fleet import Fleet
+from scheduler.nova.fleet import NovaFleet
+from scheduler.nova.records import ServerGroup
 from scheduler.nova.translate import flavors, wire
 from scheduler.nova.translate.flavors import Flavor, Unsupported
 
@@ -34,25 +34,7 @@ class Malformed(NoValidHost):
         return f"{self.part} has a value that the scheduler cannot accept."
 
 
-class ServerGroup(NamedTuple):
-    uuid: str
-    policy: str
-    max_per_host: int
-    members: Sequence[str]
-
-    @classmethod
-    def read(cls, fields: Document) -> "ServerGroup":
-        """From the RPC's form or the REST API's."""
-        rules = fields.get("_rules") or fields.get("rules") or {}
-        return cls(
-            fields.get("uuid") or fields["id"],
-            fields.get("policy") or fields["policies"][0],
-            min(int(rules.get("max_server_per_host", 1)), limits.AMOUNT),
-            fields.get("members") or (),
-        )
-
-
-class Spec:
+class RequestSpec:
     """A ``RequestSpec``. It holds the URLs of a cell's database and broker: never log one."""
 
     def __init__(self, spec_obj: Document, servers: Sequence[str] | None) -> None:
@@ -100,7 +82,7 @@ class Spec:
         named = flavors.traits(self.flavor, self.properties)
         return sorted({*named, *(params.get("root_required") or ()), *forbidden})
 
-    def item(self, fleet: Fleet) -> Document:
+    def item(self, fleet: NovaFleet) -> Document:
         """What each server needs, less its groups, image and hosts. Raises ``NoValidHost``."""
         self._check_hints()
         kind = fleet.kind_for(self.resources)
@@ -126,7 +108,7 @@ class Spec:
             except InvalidRequest as error:
                 raise Malformed(f"The hint {name}", error) from None
 
-    def _unsupported(self, fleet: Fleet, kind: str) -> Iterator[str]:
+    def _unsupported(self, fleet: NovaFleet, kind: str) -> Iterator[str]:
         yield from (feature for _, feature in flavors.unsupported_specs(self.flavor, kind))
         yield from flavors.unsupported_properties(self.properties)
         if self._fields.get("numa_topology"):

@@ -4,23 +4,16 @@ Nova names service hosts, cells and its own aggregates. Billet's hints name node
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import NamedTuple
 
 from scheduler.model.errors import NoValidHost
-from scheduler.nova.fleet import Aggregate, Fleet, Node
-from scheduler.nova.translate.request import Spec
+from scheduler.nova.fleet import Node, NovaFleet
+from scheduler.nova.records import HostAggregate
+from scheduler.nova.translate.request import RequestSpec
 
 Condition = Callable[[Node], bool]
 
 
-class Others(NamedTuple):
-    """The hosts of one kind that Billet knows from its own agents, not from Nova."""
-
-    usable: frozenset[str] = frozenset()
-    barred: frozenset[str] = frozenset()  # Nova lacks them, or would not build on them
-
-
-def conditions(spec: Spec, fleet: Fleet) -> Iterator[Condition]:
+def conditions(spec: RequestSpec, fleet: NovaFleet) -> Iterator[Condition]:
     """What Nova requires of a node, less its cell."""
     ignored = {host.lower() for host in spec.listed("ignore_hosts")}
     forced = {host.lower() for host in spec.listed("force_hosts")}
@@ -46,27 +39,27 @@ def conditions(spec: Spec, fleet: Fleet) -> Iterator[Condition]:
 
 
 def hints(
-    fleet: Fleet, kind: str, required: Collection[Condition], barred: Collection[str]
+    fleet: NovaFleet, kind: str, required: Collection[Condition], unusable: Collection[str]
 ) -> dict[str, list[str]]:
     """The shorter of the two hints that say the same. Raises if no node is left."""
     if not required:
-        return {"ignore_hosts": sorted(barred)}
+        return {"ignore_hosts": sorted(unusable)}
     names = {node.name for node in fleet.nodes.values() if node.kind == kind}
     allowed = {
         name
-        for name in names.difference(barred)
+        for name in names.difference(unusable)
         if all(condition(fleet.nodes[name]) for condition in required)
     }
     if not allowed:
         raise NoValidHost(
             "no_match", "no host is left by the hosts, cell and aggregates that Nova asks for"
         )
-    ignored = names.union(barred) - allowed
+    ignored = names.union(unusable) - allowed
     if len(ignored) < len(allowed):
         return {"ignore_hosts": sorted(ignored)}
     return {"force_hosts": sorted(allowed)}
 
 
-def within(aggregates: Iterable[Aggregate]) -> Condition:
+def within(aggregates: Iterable[HostAggregate]) -> Condition:
     services = {service for aggregate in aggregates for service in aggregate.services}
     return lambda node: node.service in services

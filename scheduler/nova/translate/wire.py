@@ -10,11 +10,14 @@ from scheduler.nova.fleet import Node
 ALLOCATION_VERSION = "1.36"
 
 
-class NoValidHost(Exception):
+class NovaRefusal(Exception):
     """A refusal. Its one argument becomes the server's fault, which the tenant reads."""
 
-    # The conductor finds its own class by this, and takes any other for a RemoteError.
-    __module__ = "nova.exception"
+
+# oslo.messaging sends an exception's module and name. By these the conductor finds its own
+# NoValidHost, and it takes anything else for a RemoteError.
+NovaRefusal.__module__ = "nova.exception"
+NovaRefusal.__name__ = NovaRefusal.__qualname__ = "NoValidHost"
 
 
 def plain(value: Any) -> Any:

@@ -5,7 +5,8 @@ import uuid
 import pytest
 
 from scheduler.nova import apis, options
-from scheduler.nova.allocations import ServerAllocations, StaleHosts
+from scheduler.nova.allocations import ServerAllocations
+from scheduler.nova.fleet import StaleHosts
 from tests.openstack.gate import Gate
 from tests.support.nova_builders import fleet, spec
 from tests.support.request_hooks import lose

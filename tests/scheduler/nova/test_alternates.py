@@ -19,8 +19,8 @@ def hosts(request, policy="affinity", disabled="", **values):
         rig.report(**providers)
         rig.placement.disabled = disabled
         for rack in ("ab", "cd"):
-            rig.core.call("set_aggregate", name=rack, hosts=list(rack), level="rack")
-        rig.core.call("set_group", name="db", policy=policy, projects=["blue"])
+            rig.scheduler.call("set_aggregate", name=rack, hosts=list(rack), level="rack")
+        rig.scheduler.call("set_group", name="db", policy=policy, projects=["blue"])
         return "".join(rig.place(request))
 
 

@@ -21,7 +21,7 @@ def test_a_tenant_is_told_what_is_malformed_and_not_to_try_again(rig, fields, pa
     with pytest.raises(ExpectedException) as raised:
         rig.endpoint.select_destinations({}, spec_obj(**fields), [SERVER], return_objects=True)
     refusal = raised.value.exc_info[1]
-    assert isinstance(refusal, wire.NoValidHost)
+    assert isinstance(refusal, wire.NovaRefusal)
     assert str(refusal).endswith(f"{part} has a value that the scheduler cannot accept.")
 
 
@@ -29,7 +29,7 @@ def test_a_tenant_is_told_what_is_malformed_and_not_to_try_again(rig, fields, pa
 @pytest.mark.parametrize("owner", ["batch", None])
 def test_a_server_moves_and_anothers_claim_on_it_does_not(rig, status, node, owner):
     entry = {"consumer": SERVER, "host": "a", "resources": spec().resources, "owner": owner}
-    rig.core.call("adopt_claims", claims=[entry])
+    rig.scheduler.call("adopt_claims", claims=[entry])
     before = rig.claims()
     rig.server_is(status, node, busy=True)
 

@@ -3,7 +3,7 @@ import pytest
 from scheduler.cli.nova import read_nova_conf
 from scheduler.model.errors import BadInput
 from scheduler.nova import check, options
-from scheduler.nova.fleet import Aggregate
+from scheduler.nova.records import HostAggregate
 from tests.support.nova_builders import GOLD, fleet, hypervisor, settings
 
 
@@ -68,7 +68,7 @@ def test_a_host_that_the_cell_map_misses():
 
 
 def test_an_aggregate_that_cannot_be_copied():
-    listed = [Aggregate("u", cap, frozenset(), {"max_instances_per_host": cap}) for cap in "1x"]
+    listed = [HostAggregate("u", cap, frozenset(), {"max_instances_per_host": cap}) for cap in "1x"]
     assert [finding.name for finding in check.aggregates(listed)] == ["x"]
 
 

@@ -1,13 +1,15 @@
 import pytest
 
 from scheduler.model.reports import parse_report
-from scheduler.nova.fleet import DISABLED_TRAIT, Aggregate, assemble, reports
+from scheduler.nova.fleet import DISABLED_TRAIT, assemble
+from scheduler.nova.records import HostAggregate
 from scheduler.nova.sync import aggregates
+from scheduler.nova.translate.reports import reports
 from tests.support.nova_builders import fleet, hypervisor, provider
 
 
-def reported(made, kind, departed=None):
-    report = parse_report(kind, "nova", reports(made, departed or {})[kind])
+def reported(made, kind, evacuated=None):
+    report = parse_report(kind, "nova", reports(made, evacuated or {})[kind])
     assert not report.rejected
     return report.hosts
 
@@ -57,8 +59,8 @@ def test_a_hypervisor_is_no_host_until_it_has_an_inventory():
 def test_an_aggregate_is_copied_with_the_nodes_of_its_service_hosts():
     metadata = {"billet:level": "rack"}
     made = fleet(
-        Aggregate("u1", "r1", frozenset(["metal", "a", "gone"]), metadata),
-        Aggregate("u2", "only-a-zone", frozenset(["metal"]), {"availability_zone": "east"}),
+        HostAggregate("u1", "r1", frozenset(["metal", "a", "gone"]), metadata),
+        HostAggregate("u2", "only-a-zone", frozenset(["metal"]), {"availability_zone": "east"}),
     )
 
     metadata = metadata | {"covers:pools": "false"}
@@ -69,4 +71,6 @@ def test_an_aggregate_is_copied_with_the_nodes_of_its_service_hosts():
 
 
 def test_an_aggregate_with_the_longest_name_goes_by_its_uuid():
-    assert list(aggregates.wanted(fleet(Aggregate("u", "x" * 255, frozenset(), {})))) == ["nova:u"]
+    assert list(aggregates.wanted(fleet(HostAggregate("u", "x" * 255, frozenset(), {})))) == [
+        "nova:u"
+    ]

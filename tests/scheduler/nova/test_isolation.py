@@ -8,14 +8,14 @@ from scheduler.engine.filters.image import AggregateImagePropertiesIsolation
 from scheduler.model import limits
 from scheduler.model.errors import NoValidHost, Unavailable
 from scheduler.model.topology import KNOWN_KEYS, STRICT_KEY, split_values
-from scheduler.nova.apis import Volume
+from scheduler.nova.records import BootableVolume
 from scheduler.nova.translate import images
 from scheduler.nova.translate.properties import STANDARD
 from tests.support.nova_builders import spec, versioned
 from tests.support.nova_rig import SERVER
 
 RHEL = {"os_distro": "rhel"}
-ORACLE, OTHER = Volume(1, {"licence": "oracle"}), Volume(1, {"licence": "none"})
+ORACLE, OTHER = BootableVolume(1, {"licence": "oracle"}), BootableVolume(1, {"licence": "none"})
 AWAY = Unavailable("Cinder is away")
 
 
@@ -36,7 +36,7 @@ def move(rig, source, is_bfv=True, **fields):
 
 
 def tag(rig, hosts, **metadata):
-    rig.core.call("set_aggregate", name=hosts, hosts=list(hosts), metadata=metadata)
+    rig.scheduler.call("set_aggregate", name=hosts, hosts=list(hosts), metadata=metadata)
 
 
 def fence(rig, hosts, key="licence"):
@@ -45,7 +45,7 @@ def fence(rig, hosts, key="licence"):
 
 def adopt(rig, image):
     claim = {"consumer": SERVER, "host": "a", "resources": boot().resources, "owner": "nova"}
-    rig.core.call("adopt_claims", claims=[claim | {"image": image}])
+    rig.scheduler.call("adopt_claims", claims=[claim | {"image": image}])
 
 
 def test_ordinary_metadata_does_not_refuse_a_boot_from_a_snapshot(rig):

@@ -5,7 +5,7 @@ from unittest import mock
 import pytest
 
 from scheduler.model.errors import NoValidHost, Unavailable
-from scheduler.nova.fleet import reports
+from scheduler.nova.translate.reports import reports
 from scheduler.rest.placement_client import PlacementDown, Refused
 from tests.support.nova_builders import GOLD, provider, spec, versioned
 from tests.support.nova_rig import SERVER
@@ -36,13 +36,13 @@ def test_a_retry_gets_the_node_that_placement_allocated_without_answering(rig):
 def test_with_no_retry_all_goes_once_nova_gives_up(rig, status):
     time_out(rig, spec())
     rig.server_is("BUILD", busy=True)
-    rig.settle()
+    rig.reconcile()
     assert rig.allocated() == ["a"]
 
     rig.server_is(status)
     if status is None:
         rig.nova.server.return_value = None
-    rig.settle()
+    rig.reconcile()
     assert (rig.allocated(), rig.claims()) == ([], {})
 
 
@@ -50,12 +50,12 @@ def test_a_write_that_lands_after_the_claim_has_gone_is_undone(rig):
     time_out(rig, spec())
     late, rig.placement.held = rig.placement.held, {}
     rig.server_is("SHELVED_OFFLOADED")
-    rig.settle()
+    rig.reconcile()
 
     rig.placement.held = late
     rig.report(a=provider({SERVER: SIZE}))
-    rig.cloud.claims.compare(rig.cloud.fleet, ["a"])
-    rig.settle()
+    rig.sync.claims.compare(rig.sync.fleet, ["a"])
+    rig.reconcile()
     assert rig.allocated() == []
 
 
@@ -65,8 +65,8 @@ def test_a_boot_that_another_scheduler_left_unanswered_is_undone(rig):
     rig.server_is("ERROR")
     rig.nova.servers.return_value = [rig.nova.server()]
 
-    rig.cloud.claims.watch_strays(rig.cloud.fleet)
-    rig.settle()
+    rig.sync.claims.watch_orphans(rig.sync.fleet)
+    rig.reconcile()
     assert rig.allocated() == []
 
 
@@ -80,7 +80,7 @@ def test_an_evacuation_keeps_its_sources_and_not_the_host_that_timed_out(rig, re
     if retried:
         assert rig.place(move("a", "b"))[0] == "c"
     rig.server_is("ACTIVE" if retried else "ERROR", "c" if retried else "a")
-    rig.settle()
+    rig.reconcile()
     assert rig.allocated() == left
 
 
@@ -89,7 +89,7 @@ def test_an_allocation_is_undone_if_its_host_is_not_known_to_be_enabled(rig):
     with pytest.raises(Unavailable):
         rig.place(spec())
     rig.server_is("SHELVED_OFFLOADED")
-    rig.settle()
+    rig.reconcile()
     assert (rig.allocated(), rig.claims()) == ([], {})
 
 
@@ -109,7 +109,7 @@ def test_an_allocation_that_is_refused_leaves_no_claim(rig):
 
 def test_a_boot_costs_one_commit_and_the_next_report_confirms_it(rig):
     def entry():
-        return rig.core.call("get_status")["ledger"]["entry"]
+        return rig.scheduler.call("get_status")["ledger"]["entry"]
 
     before = entry()
     rig.place(spec())
@@ -134,17 +134,17 @@ def test_an_evacuation_keeps_a_source_that_an_earlier_resize_had_tried(rig):
 def test_so_does_a_forced_evacuation(rig):
     time_out_resizing_in_place(rig)
     rig.server_is("ACTIVE", "a")
-    rig.settle()
+    rig.reconcile()
 
     rig.placement.held = {SERVER: {"uuid-a": SIZE, "uuid-b": SIZE}}
     rig.server_is("ACTIVE", "b")
-    rig.cloud.claims.watch(SERVER)
-    rig.settle()
+    rig.sync.claims.watch(SERVER)
+    rig.reconcile()
     assert rig.allocated() == ["a", "b"]
 
 
 def test_a_resize_that_is_retried_elsewhere_gives_up_its_own_host(rig):
     time_out_resizing_in_place(rig)
-    rig.cloud.fleet = rig.cloud.fleet.closing(["a"])
-    rig.core.report("compute", reports(rig.cloud.fleet, {})["compute"])
+    rig.sync.fleet = rig.sync.fleet.with_unfenced(["a"])
+    rig.scheduler.report("compute", reports(rig.sync.fleet, {})["compute"])
     assert [rig.place(move())[0]] == rig.allocated() == ["b"]

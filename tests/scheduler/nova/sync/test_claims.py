@@ -2,7 +2,7 @@
 
 import pytest
 
-from scheduler.nova.apis import Server
+from scheduler.nova.records import Server
 from scheduler.nova.sync.claims import corrections
 from tests.support.nova_builders import GOLD, provider, spec
 from tests.support.nova_rig import SERVER
@@ -39,15 +39,15 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize(("moving_to", "homes", "server", "methods"), CASES.values(), ids=CASES)
-def test_corrections(moving_to, homes, server, methods):
+@pytest.mark.parametrize(("moving_to", "allocated", "server", "methods"), CASES.values(), ids=CASES)
+def test_corrections(moving_to, allocated, server, methods):
     claim = {"consumer": "s", "host": "a", "resources": OLD, "expires_in": 10}
-    calls = dict(corrections(claim | {"moving_to": moving_to}, homes, server))
+    calls = dict(corrections(claim | {"moving_to": moving_to}, allocated, server))
 
     assert list(calls) == methods
     if "amend_claims" in calls:
         host = server.node or "b"
-        entry = {"consumer": "s", "host": host, "resources": homes[host]}
+        entry = {"consumer": "s", "host": host, "resources": allocated[host]}
         assert calls["amend_claims"] == {"claims": [entry], "owner": "nova"}
     if "release_claims" in calls:
         assert calls["release_claims"]["owner"] == "nova"
@@ -65,5 +65,5 @@ def test_an_allocation_confirms_a_claim_on_a_node_that_an_agent_reports(rig, all
 
     allocations = {SERVER: {"CUSTOM_GOLD": 1}} if allocated else {}
     rig.report(n1=provider(allocations, CUSTOM_GOLD=1))
-    rig.cloud.claims.compare(rig.cloud.fleet, ["n1"])
+    rig.sync.claims.compare(rig.sync.fleet, ["n1"])
     assert rig.claims()[SERVER]["state"] == state

@@ -4,7 +4,7 @@ import pytest
 
 from scheduler.agent.parts import Splitter
 from scheduler.model import limits
-from scheduler.nova.sync.reporter import Reporter
+from scheduler.nova.sync.reporter import FleetReporter
 
 NAMES = {f"n{number}" for number in range(1000)}
 
@@ -12,14 +12,14 @@ NAMES = {f"n{number}" for number in range(1000)}
 @pytest.fixture
 def report():
     """Reports every node, and returns those that the scheduler then hears of."""
-    core = mock.Mock()
-    reporter = Reporter(core, "baremetal")
+    scheduler = mock.Mock()
+    reporter = FleetReporter(scheduler, "baremetal")
 
     def report(down=(), due=()):
-        core.reset_mock()
+        scheduler.reset_mock()
         nodes = [{"uuid": name, "down": name in down} for name in sorted(NAMES)]
         reporter.report({"nodes": nodes}, 10, due)
-        parts = [call.args[1] for call in core.report.call_args_list]
+        parts = [call.args[1] for call in scheduler.report.call_args_list]
         assert {part["report_interval"] for part in parts} == {30}
         return {node["uuid"] for part in parts for node in part["nodes"]}
 

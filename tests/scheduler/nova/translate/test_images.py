@@ -6,7 +6,7 @@ import pytest
 
 from scheduler.model.errors import Unavailable
 from scheduler.model.topology import KNOWN_KEYS
-from scheduler.nova.apis import Image, Volume
+from scheduler.nova.records import BootableVolume, Image
 from scheduler.nova.translate import images
 from tests.support.nova_builders import spec, versioned
 
@@ -43,7 +43,7 @@ def test_glances_text_wins_over_a_value_that_nova_parsed():
 
 def test_an_image_is_read_once_for_each_edit(apis):
     apis.glance.image.side_effect = [Image(ORACLE, "monday"), Image(OTHER, "friday")]
-    source = images.Images(apis)
+    source = images.ImageLookup(apis)
     requests = [spec(image={"id": "i", "updated_at": day}) for day in ("monday", "friday")]
 
     found = [licence(tags_of(source, requests[n])) for n in (0, 0, 1, 1)]
@@ -53,8 +53,8 @@ def test_an_image_is_read_once_for_each_edit(apis):
 @pytest.mark.parametrize(
     ("volumes", "expected"),
     [
-        ([Volume(1, ORACLE), Volume(2, OTHER)], "oracle"),
-        ([Volume(1, ORACLE), Volume(1, OTHER)], None),
+        ([BootableVolume(1, ORACLE), BootableVolume(2, OTHER)], "oracle"),
+        ([BootableVolume(1, ORACLE), BootableVolume(1, OTHER)], None),
         ([], None),
         (Unavailable("Cinder is away"), None),
     ],
@@ -62,7 +62,7 @@ def test_an_image_is_read_once_for_each_edit(apis):
 def test_a_boot_from_a_volume(apis, volumes, expected):
     apis.cinder.bootable_volumes.side_effect = [volumes]
     request = spec(image=versioned(size=2**30), is_bfv=True)
-    assert licence(tags_of(images.Images(apis), request)) == expected
+    assert licence(tags_of(images.ImageLookup(apis), request)) == expected
 
 
 @pytest.mark.parametrize(
@@ -71,20 +71,20 @@ def test_a_boot_from_a_volume(apis, volumes, expected):
 )
 def test_snapshots_count_only_with_novas_own_among_them(apis, snapshots, shelved, expected):
     apis.glance.snapshots.return_value = snapshots
-    tags = tags_of(images.Images(apis), spec(image={"id": "i"}), shelved=shelved)
+    tags = tags_of(images.ImageLookup(apis), spec(image={"id": "i"}), shelved=shelved)
     assert licence(tags) == expected
 
 
 def test_what_a_claim_lacks_is_looked_for_again(apis):
     apis.glance.image.return_value = Image(ORACLE, None)
-    source, request = images.Images(apis), spec(image={"id": "i"})
+    source, request = images.ImageLookup(apis), spec(image={"id": "i"})
     assert licence(tags_of(source, request, OTHER)) == "none"
     assert licence(tags_of(source, request, images.UNKNOWN)) == "oracle"
 
 
 def test_too_many_properties_are_as_good_as_unknown(apis):
     apis.glance.image.return_value = Image({str(n): "x" for n in range(300)}, None)
-    assert list(tags_of(images.Images(apis), spec(image={"id": "i"}))) == [KNOWN_KEYS]
+    assert list(tags_of(images.ImageLookup(apis), spec(image={"id": "i"}))) == [KNOWN_KEYS]
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def test_too_many_properties_are_as_good_as_unknown(apis):
     ],
 )
 def test_a_root_volume_agrees_with_all_that_nova_says(apis, stored, passed, is_root):
-    volume = Volume.read({"size": 1, "volume_image_metadata": stored | ORACLE})
+    volume = BootableVolume.read({"size": 1, "volume_image_metadata": stored | ORACLE})
     apis.cinder.bootable_volumes.return_value = [volume]
     request = spec(image=versioned(size=2**30, min_ram=0, properties=passed), is_bfv=True)
-    assert licence(tags_of(images.Images(apis), request)) == ("oracle" if is_root else None)
+    assert licence(tags_of(images.ImageLookup(apis), request)) == ("oracle" if is_root else None)

@@ -1,22 +1,23 @@
 import pytest
 
 from scheduler.model.errors import NoValidHost
-from scheduler.nova.fleet import Aggregate, Fleet
+from scheduler.nova.fleet import NovaFleet
+from scheduler.nova.records import HostAggregate
 from scheduler.nova.translate import prefilters, scope
 from tests.support.nova_builders import fleet, settings, spec, versioned
 from tests.support.simulated import Simulated, server
 
 FLEET = fleet(
-    Aggregate("u1", "one", frozenset("ab"), {"filter_tenant_id2": "blue"}),
-    Aggregate("u2", "two", frozenset("bc"), {"filter_tenant_id": "red", "note": "blue"}),
+    HostAggregate("u1", "one", frozenset("ab"), {"filter_tenant_id2": "blue"}),
+    HostAggregate("u2", "two", frozenset("bc"), {"filter_tenant_id": "red", "note": "blue"}),
 )
 LIMITED = {"limit_tenants_to_placement_aggregate": True}
 
 
-def hints(request, kind="compute", barred=(), **values):
+def hints(request, kind="compute", unusable=(), **values):
     required = [*scope.conditions(request, FLEET)]
     required += prefilters.tenant(request, FLEET, settings(**values))
-    return scope.hints(FLEET, kind, required, barred)
+    return scope.hints(FLEET, kind, required, unusable)
 
 
 def to(**fields):
@@ -45,13 +46,13 @@ def test_a_service_host_stands_for_all_its_nodes():
 
 
 def test_hosts_that_nova_cannot_use_are_left_out():
-    assert hints(spec(), barred={"x"}) == {"ignore_hosts": ["x"]}
-    assert hints(spec(ignore_hosts=["a"]), barred={"x", "b"}) == {"force_hosts": ["c", "d"]}
+    assert hints(spec(), unusable={"x"}) == {"ignore_hosts": ["x"]}
+    assert hints(spec(ignore_hosts=["a"]), unusable={"x", "b"}) == {"force_hosts": ["c", "d"]}
 
 
 def test_a_large_cloud_keeps_every_allowed_host():
     names = [f"h{number:05}" for number in range(24_000)]
-    large = Fleet(FLEET.nodes["a"]._replace(name=name, uuid=name) for name in names)
+    large = NovaFleet(FLEET.nodes["a"]._replace(name=name, uuid=name) for name in names)
     found = scope.hints(large, "compute", [lambda node: node.name < "h11000"], ())
     assert found == {"force_hosts": names[:11_000]}
 

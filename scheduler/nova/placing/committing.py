@@ -1,0 +1,126 @@
+"""What a boot or a move writes: claims in the ledger, and then allocations in Placement.
+
+A new claim is only held. It is confirmed later, when ``sync`` reads its allocation.
+"""
+
+import contextlib
+from collections.abc import Iterator
+
+from scheduler.model.errors import Unavailable
+from scheduler.model.journal import Document
+from scheduler.nova.fleet import Node
+from scheduler.nova.records import Server
+from scheduler.nova.scheduler_api import OWNER, PREFIX, SchedulerAPI
+from scheduler.nova.sync.nova_sync import NovaSync
+from scheduler.nova.translate import group_names
+from scheduler.nova.translate.request import RequestSpec
+
+
+class Committer:
+    """Commits one request. ``alternates`` is the number to ask the scheduler for."""
+
+    def __init__(
+        self, spec: RequestSpec, scheduler: SchedulerAPI, sync: NovaSync, alternates: int
+    ) -> None:
+        self._spec = spec
+        self._scheduler = scheduler
+        self._sync = sync
+        self._alternates = alternates
+        # The rest is set only for a server that already exists.
+        self.shelved = False
+        self._source: Node | None = None
+        self._claim: Document | None = None
+        # If the server's claim has another owner, this consumer claims the new host instead.
+        self._temporary_consumer: str | None = None
+
+    @property
+    def claimed_image(self) -> Document | None:
+        """The image properties in a moving server's claim."""
+        return self._claim["image"] if self._claim else None
+
+    def prepare_move(self, server: Server | None) -> None:
+        """Put the server's claim where Nova has the server, which the ledger may not yet know."""
+        uuid = self._spec.servers[0]
+        claim = self._scheduler.claim(uuid)
+        if server:
+            self._source = self._sync.fleet.nodes.get(server.node or "")
+            self.shelved = server.status == "SHELVED_OFFLOADED"
+        if claim and claim["owner"] != OWNER:
+            self._temporary_consumer = PREFIX + uuid
+        elif self._source is None:  # The server is shelved, or its host has been deleted.
+            self._scheduler.release([uuid])
+        else:
+            self._correct_claim(uuid, claim, self._source.name)
+            self._claim = self._scheduler.claim(uuid)
+
+    def prepare_groups(self) -> dict[str, list[str]]:
+        """Record the server group and the servers that hints name. Returns the item's groups."""
+        spec = self._spec
+        members = spec.group.members if spec.group else ()
+        related = {*members, *spec.hint("same_host"), *spec.hint("different_host")}
+        self._sync.adopt(related.difference(spec.servers))
+        copies = self._sync.groups.prepare(spec.group, spec.hint("spread_by"))
+        # A member may still move after its group has been closed to its project.
+        joined = group_names.operators_groups(self._claim["groups"]) if self._claim else []
+        asked = [name for name in spec.hint("billet_group") if name not in joined]
+        return {"groups": [*joined, *copies], "tenant_groups": asked}
+
+    def claim(self, item: Document) -> list[Document]:
+        """Have the scheduler select a host for each server, and claim it in the same commit."""
+        servers = self._spec.servers
+        if self._claim:
+            move = {"consumer": servers[0], "item": item, "alternates": self._alternates}
+            return [self._scheduler.call("move_claim", **move)]
+        consumers = [self._temporary_consumer] if self._temporary_consumer else servers
+        items = [item | {"consumers": consumers}]
+        request = {"items": items, "alternates": self._alternates, "owner": OWNER}
+        return list(self._scheduler.call("select_destinations", request=request))
+
+    def allocate(self, choices: list[list[Node]]) -> list[list[Node]]:
+        """Allocate each server's first node. Returns the choices without the disabled nodes."""
+        servers = self._spec.servers
+        chosen = {server: nodes[0] for server, nodes in zip(servers, choices, strict=True)}
+        disabled = self._sync.allocations.write(self._spec, chosen, self._source)
+        if self._claim:
+            self._sync.claims.watch(servers[0], [self._claim["host"], chosen[servers[0]].name])
+        return [[node for node in nodes if node.uuid not in disabled] for nodes in choices]
+
+    @contextlib.contextmanager
+    def taking_back_on_failure(self, selections: list[Document]) -> Iterator[None]:
+        """If the block raises, take back the claims that ``claim`` made for these selections."""
+        try:
+            yield
+        except Exception as error:
+            will_retry = isinstance(error, Unavailable)
+            for server, selection in zip(self._spec.servers, selections, strict=True):
+                # Placement may have written the allocation all the same, and the retry may fail.
+                if will_retry or self._sync.allocations.in_doubt(server):
+                    self._sync.claims.watch(server, [selection["host"]])
+            self._take_back_claims(will_retry)
+            raise
+
+    def close(self) -> None:
+        """Release the claim that was needed only during the request."""
+        with contextlib.suppress(Unavailable):  # The claim then expires by itself.
+            self._release_temporary_claim()
+
+    def _correct_claim(self, uuid: str, claim: Document | None, host: str) -> None:
+        entry: Document = {"consumer": uuid, "host": host}
+        if claim is None:
+            entry |= {"resources": self._spec.resources, "owner": OWNER}
+            self._scheduler.call("adopt_claims", claims=[entry])
+        elif claim["moving_to"] == host != claim["host"]:
+            self._scheduler.call("confirm_claims", consumers=[uuid])
+        elif claim["moving_to"] or claim["host"] != host or claim["state"] == "held":
+            self._scheduler.amend([entry])
+
+    def _take_back_claims(self, will_retry: bool) -> None:
+        if self._claim:
+            self._scheduler.call("abort_move", consumer=self._spec.servers[0])
+        elif not will_retry:  # A retry must get the same hosts, which it may hold in Placement.
+            self._scheduler.release(self._spec.servers)
+        self._release_temporary_claim()
+
+    def _release_temporary_claim(self) -> None:
+        if self._temporary_consumer:
+            self._scheduler.release([self._temporary_consumer])

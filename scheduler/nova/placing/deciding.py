@@ -1,0 +1,98 @@
+"""From one of Nova's requests to an item, and from the item to nodes. This writes nothing."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from scheduler.model.errors import NoValidHost
+from scheduler.model.journal import Document
+from scheduler.nova.apis import Apis
+from scheduler.nova.fleet import AgentHosts, Node, NovaFleet, StaleHosts
+from scheduler.nova.scheduler_api import SchedulerAPI
+from scheduler.nova.translate import flavors, group_names, prefilters, scope
+from scheduler.nova.translate.flavors import Unsupported
+from scheduler.nova.translate.request import RequestSpec
+
+# Given an item, this returns a host and its alternates for each server, or raises NoValidHost.
+# Whether it also claims the hosts is not the decider's concern.
+Select = Callable[[Document], list[Document]]
+
+
+class Decider:
+    """Decides for one request. ``constraints`` are the item's image, groups and tenant groups."""
+
+    def __init__(
+        self, spec: RequestSpec, settings: Any, scheduler: SchedulerAPI, apis: Apis
+    ) -> None:
+        self._spec = spec
+        self._settings = settings
+        self._scheduler = scheduler
+        self._apis = apis
+        self._network_conditions: list[scope.Condition] = []
+        self._failures: Counter[str] = Counter()
+
+    def prepare(self, fleet: NovaFleet) -> None:
+        """Refuse a request that Billet cannot honour, and look up the request's networks."""
+        spec = self._spec
+        if not (spec.is_boot or spec.cell or self._settings.cells):
+            raise Unsupported("a move to a host whose cell is not known")
+        spec.item(fleet)
+        self._network_conditions = list(prefilters.networks(spec, self._apis, self._settings))
+
+    def choose(
+        self,
+        fleet: NovaFleet,
+        agent_hosts: Mapping[str, AgentHosts],
+        constraints: Document,
+        select: Select,
+    ) -> list[Document]:
+        """Make the item, confine it to the hosts that Nova allows, and pass it to ``select``."""
+        spec = self._spec
+        item = spec.item(fleet) | constraints
+        item["traits"] = sorted({*item["traits"], *prefilters.traits(spec, self._settings)})
+        kind = item["kind"]
+        from_agents = agent_hosts[kind]
+        capabilities_known = kind == "compute" or from_agents.usable
+        if not capabilities_known and flavors.capabilities(spec.flavor, spec.properties, kind):
+            raise Unsupported(flavors.NODE_CAPABILITIES)
+
+        # After one failure a host is read again, and may still have room for part of a batch.
+        failed_twice = {host for host, failures in self._failures.items() if failures > 1}
+        unusable = from_agents.unusable | failed_twice
+        required = [*scope.conditions(spec, fleet), *self._network_conditions]
+        required += prefilters.tenant(spec, fleet, self._settings)
+        if from_agents.usable and "availability_zone" in item:
+            # An agent does not report Nova's zones, so the zone becomes a list of hosts.
+            zone = item.pop("availability_zone")
+            required.append(lambda node: node.zone == zone)
+
+        def select_within(conditions: list[scope.Condition]) -> list[Document]:
+            hints = item["hints"] | scope.hints(fleet, kind, conditions, unusable)
+            return select(item | {"hints": hints})
+
+        if spec.cell and self._settings.cells:
+            try:
+                return select_within([*required, lambda node: node.cell == spec.cell])
+            except NoValidHost:
+                if not spec.destination.get("allow_cross_cell_move"):
+                    raise
+        return select_within(required)
+
+    def nodes(
+        self, fleet: NovaFleet, selections: list[Document], constraints: Document
+    ) -> list[list[Node]]:
+        """Each chosen node, then the alternates that Nova's conductor can take without asking."""
+        if unknown := {selection["host"] for selection in selections} - fleet.nodes.keys():
+            raise StaleHosts(unknown, "Nova has no such host")
+        groups = [*constraints["groups"], *constraints["tenant_groups"]]
+        safe = self._scheduler.safe_alternates(group_names.unchecked_by_nova(groups), selections)
+        choices = []
+        for selection, names in zip(selections, safe, strict=True):
+            chosen = fleet.nodes[selection["host"]]
+            alternates = [fleet.nodes[name] for name in names if name in fleet.nodes]
+            choices.append([chosen, *(node for node in alternates if node.cell == chosen.cell)])
+        return choices
+
+    def count_failure(self, hosts: Iterable[str]) -> None:
+        """Note that these hosts were chosen, and then could not take the servers."""
+        self._failures.update(hosts)
