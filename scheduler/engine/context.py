@@ -3,11 +3,12 @@
 import dataclasses
 import random
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from scheduler.engine.arrays import Floats, Mask
 from scheduler.engine.filters.base import Filter
 from scheduler.engine.fleet.fleet import Fleet
+from scheduler.engine.fleet.namespaces import is_built_in
 from scheduler.engine.fleet.view import Hosts
 from scheduler.engine.kinds import KIND_RULES, Kind
 from scheduler.engine.weights.base import Weigher
@@ -17,6 +18,7 @@ from scheduler.model.request import Item
 Amounts = Mapping[str, int]  # by resource class
 # Gives the hosts that something outside the scheduler, such as Placement, rules out for an item.
 Exclude = Callable[[Item], Sequence[Exclusion]]
+Plugin = TypeVar("Plugin", Filter, Weigher)
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -29,6 +31,25 @@ class Profile:
     search_seconds: float = 5.0
     options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     chance: random.Random = dataclasses.field(default_factory=random.Random)
+    _for_snapshots: "Profile | None" = dataclasses.field(default=None, init=False, compare=False)
+
+    @property
+    def has_third_party_plugins(self) -> bool:
+        lists = (*self.filters.values(), *self.weighers.values())
+        return not all(is_built_in(plugin) for plugins in lists for plugin in plugins)
+
+    def for_snapshots(self) -> "Profile":
+        """This profile with a second instance of each plug-in. They are made on first use."""
+        second = self._for_snapshots
+        if second is None:
+            filters, weighers = _new_instances(self.filters), _new_instances(self.weighers)
+            second = dataclasses.replace(self, filters=filters, weighers=weighers)
+            object.__setattr__(self, "_for_snapshots", second)
+        return second
+
+
+def _new_instances(plugins: Mapping[str, Sequence[Plugin]]) -> dict[str, list[Plugin]]:
+    return {kind: [type(old)(old.options) for old in listed] for kind, listed in plugins.items()}
 
 
 @dataclasses.dataclass(slots=True)

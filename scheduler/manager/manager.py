@@ -151,6 +151,12 @@ class Manager:
 
     def _finish(self, outcome: Outcome) -> Outcome:
         """Do the slow work, if any, that a rule left for after its turn."""
+        while outcome.remainder:
+            run, third_party = outcome.remainder
+            try:
+                outcome = self._question_worker.run(run, may_be_native=not third_party)
+            except SearchNeeded as needed:
+                self._search_worker.run(needed.run)
         if outcome.finish is None:
             return outcome
         return outcome._replace(answer=self._question_worker.run(outcome.finish))

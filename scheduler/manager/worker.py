@@ -20,6 +20,7 @@ class Worker:
         self._name = name  # A caller who waited too long is told that this was busy.
         self._busy = threading.Lock()
 
-    def run(self, work: Callable[[], T]) -> T:
+    def run(self, work: Callable[[], T], *, may_be_native: bool = True) -> T:
+        """Work that might log, lock or use a socket is not safe on eventlet's native threads."""
         with hold_or_refuse(self._busy, self._name):
-            return concurrency.run_native(work)
+            return concurrency.run_native(work) if may_be_native else work()

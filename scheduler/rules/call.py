@@ -42,6 +42,13 @@ class DecisionRecord(NamedTuple):
         return Decided(method, self.items, hosts, None, seconds, request_id)
 
 
+class Remainder(NamedTuple):
+    """The rest of a rule, which runs on a snapshot and gives the outcome in the rule's place."""
+
+    run: Callable[[], "Outcome"]
+    has_third_party_plugins: bool
+
+
 class Outcome(NamedTuple):
     """A rule's answer, which holds only once its changes are committed."""
 
@@ -55,6 +62,8 @@ class Outcome(NamedTuple):
     afterwards: Callable[[], Any] | None = None
     # This is slow work on a copy of the state. It gives the answer once the lock is released.
     finish: Callable[[], Any] | None = None
+    # Slow work that runs plug-ins goes here instead. ``snapshots.on_snapshot`` makes it.
+    remainder: Remainder | None = None
 
     def after_commit(self) -> "Outcome":
         if self.afterwards is None:

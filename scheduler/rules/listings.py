@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 from scheduler import summaries
 from scheduler.engine.kinds import KIND_RULES
@@ -12,11 +12,16 @@ from scheduler.model.errors import NotFound
 from scheduler.model.host import KINDS, HostState
 from scheduler.model.journal import Document
 from scheduler.model.text import quoted
-from scheduler.rules import summary_rows
+from scheduler.rules import snapshots, summary_rows
 from scheduler.rules.call import Call, Outcome
 from scheduler.rules.registry import rpc_method
 from scheduler.state.agent_reports import LatestReport
 from scheduler.state.state import State
+
+# Roughly how many microseconds one row of a listing takes.
+_CLAIM_COST = 3
+_AGENT_COST = 5
+_HOST_COST = 15
 
 
 def page(names: Iterable[str], limit: object, marker: object) -> list[str]:
@@ -24,6 +29,20 @@ def page(names: Iterable[str], limit: object, marker: object) -> list[str]:
     after = fields.optional(fields.text, marker, "marker")
     later = names if after is None else (name for name in names if name > after)
     return sorted(later) if most is None else heapq.nsmallest(most, later)
+
+
+def _page_length(names: Collection[object], limit: object) -> int:
+    """The most rows that a page can have."""
+    most = fields.optional(fields.whole, limit, "limit")
+    return len(names) if most is None else min(most, len(names))
+
+
+def _listing(state: State, cost: float, rows: Callable[[State], list[Document]]) -> Outcome:
+    """Write a short listing at once, and a long one from a snapshot when the lock is released."""
+    if not snapshots.is_slow(state, cost):
+        return Outcome(rows(state))
+    snapshot = state.snapshot()
+    return Outcome(finish=lambda: rows(snapshot))
 
 
 def page_or_one(
@@ -61,7 +80,7 @@ def get_claims(
         scopes.append([c.consumer for c in there if name in (c.host, c.moving_to)])
     if group is not None:
         scopes.append(known.fleet.members.get(fields.name(group, "group"), ()))
-    names: Iterable[str] = claims
+    names: Collection[str] = claims
     if scopes:
         names = [name for name in set(scopes[0]).intersection(*scopes[1:]) if name in claims]
     if state is not None:
@@ -70,11 +89,24 @@ def get_claims(
     if owner is not None:
         wanted = fields.name(owner, "owner")
         names = [name for name in names if claims[name].owner == wanted]
-    return Outcome([claim_view(known, claims[c], call.now) for c in page(names, limit, marker)])
+    if _CLAIM_COST * _page_length(names, limit) <= snapshots.SHORT:
+        return Outcome([claim_view(known, claims[c], call.now) for c in page(names, limit, marker)])
+    # These rows need nothing but claims and deadlines, which cost far less than a whole snapshot.
+    listed = claims.copy() if names is claims else {name: claims[name] for name in names}
+    deadlines = known.claim_cache.deadlines.snapshot()
+    return Outcome(
+        finish=lambda: [
+            _claim_row(listed[c], deadlines.get(c), call.now) for c in page(listed, limit, marker)
+        ]
+    )
 
 
 def claim_view(state: State, claim: Claim, now: float) -> Document:
-    item, deadline = claim.item, state.claim_cache.deadlines.get(claim.consumer)
+    return _claim_row(claim, state.claim_cache.deadlines.get(claim.consumer), now)
+
+
+def _claim_row(claim: Claim, deadline: float | None, now: float) -> Document:
+    item = claim.item
     shared = {"shared_resources": dict(item.shared_resources)} if item.shared_resources else {}
     return {
         "consumer": claim.consumer,
@@ -102,15 +134,21 @@ def get_hosts(
     marker: object = None,
     name: object = None,
 ) -> Outcome:
-    fleet = state.fleet
-    names: Iterable[str] = fleet.hosts
-    if kind is not None:
-        names = fleet.tables[fields.choice(kind, "kind", KINDS)].rows
+    only = None if kind is None else fields.choice(kind, "kind", KINDS)
     if name is not None:
         host = state.host(fields.name(name, "name"), call.now)
         view = {**host_view(state, call, host), "capabilities": dict(host.capabilities)}
         return Outcome([view] if kind in (None, host.kind) else [])
-    return Outcome([host_view(state, call, fleet.hosts[n]) for n in page(names, limit, marker)])
+
+    def rows(source: State) -> list[Document]:
+        names = page(_host_names(source, only), limit, marker)
+        return [host_view(source, call, source.fleet.hosts[name]) for name in names]
+
+    return _listing(state, _HOST_COST * _page_length(_host_names(state, only), limit), rows)
+
+
+def _host_names(state: State, kind: str | None) -> Collection[str]:
+    return state.fleet.hosts if kind is None else state.fleet.tables[kind].rows
 
 
 def host_view(state: State, call: Call, host: HostState) -> Document:
@@ -143,8 +181,11 @@ def host_view(state: State, call: Call, host: HostState) -> Document:
 
 @rpc_method()
 def get_agents(state: State, call: Call, limit: object = None, marker: object = None) -> Outcome:
-    agents = summary_rows.reports_by_agent(state)
-    return Outcome([_agent_view(agents[name], call.now) for name in page(agents, limit, marker)])
+    def rows(source: State) -> list[Document]:
+        agents = summary_rows.reports_by_agent(source)
+        return [_agent_view(agents[name], call.now) for name in page(agents, limit, marker)]
+
+    return _listing(state, _AGENT_COST * _page_length(state.agent_reports.by_sender, limit), rows)
 
 
 def get_status(state: State, call: Call) -> Outcome:

@@ -21,6 +21,18 @@ from scheduler.state.state import State
 def get_snapshot(state: State, call: Call, compressed: object = False) -> Outcome:
     packed = fields.optional(fields.flag, compressed, "compressed")
     state.require_ready(call.now)
+    snapshot = state.snapshot()
+
+    def finish() -> Document | str:
+        scenario = _scenario(snapshot, call)
+        if packed:
+            return base64.b64encode(zlib.compress(json.dumps(scenario).encode())).decode()
+        return scenario
+
+    return Outcome(finish=finish)
+
+
+def _scenario(state: State, call: Call) -> Document:
     # Sizes and moves come before the aggregates and switches that might now forbid them.
     steps = [
         *_groups(state),
@@ -35,12 +47,7 @@ def get_snapshot(state: State, call: Call, compressed: object = False) -> Outcom
         "DEFAULT": settings,
         "filter_scheduler": {k: v for k, v in call.profile.options.items() if v is not None},
     }
-    scenario = {"name": "Snapshot", "config": config, "steps": steps}
-    if not packed:
-        return Outcome(scenario)
-    return Outcome(
-        finish=lambda: base64.b64encode(zlib.compress(json.dumps(scenario).encode())).decode()
-    )
+    return {"name": "Snapshot", "config": config, "steps": steps}
 
 
 def _groups(state: State) -> Iterator[Document]:

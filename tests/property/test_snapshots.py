@@ -6,13 +6,17 @@ import random
 import pytest
 
 from scheduler.model.errors import BilletError
+from scheduler.rules import listings
+from scheduler.rules.batch import PendingCall
 from scheduler.rules.call import Call
 from scheduler.rules.methods import RULES
+from scheduler.rules.registry import Rule
 from scheduler.state.settings import Arrival
-from tests.property import calls
-from tests.property.calls import item
 from tests.property.examples import seeds
+from tests.support import calls
+from tests.support.calls import item
 
+ALL_RULES = {**RULES, "get_status": Rule(listings.get_status)}
 STEPS = 40
 CONSUMERS = ["held", "built", "moving", "node", "a", "b", "c"]
 HOSTS = ["good@lvm#p", "good@lvm#q", "n1", "n2", "n3", "h1", "h2"]
@@ -66,7 +70,10 @@ def answers(state, profile, now):
     found = []
     for method, arguments in QUESTIONS:
         try:
-            outcome = RULES[method](state, Call(now, profile, {}), **arguments)
+            pending = PendingCall(ALL_RULES[method], arguments)
+            outcome = pending.rule.function(state, Call(now, profile, {}), **pending.arguments)
+            if outcome.remainder:
+                outcome = outcome.remainder.run()
             found.append((outcome.finish() if outcome.finish else outcome.answer, outcome.changes))
         except BilletError as error:
             found.append(repr(error))

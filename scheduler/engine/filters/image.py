@@ -30,7 +30,7 @@ class _Doubt(NamedTuple):
 class AggregateImagePropertiesIsolation(MetadataFilter):
     def __init__(self, options: Mapping[str, Any]) -> None:
         super().__init__(options)
-        self._known: tuple[Fleet, int, _Rules] | None = None
+        self._known: tuple[object, _Rules] | None = None
 
     def isolation_keys(self, metadata_keys: Iterable[str]) -> frozenset[str]:
         """The configured keys, or else those of the given keys that can be tags."""
@@ -104,7 +104,7 @@ class AggregateImagePropertiesIsolation(MetadataFilter):
         return None
 
     def _rules(self, fleet: Fleet) -> _Rules:
-        if self._known is None or self._known[:2] != (fleet, fleet.metadata_version):
+        if self._known is None or self._known[0] is not fleet.metadata_version:
             fenced = frozenset(
                 (key.removeprefix(FENCE_PREFIX), value)
                 for key, text in fleet.metadata
@@ -113,8 +113,8 @@ class AggregateImagePropertiesIsolation(MetadataFilter):
             )
             keys = self.isolation_keys(key for key, _ in fleet.metadata)
             rules = _Rules(keys, fenced, self.options[STRICT_KEY])
-            self._known = fleet, fleet.metadata_version, rules
-        return self._known[2]
+            self._known = fleet.metadata_version, rules
+        return self._known[1]
 
 
 def _across_fence(

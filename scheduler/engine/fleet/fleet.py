@@ -31,7 +31,7 @@ class Fleet:
         self.disabled: dict[str, str | None] = {}  # with the reason
         self.aggregates: dict[str, Aggregate] = {}
         self.metadata = Counter[tuple[str, str]]()  # how many aggregates have each entry
-        self.metadata_version = 0
+        self.metadata_version = object()  # This is a new object whenever the metadata may differ.
         self.sharing = 0  # how many aggregates share capacity
         self.groups: dict[str, Group] = {}
         self.members: dict[str, set[str]] = {}  # by group
@@ -157,7 +157,7 @@ class Fleet:
             self.index.add(new)
             self.sharing += new.shares_capacity
             self.metadata.update(new.metadata.items())
-        self.metadata_version += 1
+        self.metadata_version = object()
         self.domain_sets.clear()
         self._refile(touched)
         return touched

@@ -11,6 +11,7 @@ from scheduler.engine.arrays import Floats, Mask, both
 from scheduler.engine.filters.base import Filter, LimitFilter
 from scheduler.engine.fleet.view import Hosts
 from scheduler.engine.kinds import Limit
+from scheduler.engine.lazy import cached_property
 from scheduler.engine.planning.draft import Draft
 from scheduler.engine.planning.lookahead import Lookahead
 from scheduler.engine.planning.scores import Ranking, Scores, declares
@@ -57,7 +58,7 @@ class Candidates:
                 self.usage_filters.append(plugin)
                 self.countable &= mask is not None and isinstance(plugin, LimitFilter)
 
-    @functools.cached_property
+    @cached_property
     def scores(self) -> Scores:
         return Scores(self.hosts, self.item)
 
@@ -140,11 +141,11 @@ class Candidates:
         for policy in self.policies:
             policy.drop_columns()
 
-    @functools.cached_property
+    @cached_property
     def _ask(self) -> Callable[[Hosts], _Answers]:
         return functools.partial(_ask_plugins, self.usage_filters, self.scores.weighers, self.item)
 
-    @functools.cached_property
+    @cached_property
     def _lookahead(self) -> Lookahead[_Answers] | None:
         plugins: list[Filter | Weigher] = [*self.usage_filters, *self.scores.weighers]
         if all(declares(plugin, "by_column") for plugin in plugins):

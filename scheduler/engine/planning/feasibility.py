@@ -1,13 +1,13 @@
 """Every item of a request against the fleet, before any of its picks."""
 
 import dataclasses
-import functools
 from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
 from scheduler.engine.affinity.policies import GroupPolicy
 from scheduler.engine.arrays import Floats
+from scheduler.engine.lazy import cached_property
 from scheduler.engine.planning.candidates import Candidates
 from scheduler.engine.planning.draft import Draft
 from scheduler.model import limits
@@ -25,7 +25,7 @@ class Need:
     def count(self) -> int:
         return len(self.item.consumers)
 
-    @functools.cached_property
+    @cached_property
     def limits(self) -> dict[str, tuple[int, Floats]]:
         """By resource, what one consumer takes and the room on each host."""
         found: dict[str, tuple[int, Floats]] = {}
@@ -34,7 +34,7 @@ class Need:
             found[resource] = demand, tightest
         return found
 
-    @functools.cached_property
+    @cached_property
     def slots(self) -> Floats:
         """How many of its consumers each host could take, if the request had no other item."""
         slots = self.candidates.slots(self.candidates.passing())

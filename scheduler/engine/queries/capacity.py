@@ -45,6 +45,11 @@ def parts_of(context: Context, kinds: set[str], by: str | None) -> Parts:
     return parts
 
 
+def needs_trying(feasibility: Feasibility) -> bool:
+    """Whether some filter cannot be counted with, so that copies must be placed one by one."""
+    return not all(need.candidates.countable for need in feasibility.needs())
+
+
 def measure(base: Draft, items: Sequence[Item], parts: Parts) -> Callable[[], list[Count]]:
     """Copy what is needed. The function returned does the slow part, and reads only the copy."""
     feasibility, batch_hints = (
@@ -55,7 +60,7 @@ def measure(base: Draft, items: Sequence[Item], parts: Parts) -> Callable[[], li
         raise InvalidRequest("request.items[].hints cannot name the request's own consumers here")
     if not feasibility.affordable:
         raise InvalidRequest("request.items is too long to count against this many hosts")
-    if not all(need.candidates.countable for need in feasibility.needs()):
+    if needs_trying(feasibility):
         tried = [_by_trying(base, items, part, MOST_TRIED // len(parts)) for part in parts.values()]
         return lambda: tried
     problem = copy_problem(feasibility, batch_hints)

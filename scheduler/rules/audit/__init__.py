@@ -5,6 +5,7 @@ from scheduler.rules.audit import groups, hosts
 from scheduler.rules.audit.suggested_moves import mending_moves
 from scheduler.rules.call import Call, Outcome
 from scheduler.rules.registry import rpc_method
+from scheduler.rules.snapshots import on_snapshot
 from scheduler.state.state import State
 
 MOST_OF_A_TYPE = 10_000
@@ -13,6 +14,10 @@ MOST_OF_A_TYPE = 10_000
 @rpc_method()
 def audit(state: State, call: Call) -> Outcome:
     state.require_ready(call.now)
+    return on_snapshot(state, call, _audit)
+
+
+def _audit(state: State, call: Call) -> Outcome:
     context = call.context(state.fleet)
     sources = (
         groups.broken(state),

@@ -1,15 +1,21 @@
 """Methods that ask about a request without placing it."""
 
+import functools
+from collections.abc import Sequence
+
 from scheduler.engine.context import Context
 from scheduler.engine.planning import planner
+from scheduler.engine.planning.draft import Draft
+from scheduler.engine.planning.feasibility import Feasibility
 from scheduler.engine.planning.plan import Plan
 from scheduler.engine.queries import capacity
 from scheduler.engine.queries.explain import reasons_against
 from scheduler.model import fields
 from scheduler.model.errors import Conflict, NotFound, NoValidHost
 from scheduler.model.journal import Document
-from scheduler.model.request import Request, parse_request
+from scheduler.model.request import Item, Request, parse_request
 from scheduler.model.text import counted, quoted
+from scheduler.rules import snapshots
 from scheduler.rules.call import Call, Outcome
 from scheduler.rules.placing.drafts import draft_for
 from scheduler.rules.placing.selection import (
@@ -29,6 +35,12 @@ def _parse_question(request: object) -> Request:
 
 @rpc_method(parse=_parse_question)
 def explain(state: State, call: Call, request: object, *, parsed: Request) -> Outcome:
+    cost = snapshots.cost_of_filtering(state, call.profile, parsed.items)
+    cost += snapshots.cost_of_picks(sum(len(item.consumers) for item in parsed.items))
+    return snapshots.if_slow(state, call, cost, functools.partial(_explain, parsed))
+
+
+def _explain(parsed: Request, state: State, call: Call) -> Outcome:
     draft = draft_for_request(state, call, parsed, parsed.items)
     code = None
     try:
@@ -75,9 +87,21 @@ def get_capacity(
     if level and level not in levels:
         raise NotFound(f"no aggregate has level {quoted(level)}{fields.guess(level, levels)}")
     state.require_ready(call.now)
+    cost = snapshots.cost_of_filtering(state, call.profile, items)
+    draft = _draft_for_copies(state, call, items)
+    if not snapshots.is_slow(state, cost) and capacity.needs_trying(Feasibility(draft, items)):
+        cost += snapshots.cost_of_picks(capacity.MOST_TRIED)
+    return snapshots.if_slow(state, call, cost, functools.partial(_count_copies, items, level))
+
+
+def _draft_for_copies(state: State, call: Call, items: Sequence[Item]) -> Draft:
     # The copies are new consumers, whatever claims their ids may have.
     batch = {c for item in items for c in item.consumers if c not in state.claims}
-    draft = draft_for(state, call, batch)
+    return draft_for(state, call, batch)
+
+
+def _count_copies(items: Sequence[Item], level: str | None, state: State, call: Call) -> Outcome:
+    draft = _draft_for_copies(state, call, items)
     parts = capacity.parts_of(draft.context, {item.kind for item in items}, level)
     measure = capacity.measure(draft, items, parts)
 

@@ -16,11 +16,15 @@ from scheduler.model.errors import Conflict, NotFound, NoValidHost
 from scheduler.model.journal import Change, Document
 from scheduler.model.request import Item, Request, parse_request
 from scheduler.model.text import printable, quoted
+from scheduler.rules import snapshots
 from scheduler.rules.call import Call, DecisionRecord, Outcome
 from scheduler.rules.placing.drafts import draft_for
 from scheduler.rules.registry import rpc_method
 from scheduler.rules.rows import forget_departure, write
 from scheduler.state.state import State
+
+# The refusal of so few items is explained at once, so that it never waits behind an audit.
+_FEW_ITEMS = 10
 
 
 @rpc_method(changes_claims=True, parse=parse_request, batched=True)
@@ -32,8 +36,7 @@ def select_destinations(state: State, call: Call, request: object, *, parsed: Re
         draft = draft_for_request(state, call, parsed, items)
         plan = planner.place(draft, items, call.searches) if items else {}
     except NoValidHost as refusal:
-        draft = draft_for_request(state, call, parsed, items)
-        return refused(state, draft, request, parsed.items, refusal)
+        return _refuse_selection(state, call, request, parsed, items, refusal)
 
     hosts = planned_hosts(plan)
     others = {}
@@ -47,6 +50,28 @@ def select_destinations(state: State, call: Call, request: object, *, parsed: Re
     ]
     changes = list(_new_claims(state, parsed, items, hosts))
     return Outcome(answer, changes, DecisionRecord(request, items, plan) if plan else None)
+
+
+def _refuse_selection(
+    state: State,
+    call: Call,
+    request: object,
+    parsed: Request,
+    items: Sequence[Item],
+    refusal: NoValidHost,
+) -> Outcome:
+    """Explain a refusal. Each item costs a pass over the fleet, so many are done on a snapshot."""
+
+    def explain(source: State, call: Call) -> Outcome:
+        draft = draft_for_request(source, call, parsed, items)
+        return refused(source, draft, request, parsed.items, refusal)
+
+    # A snapshot would lack the picks of earlier calls that share the commit.
+    if len(parsed.items) <= _FEW_ITEMS or call.earlier_picks:
+        return explain(state, call)
+    state.require_ready(call.now)
+    cost = snapshots.cost_of_filtering(state, call.profile, parsed.items)
+    return snapshots.if_slow(state, call, cost, explain)
 
 
 def _new_claims(

@@ -1,0 +1,66 @@
+"""Lets a slow rule go on without the lock, on a snapshot of the state.
+
+A snapshot's cost grows with the fleet and is paid under the lock, so quick work stays where it is.
+The costs here are rough microseconds. They choose only where work runs, never what it answers.
+"""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+from scheduler.engine.context import Profile
+from scheduler.engine.filters import HostFilter
+from scheduler.engine.weights import HostWeigher
+from scheduler.model.request import Item
+from scheduler.rules.call import Call, Outcome, Remainder
+from scheduler.state.state import State
+
+RestOfRule = Callable[[State, Call], Outcome]
+
+# Work that costs no more than this stays under the lock, however cheap a snapshot would be.
+SHORT = 25_000
+
+_SNAPSHOT_ROW = 0.3  # for each host and each claim
+_ITEM = 200
+_PICK = 25
+_COLUMN_HOST = 0.02  # for each item and each host
+_PLUGIN_HOST = 10  # the same, where a plug-in looks at one host at a time
+
+
+def is_slow(state: State, cost: float) -> bool:
+    """Whether work would hold the lock for long, and much longer than a snapshot would."""
+    snapshot_cost = _SNAPSHOT_ROW * (len(state.fleet.hosts) + len(state.claims))
+    return cost > max(SHORT, 2 * snapshot_cost)
+
+
+def cost_of_filtering(state: State, profile: Profile, items: Sequence[Item]) -> float:
+    """What it costs to filter and weigh every host once for each item."""
+    by_kind = {}
+    for kind in {item.kind for item in items}:
+        plugins = (*profile.filters[kind], *profile.weighers[kind])
+        per_host = any(isinstance(plugin, HostFilter | HostWeigher) for plugin in plugins)
+        each = _PLUGIN_HOST if per_host else _COLUMN_HOST
+        by_kind[kind] = _ITEM + each * len(state.fleet.tables[kind])
+    return sum(by_kind[item.kind] for item in items)
+
+
+def cost_of_picks(count: int) -> float:
+    return _PICK * count
+
+
+def if_slow(state: State, call: Call, cost: float, rule: RestOfRule) -> Outcome:
+    """Run the rest of a rule on a snapshot if it is slow, and otherwise at once."""
+    return on_snapshot(state, call, rule) if is_slow(state, cost) else rule(state, call)
+
+
+def on_snapshot(state: State, call: Call, rule: RestOfRule) -> Outcome:
+    """Take a snapshot now, and have the rest of a rule run on it once the lock is released.
+
+    The rule gets plug-in instances that decisions never use, since a plug-in need not be safe for
+    two threads. It shares ``call.exclude``, which belongs to the one call and is only read.
+    """
+    snapshot = state.snapshot()
+
+    def run() -> Outcome:
+        return rule(snapshot, dataclasses.replace(call, profile=call.profile.for_snapshots()))
+
+    return Outcome(remainder=Remainder(run, call.profile.has_third_party_plugins))
