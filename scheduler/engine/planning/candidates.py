@@ -129,11 +129,13 @@ class Candidates:
     def take(self, consumer: str, allocation: Allocation) -> None:
         """Add a pick to the draft, and ask the plug-ins again only about the hosts it changes."""
         rows = self.hosts.table.rows
-        changed = [rows[name] for name in self._draft.add(consumer, allocation)]
+        changed = self._draft.add(consumer, allocation)
         if len(changed) == 1 and self._lookahead:
-            self._take_answers(changed[0], *self._lookahead.after_pick(changed[0]))
+            row = rows[allocation.host]
+            self._take_answers(row, *self._lookahead.after_pick(row))
             return
-        for row in changed:
+        for name in changed:
+            row = rows[name]
             if self.open[row]:
                 self._take_answers(row, self._ask(self.hosts.one(row)), 0)
 

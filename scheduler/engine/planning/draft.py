@@ -11,7 +11,7 @@ dropped leaves nothing to undo. Drafts stack: ``fork`` starts a new one from whe
 """
 
 import contextlib
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from scheduler.engine.affinity.policies import Affinity, GroupPolicy, policy_for
@@ -32,7 +32,7 @@ class ConsumerUsage(NamedTuple):
     hosts: tuple[str, ...] = ()
     groups: tuple[str, ...] = ()
     # The hosts that would get room back if it left, each with the amounts.
-    charges: tuple[tuple[str, Amounts], ...] = ()
+    charges: Sequence[tuple[str, Amounts]] = ()
 
 
 NO_USAGE = ConsumerUsage()
@@ -53,8 +53,9 @@ class Draft:
         self._members: dict[str, set[str]] = {}
         # By kind, the columns that differ from the fleet's. Forks share one until it is written.
         self._columns: dict[str, dict[Hashable, Floats]] = {kind: {} for kind in KINDS}
-        self._writable: dict[tuple[str, str], Floats] = {}  # by kind and resource class
+        self._writable: dict[str, dict[str, Floats]] = {}  # by kind, and by resource class
         self._policies: dict[str, list[GroupPolicy]] = {}  # by group, made on first use
+        self._last_amounts: tuple[Item | None, Amounts] = None, {}  # A batch repeats one item.
 
     def fork(self, context: Context | None = None, hardened: Collection[str] = ()) -> "Draft":
         """A draft that starts where this one stands. From then on neither affects the other.
@@ -80,14 +81,19 @@ class Draft:
         """
         host, item = allocation.host, allocation.item
         before = self._usage(consumer)
+        charges = list(before.charges)
+        changed: list[str] = []
         # A consumer that already counts on this host is not charged for it again.
-        charges = [] if host in before.hosts else self._charges(allocation)
-        for name, amounts in charges:
-            self._charge(name, amounts, 1)
-        after = ConsumerUsage((*before.hosts, host), item.groups, (*before.charges, *charges))
-        self._record(consumer, before, after)
+        if host not in before.hosts:
+            changed = [host, *self.context.fleet.siblings(host)]
+            for name in changed:
+                # A pool that shares the host's capacity loses the room, but gains no consumer.
+                amounts = self._amounts(item) if name == host else item.resources
+                self._charge(name, amounts, 1)
+                charges.append((name, amounts))
+        self._record(consumer, before, ConsumerUsage((*before.hosts, host), item.groups, charges))
         self.placed[consumer] = host
-        return [name for name, _ in charges]
+        return changed
 
     def remove(self, consumer: str, *, keep_room: bool = False) -> ConsumerUsage:
         """Take a consumer off its hosts and out of its groups. Returns what it counted for.
@@ -118,8 +124,8 @@ class Draft:
 
     def add_to_every_host(self, item: Item, counts: Floats) -> None:
         """Charge each host for so many more of an item's consumers, which join no group."""
-        for resource_class, amount in _amounts(item).items():
-            column = self._column(item.kind, resource_class)
+        for resource_class, amount in self._amounts(item).items():
+            column = self._own_column(item.kind, resource_class)
             column += counts * amount
 
     def start_within(self, openings: Mapping[str, dict[str, Mask]]) -> None:
@@ -178,12 +184,12 @@ class Draft:
             for policy in self._policies.get(group, ()):
                 policy.count(after.hosts, 1)
 
-    def _charges(self, allocation: Allocation) -> list[tuple[str, Amounts]]:
-        """A pool that shares capacity with the allocation's loses the room, but no slot."""
-        charges: list[tuple[str, Amounts]] = [(allocation.host, _amounts(allocation.item))]
-        for sibling in self.context.fleet.siblings(allocation.host):
-            charges.append((sibling, allocation.item.resources))
-        return charges
+    def _amounts(self, item: Item) -> Amounts:
+        """What one consumer takes from its own host. A host that is taken whole only counts it."""
+        if self._last_amounts[0] is not item:
+            resources = {} if KIND_RULES[item.kind].exclusive else item.resources
+            self._last_amounts = item, {CONSUMERS: 1, **resources}
+        return self._last_amounts[1]
 
     def _charge(self, name: str, amounts: Amounts, sign: int) -> None:
         """Amounts are whole numbers, so taking them off again leaves no rounding error."""
@@ -192,21 +198,18 @@ class Draft:
         if host is None:  # A claim can be on a host that no agent reports.
             return
         row = fleet.tables[host.kind].rows[name]
+        writable = self._writable.get(host.kind, {})
         for resource_class, amount in amounts.items():
-            self._column(host.kind, resource_class)[row] += sign * amount
+            column = writable.get(resource_class)
+            if column is None:
+                column = self._own_column(host.kind, resource_class)
+            column[row] += sign * amount
 
-    def _column(self, kind: str, resource_class: str) -> Floats:
-        """What is charged of one class, in an array that this draft alone has."""
-        column = self._writable.get((kind, resource_class))
-        if column is None:
+    def _own_column(self, kind: str, resource_class: str) -> Floats:
+        """What is charged of one class, in an array that no other draft has."""
+        writable = self._writable.setdefault(kind, {})
+        if resource_class not in writable:
             key = charged(resource_class)
-            column = self._columns[kind][key] = self.hosts(kind).column(key).copy()
-            self._writable[kind, resource_class] = column
-        return column
-
-
-def _amounts(item: Item) -> Amounts:
-    """What one consumer takes from its own host. A host that is taken whole only counts it."""
-    if KIND_RULES[item.kind].exclusive:
-        return {CONSUMERS: 1}
-    return {CONSUMERS: 1, **item.resources}
+            copy = self.hosts(kind).column(key).copy()
+            writable[resource_class] = self._columns[kind][key] = copy
+        return writable[resource_class]

@@ -1,4 +1,9 @@
-"""Turns the weighers' columns into a ranking of the hosts that pass."""
+"""Turns the weighers' columns into a ranking of the hosts that pass.
+
+Each weigher's values are scaled from 0 to 1 over those hosts, and multiplied by its multiplier.
+That is its share of a host's weight. After a pick only one host's values change, so the shares are
+scaled again only if the lowest or the highest value has moved.
+"""
 
 import math
 from collections.abc import Sequence
@@ -23,31 +28,39 @@ class _Column:
         self.weigher = weigher
         self.shares: Floats | None = None  # None if the hosts are all alike
         self._values = values
-        self._copied = False  # until then, the values may be the fleet's own
+        self._copied = False  # Until they are copied, the values may be the fleet's own column.
         self._multiplier = self._factor = multiplier
         self._passing = values
         self._low = self._high = math.nan
 
     def gather(self, rows: Rows) -> None:
+        """Take the values of the hosts that pass, and scale them."""
         passing = self._passing = self._values.take(rows).astype(float, copy=False)
         if not isinstance(self._multiplier, float):
             self._factor = self._multiplier.take(rows)
         self._rescale(_least(passing), _most(passing))
 
     def store(self, row: int, value: float) -> None:
+        """Change a host's value for the next ``gather``."""
         if not self._copied:
             self._values, self._copied = self._values.astype(float), True
         self._values[row] = value
 
-    def move(self, position: int, value: float) -> bool:
+    def update(self, position: int, value: float) -> bool:
         """Change the value of a host that passes. Returns whether the other shares changed too."""
         passing, low, high = self._passing, self._low, self._high
         old, passing[position] = passing.item(position), value
         if not math.isfinite(high - low + value):
             self._rescale(_least(passing), _most(passing))
             return True
-        low = value if value <= low else _least(passing) if old == low else low
-        high = value if value >= high else _most(passing) if old == high else high
+        if value <= low:
+            low = value
+        elif old == low:
+            low = _least(passing)
+        if value >= high:
+            high = value
+        elif old == high:
+            high = _most(passing)
         if low != self._low or high != self._high:
             self._rescale(low, high)
             return True
@@ -57,7 +70,7 @@ class _Column:
         return False
 
     def _rescale(self, low: float, high: float) -> None:
-        """From 0 to 1, times the multiplier."""
+        """Scale the values from 0 to 1, and multiply them by the multiplier."""
         self._low, self._high, values = low, high, self._passing
         if not math.isfinite(high - low):
             values = _unknown_last(values, self._factor)
@@ -103,11 +116,13 @@ class Scores:
                 self._outdated.add(index)
             else:
                 column.store(row, value)
-                rescaled |= passed and column.move(position, value)
+                if passed:
+                    rescaled |= column.update(position, value)
         if rescaled:
             self._add_up()
         elif passed and self._weight is not None:
-            weight = 0.0  # added in the same order as the columns, so that ties stay ties
+            # The shares are added in the same order as in _add_up, so that ties stay ties.
+            weight = 0.0
             for _, shares in self._shares:
                 weight += 0.0 if shares is None else shares.item(position)
             self._weight[position] = weight
@@ -118,7 +133,8 @@ class Scores:
             index = self._outdated.pop()
             self._columns[index] = self._weigh_all(self.weighers[index])
             self._passed = b""
-        if (passed := passing.tobytes()) != self._passed:
+        passed = passing.tobytes()
+        if passed != self._passed:
             self._passed, self._rows = passed, passing.nonzero()[0]
             if not len(self._rows):
                 self._shares, self._weight = [], None
@@ -170,7 +186,8 @@ class Ranking:
         if count > 16:
             return list(np.argsort(-order, kind="stable")[:count].tolist())
         found = [int(order.argmax())]
-        order = order.copy() if count > 1 else order
+        if count > 1:
+            order = order.copy()
         while len(found) < count:
             order[found[-1]] = -np.inf
             found.append(int(order.argmax()))
@@ -179,15 +196,16 @@ class Ranking:
     def top_rank(self, positions: list[int]) -> list[int]:
         """Those of the best hosts that the soft policies like as much as the first."""
         rank = self._rank
-        return (
-            positions if rank is None else [p for p in positions if rank[p] == rank[positions[0]]]
-        )
+        if rank is None:
+            return positions
+        return [position for position in positions if rank[position] == rank[positions[0]]]
 
     def shares(self, position: int) -> dict[str, float]:
         """Each weigher's part of one host's weight."""
         found = {}
         for name, column in self._shares:
-            found[name] = 0.0 if column is None else column.item(position) + 0.0  # never -0.0
+            # Adding 0.0 turns -0.0 into 0.0.
+            found[name] = 0.0 if column is None else column.item(position) + 0.0
         return found
 
 
@@ -200,7 +218,7 @@ def _sum(columns: list[Floats]) -> Floats | None:
     return total
 
 
-# Quicker than min() and max(), and a NaN is found just the same.
+# These two are quicker than min() and max(), and find a NaN just the same.
 def _least(values: Floats) -> float:
     return values.item(values.argmin())
 
@@ -210,7 +228,7 @@ def _most(values: Floats) -> float:
 
 
 def _unknown_last(values: Floats, multiplier: Floats | float) -> Floats:
-    """Cinder's stand-ins for an unsized pool, which put it last under either sign."""
+    """Replace each unknown value, as Cinder does, by one that comes last under either sign."""
     known = np.isfinite(values)
     if not known.any():
         return np.zeros(len(values))
