@@ -24,12 +24,19 @@ _RESOURCE_ORDER = [NODES, VOLUME_GB, "VCPU", "MEMORY_MB"]
 _NEARLY_FULL = 0.9
 _REJECTIONS_SHOWN = 3
 
-# A host's kind, its status (up, down or retired), and whether it is enabled.
-HostStatusRow = tuple[str, str, bool]
-# A claim's kind, its state (held or confirmed), and whether it is moving.
-ClaimRow = tuple[str, str, bool]
+# A claim's kind, its state (held or confirmed), and the host that it is moving to, if any.
+ClaimRow = tuple[str, str, str | None]
 # How many there are of each kind and state.
 StateCounts = Counter[tuple[str, str]]
+
+
+class HostsRow(NamedTuple):
+    """Some hosts that are alike. The scheduler counts them by column, which is much quicker."""
+
+    kind: str
+    status: str  # "up", "down" or "retired"
+    enabled: bool
+    hosts: int
 
 
 class AgentRow(NamedTuple):
@@ -76,14 +83,14 @@ class AgentSummary:
     report_age: dict[str, float] = dataclasses.field(default_factory=dict)
 
 
-def count_hosts(hosts: Iterable[HostStatusRow], *, overlapping: bool) -> StateCounts:
+def count_hosts(rows: Iterable[HostsRow], *, overlapping: bool) -> StateCounts:
     """Count hosts as up, down, retired and disabled.
 
     With ``overlapping``, a disabled host is counted under its status too. Without it, each host
     is counted once: as retired, or else as disabled, or else as up or down.
     """
     counts: StateCounts = Counter()
-    for (kind, status, enabled), count in Counter(hosts).items():
+    for kind, status, enabled, count in rows:
         if enabled:
             counts[kind, status] += count
         elif overlapping:
@@ -100,10 +107,10 @@ def count_claims(claims: Iterable[ClaimRow], *, overlapping: bool) -> StateCount
     With ``overlapping``, a claim that is moving is counted under its state too.
     """
     counts: StateCounts = Counter()
-    for (kind, state, moving), count in Counter(claims).items():
-        if moving:
+    for (kind, state, moving_to), count in Counter(claims).items():
+        if moving_to:
             counts[kind, "moving"] += count
-        if overlapping or not moving:
+        if overlapping or not moving_to:
             counts[kind, state] += count
     return counts
 

@@ -42,7 +42,7 @@ def take(manager: Manager) -> Census:
     in_service = summary_rows.capacity_in_service(state, context, now)
     return Census(
         ready=state.readiness.waiting(now) is None,
-        hosts=summaries.count_hosts(_paced(summary_rows.hosts(state, now)), overlapping=False),
+        hosts=summaries.count_hosts(summary_rows.hosts(state, now), overlapping=False),
         claims=summaries.count_claims(_paced(summary_rows.claims(state)), overlapping=False),
         agents=summaries.count_agents(_paced(summary_rows.agents(state, now))),
         capacity=summaries.capacity_by_zone(_paced(in_service)),
@@ -53,11 +53,9 @@ def take(manager: Manager) -> Census:
 def _host_names(state: State, now: float) -> dict[tuple[str, str], set[str]]:
     found: dict[tuple[str, str], set[str]] = {}
     for kind, table in state.fleet.tables.items():
-        names: dict[str, set[str]] = {"up": set(), "down": set(), "retired": set()}
-        statuses = summary_rows.host_statuses(state, table, now)
-        for host, status in _paced(zip(table.states, statuses, strict=True)):
-            names[status].add(host.name)
-        found |= {(kind, status): names[status] for status in names}
+        for status, mask in summary_rows.status_masks(state, table, now).items():
+            hosts = itertools.compress(table.states, mask.tolist())
+            found[kind, status] = {host.name for host in _paced(hosts)}
     return found
 
 

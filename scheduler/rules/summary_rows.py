@@ -1,10 +1,11 @@
 """The scheduler's state as the plain rows that ``scheduler.summaries`` counts."""
 
-import itertools
+import operator
 from collections.abc import Iterator
 
 import numpy as np
 
+from scheduler.engine.arrays import Mask
 from scheduler.engine.context import Context
 from scheduler.engine.fleet.table import UP_UNTIL, HostTable
 from scheduler.engine.kinds import KIND_RULES
@@ -12,30 +13,23 @@ from scheduler.model.host import DISK_GB
 from scheduler.model.request import Item
 from scheduler.state.agent_reports import LatestReport
 from scheduler.state.state import State
-from scheduler.summaries import AgentRow, CapacityRow, ClaimRow, HostStatusRow
+from scheduler.summaries import AgentRow, CapacityRow, ClaimRow, HostsRow
 
 
-def host_statuses(state: State, table: HostTable, now: float) -> list[str]:
-    """``up``, ``down`` or ``retired``, for each row of the table."""
-    statuses = ["down"] * len(table)
-    for row in _rows_up(table, now):
-        statuses[row] = "up"
-    for name in state.agent_reports.retired:
-        if name in table.rows:
-            statuses[table.rows[name]] = "retired"
-    return statuses
+def status_masks(state: State, table: HostTable, now: float) -> dict[str, Mask]:
+    """Which of the table's hosts are ``up``, which ``down`` and which ``retired``."""
+    up = _is_up(table, now)
+    retired = np.zeros(len(table), dtype=bool)
+    retired[[table.rows[name] for name in state.agent_reports.retired if name in table.rows]] = True
+    return {"up": up, "down": ~(up | retired), "retired": retired}
 
 
-def hosts(state: State, now: float) -> Iterator[HostStatusRow]:
-    tables = (
-        zip(
-            itertools.repeat(kind),
-            host_statuses(state, table, now),
-            [host.enabled for host in table.states],
-        )
-        for kind, table in state.fleet.tables.items()
-    )
-    return itertools.chain.from_iterable(tables)
+def hosts(state: State, now: float) -> Iterator[HostsRow]:
+    for kind, table in state.fleet.tables.items():
+        enabled = np.array([host.enabled for host in table.states], dtype=bool)
+        for status, mask in status_masks(state, table, now).items():
+            yield HostsRow(kind, status, enabled=True, hosts=int((mask & enabled).sum()))
+            yield HostsRow(kind, status, enabled=False, hosts=int((mask & ~enabled).sum()))
 
 
 def capacity_in_service(state: State, context: Context, now: float) -> Iterator[CapacityRow]:
@@ -45,7 +39,7 @@ def capacity_in_service(state: State, context: Context, now: float) -> Iterator[
         classes = state.fleet.compute_classes if kind == "compute" else [DISK_GB]
         limits = rules.limits(context.hosts(kind), Item(kind, dict.fromkeys(classes, 1)))
         room = {limit.resource: limit.room for limit in limits}
-        for row in _rows_up(table, now):
+        for row in np.flatnonzero(_is_up(table, now)).tolist():
             host = table.states[row]
             if not host.enabled:
                 continue
@@ -58,7 +52,7 @@ def capacity_in_service(state: State, context: Context, now: float) -> Iterator[
 
 
 def claims(state: State) -> Iterator[ClaimRow]:
-    return ((c.item.kind, c.state, c.moving_to is not None) for c in state.claims.values())
+    return map(operator.attrgetter("item.kind", "state", "moving_to"), state.claims.values())
 
 
 def agents(state: State, now: float) -> Iterator[AgentRow]:
@@ -80,5 +74,5 @@ def reports_by_agent(state: State) -> dict[str, list[LatestReport]]:
     return found
 
 
-def _rows_up(table: HostTable, now: float) -> list[int]:
-    return np.flatnonzero(table.read(UP_UNTIL)[: len(table)] > now).tolist()
+def _is_up(table: HostTable, now: float) -> Mask:
+    return table.read(UP_UNTIL)[: len(table)] > now
