@@ -11,20 +11,18 @@ from oslo_upgradecheck.upgradecheck import Code, Result, UpgradeCommands
 from scheduler import options
 from scheduler.cli import base
 from scheduler.common import conf_check
-from scheduler.ledger import opening, schema, sqlite_file, tables
-from scheduler.ledger.backends import SQLite
+from scheduler.ledger import opening, tables
 from scheduler.manager.profiles import ProfileSource
 from scheduler.model.errors import BilletError
-from scheduler.rest import auth
-from scheduler.rest import placement_options as placement_options
+from scheduler.rest import auth, placement_options
 from scheduler.rpc import transport
 
-_CRASHED = 255  # as in oslo.upgradecheck, so that it is not taken for a warning
+_CRASHED = 255  # oslo.upgradecheck's status for a crash. The usual 1 would mean a warning.
 
 
-def _options(conf: cfg.ConfigOpts) -> Result:
+def _check_options(conf: cfg.ConfigOpts) -> Result:
     conf_check.check(conf)
-    ProfileSource(conf)  # loads every filter and weigher
+    ProfileSource(conf)  # This loads every filter and weigher.
     if placement_options.is_configured(conf):
         auth.require_clients("placement")
     if conf.nova.enabled:
@@ -32,27 +30,21 @@ def _options(conf: cfg.ConfigOpts) -> Result:
     return Result(Code.SUCCESS)
 
 
-def _ledger(conf: cfg.ConfigOpts) -> Result:
-    backend = opening.configured(conf)
-    with opening.connected(backend, create=False) as connection:
-        found = schema.version(connection)
-        if found is None:
-            return Result(Code.FAILURE, f"There is no ledger at {backend.name}.")
-        if isinstance(backend, SQLite):
-            sqlite_file.check(connection)
-    if found.oldest_format > tables.FORMAT:
-        return Result(Code.FAILURE, schema.too_new("The ledger", found.oldest_format))
-    if found.format < tables.FORMAT:
+def _check_ledger(conf: cfg.ConfigOpts) -> Result:
+    try:
+        with opening.connected(opening.configured(conf), create=False) as connection:
+            opening.require_usable(connection, create=False)
+    except opening.OldFormat as error:
         return Result(
             Code.WARNING,
-            f"The ledger has format {found.format}, and this release needs {tables.FORMAT}. "
+            f"The ledger has format {error.found_format}, and this release needs {tables.FORMAT}. "
             "Take a backup, then run: billet db sync",
         )
     return Result(Code.SUCCESS)
 
 
-def _queues(conf: cfg.ConfigOpts) -> Result:
-    transport.connect(conf).cleanup()  # which registers the options, and opens no connection
+def _check_queues(conf: cfg.ConfigOpts) -> Result:
+    transport.connect(conf).cleanup()  # This registers the options, and opens no connection.
     conf_check.check(conf)
     if not conf.transport_url.startswith("rabbit"):
         return Result(Code.SUCCESS)
@@ -73,11 +65,15 @@ def _queues(conf: cfg.ConfigOpts) -> Result:
     return Result(Code.SUCCESS)
 
 
-_CHECKS = {"Options and plug-ins": _options, "Ledger": _ledger, "Broker queues": _queues}
+_CHECKS = {
+    "Options and plug-ins": _check_options,
+    "Ledger": _check_ledger,
+    "Broker queues": _check_queues,
+}
 
 
 class _Table(UpgradeCommands):
-    """oslo.upgradecheck's layout, which deployment tools know, for results already in hand."""
+    """Prints finished checks in oslo.upgradecheck's layout, which deployment tools know."""
 
     def __init__(self, checks: list[dict[str, Any]]) -> None:
         self._upgrade_checks = tuple((each["check"], (_Table._result, each)) for each in checks)
@@ -93,7 +89,7 @@ class Check(base.Command):
     """
 
     formats = ("table", "json", "yaml")
-    doing = "Checking"
+    progress_text = "Checking"
     epilog = "Exits 0 if all is well, 1 for a warning, 2 for a failure and 255 if it cannot tell."
 
     def add_arguments(self, parser: base.Parser) -> None:

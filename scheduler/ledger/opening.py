@@ -22,6 +22,14 @@ FILE_NAME = "ledger.sqlite"
 TIMEOUTS = Timeouts()
 
 
+class OldFormat(BadInput):
+    """The ledger is sound, but ``billet db sync`` must migrate it before this release uses it."""
+
+    def __init__(self, message: str, found_format: int) -> None:
+        super().__init__(message)
+        self.found_format = found_format
+
+
 def register_opts(conf: cfg.ConfigOpts) -> None:
     conf.register_opts(options.database_opts, group="database")
 
@@ -99,9 +107,10 @@ def require_usable(
     if found.oldest_format > tables.FORMAT:
         raise BadInput(schema.too_new("The ledger", found.oldest_format))
     if found.format < tables.FORMAT:
-        raise BadInput(
+        raise OldFormat(
             f"The ledger at {name} has format {found.format}, and this release needs"
-            f" {tables.FORMAT}. Run: billet db sync"
+            f" {tables.FORMAT}. Run: billet db sync",
+            found.format,
         )
     return found
 
