@@ -10,7 +10,7 @@ import os_resource_classes
 from scheduler import files
 from scheduler.cli import arguments, base, output, request, words
 from scheduler.cli.base import Args, Parser
-from scheduler.cli.topology_file import REMARKS
+from scheduler.cli.topology_file import COMMENT_COLUMNS
 from scheduler.files.source import fault
 from scheduler.model import fields, limits
 from scheduler.model.errors import BadInput, BilletError, InvalidRequest
@@ -38,15 +38,18 @@ class Adopt(base.ClientCommand):
         request.add_resources(parser, "claims in CSV, JSON or YAML")
         parser.add_argument("--consumer", metavar="ID", help="the one consumer, without a file")
         parser.add_argument("--host", help="where that consumer is")
-        parser.add_argument("--group", metavar="NAME", action="append", help="a group of its")
+        parser.add_argument(
+            "--group", metavar="NAME", action="append", help="a group that it is in"
+        )
         parser.add_argument("--owner", help="a label for claims that have none")
 
     def take_action(self, args: Args) -> None:
         if args.file is None:
             claims = [_from_flags(args)]
-            self.client.get_hosts(name=args.host)  # Given a kind, the scheduler takes any name.
+            # This refuses an unknown host. When a claim has a kind, adopt_claims takes any name.
+            self.client.get_hosts(name=args.host)
         else:
-            request.refuse_beside_file(args, ["consumer", "host", "group"])
+            request.refuse_flags_with_file(args, ["consumer", "host", "group"])
             claims = read(args.file)
         if args.owner is not None:
             claims = [claim | {"owner": claim.get("owner") or args.owner} for claim in claims]
@@ -100,7 +103,9 @@ def _from_flags(args: Args) -> dict[str, Any]:
         raise BadInput("without a file, --consumer and --host are required")
     kind, resources = request.resources(args)
     claim = {"consumer": args.consumer, "host": args.host, "kind": kind, "resources": resources}
-    return claim | ({"groups": args.group} if args.group else {})
+    if args.group:
+        claim["groups"] = args.group
+    return claim
 
 
 def _from_document(path: str) -> list[Entry]:
@@ -128,7 +133,7 @@ def _from_table(path: str) -> list[Entry]:
 
 
 def _read_cell(claim: dict[str, Any], column: str, text: str) -> None:
-    if not text or column in REMARKS:
+    if not text or column in COMMENT_COLUMNS:
         return
     if column in _TEXT_COLUMNS:
         claim[column] = text.lower() if column == "kind" else text

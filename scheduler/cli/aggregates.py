@@ -57,8 +57,8 @@ class _OneAggregate(base.ClientCommand):
             }
         )
 
-    def edited(self, aggregate: Aggregate) -> Aggregate:
-        """Point out what looks like a mistake in an edit that was accepted."""
+    def with_warnings(self, aggregate: Aggregate) -> Aggregate:
+        """Warn of what looks like a mistake in an accepted edit, and return the aggregate."""
         if aggregate["unmatched"]:
             self.warn(f"warning: no known host matches {some(aggregate['unmatched'])}")
         for warning in aggregate.get("warnings", ()):
@@ -88,7 +88,9 @@ class Create(_OneAggregate):
         metadata = _metadata(args)
         if not args.replace:
             base.refuse_existing(self.client.get_aggregates, "aggregate", args.name)
-        return self.edited(self.client.set_aggregate(args.name, args.host, metadata, args.level))
+        return self.with_warnings(
+            self.client.set_aggregate(args.name, args.host, metadata, args.level)
+        )
 
 
 class Set(_OneAggregate):
@@ -103,7 +105,7 @@ class Set(_OneAggregate):
         if not metadata and args.level is None:
             raise BadInput("nothing to set; give --property, --zone or --level")
         edit = self.client.update_aggregate(args.name, metadata=metadata, level=args.level)
-        return self.edited(edit)
+        return self.with_warnings(edit)
 
 
 class Unset(_OneAggregate):
@@ -118,7 +120,9 @@ class Unset(_OneAggregate):
         parser.add_argument("--level", action="store_const", const="", help="its level")
 
     def take_action(self, args: Args) -> Aggregate:
-        keys = [*args.property, *([ZONE_KEY] if args.zone else [])]
+        keys = list(args.property)
+        if args.zone:
+            keys.append(ZONE_KEY)
         if not keys and args.level is None:
             raise BadInput("nothing to unset; give --property, --zone or --level")
         before = self.client.get_aggregates(name=args.name)[0]
@@ -126,7 +130,7 @@ class Unset(_OneAggregate):
             if key not in before["metadata"]:
                 self.warn(f"warning: {quoted(args.name)} has no property {quoted(key)}")
         unset = dict.fromkeys(keys)
-        return self.edited(
+        return self.with_warnings(
             self.client.update_aggregate(args.name, metadata=unset, level=args.level)
         )
 
@@ -141,21 +145,21 @@ class AddHost(_Membership):
     """Add hosts to an aggregate. HOST or HOST@BACKEND covers the pools under it."""
 
     def take_action(self, args: Args) -> Aggregate:
-        return self.edited(self.client.update_aggregate(args.name, add_hosts=args.hosts))
+        return self.with_warnings(self.client.update_aggregate(args.name, add_hosts=args.hosts))
 
 
 class RemoveHost(_Membership):
     """Take hosts out of an aggregate."""
 
     def take_action(self, args: Args) -> Aggregate:
-        return self.edited(self.client.update_aggregate(args.name, remove_hosts=args.hosts))
+        return self.with_warnings(self.client.update_aggregate(args.name, remove_hosts=args.hosts))
 
 
 class Enable(_OneAggregate):
     """Allow new placements on an aggregate's hosts again."""
 
     def take_action(self, args: Args) -> Aggregate:
-        return self.edited(self.client.update_aggregate(args.name, enabled=True))
+        return self.with_warnings(self.client.update_aggregate(args.name, enabled=True))
 
 
 class Disable(_OneAggregate):
@@ -167,7 +171,7 @@ class Disable(_OneAggregate):
 
     def take_action(self, args: Args) -> Aggregate:
         edit = self.client.update_aggregate(args.name, enabled=False, reason=args.reason)
-        return self.edited(edit)
+        return self.with_warnings(edit)
 
 
 class Delete(base.Deletion):

@@ -16,7 +16,7 @@ class Parser(argparse.ArgumentParser):
     """Reports bad usage in one line, as any other bad input is."""
 
     def __init__(self, prog: str, description: str, epilog: str | None) -> None:
-        # A prefix that works today would break when a later release adds an option.
+        # Options cannot be abbreviated: a later release's new option could make a prefix ambiguous.
         super().__init__(
             prog,
             description=description,
@@ -30,7 +30,7 @@ class Parser(argparse.ArgumentParser):
 
 
 def whole(text: str, least: int = 1) -> int:
-    """A whole number above 0."""
+    """A whole number of ``least`` or more."""
     if not re.fullmatch(r"[0-9]{1,18}", text.strip()) or int(text) < least:
         raise argparse.ArgumentTypeError(
             f"expected a whole number of {least} or more, not {quoted(text)}"

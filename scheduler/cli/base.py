@@ -1,4 +1,4 @@
-"""What commands are built from."""
+"""The base classes of commands."""
 
 import argparse
 import functools
@@ -34,7 +34,7 @@ class Command(command.Command):
     app: main.BilletApp
     formats: ClassVar[Sequence[str]] = FORMATS  # The first is the default.
     has_columns: ClassVar[bool] = False  # Whether --column can pick from its first table.
-    doing: ClassVar[str] = "Working"
+    progress_text: ClassVar[str] = "Working"
     epilog: ClassVar[str | None] = None
     status = 0
 
@@ -80,8 +80,9 @@ class Command(command.Command):
         if getattr(parsed_args, "column", None) and parsed_args.format in ("json", "yaml"):
             raise errors.BadInput(f"--column does not apply to -f {parsed_args.format}")
         options = self.app.options
-        unasked = options.verbose_level == 1 and not options.debug  # For neither log nor silence.
-        self.progress = Progress(self.app.stderr, self.doing, enabled=unasked)
+        # --verbose and --debug write the log to the same stream, and --quiet asks for silence.
+        show_progress = options.verbose_level == 1 and not options.debug
+        self.progress = Progress(self.app.stderr, self.progress_text, enabled=show_progress)
         try:
             with self.progress:
                 text = self.render(self.take_action(parsed_args), parsed_args)
@@ -111,7 +112,7 @@ class Command(command.Command):
 class ClientCommand(Command):
     """A command that calls the scheduler, through ``self.client``."""
 
-    doing = "Waiting for the scheduler"
+    progress_text = "Waiting for the scheduler"
     timeout: ClassVar[float] = 20  # A scheduler on a new ledger is NotReady for 10 seconds.
 
     def add_common_arguments(self, group: "argparse._ArgumentGroup") -> None:
@@ -140,7 +141,7 @@ class ClientCommand(Command):
 
     @functools.cached_property
     def client(self) -> "SchedulerClient":
-        """Made on first use, so that bad input is refused without a broker."""
+        """The client is made on first use, so that bad input is refused without a broker."""
         from scheduler.client import SchedulerClient
         from scheduler.common import conf_check
 
@@ -148,11 +149,11 @@ class ClientCommand(Command):
         try:
             return SchedulerClient(conf, timeout=timeout, retries=0, patience=timeout)
         finally:
-            # oslo.messaging has registered its options by now. This names a bad one.
+            # oslo.messaging has registered its options by now, so a bad one can be named.
             conf_check.check(conf)
 
     def collect(self, rows: Iterable[T], noun: str) -> list[T]:
-        """Read a paged listing to its end, counting on the terminal."""
+        """Read a paged listing to its end, showing the count so far on the terminal."""
         found = []
         for row in rows:
             found.append(row)
@@ -185,7 +186,7 @@ class Deletion(ClientCommand):
 
 
 def refuse_existing(listing: Callable[..., object], noun: str, name: str) -> None:
-    """The scheduler replaces as readily as it creates, which a slip of the hand should not."""
+    """Raise Conflict if the name is taken. The scheduler would replace it without a word."""
     try:
         listing(name=name)
     except errors.NotFound:

@@ -1,4 +1,4 @@
-"""``billet claim``, less adoption."""
+"""``billet claim``, except ``adopt``, which is in ``adoption``."""
 
 from collections.abc import Iterator
 
@@ -46,9 +46,10 @@ class _OneClaim(base.ClientCommand):
         yield record(_fields(claim))
 
     def find(self, consumer: str) -> Claim:
-        for claim in self.client.get_claims(consumers=[consumer]):
-            return claim
-        raise NotFound(f"{quoted(consumer)} has no claim")
+        claims = self.client.get_claims(consumers=[consumer])
+        if not claims:
+            raise NotFound(f"{quoted(consumer)} has no claim")
+        return claims[0]
 
 
 class Show(_OneClaim):

@@ -17,7 +17,7 @@ from scheduler.model.journal import RowTable
 
 
 class _DatabaseCommand(Command):
-    doing = "Waiting for the database"
+    progress_text = "Waiting for the database"
 
     def connected(self, *, create: bool) -> contextlib.AbstractContextManager[Connection]:
         opening.register_opts(self.app.conf)
@@ -29,7 +29,7 @@ class Sync(_DatabaseCommand):
 
     def take_action(self, args: Args) -> dict[str, Any]:
         with self.connected(create=True) as connection:
-            return _described(
+            return _version_fields(
                 connection, opening.require_usable(connection, create=True, migrate=True)
             )
 
@@ -42,13 +42,13 @@ class Version(_DatabaseCommand):
             version = schema.version(connection)
             if version is None:
                 raise BadInput(f"There is no ledger at {connection.backend.name}.")
-            return _described(connection, version)
+            return _version_fields(connection, version)
 
 
 class Export(_DatabaseCommand):
     """Write the ledger to a file, as a backup or to move it. Schedulers may keep running."""
 
-    doing = "Exporting"
+    progress_text = "Exporting"
 
     def add_arguments(self, parser: Parser) -> None:
         parser.add_argument(
@@ -64,11 +64,11 @@ class Export(_DatabaseCommand):
         with self.connected(create=False) as connection:
             opening.require_usable(connection, create=False)
             if args.file == "-":
-                return _counted(
+                return _row_counts(
                     transfer.export(connection, sys.stdout.buffer, check=not args.unchecked)
                 )
-            with _naming(args.file), _replacing(args.file) as out:
-                return _counted(transfer.export(connection, out, check=not args.unchecked))
+            with _errors_naming(args.file), _replacing(args.file) as out:
+                return _row_counts(transfer.export(connection, out, check=not args.unchecked))
 
     def render(self, result: Any, args: Args) -> str:
         return "" if args.file == "-" else super().render(result, args)
@@ -77,7 +77,7 @@ class Export(_DatabaseCommand):
 class Import(_DatabaseCommand):
     """Fill a new or empty ledger from an export: all of it, or nothing."""
 
-    doing = "Importing"
+    progress_text = "Importing"
 
     def add_arguments(self, parser: Parser) -> None:
         parser.add_argument("file", metavar="FILE", help="from db export; - for standard input")
@@ -86,15 +86,15 @@ class Import(_DatabaseCommand):
         if args.file == "-":
             content = transfer.LoadedArchive(sys.stdin.buffer, "standard input")
         else:
-            with _naming(args.file), open(args.file, "rb") as source:
+            with _errors_naming(args.file), open(args.file, "rb") as source:
                 content = transfer.LoadedArchive(source, args.file)
         with self.connected(create=True) as connection:
             opening.require_usable(connection, create=True)
             content.import_into(connection)
-        return _counted(content.counts)
+        return _row_counts(content.counts)
 
 
-def _described(connection: Connection, version: schema.LedgerVersion) -> dict[str, Any]:
+def _version_fields(connection: Connection, version: schema.LedgerVersion) -> dict[str, Any]:
     if version.oldest_format > FORMAT:
         state = "too_new"
     else:
@@ -110,12 +110,12 @@ def _described(connection: Connection, version: schema.LedgerVersion) -> dict[st
     }
 
 
-def _counted(counts: Mapping[str, int]) -> dict[str, int]:
+def _row_counts(counts: Mapping[str, int]) -> dict[str, int]:
     return dict.fromkeys([*get_args(RowTable), "reports", "decisions"], 0) | dict(counts)
 
 
 @contextlib.contextmanager
-def _naming(file: str) -> Iterator[None]:
+def _errors_naming(file: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -128,19 +128,19 @@ def _replacing(file: str) -> Iterator[BinaryIO]:
     if os.path.exists(file) and not _may_replace(file):
         raise BadInput(f"{file} exists and is not an earlier export. Choose another name.")
     path = Path(file).resolve()
-    descriptor, draft = tempfile.mkstemp(prefix=".export-", dir=path.parent)
+    descriptor, temporary = tempfile.mkstemp(prefix=".export-", dir=path.parent)
     try:
         with open(descriptor, "wb") as out:
             yield out
             out.flush()
             os.fsync(descriptor)
-        os.replace(draft, path)
+        os.replace(temporary, path)
     finally:
-        Path(draft).unlink(missing_ok=True)
+        Path(temporary).unlink(missing_ok=True)
 
 
 def _may_replace(file: str) -> bool:
-    # An empty file could be the log of the very ledger that is being exported.
+    # An empty file may be replaced, unless it could be the write-ahead log of the ledger itself.
     if not os.path.isfile(file) or file.endswith("-wal"):
         return False
     with open(file, "rb") as existing:

@@ -17,7 +17,7 @@ from scheduler.cli.output import Block, Table
 from scheduler.model.errors import BilletError
 
 _GB = 2**30
-_HOSTS = 17  # in the sample: 12 nodes, 3 SAN pools and 2 directories
+_HOSTS = 17  # The sample has 12 nodes, 3 SAN pools and 2 directories.
 
 _CONFIG = """
 [DEFAULT]
@@ -42,91 +42,99 @@ nodes_file = nodes.csv
 class Demo(base.Command):
     """Run a scheduler and both agents in this process, and show what they do. Needs no broker."""
 
-    doing = "Starting a scheduler and two agents"
+    progress_text = "Starting a scheduler and two agents"
 
     def take_action(self, args: Args) -> list[dict[str, Any]]:
         from scheduler.cli import embedded
         from scheduler.rpc.transport import EMBEDDED_URL
 
-        self._scenes: list[dict[str, Any]] = []
+        self._sections: list[dict[str, Any]] = []
         with tempfile.TemporaryDirectory(prefix="billet-") as name, contextlib.chdir(name):
             for sample in resources.files("scheduler.cli").joinpath("sample").iterdir():
                 Path(sample.name).write_bytes(sample.read_bytes())
             for directory in ("disk-1", "disk-2"):
                 Path(directory).mkdir()
             Path("demo.conf").write_text(_CONFIG.format(url=EMBEDDED_URL))
-            self._cloud = embedded.Deployment(Path("demo.conf").absolute())
-            with self._cloud.running(_HOSTS) as self._client:
-                self._fleet()
-                self._volumes()
-                self._racks()
-        return self._scenes
+            self._deployment = embedded.Deployment(Path("demo.conf").absolute())
+            with self._deployment.running(_HOSTS) as self._client:
+                self._show_fleet()
+                self._show_volumes()
+                self._show_racks()
+        return self._sections
 
-    def present(self, scenes: list[dict[str, Any]], args: Args) -> Iterator[Block]:
+    def present(self, sections: list[dict[str, Any]], args: Args) -> Iterator[Block]:
         if args.format == "value":
-            yield Table(["command"], [[c["command"]] for s in scenes for c in s["commands"]])
-        for number, scene in enumerate(scenes, 1):
-            yield from [f"{number}. {scene['title']}", ""]
-            for command in scene["commands"]:
+            yield Table(["command"], [[c["command"]] for s in sections for c in s["commands"]])
+        for number, section in enumerate(sections, 1):
+            yield from [f"{number}. {section['title']}", ""]
+            for command in section["commands"]:
                 yield f"   $ {command['command']}"
                 yield from (f"   {line}".rstrip() for line in command["output"].splitlines())
                 if command["output"]:
                     yield ""
         yield "Those were the real daemon and agents. 'billet --help' lists every command."
 
-    def _fleet(self) -> None:
-        self._scene("Agents report 12 nodes, 3 SAN pools and 2 real directories.")
+    def _show_fleet(self) -> None:
+        self._begin_section("Agents report 12 nodes, 3 SAN pools and 2 real directories.")
         self._run("topology apply racks.csv", show=False)
         self._run("host list --kind volume -c name -c state -c free -c aggregates")
 
-    def _volumes(self) -> None:
+    def _show_volumes(self) -> None:
         from scheduler.cli.embedded import wait_until
 
         wanted = "select --volume 1 --spec storage_protocol=NFS --consumer logs --consumer cache"
         if shutil.disk_usage(".").free < 3 * _GB:
-            self._scene("Volumes go to the directories only if TMPDIR has room, and it has little.")
+            self._begin_section(
+                "Volumes go to the directories only if TMPDIR has room, and it has little."
+            )
             self._run(wanted.replace("select", "explain"))
         else:
-            self._scene("Volumes go to the directories. Once a report lists them, they are final.")
+            self._begin_section(
+                "Volumes go to the directories. Once a report lists them, they are final."
+            )
             self._run(wanted)
             for claim in self._client.get_claims():
                 directory = Path(claim["host"].partition("#")[2])
                 with (directory / f"volume-{claim['consumer']}").open("wb") as volume:
-                    volume.truncate(_GB)  # Sparse, as Cinder's NFS driver makes them.
+                    volume.truncate(_GB)  # The file is sparse, like those of Cinder's NFS driver.
             wait_until(lambda: not self._client.get_claims(state="held"), "the volumes' report")
             self._run("claim list -c consumer -c state -c resources")
 
-        self._scene("A refusal says why.")
+        self._begin_section("A refusal says why.")
         self._run("select --volume 900 --spec storage_protocol=FC", expect=main.REFUSED)
 
-    def _racks(self) -> None:
-        self._scene("One request: three database servers in three racks, each with its volume.")
+    def _show_racks(self) -> None:
+        self._begin_section(
+            "One request: three database servers in three racks, each with its volume."
+        )
         self._run("group create db --policy aggregate-anti-affinity --level rack", show=False)
         for pair in ("db-1", "db-2", "db-3"):
             self._run(f"group create {pair} --policy aggregate-affinity --level rack", show=False)
         self._run("select database.yaml")
 
-        self._scene("A batch stays in one rack, and so goes to the one that can hold it all.")
+        self._begin_section(
+            "A batch stays in one rack, and so goes to the one that can hold it all."
+        )
         self._run("group create web --policy aggregate-affinity --level rack", show=False)
         ids = " ".join(f"--consumer web-{n}" for n in (1, 2, 3))
         self._run(f"select --baremetal gold --group web {ids}")
         self._run("topology show --group web")
 
-    def _scene(self, title: str) -> None:
+    def _begin_section(self, title: str) -> None:
         self.progress.text = title
-        self._scenes.append({"title": title, "commands": []})
+        self._sections.append({"title": title, "commands": []})
 
     def _run(self, command: str, expect: int = 0, show: bool = True) -> None:
-        # With the terminal's encoding, which decides how bars are drawn.
+        # The output has the terminal's encoding, since that decides how bars are drawn.
         out = io.TextIOWrapper(io.BytesIO(), self.app.stdout.encoding, "backslashreplace")
         app = main.BilletApp(out, out)
-        app.conf = self._cloud.conf()
+        app.conf = self._deployment.conf()
         status = app.run(shlex.split(command))
         if status == 128 + signal.SIGINT:
             raise KeyboardInterrupt
         out.seek(0)
-        said = out.read()
+        printed = out.read()
         if status != expect:
-            raise BilletError(f"the demo's 'billet {command}' exited {status}: {said.strip()}")
-        step = {"command": f"billet {command}", "status": status, "output": said if show else ""}
-        self._scenes[-1]["commands"].append(step)
+            raise BilletError(f"the demo's 'billet {command}' exited {status}: {printed.strip()}")
+        step = {"command": f"billet {command}", "status": status, "output": printed if show else ""}
+        self._sections[-1]["commands"].append(step)

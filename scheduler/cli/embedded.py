@@ -13,7 +13,7 @@ from scheduler.client import SchedulerClient
 from scheduler.common.conf import COMMON_OPTS
 from scheduler.model.errors import Unavailable
 
-_PATIENCE_SECONDS = 120
+_TIMEOUT_SECONDS = 120
 
 
 class Deployment:
@@ -23,7 +23,7 @@ class Deployment:
         self._config_file = config_file
 
     def conf(self, register: Callable[[cfg.ConfigOpts], None] = lambda _: None) -> cfg.ConfigOpts:
-        """Options from that file alone. The machine's own could lead to a real cloud."""
+        """Options from that file alone. The machine's own files could point to a real cloud."""
         conf = cfg.ConfigOpts()
         log.register_options(conf)
         conf.register_opts(COMMON_OPTS)
@@ -36,7 +36,7 @@ class Deployment:
     @contextlib.contextmanager
     def running(self, hosts: int) -> Iterator[SchedulerClient]:
         """Start everything, and wait until the scheduler is ready with that many hosts up."""
-        # Before oslo.service's classes are imported, which would choose eventlet.
+        # This must come first: importing oslo.service's classes would choose eventlet.
         backend.register_backend_default_hook(lambda: backend.BackendType.THREADING)
         from baremetal_agent import options as node_options
         from baremetal_agent.service import BaremetalAgent
@@ -60,7 +60,7 @@ class Deployment:
 
 
 def wait_until(condition: Callable[[], bool], what: str) -> None:
-    give_up = time.monotonic() + _PATIENCE_SECONDS
+    give_up = time.monotonic() + _TIMEOUT_SECONDS
     while not condition():
         if time.monotonic() > give_up:
             raise Unavailable(f"gave up waiting for {what}; --verbose shows the log")

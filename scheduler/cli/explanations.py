@@ -15,19 +15,19 @@ def refusal(error: NoValidHost) -> str:
 
 
 def items(explained: Sequence[ItemExplanation], ranked: bool = True) -> Iterator[Block]:
-    """Each item's way through the filters, and the hosts that it would rather have."""
+    """For each item, how many hosts each filter removed, and the best of those left."""
     for number, item in enumerate(explained, 1):
         yield ""
         label = f"Item {number}: " if len(explained) > 1 else ""
         yield f"{label}{item['passed']} of {counted(item['hosts'], 'host')} passed the filters."
         if any(item["rejected"].values()):
-            yield _funnel(item)
+            yield _filter_counts(item)
         if ranked and item["ranking"]:
             yield ""
             yield _ranking(item["ranking"])
 
 
-def _funnel(item: ItemExplanation) -> Table:
+def _filter_counts(item: ItemExplanation) -> Table:
     rows, left = [], item["hosts"]
     for name, removed in item["rejected"].items():
         if removed:

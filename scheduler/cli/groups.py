@@ -89,7 +89,7 @@ class Delete(base.Deletion):
 
 
 def _row(group: Group) -> list[object]:
-    # The number means nothing under the other policies.
+    # max_per_domain applies only to the hard anti-affinity policies.
     capped = group["policy"].removeprefix("aggregate-") == "anti-affinity"
     most = group["max_per_domain"] if capped else None
     rule = [group["policy"], group["level"], most]

@@ -20,7 +20,8 @@ class List(base.Listing):
 
     def take_action(self, args: Args) -> list[Host]:
         if args.aggregate is not None:
-            self.client.get_aggregates(name=args.aggregate)  # A typo is not an empty rack.
+            # This refuses a mistyped name, which would otherwise look like an empty aggregate.
+            self.client.get_aggregates(name=args.aggregate)
         hosts = self.collect(self.client.iter_hosts(args.kind), "hosts")
         return [host for host in hosts if args.aggregate in (None, *host["aggregates"])]
 
@@ -123,6 +124,6 @@ def _fields(host: Host) -> dict[str, object]:
 
 
 def _capabilities(host: Host) -> list[list[object]]:
-    # Spelled as an extra spec would match them: True, not yes.
+    # Values are spelled as an extra spec would match them: True, not yes.
     found = sorted(host.get("capabilities", {}).items())
     return [[key, str(v) if isinstance(v, int | float) else v] for key, v in found]

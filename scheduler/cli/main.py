@@ -23,7 +23,7 @@ from scheduler.model.text import printable, quoted
 if TYPE_CHECKING:
     from oslo_config import cfg
 
-# Name to "module:class" in this package. A module is imported only when its command runs.
+# Each command's "module:class" in this package. A module is imported only when its command runs.
 COMMANDS = {
     "agent list": "hosts:ListAgents",
     "aggregate add host": "aggregates:AddHost",
@@ -106,7 +106,8 @@ class BilletApp(app.App):
     def build_option_parser(
         self, description: str | None, version: str | None, argparse_kwargs: Any = None
     ) -> argparse.ArgumentParser:
-        # These are picked out of the whole command line, so no prefix may stand for one.
+        # cliff looks for these options anywhere on the command line. If they could be abbreviated,
+        # it would take a subcommand's option for the start of one of them.
         parser = super().build_option_parser(
             description, version, {"prog": self.NAME, "allow_abbrev": False}
         )
@@ -156,7 +157,7 @@ class BilletApp(app.App):
 
     def report(self, error: Exception) -> int:
         """Say what went wrong, and return the exit status for it."""
-        status, message = _judge(error)
+        status, message = _status_and_message(error)
         self.say(message)
         if isinstance(error, errors.NoValidHost):
             from scheduler.cli import explanations
@@ -165,7 +166,7 @@ class BilletApp(app.App):
         return status
 
     def say(self, message: str) -> None:
-        """Write one line for the operator that is no part of the result."""
+        """Write one line for the operator on standard error."""
         self.stderr.write(f"{self.NAME}: {printable(message)}\n")
 
     def _find(self, words: list[str]) -> tuple[command.Command, str, list[str]]:
@@ -195,6 +196,7 @@ class BilletApp(app.App):
 
 
 def _family(words: str) -> list[str]:
+    """The commands that begin with these words."""
     return [name for name in COMMANDS if name.startswith(f"{words} ")]
 
 
@@ -214,7 +216,7 @@ def add_config_options(parser: "argparse._ActionsContainer") -> None:
         )
 
 
-def _judge(error: Exception) -> tuple[int, str]:
+def _status_and_message(error: Exception) -> tuple[int, str]:
     from oslo_config import cfg
 
     from scheduler.client import Unreachable
@@ -234,14 +236,14 @@ def _judge(error: Exception) -> tuple[int, str]:
 def main(argv: Sequence[str] | None = None) -> int:
     """The console script."""
     if not sys.warnoptions:
-        warnings.simplefilter("ignore")  # Libraries' deprecations are not the operator's business.
+        warnings.simplefilter("ignore")  # An operator cannot act on a library's deprecations.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     status = BilletApp().run(list(sys.argv[1:] if argv is None else argv))
     try:
         sys.stdout.flush()
     except OSError:
-        # The reader has gone, as head does. Python would complain again as it exits.
+        # The pipe's reader, such as head, has exited. Python would fail again in its last flush.
         with contextlib.suppress(OSError):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return status

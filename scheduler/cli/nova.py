@@ -25,7 +25,7 @@ class Check(Command):
 
     formats = LISTING_FORMATS
     has_columns = True
-    doing = "Reading Nova and Placement"
+    progress_text = "Reading Nova and Placement"
 
     def add_arguments(self, parser: Parser) -> None:
         parser.add_argument(

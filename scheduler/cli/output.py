@@ -11,7 +11,8 @@ from typing import Any
 from scheduler.model.errors import BadInput
 from scheduler.model.text import printable, quoted
 
-# What a spreadsheet would run as a formula. Quotes before it count too, so the guard can be undone.
+# A spreadsheet runs such text as a formula unless a quote comes first. Text that already has
+# quotes there gets one more, so that ``unguarded`` can always remove exactly one.
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
 
 
@@ -51,7 +52,7 @@ def cell(value: object) -> str:
         case bool():
             return "yes" if value else "no"
         case float():
-            return f"{round(value, 3) + 0:.15g}"
+            return f"{round(value, 3) + 0:.15g}"  # Adding 0 turns -0.0 into 0.0.
         case list() | tuple():
             return ", ".join(map(cell, value))
         case dict():

@@ -57,7 +57,7 @@ class Explain(base.ClientCommand):
 
     def present(self, result: Any, args: Args) -> Iterator[Block]:
         if args.host is not None:
-            yield from _verdicts(result)
+            yield from _host_reasons(result)
         elif args.format == "value":
             yield output.record({key: result[key] for key in ("feasible", "code", "message")})
         else:
@@ -150,7 +150,7 @@ def _outcome(verdict: str, result: Any) -> str:
     return f"{verdict}{code}: {result['message']}"
 
 
-def _verdicts(result: results.HostExplanation) -> Iterator[Block]:
+def _host_reasons(result: results.HostExplanation) -> Iterator[Block]:
     for number, item in enumerate(result["items"], 1):
         label = f"Item {number}: " if len(result["items"]) > 1 else ""
         if number > 1:
@@ -166,7 +166,9 @@ def _summary(asked: dict[str, Any], consumer: str) -> str:
     entries = asked.get("items") or [asked.get("item") or {}]
     item = next((i for i in entries if consumer in i.get("consumers", ())), entries[0])
     parts = [f"{item['kind']}, {words.amounts(item['resources'])}"] if "kind" in item else []
-    said = ("items", "item", "kind", "resources", "consumers", "consumer")
+    shown_elsewhere = ("items", "item", "kind", "resources", "consumers", "consumer")
     rest = {**asked, **item}
-    parts += [f"{key} {output.cell(v)}" for key, v in rest.items() if v and key not in said]
+    parts += [
+        f"{key} {output.cell(v)}" for key, v in rest.items() if v and key not in shown_elsewhere
+    ]
     return "; ".join(parts)

@@ -21,7 +21,7 @@ _HINTS = [
     ("--same-host", "same_host", "CONSUMER", "share a host with one of these"),
     ("--different-host", "different_host", "CONSUMER", "share a host with none of these"),
 ]
-# Flags that describe the one item, and so mean nothing beside a file, which has its own.
+# These flags describe the request's one item. A file has its own items, so they cannot be mixed.
 _ITEM_FLAGS = ["consumer", "count", "spec", "trait", "forbid-trait", "image", "zone", "project"]
 _ITEM_FLAGS += ["shared"] + [flag.removeprefix("--") for flag, *_ in _HINTS]
 
@@ -46,17 +46,19 @@ def add_arguments(parser: Parser) -> None:
     add_resources(parser, "a request in JSON or YAML, or - for standard input")
     group = parser.add_argument_group("the request (all but --count and --project may be repeated)")
 
-    def many(flag: str, metavar: str, text: str, **options: Any) -> None:
+    def repeatable(flag: str, metavar: str, text: str, **options: Any) -> None:
         group.add_argument(flag, metavar=metavar, help=text, action="append", **options)
 
     group.add_argument("--count", metavar="N", type=arguments.whole, help="how many (default: 1)")
-    many("--consumer", "ID", "an id for each (default: made up)")
-    many("--group", "NAME", "join this group")
-    many("--spec", "KEY=VALUE", "an extra spec, such as storage_protocol=FC", type=arguments.pair)
-    many("--trait", "TRAIT", "require this trait")
-    many("--forbid-trait", "TRAIT", "refuse hosts with this trait")
-    many("--image", "KEY=VALUE", "an image property", type=arguments.pair)
-    many("--zone", "ZONE", "an availability zone to choose from")
+    repeatable("--consumer", "ID", "an id for each (default: made up)")
+    repeatable("--group", "NAME", "join this group")
+    repeatable(
+        "--spec", "KEY=VALUE", "an extra spec, such as storage_protocol=FC", type=arguments.pair
+    )
+    repeatable("--trait", "TRAIT", "require this trait")
+    repeatable("--forbid-trait", "TRAIT", "refuse hosts with this trait")
+    repeatable("--image", "KEY=VALUE", "an image property", type=arguments.pair)
+    repeatable("--zone", "ZONE", "an availability zone to choose from")
     group.add_argument(
         "--shared",
         metavar="CLASS=N,...",
@@ -66,7 +68,7 @@ def add_arguments(parser: Parser) -> None:
     )
     group.add_argument("--project", metavar="ID", help="the tenant")
     for flag, _, metavar, text in _HINTS:
-        many(flag, metavar, text)
+        repeatable(flag, metavar, text)
 
 
 def build(args: Args, question: bool = True, **overrides: object) -> Document:
@@ -74,8 +76,9 @@ def build(args: Args, question: bool = True, **overrides: object) -> Document:
     request = _from_flags(args) if args.file is None else _from_file(args)
     request |= {key: value for key, value in overrides.items() if value is not None}
     parse_request(request, question=question)
-    for item in request["items"] if args.group else ():
-        item["groups"] = list(dict.fromkeys([*(item.get("groups") or ()), *args.group]))
+    if args.group:
+        for item in request["items"]:
+            item["groups"] = list(dict.fromkeys([*(item.get("groups") or ()), *args.group]))
     return request
 
 
@@ -95,7 +98,7 @@ def node_class(name: str) -> str:
     return str(os_resource_classes.normalize_name(name))
 
 
-def refuse_beside_file(args: Args, flags: list[str]) -> None:
+def refuse_flags_with_file(args: Args, flags: list[str]) -> None:
     """Refuse flags that a file would leave without effect."""
     for flag in flags:
         if getattr(args, flag.replace("-", "_")) is not None:
@@ -103,7 +106,7 @@ def refuse_beside_file(args: Args, flags: list[str]) -> None:
 
 
 def _from_file(args: Args) -> Document:
-    refuse_beside_file(args, _ITEM_FLAGS)
+    refuse_flags_with_file(args, _ITEM_FLAGS)
     request: Document = files.read_document(args.file)
     try:
         parse_request(request, question=True)

@@ -28,7 +28,7 @@ class Simulate(base.Command):
 
     def take_action(self, args: Args) -> list[dict[str, Any]]:
         self._scenarios = [files.read_document(path) for path in args.files]
-        from scheduler import simulate  # NumPy, which snapshot has no use for.
+        from scheduler import simulate  # This loads NumPy, which billet snapshot does not need.
 
         played: list[dict[str, Any]] = []
         for path, scenario in zip(args.files, self._scenarios, strict=True):
@@ -59,7 +59,7 @@ class Snapshot(base.ClientCommand):
     timeout = 120
 
     def take_action(self, args: Args) -> Any:
-        # A large fleet's snapshot would pass the broker's limit on a message otherwise.
+        # Uncompressed, a large fleet's snapshot would exceed the broker's limit on a message.
         packed = str(self.client.get_snapshot(compressed=True))
         return json.loads(zlib.decompress(base64.b64decode(packed)))
 
@@ -84,11 +84,11 @@ def _outcome(outcome: dict[str, Any]) -> str:
         case {"result": {"feasible": _, "message": message}}:
             return str(message)
         case {"result": list(rows)}:
-            return some([_gist(row) for row in rows])
-    return _gist(outcome["result"])
+            return some([_brief(row) for row in rows])
+    return _brief(outcome["result"])
 
 
-def _gist(row: Any) -> str:
+def _brief(row: Any) -> str:
     match row:
         case {"message": message}:
             return str(message)

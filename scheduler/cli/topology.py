@@ -43,8 +43,8 @@ class Apply(base.Listing):
             entries, warnings = topology_file.read_document(args.file), []
         known = self._known_levels().union(args.level)
         if files.is_table(args.file):
-            topology_file.spell_levels(entries, known)
-        warnings += topology_file.doubts(entries, known)
+            topology_file.restore_level_spellings(entries, known)
+        warnings += topology_file.likely_mistakes(entries, known)
         result = self.client.apply_topology(entries, args.prune, args.dry_run)
         unmatched = defaultdict(list)
         for member in result["unmatched"]:
@@ -88,14 +88,13 @@ class Export(base.ClientCommand):
 
     def take_action(self, args: Args) -> dict[str, Any]:
         found = self.collect(self.client.iter_aggregates(), "aggregates")
-        return {
-            "aggregates": [
-                {"name": aggregate["name"]}
-                | ({"level": aggregate["level"]} if aggregate["level"] else {})
-                | {"hosts": aggregate["hosts"], "metadata": aggregate["metadata"]}
-                for aggregate in found
-            ]
-        }
+        entries = []
+        for aggregate in found:
+            entry: dict[str, Any] = {"name": aggregate["name"]}
+            if aggregate["level"]:
+                entry["level"] = aggregate["level"]
+            entries.append(entry | {"hosts": aggregate["hosts"], "metadata": aggregate["metadata"]})
+        return {"aggregates": entries}
 
     def present(self, document: dict[str, Any], args: Args) -> Iterator[Block]:
         entries = document["aggregates"]

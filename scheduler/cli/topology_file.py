@@ -14,10 +14,10 @@ from scheduler.model.text import counted, quoted, some
 
 Entry = dict[str, Any]
 
-# Any word may be a level. These help to find the header among titles, and surprise nobody.
+# Any word may be a level. These usual ones help to find the header line, and cause no warning.
 _USUAL_LEVELS = ["rack", "row", "room", "power"]
-# Spreadsheet columns that are for people.
-REMARKS = ["comment", "comments", "description", "note", "notes", "remark", "remarks"]
+# These columns of a spreadsheet are for people, and are ignored.
+COMMENT_COLUMNS = ["comment", "comments", "description", "note", "notes", "remark", "remarks"]
 
 
 def read_document(path: str) -> list[Entry]:
@@ -59,7 +59,7 @@ def read_table(path: str, only: Sequence[str] = ()) -> tuple[list[Entry], list[s
                 raise fault(path, f"{problem}, on line {first_line}", line)
             if first_line == line:
                 entry["hosts"].append(host)
-    # Merged cells are saved with their value in the first row alone.
+    # Blanks get a warning, because a spreadsheet saves a merged cell's value in its first row only.
     warnings = [
         f"{counted(len(hosts), 'row')} with no {level}: {some(hosts)}"
         for level, hosts in blank.items()
@@ -67,7 +67,7 @@ def read_table(path: str, only: Sequence[str] = ()) -> tuple[list[Entry], list[s
     return [entries[name] for name in sorted(entries)], warnings
 
 
-def spell_levels(entries: Sequence[Entry], known: Collection[str]) -> None:
+def restore_level_spellings(entries: Sequence[Entry], known: Collection[str]) -> None:
     """Headers lose their case and hyphens in reading. Give back a known level's own spelling."""
     spellings = {files.normalise_header(level): level for level in known}
     for entry in entries:
@@ -75,8 +75,8 @@ def spell_levels(entries: Sequence[Entry], known: Collection[str]) -> None:
             entry["level"] = spellings.get(entry["level"], entry["level"])
 
 
-def doubts(entries: Sequence[Entry], known_levels: Collection[str]) -> Iterator[str]:
-    """What is allowed, but is more often a stray column or a slip of the hand."""
+def likely_mistakes(entries: Sequence[Entry], known_levels: Collection[str]) -> Iterator[str]:
+    """Warnings about what is allowed, but is more often a stray column or a typing error."""
     levels = {entry["level"] for entry in entries if "level" in entry}
     for level in sorted(levels.difference(known_levels, _USUAL_LEVELS)):
         zone = ", and sets no availability zone" if "zone" in level else ""
@@ -95,7 +95,11 @@ def as_table(entries: Sequence[Entry]) -> output.Table:
     levels = sorted({entry["level"] for entry in entries})
     headers = ["host", *map(files.normalise_header, levels)]
     for level, header in zip(levels, headers[1:], strict=True):
-        if header in ("", *REMARKS) or headers.count(header) > 1 or output.guarded(level) != level:
+        if (
+            header in ("", *COMMENT_COLUMNS)
+            or headers.count(header) > 1
+            or output.guarded(level) != level
+        ):
             raise BadInput(f"the level {quoted(level)} cannot head a CSV column; use -f yaml")
     places: dict[str, dict[str, str]] = defaultdict(dict)
     for entry in entries:
@@ -133,7 +137,7 @@ def _levels(path: str, rows: list[tuple[int, dict[str, str]]], only: Sequence[st
         raise fault(path, "there are no rows under the header")
     columns = list(rows[0][1])
     levels = [*map(files.normalise_header, only)] or [
-        c for c in columns if c not in ("host", *REMARKS)
+        c for c in columns if c not in ("host", *COMMENT_COLUMNS)
     ]
     for name in ["host", *levels]:
         if name not in columns:

@@ -26,7 +26,7 @@ def free_of_total(free: Mapping[str, float | None], total: Mapping[str, float | 
 
 
 def host_state(host: Mapping[str, Any]) -> str:
-    """``up``, ``down`` or ``retired``; and ``disabled``, which hides none of the last two."""
+    """``up``, ``down``, ``retired``, ``disabled``, ``down,disabled`` or ``retired,disabled``."""
     if host["enabled"]:
         return str(host["status"])
     return "disabled" if host["up"] else f"{host['status']},disabled"

@@ -89,7 +89,7 @@ def _check_depth(value: Any) -> None:
 
 
 def _locate(path: Path, text: str, problem: str) -> BadInput:
-    """Nearly all JSON is YAML too, and the slower YAML parser knows its lines."""
+    """Find the problem's line with the slower YAML parser, since nearly all JSON is YAML too."""
     try:
         parse_yaml(path, text)
     except BadInput as error:

@@ -33,16 +33,16 @@ _TAG = "tag:yaml.org,2002:"
 _TEXT_TAGS = {"!", f"{_TAG}str", f"{_TAG}timestamp"}
 _OTHER_TAGS = {_TAG + name for name in ("int", "float", "bool", "null", "seq", "map")}
 _TAGS = {None, *_TEXT_TAGS, *_OTHER_TAGS}
-_NO_BREAK_SPACE = "\xa0"  # comes with text pasted from a web page
-_RETYPE = "replace the no-break spaces with plain ones"
+_NO_BREAK_SPACE = "\xa0"  # It comes with text that is pasted from a web page.
+_NO_BREAK_ADVICE = "replace the no-break spaces with plain ones"
 # An alias of a long text costs as much as many short values, once it is written out.
 _CHARACTERS_PER_VALUE = 100
 
 
 class _Node(NamedTuple):
     value: Any
-    size: int
-    height: int
+    size: int  # How many values it holds, with long text counted as several.
+    height: int  # How many levels of lists and mappings it has.
 
 
 def parse_yaml(path: Path, text: str) -> Any:
@@ -63,13 +63,15 @@ def parse_yaml(path: Path, text: str) -> Any:
 
 
 def _likely_cause(text: str, line: int | None) -> str:
-    """Name what cannot be seen in an editor. The parser may notice it a line late."""
+    """Advice on a cause that is hard to see in an editor, on this line or the one before."""
     lines = text.split("\n", line)[max(0, line - 2) : line] if line else []
     if any(_NO_BREAK_SPACE in each for each in lines):
-        return f"; {_RETYPE}"
+        return f"; {_NO_BREAK_ADVICE}"
     if lines and re.match(r" *\t", lines[-1]):
         return "; indent with spaces, not tabs"
-    return "; remove the ``` lines" if lines and lines[-1].startswith("```") else ""
+    if lines and lines[-1].startswith("```"):
+        return "; remove the ``` lines"
+    return ""
 
 
 def _bare_value(text: str) -> Any:
@@ -152,7 +154,7 @@ class _Builder:
             if not isinstance(name, str):
                 raise self._fault(event, f"a key must be text, not {quoted(name)}")
             if name.startswith(_NO_BREAK_SPACE) and not getattr(event, "style", None):
-                raise self._fault(event, _RETYPE)
+                raise self._fault(event, _NO_BREAK_ADVICE)
             if name in own:
                 raise self._fault(event, f"the key {quoted(name)} is given twice")
             child = self._node(next(self._events), depth)
@@ -164,7 +166,8 @@ class _Builder:
         return _Node(merged | own, size, height + 1)
 
     def _merge(self, event: Any, value: Any, merged: dict[str, Any]) -> None:
-        for mapping in value if isinstance(value, list) else [value]:
+        mappings = value if isinstance(value, list) else [value]
+        for mapping in mappings:
             if not isinstance(mapping, dict):
                 raise self._fault(event, f"<< merges mappings, not {quoted(mapping)}")
             for key in mapping:

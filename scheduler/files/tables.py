@@ -12,11 +12,11 @@ from scheduler.model.text import counted, quoted
 
 _DELIMITERS = ",;\t|"
 _DECLARED_DELIMITER = re.compile(r'"?sep=([^"\n])"?[,;\t]*\n', re.IGNORECASE)
-_HEADER_WITHIN = 50  # lines that are not blank
+_HEADER_WITHIN = 50  # The header is one of the first so many lines that are not blank.
 
 
 class _Header(NamedTuple):
-    known: int
+    known_columns: int
     lines_before: int
     delimiter: str
     names: list[str]
@@ -40,7 +40,7 @@ def read_table(path: Path, known_headers: Collection[str]) -> list[tuple[int, di
     named column, known or not, and cells are stripped.
     """
     text = read_text(path)
-    known = {_squashed(name): normalise_header(name) for name in known_headers}
+    known = {_without_separators(name): normalise_header(name) for name in known_headers}
     header = _find_header(text, known)
     if header is None:
         raise fault(path, f"no header line; expected columns from: {', '.join(known.values())}")
@@ -52,7 +52,7 @@ def read_table(path: Path, known_headers: Collection[str]) -> list[tuple[int, di
 
     rows = []
     for line, cells in _records(path, text, header):
-        if not any(cells) or _is_comment(cells) or _repeats(cells, header, known):
+        if not any(cells) or _is_comment(cells) or _repeats_header(cells, header, known):
             continue
         row = {}
         for column, (name, cell) in enumerate(
@@ -71,12 +71,12 @@ def read_table(path: Path, known_headers: Collection[str]) -> list[tuple[int, di
     return rows
 
 
-def _squashed(header: str) -> str:
+def _without_separators(header: str) -> str:
     return normalise_header(header).replace("_", "")
 
 
 def _names(cells: list[str], known: dict[str, str]) -> list[str]:
-    names = [known.get(_squashed(cell)) or normalise_header(cell) for cell in cells]
+    names = [known.get(_without_separators(cell)) or normalise_header(cell) for cell in cells]
     while names and not names[-1]:
         names.pop()
     return names
@@ -85,15 +85,16 @@ def _names(cells: list[str], known: dict[str, str]) -> list[str]:
 def _find_header(text: str, known: dict[str, str]) -> _Header | None:
     declared = _DECLARED_DELIMITER.match(text)
     lines = ((index, line) for index, line in enumerate(io.StringIO(text)) if line.strip())
+    delimiters = declared[1] if declared else _DELIMITERS
     best = None
     for index, line in itertools.islice(lines, _HEADER_WITHIN):
-        for delimiter in declared[1] if declared else _DELIMITERS:
+        for delimiter in delimiters:
             try:
                 names = _names(next(_reader(iter([line]), delimiter, strict=False)), known)
             except csv.Error:
                 continue
             count = len(set(known.values()).intersection(names))
-            if count > (best.known if best else 0):
+            if count > (best.known_columns if best else 0):
                 best = _Header(count, index, delimiter, names)
     return best
 
@@ -104,7 +105,8 @@ def _reader(lines: Iterator[str], delimiter: str, strict: bool) -> Any:
 
 def _records(path: Path, text: str, header: _Header) -> Iterator[tuple[int, list[str]]]:
     skipped = header.lines_before + 1
-    # Strict, or a stray quote would swallow every row after it. But spaces may follow a quote.
+    # The reader is strict, or a stray quote would swallow every row after it. A strict reader
+    # refuses spaces after a closing quote, so those are removed first.
     if '" ' in text:
         quoted_cell = rf'((?<![^\n{re.escape(header.delimiter)}]) *+"(?:[^"]++|"")*+") *'
         text = re.sub(quoted_cell, r"\1", text)
@@ -123,5 +125,5 @@ def _is_comment(cells: list[str]) -> bool:
     return cells[0] == "#" or cells[0].startswith("# ")
 
 
-def _repeats(cells: list[str], header: _Header, known: dict[str, str]) -> bool:
+def _repeats_header(cells: list[str], header: _Header, known: dict[str, str]) -> bool:
     return _names(cells[:1], known) == header.names[:1] and _names(cells, known) == header.names

@@ -1,6 +1,10 @@
-"""Whether this scheduler can serve. A thread asks, so that a check never waits for the ledger."""
+"""Whether this scheduler can serve.
+
+A background loop probes the ledger, so that a request for /health never waits for it.
+"""
 
 import math
+from typing import NamedTuple
 
 from scheduler.common.conf_check import safe_message
 from scheduler.manager import Manager
@@ -10,22 +14,30 @@ from scheduler.state.settings import LIVE_LAG
 PROBE_SECONDS = 1
 _STALE_SECONDS = 10
 
-Problems = dict[str, str | None]  # by check; None if it passes
+Problems = dict[str, str | None]  # Each check's problem, or None if the check passes.
+
+
+class _Probe(NamedTuple):
+    at: float
+    ledger_problem: str | None
+    waiting_for_reports: str | None
 
 
 class Health:
     def __init__(self, manager: Manager) -> None:
         self._manager = manager
-        self._last: tuple[float, str | None, str | None] = -math.inf, None, "it is starting"
+        self._last = _Probe(-math.inf, None, "it is starting")
 
     def probe(self) -> None:
         manager = self._manager
         try:
             waiting = manager.read(lambda state: state.readiness.waiting(manager.clock()))
         except Unavailable as error:
-            self._last = manager.clock(), safe_message(error), self._last[2]
+            self._last = _Probe(
+                manager.clock(), safe_message(error), self._last.waiting_for_reports
+            )
         else:
-            self._last = manager.clock(), None, waiting
+            self._last = _Probe(manager.clock(), None, waiting)
 
     def problems(self) -> Problems:
         probed_at, ledger, waiting = self._last

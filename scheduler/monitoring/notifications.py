@@ -21,8 +21,9 @@ from scheduler.model.text import quoted
 LOG = logging.getLogger(__name__)
 
 GROUP = "oslo_messaging_notifications"
-MOST_UNSENT = 200_000  # by weight: about 18,000 notifications of one consumer each
-_HOSTS_AT_ONCE = 1000
+# The limit on the queue, as a sum of _weight: about 18,000 notifications of one consumer each.
+MOST_UNSENT = 200_000
+_HOSTS_PER_NOTIFICATION = 1000
 _FLUSH_SECONDS = 2
 
 
@@ -32,7 +33,7 @@ class HostsChanged(NamedTuple):
     hosts: list[str]
 
 
-News = events.Decided | events.Lapsed | HostsChanged
+Notification = events.Decided | events.Lapsed | HostsChanged
 
 
 class Notifications:
@@ -40,9 +41,9 @@ class Notifications:
         self.dropped = 0
         self._transport = _connect(conf)
         self._notifier = _notifier(conf, self._transport)
-        self._queue: queue.Queue[tuple[News, float] | None] = queue.Queue()
+        self._queue: queue.Queue[tuple[Notification, float] | None] = queue.Queue()
         self._unsent = 0
-        self._counting = threading.Lock()
+        self._unsent_lock = threading.Lock()
         self._sender = threading.Thread(target=self._send_all, name="notify", daemon=True)
 
     @property
@@ -63,36 +64,36 @@ class Notifications:
             self._put(event)
 
     def announce(self, state: str, kind: str, hosts: list[str]) -> None:
-        for start in range(0, len(hosts), _HOSTS_AT_ONCE):
-            self._put(HostsChanged(state, kind, hosts[start : start + _HOSTS_AT_ONCE]))
+        for start in range(0, len(hosts), _HOSTS_PER_NOTIFICATION):
+            self._put(HostsChanged(state, kind, hosts[start : start + _HOSTS_PER_NOTIFICATION]))
 
-    def _put(self, news: News) -> None:
-        with self._counting:
+    def _put(self, notification: Notification) -> None:
+        with self._unsent_lock:
             if self._unsent >= MOST_UNSENT:
                 self.dropped += 1
                 return
-            self._unsent += _weight(news)
-        self._queue.put((news, time.time()))
+            self._unsent += _weight(notification)
+        self._queue.put((notification, time.time()))
 
     def _send_all(self) -> None:
-        mourned = 0
+        drops_logged = 0
         while queued := self._queue.get():
-            news, moment = queued
+            notification, timestamp = queued
             try:
-                self._send(news, moment)
-            except Exception as error:  # one failure must not end all later notifications
+                self._send(notification, timestamp)
+            except Exception as error:  # One failure must not end all later notifications.
                 LOG.error("Cannot send a notification: %s", conf_check.safe_message(error))
-            with self._counting:
-                self._unsent -= _weight(news)
-            if self.dropped > mourned and self._queue.empty():
-                LOG.warning("Dropped %d notifications", self.dropped - mourned)
-                mourned = self.dropped
+            with self._unsent_lock:
+                self._unsent -= _weight(notification)
+            if self.dropped > drops_logged and self._queue.empty():
+                LOG.warning("Dropped %d notifications", self.dropped - drops_logged)
+                drops_logged = self.dropped
         self._transport.cleanup()
 
-    def _send(self, news: News, moment: float) -> None:
-        name, payload = _describe(news)
-        payload["time"] = datetime.datetime.fromtimestamp(moment, datetime.UTC).isoformat()
-        # One priority for all: each has a queue, and one that nobody reads grows for ever.
+    def _send(self, notification: Notification, timestamp: float) -> None:
+        name, payload = _describe(notification)
+        payload["time"] = datetime.datetime.fromtimestamp(timestamp, datetime.UTC).isoformat()
+        # All are sent as info: each priority has its own queue, and an unread queue grows for ever.
         self._notifier.info({}, f"billet.{name}", payload)
 
 
@@ -101,7 +102,7 @@ def _connect(conf: cfg.ConfigOpts) -> Any:
         return oslo_messaging.get_notification_transport(conf)
     except (oslo_messaging.InvalidTransportURL, oslo_messaging.DriverLoadFailure, ValueError):
         conf_check.check(conf)
-        # Their messages repeat the URL, password included.
+        # These errors' messages repeat the URL, with its password.
         raise BadInput(f"[{GROUP}] transport_url is not a usable URL") from None
 
 
@@ -111,31 +112,39 @@ def _notifier(conf: cfg.ConfigOpts, transport: Any) -> Any:
         return None
     # oslo.messaging would pass over a name that it does not know, and send nothing.
     known = importlib.metadata.entry_points(group="oslo.messaging.notify.drivers").names
-    for name in sorted(drivers - known):
+    if unknown := drivers - known:
+        name = min(unknown)
         raise BadInput(f"[{GROUP}] driver: there is no {quoted(name)}{fields.guess(name, known)}")
     return oslo_messaging.Notifier(transport, f"billet-scheduler.{conf.host}")
 
 
-def _weight(news: News) -> int:
-    """Roughly the memory that it holds, in consumers."""
-    if isinstance(news, events.Decided):
-        return 10 + sum(len(item.consumers) for item in news.items)
-    return 10 + (len(news.hosts) // 10 if isinstance(news, HostsChanged) else 0)
+def _weight(notification: Notification) -> int:
+    """Roughly how much memory a queued notification holds, where one consumer is 1."""
+    if isinstance(notification, events.Decided):
+        return 10 + sum(len(item.consumers) for item in notification.items)
+    if isinstance(notification, HostsChanged):
+        return 10 + len(notification.hosts) // 10
+    return 10
 
 
-def _describe(news: News) -> tuple[str, Document]:
-    if isinstance(news, HostsChanged):
-        return f"host.{news.state}", {"kind": news.kind, "hosts": news.hosts}
-    if isinstance(news, events.Lapsed):
-        claim = news.claim
+def _describe(notification: Notification) -> tuple[str, Document]:
+    if isinstance(notification, HostsChanged):
+        return f"host.{notification.state}", {
+            "kind": notification.kind,
+            "hosts": notification.hosts,
+        }
+    if isinstance(notification, events.Lapsed):
+        claim = notification.claim
         where = {"host": claim.host, "moving_to": claim.moving_to, "owner": claim.owner}
         return "claim.lapsed", {**_consumer(claim.consumer, claim.item), **where}
-    call = {"method": news.method, "request_id": news.request_id}
-    asked = [_consumer(consumer, item) for item in news.items for consumer in item.consumers]
-    if news.refusal:
-        why = {"code": news.refusal.code, "message": news.refusal.detail}
+    call = {"method": notification.method, "request_id": notification.request_id}
+    asked = [
+        _consumer(consumer, item) for item in notification.items for consumer in item.consumers
+    ]
+    if notification.refusal:
+        why = {"code": notification.refusal.code, "message": notification.refusal.detail}
         return "request.refused", {**call, **why, "consumers": asked}
-    placed = [{**each, "host": news.hosts[each["consumer"]]} for each in asked]
+    placed = [{**each, "host": notification.hosts[each["consumer"]]} for each in asked]
     return "request.placed", {**call, "consumers": placed}
 
 

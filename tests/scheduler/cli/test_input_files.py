@@ -70,7 +70,7 @@ def test_a_bad_topology_table_is_refused_by_line(saved, text, message):
 def test_merged_cells_stray_columns_and_look_alikes_are_pointed_out(saved):
     path = saved("host,rack,serial\nn1,r1,X\nn2,,Y\nn3,R1,Z\n")
     entries, warnings = topology_file.read_table(path)
-    assert [*warnings, *topology_file.doubts(entries, [])] == [
+    assert [*warnings, *topology_file.likely_mistakes(entries, [])] == [
         "1 row with no rack: n2",
         "'serial' is a new level",
         "'R1' and 'r1' are different aggregates",
@@ -83,7 +83,7 @@ def test_a_table_is_read_back_as_it_was_written(saved):
         {"name": "007", "level": "rack", "hosts": ["-n", "nœud"]},
     ]
     read, _ = topology_file.read_table(saved(output.as_csv(topology_file.as_table(entries))))
-    topology_file.spell_levels(read, ["Power-Feed", "rack"])
+    topology_file.restore_level_spellings(read, ["Power-Feed", "rack"])
     assert read == entries
 
 
