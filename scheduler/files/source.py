@@ -1,9 +1,12 @@
 """A file's text, whatever encoding and line ends it was saved with."""
 
+import importlib
+import logging
 import math
 import os
 import sys
 
+from scheduler.common import concurrency
 from scheduler.model import limits
 from scheduler.model.errors import BadInput
 from scheduler.model.text import printable
@@ -16,6 +19,12 @@ _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # How .xlsx and .xls files be
 _UNDECODABLE = "the text cannot be decoded; save the file as UTF-8"
 # How a file begins if it is marked as UTF-8, but could only be read as Windows-1252.
 _GARBLED_MARK = "\ufeff".encode().decode("cp1252")
+
+# Under eventlet, agents read files on native threads, which must not take eventlet's locks.
+# Logging and importing both do, so the library logs nothing and is imported beforehand.
+logging.getLogger("charset_normalizer").disabled = True
+if concurrency.is_green():
+    importlib.import_module("charset_normalizer")
 
 
 def fault(path: Path, problem: str, line: int | None = None) -> BadInput:

@@ -111,6 +111,12 @@ def test_short_files_that_look_unlike_prose_are_read_exactly(saved, word, encodi
     assert read_document(saved(f"{comment}a: {word}\n".encode(encoding), "a")) == {"a": word}
 
 
+def test_reading_logs_nothing(saved, caplog):
+    caplog.set_level(1)
+    assert read_document(saved("a: é", "a")) == {"a": "é"}
+    assert caplog.records == []
+
+
 def test_standard_input(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"{a: 1}")))
     assert read_document("-") == {"a": 1}
