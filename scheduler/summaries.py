@@ -187,7 +187,7 @@ def in_display_order(labels: Iterable[str]) -> list[str]:
 
 
 def what_to_fix(
-    status: "results.Status", agents: list["results.Agent"], capacity: Mapping[str, Amounts]
+    status: "results.Status", agents: list["results.AgentStatus"], capacity: Mapping[str, Amounts]
 ) -> list[str]:
     """Each problem, with what to do about it. ``capacity`` is from ``capacity_by_class``."""
     return [
@@ -243,7 +243,7 @@ def _scheduler_problems(status: "results.Status") -> Iterator[str]:
         )
 
 
-def _agent_problems(agents: list["results.Agent"]) -> Iterator[str]:
+def _agent_problems(agents: list["results.AgentStatus"]) -> Iterator[str]:
     if not agents:
         yield "No agent has reported. Start one with the same transport_url."
     if down := [agent["name"] for agent in agents if not agent["up"]]:

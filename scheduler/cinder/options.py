@@ -27,7 +27,7 @@ OPTS = [
         default=10,
         min=1,
         max=300,
-        help="Seconds between looks for volumes that have been deleted, failed or moved.",
+        help="Seconds between polls for volumes that have been deleted, failed or moved.",
     ),
     cfg.BoolOpt(
         "count_snapshots",

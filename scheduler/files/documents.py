@@ -14,7 +14,7 @@ from scheduler.model.text import quoted
 _LIKE_JSON = re.compile(r"\s*[\[{]")
 
 
-class _Refused(Exception):
+class _UnsupportedJson(Exception):
     """Well-formed JSON that Billet does not take. The JSON parser cannot say on which line."""
 
 
@@ -31,7 +31,7 @@ def read_document(path: Path) -> Any:
         except json.JSONDecodeError as error:
             if must_be_json:
                 raise fault(path, f"not valid JSON: {_describe(error)}", error.lineno) from None
-        except _Refused as error:
+        except _UnsupportedJson as error:
             raise _locate(path, text, str(error)) from None
     return parse_yaml(path, text)
 
@@ -50,11 +50,11 @@ def _parse_json(text: str) -> Any:
         # NaN and Infinity are not JSON. Like YAML's .nan and .inf, they stay text.
         value = json.loads(text, object_pairs_hook=_mapping, parse_float=_float, parse_constant=str)
     except RecursionError:
-        raise _Refused(TOO_DEEP) from None
+        raise _UnsupportedJson(TOO_DEEP) from None
     except json.JSONDecodeError:
         raise
     except ValueError:
-        raise _Refused("a number has too many digits") from None
+        raise _UnsupportedJson("a number has too many digits") from None
     _check_depth(value)
     return value
 
@@ -65,7 +65,7 @@ def _mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         seen = set()
         for key, _ in pairs:
             if key in seen:
-                raise _Refused(f"the key {quoted(key)} is given twice")
+                raise _UnsupportedJson(f"the key {quoted(key)} is given twice")
             seen.add(key)
     return mapping
 
@@ -85,7 +85,7 @@ def _check_depth(value: Any) -> None:
             if type(child) is dict or type(child) is list
         ]
     if level:
-        raise _Refused(TOO_DEEP)
+        raise _UnsupportedJson(TOO_DEEP)
 
 
 def _locate(path: Path, text: str, problem: str) -> BadInput:

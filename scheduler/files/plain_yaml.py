@@ -39,7 +39,7 @@ _NO_BREAK_ADVICE = "replace the no-break spaces with plain ones"
 _CHARACTERS_PER_VALUE = 100
 
 
-class _Node(NamedTuple):
+class _YamlNode(NamedTuple):
     value: Any
     size: int  # How many values it holds, with long text counted as several.
     height: int  # How many levels of lists and mappings it has.
@@ -88,7 +88,7 @@ class _Builder:
     def __init__(self, path: Path, events: Iterator[Any]) -> None:
         self._path = path
         self._events = events
-        self._anchors: dict[str, _Node] = {}
+        self._anchors: dict[str, _YamlNode] = {}
         self._aliased = 0
 
     def document(self) -> Any:
@@ -104,7 +104,7 @@ class _Builder:
             raise fault(self._path, "the file is empty")
         return found
 
-    def _node(self, event: Any, depth: int) -> _Node:
+    def _node(self, event: Any, depth: int) -> _YamlNode:
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event, depth)
         if event.tag not in _TAGS:
@@ -112,7 +112,7 @@ class _Builder:
         if isinstance(event, yaml.ScalarEvent):
             is_text = event.tag in _TEXT_TAGS or (event.style and event.tag is None)
             value = event.value if is_text else _bare_value(event.value)
-            node = _Node(value, 1 + len(event.value) // _CHARACTERS_PER_VALUE, 0)
+            node = _YamlNode(value, 1 + len(event.value) // _CHARACTERS_PER_VALUE, 0)
         elif depth >= limits.NESTING:
             raise self._fault(event, TOO_DEEP)
         elif isinstance(event, yaml.SequenceStartEvent):
@@ -123,7 +123,7 @@ class _Builder:
             self._anchors[event.anchor] = node
         return node
 
-    def _alias(self, event: Any, depth: int) -> _Node:
+    def _alias(self, event: Any, depth: int) -> _YamlNode:
         node = self._anchors.get(event.anchor)
         if node is None:
             raise self._fault(event, f"the alias {quoted(event.anchor)} has no anchor before it")
@@ -136,15 +136,15 @@ class _Builder:
             raise self._fault(event, TOO_DEEP)
         return node._replace(value=copy.deepcopy(node.value))
 
-    def _sequence(self, depth: int) -> _Node:
+    def _sequence(self, depth: int) -> _YamlNode:
         values, size, height = [], 1, 0
         while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
             child = self._node(event, depth)
             values.append(child.value)
             size, height = size + child.size, max(height, child.height)
-        return _Node(values, size, height + 1)
+        return _YamlNode(values, size, height + 1)
 
-    def _mapping(self, depth: int) -> _Node:
+    def _mapping(self, depth: int) -> _YamlNode:
         own: dict[str, Any] = {}
         merged: dict[str, Any] = {}
         size, height = 1, 0
@@ -163,7 +163,7 @@ class _Builder:
             else:
                 own[name] = child.value
             size, height = size + key.size - 1 + child.size, max(height, child.height)
-        return _Node(merged | own, size, height + 1)
+        return _YamlNode(merged | own, size, height + 1)
 
     def _merge(self, event: Any, value: Any, merged: dict[str, Any]) -> None:
         mappings = value if isinstance(value, list) else [value]

@@ -33,7 +33,7 @@ class Script:
     def __init__(self, version):
         self.target = oslo_messaging.Target(version=version)
         self.answers, self.calls, self.contexts = [], [], []
-        self.heard = threading.Event()
+        self.received = threading.Event()
         self.ended = threading.Event()
         for method in api.METHOD_VERSIONS:
             setattr(self, method, lambda ctxt, _m=method, **args: self._answer(ctxt, _m, args))
@@ -42,7 +42,7 @@ class Script:
     def _answer(self, ctxt, method, arguments):
         self.calls.append((method, arguments))
         self.contexts.append(ctxt)
-        self.heard.set()
+        self.received.set()
         answer = self.answers.pop(0) if self.answers else None
         if answer is SILENCE:
             self.ended.wait()
@@ -56,7 +56,7 @@ class Script:
 @pytest.fixture
 def serve(request, monkeypatch):
     """Start a script, and return it with a client."""
-    # A topic of its own, so that no test hears what another left in the embedded broker.
+    # A topic of its own, so that no test receives what another left in the embedded broker.
     monkeypatch.setattr(api, "SCHEDULER_TOPIC", f"billet-{request.node.name}")
     with contextlib.ExitStack() as stack:
 
@@ -83,9 +83,9 @@ def test_every_rpc_method_has_a_client_method_that_sends_all_of_its_arguments(se
         arguments = {
             name: name for name in inspect.signature(getattr(scheduler, method)).parameters
         }
-        script.heard.clear()
+        script.received.clear()
         getattr(scheduler, method)(**arguments)
-        assert script.heard.wait(60)
+        assert script.received.wait(60)
         assert script.calls.pop() == (method, arguments)
 
 

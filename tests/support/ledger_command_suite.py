@@ -93,7 +93,7 @@ class TestCommands(Commands):
         ledger.snapshot()
         ledger.reports.save({"volume:a": {"newer": True}})
         db(url, "import", export)
-        assert not ledger.commit(claim(1, "judged on an empty ledger"))
+        assert not ledger.commit(claim(1, "decided on an empty ledger"))
         assert ledger.since(0) is None
         append(ledger, Change("claims", "later", {}))
         assert [value for _, value, _ in ledger.reports.load()] == [{"newer": True}]

@@ -158,7 +158,7 @@ class TestJournal(Opening):
         run_sql(url, "DELETE FROM billet_journal WHERE number = 2")
         for number in range(2, caught_up_to + 1):
             assert other.commit(claim(number, "after the restore"))
-        assert not ledger.commit(claim(3, "judged on a lost history"))
+        assert not ledger.commit(claim(3, "decided on a lost history"))
         assert ledger.since(2) is None
         assert ledger.since(ledger.snapshot()[0]) == []
 

@@ -1,10 +1,14 @@
 """What differs between kinds of host once they are parsed: capacity, and the words for it."""
 
-from scheduler.engine.kinds.baremetal import BareMetal
+from scheduler.engine.kinds.baremetal import BareMetalKind
 from scheduler.engine.kinds.base import Kind, Limit
-from scheduler.engine.kinds.compute import Compute
-from scheduler.engine.kinds.volume import Volume
+from scheduler.engine.kinds.compute import ComputeKind
+from scheduler.engine.kinds.volume import VolumeKind
 
-KIND_RULES: dict[str, Kind] = {"volume": Volume(), "baremetal": BareMetal(), "compute": Compute()}
+KIND_RULES: dict[str, Kind] = {
+    "volume": VolumeKind(),
+    "baremetal": BareMetalKind(),
+    "compute": ComputeKind(),
+}
 
 __all__ = ["KIND_RULES", "Kind", "Limit"]

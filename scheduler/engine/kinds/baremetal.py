@@ -20,7 +20,7 @@ def _room(hosts: Hosts) -> Floats:
     return hosts.column(IDLE) - hosts.column(RELEASED) - hosts.consumers
 
 
-class BareMetal(Kind):
+class BareMetalKind(Kind):
     noun = "node"
     exclusive = True
 

@@ -14,7 +14,7 @@ def room(hosts: Hosts, resource_class: str) -> Floats:
     return hosts.column(("room", resource_class)) - hosts.charged(resource_class)
 
 
-class Compute(Kind):
+class ComputeKind(Kind):
     noun = "host"
 
     def store(self, table: HostTable, row: int, host: HostState) -> None:

@@ -23,7 +23,7 @@ def room(hosts: Hosts, item: Item) -> Floats:
     return hosts.column(f"{_provisioning(item)}_room") - hosts.charged(DISK_GB)
 
 
-class Volume(Kind):
+class VolumeKind(Kind):
     noun = "pool"
 
     def store(self, table: HostTable, row: int, host: HostState) -> None:
