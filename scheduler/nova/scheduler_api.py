@@ -8,7 +8,7 @@ from scheduler.common.batches import batches
 from scheduler.common.paging import every_row
 from scheduler.model.errors import NotFound
 from scheduler.model.journal import Document
-from scheduler.rules.placing.safe_alternates import standbys
+from scheduler.rules.placing.safe_alternates import safe_alternates
 from scheduler.state.state import State
 
 T = TypeVar("T")
@@ -70,7 +70,9 @@ class SchedulerAPI:
         """The alternates of each selection that cannot break these groups, however late."""
         if not groups or not any(selection["alternates"] for selection in selections):
             return [selection["alternates"] for selection in selections]
-        return self._manager.read(lambda state: [standbys(state, groups, s) for s in selections])
+        return self._manager.read(
+            lambda state: [safe_alternates(state, groups, s) for s in selections]
+        )
 
     def copies(self, method: str) -> dict[str, Document]:
         """The aggregates or groups that are copies of Nova's, by name."""

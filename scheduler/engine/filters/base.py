@@ -93,7 +93,7 @@ class LimitFilter(Filter):
         """The room left on each host, in arrays that the caller may change."""
 
     def limits(self, hosts: Hosts, item: Item) -> list[Limit]:
-        """The room for this request. On a consumer's own host, only growth needs any."""
+        """The room for this request. On its own host, a consumer may always keep what it has."""
         if hosts.context.ignore_capacity:
             return []
         limits = self.raw_limits(hosts, item)

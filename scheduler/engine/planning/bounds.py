@@ -57,12 +57,12 @@ def independent(need: Need) -> bool:
 
 
 def room_for(candidates: Candidates, among: Mask) -> float:
-    """How many of an item's consumers these hosts hold. Exact, but for groups and plug-ins."""
+    """How many of an item's consumers these hosts hold, if no group or plug-in objects."""
     slots = candidates.slots(among)
     if not candidates.hosts.context.fleet.sharing:
         return float(slots.sum())
     sets = shared_sets(candidates.hosts.table)
-    # How many picks on all the pools of its set each pool can see before it is full.
+    # A pool is full once this many consumers are on it and on the pools that share its capacity.
     depth = np.full(len(slots), np.inf)
     for resource, demand, room in candidates.limits():
         if resource in candidates.item.resources:

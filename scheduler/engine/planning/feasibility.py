@@ -16,7 +16,7 @@ from scheduler.model.request import Item
 
 @dataclasses.dataclass
 class Need:
-    """One item, and the room that there is for it."""
+    """One item, and the room that there is for it. A slot is room for one of its consumers."""
 
     item: Item
     candidates: Candidates

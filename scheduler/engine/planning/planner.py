@@ -1,4 +1,13 @@
-"""Finds a plan for a whole request: by greedy passes if they work, or else by search."""
+"""Finds a plan for a whole request. Each step runs only if the one before it has failed.
+
+1. ``greedy`` gives each consumer in turn the best host left. This places nearly every request.
+2. ``refusals`` counts the room, which proves most refusals at once.
+3. ``packing`` makes further greedy passes, with the largest items first.
+4. The solver proposes a plan, and ``replay`` checks it. See ``searches`` for how it gets to run.
+
+A new soft-affinity group is first tried as if it were a hard one, which is called hardening it.
+If no one domain holds it, ``compaction`` keeps it to as few as it can.
+"""
 
 import dataclasses
 from collections.abc import Collection, Sequence
@@ -31,6 +40,7 @@ def place(base: Draft, items: Sequence[Item], searches: Searches) -> Plan:
         try:
             return _place(base, items, batch_hints, hardened, searches)
         except NoValidHost:
+            # Halving bounds the number of tries when a request has many such groups.
             hardened = hardened[: len(hardened) // 2]
     return _place(base, items, batch_hints, (), searches)
 
@@ -95,9 +105,9 @@ def _refuse_by_counting(feasibility: Feasibility, batch_hints: BatchHints, place
         try:
             raise refusal
         finally:
-            del refusal  # or the traceback would be a cycle that keeps this frame's columns
+            del refusal  # Otherwise the traceback is a cycle that keeps this frame's columns.
     items = feasibility.items
-    # Like consumers that ignore each other, on hosts that do too, fit no better in another order.
+    # If the consumers are identical and no pick affects another host, no other order fits more.
     alike = len(items) == 1 and not batch_hints
     alike = alike and all(policy.group.soft for policy, _ in feasibility.groups())
     if alike and bounds.independent(feasibility.need(0)):

@@ -41,7 +41,7 @@ def copy_problem(
 
 
 def _binds_picks(policy: GroupPolicy, compact: bool) -> bool:
-    """Whether picks affect each other. Otherwise the slots and merits already say it all."""
+    """Whether picks affect each other. If not, the slots and scores already express the policy."""
     return not policy.members if isinstance(policy, Affinity) else policy.group.apart or compact
 
 

@@ -20,13 +20,14 @@ from scheduler.engine.solver.problem import Problem
 from scheduler.model.errors import InvalidRequest
 from scheduler.model.request import Item
 
-# A count, or None for no limit; and whether one more is sure not to fit.
+# The number of copies, or None for no limit, and whether one more is sure not to fit.
 Count = tuple[int | None, bool]
 # Parts of the fleet by name, each as its rows of every kind. None is the whole fleet.
 Parts = dict[str | None, dict[str, Rows] | None]
 
 MOST_SEARCHED = 1_000_000
-MOST_TRIED = 2000  # consumers, where only trying tells whether they fit
+# Where only placing copies one by one can count them, about this many consumers are tried.
+MOST_TRIED = 2000
 
 
 def parts_of(context: Context, kinds: set[str], by: str | None) -> Parts:

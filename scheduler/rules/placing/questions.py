@@ -47,9 +47,8 @@ def _explain(parsed: Request, state: State, call: Call) -> Outcome:
         check_admission(state, call, parsed.items)
         items = parsed.items if parsed.ignore_capacity else unclaimed(state, parsed.items)
         draft = draft_for_request(state, call, parsed, items)
-        message = _success(
-            draft.context, planner.place(draft, items, call.searches) if items else {}
-        )
+        plan = planner.place(draft, items, call.searches) if items else {}
+        message = _success(draft.context, plan)
         feasible = True
     except NoValidHost as refusal:
         feasible, code, message = False, refusal.code, refusal.detail
@@ -116,8 +115,7 @@ def _count_copies(items: Sequence[Item], level: str | None, state: State, call: 
 def _success(context: Context, plan: Plan) -> str:
     if not plan:
         return "every consumer already has its claim"
-    hosts = [
-        context.fleet.hosts[name].label for name in dict.fromkeys(p.host for p in plan.values())
-    ]
+    names = dict.fromkeys(pick.host for pick in plan.values())
+    hosts = [context.fleet.hosts[name].label for name in names]
     more = f" and {counted(len(hosts) - 3, 'other host')}" if len(hosts) > 3 else ""
     return f"{counted(len(plan), 'consumer')} would be placed, on {', '.join(hosts[:3])}{more}"

@@ -7,8 +7,12 @@ from scheduler.model.journal import Document
 from scheduler.state.state import State
 
 
-def standbys(state: State, groups: Iterable[str], selection: Document) -> list[str]:
-    """Those in the chosen host's domains: by then another member may have filled any other."""
+def safe_alternates(state: State, groups: Iterable[str], selection: Document) -> list[str]:
+    """The selection's alternates that are in the same domains as its host.
+
+    By the time that the caller takes an alternate, another member of one of these groups may have
+    filled any other domain.
+    """
     fleet = state.fleet
     found = (fleet.groups[name] for name in groups if name in fleet.groups)
     hard = [domains_of(fleet, group) for group in found if not group.soft]
