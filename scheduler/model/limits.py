@@ -13,7 +13,7 @@ GROUPS_PER_ITEM = 32
 GROUPS_PER_REQUEST = 1000
 ALTERNATES = 1000  # for one consumer
 ALTERNATES_PER_REQUEST = 100_000
-HINT_PAIRS = 100_000  # pairs of one request's consumers tied by same_host or different_host
+HINT_PAIRS = 100_000  # pairs of one request's consumers related by same_host or different_host
 SEARCH_CELLS = 20_000_000  # items times hosts, in a request that needs more than a greedy pass
 SEARCH_VARIABLES = 100_000
 
@@ -28,11 +28,14 @@ LISTED_BYTES = 12 * 2**20  # of consumers' ids in one message, which RabbitMQ 4 
 COMPUTE_CLASSES = 256  # distinct resource classes among hypervisors
 VALUES_PER_HOST = 10_000  # in one host's capabilities, however nested
 REPORTED_TEXT = 65_536  # characters in one of those values
+PROTOCOLS_PER_FUNCTION = 8  # of a pool's storage_protocol list that a driver function is run for
 FIGURE = 1e15  # size of a reported number
 REPORT_PARTS = 1000
 REPORT_INTERVAL = 24 * 3600
 NESTING = 32  # in reports and files
 
+# At this number, a call cannot create an aggregate, and a new one that a node's report names is
+# not created.
 AGGREGATES = 50_000
 AGGREGATE_MEMBERS = 100_000
 GROUPS = 100_000

@@ -9,6 +9,7 @@ import numpy as np
 from scheduler.engine.expressions import functions
 from scheduler.engine.fleet.table import REPORTED_CONSUMERS
 from scheduler.engine.fleet.view import Hosts
+from scheduler.model import limits
 from scheduler.model.host import DISK_GB, HostState
 from scheduler.model.request import Item
 
@@ -19,30 +20,34 @@ _TRUTH_VALUES = {"True": True, "False": False}
 
 
 def pools_with(hosts: Hosts, key: str) -> Iterator[tuple[int, Hosts]] | None:
-    """The pools still in the running that report a function; None if no pool at all does."""
+    """The position and view of each pool that reports a function and has not been refused yet.
+
+    Returns None if no pool in the fleet reports the function.
+    """
     reported = hosts.table.category(key, lambda host: host.capabilities.get(key) not in (None, ""))
     without = reported.where("without", lambda has: not has)
     if without is None:
         return None
-    wanted = ~without[hosts.rows] if hosts.among is None else hosts.among & ~without[hosts.rows]
+    wanted = ~without[hosts.rows]
+    if hosts.among is not None:
+        wanted &= hosts.among
     return ((i, hosts.one(hosts.rows.start + i)) for i in np.flatnonzero(wanted).tolist())
 
 
 def results(host: Hosts, item: Item, key: str) -> list[Any]:
-    """The function's value under each spelling of the pool's protocol, or the error for it."""
+    """The function's value, or its error, for each of the pool's storage protocols."""
     pool = host.first
     reported: Any = pool.capabilities
     figures = _with_claims(host, ChainMap(reported, _default_figures(host)))
     capabilities = {name: value for name, value in figures.items() if name in reported}
     stats = {**_names(pool), **figures}
     volume = _volume(item)
-    protocols = reported.get("storage_protocol")
     found = []
-    for protocol in protocols[:8] if isinstance(protocols, list) and protocols else [protocols]:
-        spelled = {"storage_protocol": protocol}
+    for protocol in _protocols(pool):
+        one_protocol = {"storage_protocol": protocol}
         scopes: functions.Scopes = {
-            "stats": ChainMap(stats, spelled, reported, _DEFAULT_STATS),
-            "capabilities": ChainMap(capabilities, spelled, reported),
+            "stats": ChainMap(stats, one_protocol, reported, _DEFAULT_STATS),
+            "capabilities": ChainMap(capabilities, one_protocol, reported),
             "extra": item.extra_specs,
             "qos": item.qos_specs,
             "volume": volume,
@@ -52,6 +57,14 @@ def results(host: Hosts, item: Item, key: str) -> list[Any]:
         except functions.FunctionError as error:
             found.append(error)
     return found
+
+
+def _protocols(pool: HostState) -> list[Any]:
+    """A pool may report several protocols, or several spellings of one."""
+    reported = pool.capabilities.get("storage_protocol")
+    if isinstance(reported, list) and reported:
+        return reported[: limits.PROTOCOLS_PER_FUNCTION]
+    return [reported]
 
 
 def _names(pool: HostState) -> dict[str, str | None]:
@@ -64,7 +77,7 @@ def _names(pool: HostState) -> dict[str, str | None]:
 
 
 def _default_figures(host: Hosts) -> dict[str, Any]:
-    """What stands in for the figures that a pool's report leaves out."""
+    """Defaults for the figures that a pool's report leaves out."""
     pool, fleet = host.first, host.context.fleet
     elsewhere = sum(fleet.hosts[name].figures.allocated for name in fleet.siblings(pool.name))
     if "allocated_capacity_gb" not in pool.capabilities:
@@ -93,7 +106,7 @@ def _with_claims(host: Hosts, reported: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _plus(figure: Any, change: float) -> Any:
-    """A figure that is no number, such as ``infinite``, stays as it is."""
+    """Add a change to a figure. One that is not a number, such as ``infinite``, stays as it is."""
     if not change:
         return figure
     try:
@@ -105,7 +118,7 @@ def _plus(figure: Any, change: float) -> Any:
 
 
 def _volume(item: Item) -> dict[str, Any]:
-    """The item's ``volume``, and for what that leaves out, the item's own fields."""
+    """The item's ``volume``. The item's own size, project and zone fill in what that lacks."""
     volume: dict[str, Any] = {"size": item.resources.get(DISK_GB), "project_id": item.project_id}
     if len(item.availability_zone) == 1:
         volume["availability_zone"] = item.availability_zone[0]

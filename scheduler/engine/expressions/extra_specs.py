@@ -1,4 +1,4 @@
-"""Cinder's extra spec operators, quirks included. Where Cinder raises, there is no match."""
+"""Cinder's extra spec operators, with their quirks. Where Cinder raises, nothing matches."""
 
 import operator
 from collections.abc import Callable
@@ -12,7 +12,7 @@ def _as_floats(compare: Callable[[float, float], bool]) -> Callable[[Any, str], 
 
 
 _OPERATORS: dict[str, Callable[[Any, str], bool]] = {
-    "=": _as_floats(operator.ge),  # sic: at least
+    "=": _as_floats(operator.ge),  # In Cinder, "=" means "at least".
     ">=": _as_floats(operator.ge),
     "<=": _as_floats(operator.le),
     "==": _as_floats(operator.eq),
@@ -33,6 +33,7 @@ def matches(value: Any, spec: str) -> bool:
     word, *operands = spec.split() or [""]
     values = value if isinstance(value, list) else [value]
     if word == "<or>":
+        # In "<or> a <or> b", every second word after the first is an alternative.
         return any(element in operands[::2] for element in values)
     if word not in _OPERATORS:
         return spec in values

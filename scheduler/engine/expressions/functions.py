@@ -1,6 +1,7 @@
-"""Cinder's ``filter_function`` and ``goodness_function`` language. Parsed, never given to eval.
+"""The language of Cinder's ``filter_function`` and ``goodness_function``.
 
-There are no loops or definitions, so the cost of a function is bounded by its length.
+A function is parsed into closures, and never given to ``eval``. The language has no loops or
+definitions, so the cost of a function is bounded by its length.
 """
 
 import functools
@@ -40,6 +41,7 @@ _COMPARISONS = {
 
 
 def evaluate(text: object, scopes: Scopes) -> Any:
+    """A function's value, where a variable ``a.b`` is ``scopes["a"]["b"]``."""
     function = _compiled(text if isinstance(text, str) else str(text))
     if isinstance(function, str):
         raise FunctionError(function)
@@ -51,15 +53,15 @@ def evaluate(text: object, scopes: Scopes) -> Any:
 
 @functools.lru_cache(maxsize=1024)
 def _compiled(text: str) -> Function | str:
-    """The function, or what is wrong with it: a bad one is not parsed again for each host."""
+    """The function or its syntax error. The error is returned so that it is cached too."""
     try:
-        return _Parser(text).whole()
+        return _Parser(text).parse()
     except FunctionError as error:
         return str(error)
 
 
 class _Parser:
-    """Recursive descent, from the loosest operator to the tightest."""
+    """A recursive descent parser, with a method for each precedence from lowest to highest."""
 
     def __init__(self, text: str) -> None:
         if len(text) > limits.VALUE_LENGTH:
@@ -75,17 +77,20 @@ class _Parser:
             position = found.end()
         self._tokens.reverse()
 
-    def whole(self) -> Function:
-        function = self._either()
+    def parse(self) -> Function:
+        function = self._or()
         if self._tokens:
             raise FunctionError(f"unexpected {self._tokens[-1]!r}")
         return function
 
-    def _take(self, *wanted: str) -> str | None:
-        return self._tokens.pop() if self._tokens and self._tokens[-1] in wanted else None
+    def _accept(self, *wanted: str) -> str | None:
+        """Consume and return the next token, if it is one of these."""
+        if self._tokens and self._tokens[-1] in wanted:
+            return self._tokens.pop()
+        return None
 
     def _expect(self, token: str) -> None:
-        if not self._take(token):
+        if not self._accept(token):
             raise FunctionError(f"expected {token!r}")
 
     def _nested(self, parse: Callable[[], Function]) -> Function:
@@ -97,45 +102,46 @@ class _Parser:
         return function
 
     def _series(
-        self, parse: Callable[[], Function], *joins: str
+        self, parse: Callable[[], Function], *symbols: str
     ) -> tuple[list[Function], list[str]]:
+        """Parse operands that are joined by any of the symbols. Returns both lists."""
         operands, between = [parse()], []
-        while join := self._take(*joins):
-            between.append(join)
+        while symbol := self._accept(*symbols):
+            between.append(symbol)
             operands.append(parse())
         return operands, between
 
-    def _either(self) -> Function:
-        return _logical(any, self._series(self._all, "or", "OR", "||")[0])
+    def _or(self) -> Function:
+        return _logical(any, self._series(self._and, "or", "OR", "||")[0])
 
-    def _all(self) -> Function:
-        return _logical(all, self._series(self._choice, "and", "AND", "&&")[0])
+    def _and(self) -> Function:
+        return _logical(all, self._series(self._conditional, "and", "AND", "&&")[0])
 
-    def _choice(self) -> Function:
+    def _conditional(self) -> Function:
         condition = self._comparison()
-        if not self._take("?"):
+        if not self._accept("?"):
             return condition
-        yes = self._nested(self._choice)
+        yes = self._nested(self._conditional)
         self._expect(":")
-        no = self._nested(self._choice)
+        no = self._nested(self._conditional)
         return lambda scopes: yes(scopes) if condition(scopes) else no(scopes)
 
     def _comparison(self) -> Function:
-        operands, joins = self._series(self._negation, *_COMPARISONS)
+        operands, symbols = self._series(self._negation, *_COMPARISONS)
 
         def compare(scopes: Scopes) -> bool:
             left = operands[0](scopes)
-            for join, operand in zip(joins, operands[1:], strict=True):
+            for symbol, operand in zip(symbols, operands[1:], strict=True):
                 right = operand(scopes)
-                if not _COMPARISONS[join](left, right):
+                if not _COMPARISONS[symbol](left, right):
                     return False
                 left = right
             return True
 
-        return compare if joins else operands[0]
+        return compare if symbols else operands[0]
 
     def _negation(self) -> Function:
-        if self._take("not", "NOT", "!"):
+        if self._accept("not", "NOT", "!"):
             operand = self._nested(self._negation)
             return lambda scopes: not operand(scopes)
         return _arithmetic(_SUMS, *self._series(self._product, *_SUMS))
@@ -144,10 +150,10 @@ class _Parser:
         return _arithmetic(_PRODUCTS, *self._series(self._signed, *_PRODUCTS))
 
     def _signed(self) -> Function:
-        if sign := self._take("+", "-"):
+        if sign := self._accept("+", "-"):
             return _arithmetic(_SUMS, [lambda _: 0, self._nested(self._signed)], [sign])
         base = self._operand()
-        if not self._take("^"):
+        if not self._accept("^"):
             return base
         return _arithmetic({"^": math.pow}, [base, self._nested(self._signed)], ["^"])
 
@@ -156,11 +162,11 @@ class _Parser:
             raise FunctionError("it ends too soon")
         token = self._tokens.pop()
         if token == "(":
-            inner = self._nested(self._either)
+            inner = self._nested(self._or)
             self._expect(")")
             return inner
-        if token in _CALLS and self._take("("):
-            arguments = self._series(lambda: self._nested(self._either), ",")[0]
+        if token in _CALLS and self._accept("("):
+            arguments = self._series(lambda: self._nested(self._or), ",")[0]
             self._expect(")")
             return lambda scopes: _CALLS[token](*(argument(scopes) for argument in arguments))
         if token[0] in "\"'":
@@ -171,7 +177,7 @@ class _Parser:
             scope, name = token.split(".")
             return functools.partial(_variable, scope, name)
         if token[0].isalpha() or token[0] == "_":
-            return lambda _: token  # as in Cinder, a bare word such as True is a string
+            return lambda _: token  # As in Cinder, a bare word such as True is a string.
         raise FunctionError(f"unexpected {token!r}")
 
 
@@ -183,17 +189,17 @@ def _logical(combine: Callable[[Any], bool], operands: list[Function]) -> Functi
 
 
 def _arithmetic(
-    operators: Mapping[str, Any], operands: list[Function], joins: list[str]
+    operators: Mapping[str, Any], operands: list[Function], symbols: list[str]
 ) -> Function:
-    """In floats, so that no operand can grow without bound."""
+    """Arithmetic is done in floats, so that no value can grow without bound."""
 
     def calculate(scopes: Scopes) -> float:
         value = _number(operands[0](scopes))
-        for join, operand in zip(joins, operands[1:], strict=True):
-            value = operators[join](value, _number(operand(scopes)))
+        for symbol, operand in zip(symbols, operands[1:], strict=True):
+            value = operators[symbol](value, _number(operand(scopes)))
         return value
 
-    return calculate if joins else operands[0]
+    return calculate if symbols else operands[0]
 
 
 def _number(value: Any) -> float:

@@ -28,20 +28,25 @@ class CapabilitiesFilter(Filter):
         return mask
 
     def why(self, host: Hosts, item: Item) -> str:
-        faults = []
+        reasons = []
         for path, spec in _conditions(item):
             value = _frozen(path, host.first)
             if value is None:
-                faults.append(f"reports no {':'.join(path)}")
+                reasons.append(f"reports no {':'.join(path)}")
             elif not _meets(spec, value):
-                shown = _thawed(value)
-                shown = ", ".join(map(quoted, shown[:5])) if type(shown) is list else quoted(shown)
-                faults.append(f"has {':'.join(path)} {shown or 'empty'}, not {quoted(spec)}")
-        return " and ".join(faults[:5])
+                shown = _shown(_thawed(value))
+                reasons.append(f"has {':'.join(path)} {shown}, not {quoted(spec)}")
+        return " and ".join(reasons[:5])
+
+
+def _shown(value: Any) -> str:
+    if type(value) is list:
+        return ", ".join(map(quoted, value[:5])) or "empty"
+    return quoted(value)
 
 
 def _conditions(item: Item) -> Iterator[tuple[Path, str]]:
-    """Specs in another scope, such as ``qos:``, are for the driver."""
+    """Each capability's path with its spec. A scope such as ``qos:`` is left for the driver."""
     for key, spec in item.extra_specs.items():
         scope, *path = key.split(":")
         if not path:
@@ -68,8 +73,13 @@ def _frozen(path: Path, host: HostState) -> Any:
 
 
 def _thawed(frozen: Any) -> Any:
+    """The capability that ``_frozen`` was given."""
     form, value = frozen
-    return list(value) if form is tuple else json.loads(value) if form is json else value
+    if form is tuple:
+        return list(value)
+    if form is json:
+        return json.loads(value)
+    return value
 
 
 def _meets(spec: str, frozen: Hashable) -> bool:

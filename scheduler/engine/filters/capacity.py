@@ -14,4 +14,4 @@ class CapacityFilter(LimitFilter):
         return KIND_RULES[item.kind].limits(hosts, item)
 
     def why(self, host: Hosts, item: Item) -> str:
-        return KIND_RULES[item.kind].lack(host, item)
+        return KIND_RULES[item.kind].why_no_room(host, item)

@@ -18,7 +18,9 @@ class DriverFilter(Filter):
     none_is_final = True
 
     def mask(self, hosts: Hosts, item: Item) -> Mask | None:
-        pools = driver_functions.pools_with(hosts, _KEY) if item.kind == "volume" else None
+        if item.kind != "volume":
+            return None
+        pools = driver_functions.pools_with(hosts, _KEY)
         if pools is None:
             return None
         mask = np.ones(len(hosts), bool)

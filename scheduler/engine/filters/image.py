@@ -1,4 +1,9 @@
-"""Hosts kept for certain images: lax and strict isolation, and the exclusive fence."""
+"""Keeps hosts for certain images, by aggregate metadata. docs/filters.md has the full rules.
+
+A tag, such as ``os_distro=windows``, refuses images with another value. Under strict isolation it
+also refuses images with no value, and an untagged host refuses images that have one. A fence, such
+as ``exclusive_image:os_distro=windows``, keeps those hosts and those images only for each other.
+"""
 
 import fnmatch
 from collections.abc import Iterable, Mapping
@@ -14,23 +19,28 @@ from scheduler.model.topology import FENCE_PREFIX, KNOWN_KEYS, STRICT_KEY, is_tr
 _READ_BY_THE_SCHEDULER = (topology.ZONE_KEY, STRICT_KEY, topology.SHARED_KEY, topology.CAP_KEY)
 
 
-class _Rules(NamedTuple):
+class _IsolationRules(NamedTuple):
+    """The isolation that is in force across the fleet."""
+
+    # The metadata keys that count as tags.
     keys: frozenset[str]
-    fenced: frozenset[tuple[str, str]]  # image properties that some aggregate fences
+    # The image properties, with their values, that some aggregate fences.
+    fenced: frozenset[tuple[str, str]]
     strict: bool
 
 
-class _Doubt(NamedTuple):
-    """The keys for which an image may have any value, and how its present hosts treat them."""
+class _UnknownKeys(NamedTuple):
+    """The keys for which a partly known image may have any value."""
 
     keys: tuple[str, ...]
-    at_home: frozenset[tuple[Any, ...]]
+    # How the hosts that the consumer is on now treat each of those keys.
+    current_treatments: frozenset[tuple[Any, ...]]
 
 
 class AggregateImagePropertiesIsolation(MetadataFilter):
     def __init__(self, options: Mapping[str, Any]) -> None:
         super().__init__(options)
-        self._known: tuple[object, _Rules] | None = None
+        self._cached_rules: tuple[object, _IsolationRules] | None = None
 
     def isolation_keys(self, metadata_keys: Iterable[str]) -> frozenset[str]:
         """The configured keys, or else those of the given keys that can be tags."""
@@ -52,46 +62,49 @@ class AggregateImagePropertiesIsolation(MetadataFilter):
         if not rules.keys and not rules.fenced:
             return None
         tags = (tag for tag in item.image.items() if tag[0] in rules.keys or tag in rules.fenced)
-        doubt = self._doubt(hosts, item, rules) if KNOWN_KEYS in item.image else None
-        return rules, frozenset(tag for tag in tags if tag[1]), doubt
+        unknown = self._unknown_keys(hosts, item, rules) if KNOWN_KEYS in item.image else None
+        return rules, frozenset(tag for tag in tags if tag[1]), unknown
 
     def refusal(self, metadata: dict[str, frozenset[str]], question: Any) -> str | None:
-        rules, tags, doubt = question
+        rules, tags, unknown = question
         image = dict(tags)
-        if doubt:
-            if reason := self._risk(metadata, doubt, rules):
+        if unknown:
+            if reason := self._unknown_key_refusal(metadata, unknown, rules):
                 return reason
-            unknown = {*doubt.keys, *(FENCE_PREFIX + key for key in doubt.keys)}
-            metadata = {key: values for key, values in metadata.items() if key not in unknown}
-        return _across_fence(metadata, image, rules) or self._unlike_tags(metadata, image, rules)
+            ignored = {*unknown.keys, *(FENCE_PREFIX + key for key in unknown.keys)}
+            metadata = {key: values for key, values in metadata.items() if key not in ignored}
+        return _fence_refusal(metadata, image, rules) or self._tag_refusal(metadata, image, rules)
 
-    def _doubt(self, hosts: Hosts, item: Item, rules: _Rules) -> _Doubt:
+    def _unknown_keys(self, hosts: Hosts, item: Item, rules: _IsolationRules) -> _UnknownKeys:
         known = split_values(item.image[KNOWN_KEYS])
         absent = rules.keys.union(key for key, _ in rules.fenced).difference(item.image)
         keys = [key for key in absent if not any(fnmatch.fnmatchcase(key, k) for k in known)]
         context = hosts.context
-        homes = [dict(merged_metadata(context.fleet.aggregates_of(name))) for name in context.homes]
-        stances = (self._stance(metadata, key) for metadata in homes for key in keys)
-        return _Doubt(tuple(sorted(keys)), frozenset(stances))
+        current = [
+            dict(merged_metadata(context.fleet.aggregates_of(name))) for name in context.homes
+        ]
+        treatments = (self._treatment(metadata, key) for metadata in current for key in keys)
+        return _UnknownKeys(tuple(sorted(keys)), frozenset(treatments))
 
-    def _stance(self, metadata: dict[str, frozenset[str]], key: str) -> tuple[Any, ...]:
+    def _treatment(self, metadata: dict[str, frozenset[str]], key: str) -> tuple[Any, ...]:
+        """All that decides how a host treats one key: its tag, its fence and its strictness."""
         return key, metadata.get(key), metadata.get(FENCE_PREFIX + key), self.is_strict(metadata)
 
-    def _risk(
-        self, metadata: dict[str, frozenset[str]], doubt: _Doubt, rules: _Rules
+    def _unknown_key_refusal(
+        self, metadata: dict[str, frozenset[str]], unknown: _UnknownKeys, rules: _IsolationRules
     ) -> str | None:
         """A host is safe if any value would do there, or if it is like the one being left."""
         fenced = {key for key, _ in rules.fenced}
         # Unless the operator has named the keys, most metadata is not about images at all.
         tagged = metadata.keys() & (self.options["aggregate_image_isolation_keys"] or ())
-        for key in doubt.keys:
+        for key in unknown.keys:
             matters = key in fenced or key in tagged or self.is_strict(metadata)
-            if matters and self._stance(metadata, key) not in doubt.at_home:
+            if matters and self._treatment(metadata, key) not in unknown.current_treatments:
                 return f"may not suit the image, whose {key} is not known"
         return None
 
-    def _unlike_tags(
-        self, metadata: dict[str, frozenset[str]], image: dict[str, str], rules: _Rules
+    def _tag_refusal(
+        self, metadata: dict[str, frozenset[str]], image: dict[str, str], rules: _IsolationRules
     ) -> str | None:
         strict = self.is_strict(metadata)
         for key in sorted(rules.keys & {*metadata, *image}):
@@ -103,8 +116,8 @@ class AggregateImagePropertiesIsolation(MetadataFilter):
                 return f"is strictly isolated, and not tagged {key}={wanted}"
         return None
 
-    def _rules(self, fleet: Fleet) -> _Rules:
-        if self._known is None or self._known[0] is not fleet.metadata_version:
+    def _rules(self, fleet: Fleet) -> _IsolationRules:
+        if self._cached_rules is None or self._cached_rules[0] is not fleet.metadata_version:
             fenced = frozenset(
                 (key.removeprefix(FENCE_PREFIX), value)
                 for key, text in fleet.metadata
@@ -112,13 +125,13 @@ class AggregateImagePropertiesIsolation(MetadataFilter):
                 for value in split_values(text)
             )
             keys = self.isolation_keys(key for key, _ in fleet.metadata)
-            rules = _Rules(keys, fenced, self.options[STRICT_KEY])
-            self._known = fleet.metadata_version, rules
-        return self._known[1]
+            rules = _IsolationRules(keys, fenced, self.options[STRICT_KEY])
+            self._cached_rules = fleet.metadata_version, rules
+        return self._cached_rules[1]
 
 
-def _across_fence(
-    metadata: dict[str, frozenset[str]], image: dict[str, str], rules: _Rules
+def _fence_refusal(
+    metadata: dict[str, frozenset[str]], image: dict[str, str], rules: _IsolationRules
 ) -> str | None:
     for key, values in sorted(metadata.items()):
         name = key.removeprefix(FENCE_PREFIX)

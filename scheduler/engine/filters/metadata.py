@@ -1,4 +1,4 @@
-"""A base for filters that hold an item against the metadata of each host's aggregates."""
+"""A base for filters that compare an item with the metadata of each host's aggregates."""
 
 import abc
 from collections.abc import Hashable
@@ -9,7 +9,7 @@ from scheduler.engine.fleet.view import Hosts
 from scheduler.model.request import Item
 from scheduler.model.topology import Aggregate, split_values
 
-# Keys with their values, merged over a host's aggregates.
+# A host's metadata in hashable form: each key, with its values from all the host's aggregates.
 Tags = frozenset[tuple[str, frozenset[str]]]
 
 
@@ -22,11 +22,14 @@ def merged_metadata(aggregates: tuple[Aggregate, ...]) -> Tags:
 
 
 class MetadataFilter(Filter):
-    """Racks are many but their metadata is mostly alike, so each distinct set is judged once."""
+    """Many hosts have the same metadata, so each distinct set of it is checked only once."""
 
     @abc.abstractmethod
     def question(self, hosts: Hosts, item: Item) -> Hashable | None:
-        """All that the verdict depends on besides the metadata; None if every host passes."""
+        """All that ``refusal`` depends on besides the metadata, or None if every host passes.
+
+        Results are cached under this value.
+        """
 
     @abc.abstractmethod
     def refusal(self, metadata: dict[str, frozenset[str]], question: Hashable) -> str | None:
@@ -46,4 +49,5 @@ class MetadataFilter(Filter):
 
 
 def listed(values: frozenset[str]) -> str:
+    """The first few values, for a message."""
     return ",".join(sorted(values)[:5])

@@ -1,4 +1,4 @@
-"""Hosts that the step around the scheduler rules out, because Placement does."""
+"""Refuses the hosts that Placement rules out. ``scheduler.placement`` says which those are."""
 
 from functools import partial
 
@@ -13,9 +13,12 @@ class PlacementFilter(Filter):
     code = "no_capacity"
 
     def mask(self, hosts: Hosts, item: Item) -> Mask | None:
+        if hosts.context.exclude is None:
+            return None
         mask = None
-        for names, _ in hosts.context.exclude(item) if hosts.context.exclude else ():
-            # Any category's cache lasts until rows come or go; this one is always there.
+        for names, _ in hosts.context.exclude(item):
+            # The mask holds until hosts come or go, and a category's cache lasts no longer than
+            # that. This category is used because every table has it.
             others = hosts.table.membership.cached(
                 (self.name, names), partial(_others, hosts, names)
             )

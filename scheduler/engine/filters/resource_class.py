@@ -1,4 +1,4 @@
-"""Whether a host has the classes asked for, in amounts that one consumer may take."""
+"""Whether a host has the resource classes asked for, in amounts that one consumer may take."""
 
 from operator import attrgetter
 

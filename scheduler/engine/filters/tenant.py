@@ -10,7 +10,9 @@ from scheduler.model.topology import TENANT_PREFIX
 
 class AggregateMultiTenancyIsolation(MetadataFilter):
     def question(self, hosts: Hosts, item: Item) -> str | None:
-        return (item.project_id or "") if hosts.context.fleet.metadata else None
+        if not hosts.context.fleet.metadata:
+            return None
+        return item.project_id or ""
 
     def refusal(self, metadata: dict[str, frozenset[str]], question: Any) -> str | None:
         # A value has a limited length, so long lists go under keys with any suffix.

@@ -15,16 +15,19 @@ class TraitsFilter(Filter):
         if not item.traits:
             return None
         return hosts.table.category("traits", _traits).where(
-            item.traits, lambda traits: not _faults(traits, item)
+            item.traits, lambda traits: not _mismatches(traits, item)
         )
 
     def why(self, host: Hosts, item: Item) -> str:
-        return " and ".join(_faults(host.first.traits, item)[:5])
+        return " and ".join(_mismatches(host.first.traits, item)[:5])
 
 
-def _faults(traits: frozenset[str], item: Item) -> list[str]:
-    return [
-        f"has forbidden trait {wanted[1:]}" if wanted[0] == "!" else f"lacks trait {wanted}"
-        for wanted in item.traits
-        if (wanted[1:] in traits if wanted[0] == "!" else wanted not in traits)
-    ]
+def _mismatches(traits: frozenset[str], item: Item) -> list[str]:
+    reasons = []
+    for wanted in item.traits:
+        if wanted.startswith("!"):
+            if wanted[1:] in traits:
+                reasons.append(f"has forbidden trait {wanted[1:]}")
+        elif wanted not in traits:
+            reasons.append(f"lacks trait {wanted}")
+    return reasons

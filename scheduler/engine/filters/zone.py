@@ -1,4 +1,4 @@
-"""Availability zones."""
+"""Whether a host is in one of the availability zones that an item names."""
 
 from operator import attrgetter
 

@@ -1,4 +1,4 @@
-"""Nodes: taken whole, by one consumer, whatever their class."""
+"""Bare metal nodes. One consumer takes a whole node, whatever its resource class."""
 
 from collections.abc import Mapping
 
@@ -10,9 +10,9 @@ from scheduler.model.host import HostState, NodeFigures
 from scheduler.model.request import Item
 from scheduler.model.text import counted
 
-# 1 if the report shows the node free.
+# This column is 1 if the latest report shows the node free.
 IDLE = "idle"
-# 1 from the release of a confirmed claim until a later report shows the node free.
+# This column is 1 from the release of a confirmed claim until a later report shows the node free.
 RELEASED = "released"
 
 
@@ -42,7 +42,7 @@ class BareMetalKind(Kind):
             return f"{counted(count, 'node')} with {parts}"
         return counted(count, self.match(item))
 
-    def lack(self, host: Hosts, item: Item) -> str:
+    def why_no_room(self, host: Hosts, item: Item) -> str:
         figures: NodeFigures = host.first.figures
         if host.consumers[0]:
             return "is claimed"
@@ -54,6 +54,6 @@ class BareMetalKind(Kind):
 
     def match(self, item: Item) -> str:
         name = next(iter(item.resources))
-        return (
-            f"{name.removeprefix('CUSTOM_').lower() if name.startswith('CUSTOM_') else name} node"
-        )
+        if name.startswith("CUSTOM_"):
+            name = name.removeprefix("CUSTOM_").lower()
+        return f"{name} node"

@@ -12,7 +12,7 @@ from scheduler.model.request import Item
 
 
 class Limit(NamedTuple):
-    """Each consumer takes ``demand`` of something, and each host has ``room`` for so much."""
+    """Each consumer takes ``demand`` of a resource, of which each host has ``room`` left."""
 
     resource: str
     demand: int
@@ -20,13 +20,16 @@ class Limit(NamedTuple):
 
 
 class Kind(abc.ABC):
+    """The rules of one kind. An argument ``host`` of type ``Hosts`` is a view of one host."""
+
+    # What messages call a host of this kind, such as "pool".
     noun: str
-    # A host takes one consumer at most.
+    # Whether a host takes only one consumer.
     exclusive = False
 
     @abc.abstractmethod
     def store(self, table: HostTable, row: int, host: HostState) -> None:
-        """Write a host's reported figures into its row."""
+        """Write a host's reported figures into the table's columns, for ``limits`` to read."""
 
     @abc.abstractmethod
     def limits(self, hosts: Hosts, item: Item) -> list[Limit]:
@@ -34,24 +37,25 @@ class Kind(abc.ABC):
 
     @abc.abstractmethod
     def free(self, host: Hosts) -> dict[str, float]:
-        """What one host has left of each class. Infinite if it does not know."""
+        """What one host has left of each resource class, or infinity if that is not known."""
 
     @abc.abstractmethod
     def total(self, host: HostState) -> Mapping[str, float]:
-        """What one host has of each class."""
+        """What one host has in all of each resource class."""
 
     @abc.abstractmethod
     def describe(self, item: Item, count: int) -> str:
-        """What ``count`` consumers need, to follow the word "needs"."""
+        """What ``count`` consumers need, in words that follow "needs" in a refusal."""
 
     @abc.abstractmethod
-    def lack(self, host: Hosts, item: Item) -> str:
-        """Why one host has no room, to follow its name."""
+    def why_no_room(self, host: Hosts, item: Item) -> str:
+        """Why one host has no room, in words that follow its name."""
 
     def match(self, item: Item) -> str:
-        """What to call a host that matches an item."""
+        """What a refusal calls a host that suits the item, such as "gold node"."""
         return self.noun
 
 
-def amount(value: float) -> str:
+def format_room(value: float) -> str:
+    """Room as messages show it: never below 0, and with at most two decimals."""
     return f"{max(value, 0):.2f}".rstrip("0").rstrip(".")

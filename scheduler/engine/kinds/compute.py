@@ -1,16 +1,17 @@
-"""Hypervisors: any resource classes, with Placement's arithmetic."""
+"""Hypervisors. They may have any resource classes, which are counted as Placement counts them."""
 
 from collections.abc import Mapping
 
 from scheduler.engine.arrays import Floats
 from scheduler.engine.fleet.table import HostTable
 from scheduler.engine.fleet.view import Hosts
-from scheduler.engine.kinds.base import Kind, Limit, amount
+from scheduler.engine.kinds.base import Kind, Limit, format_room
 from scheduler.model.host import HostState
 from scheduler.model.request import Item
 
 
 def room(hosts: Hosts, resource_class: str) -> Floats:
+    """What each host has left of a resource class, after claims."""
     return hosts.column(("room", resource_class)) - hosts.charged(resource_class)
 
 
@@ -37,9 +38,9 @@ class ComputeKind(Kind):
         size = ", ".join(f"{demand} {name}" for name, demand in item.resources.items())
         return size if count == 1 else f"{count} servers of {size}"
 
-    def lack(self, host: Hosts, item: Item) -> str:
+    def why_no_room(self, host: Hosts, item: Item) -> str:
         short = [limit for limit in self.limits(host, item) if limit.room[0] < limit.demand]
-        return "has " + ", ".join(f"{amount(limit.room[0])} {limit.resource}" for limit in short)
+        return "has " + ", ".join(f"{format_room(left[0])} {name}" for name, _, left in short)
 
     def match(self, item: Item) -> str:
         return "matching host"

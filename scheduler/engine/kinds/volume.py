@@ -1,4 +1,4 @@
-"""Pools: thick and thin room, less the claims that reports do not show yet."""
+"""Storage pools. Their thick or thin room is as reported, less the claims not yet reported."""
 
 import math
 from collections.abc import Mapping
@@ -6,11 +6,12 @@ from collections.abc import Mapping
 from scheduler.engine.arrays import Floats
 from scheduler.engine.fleet.table import HostTable
 from scheduler.engine.fleet.view import Hosts
-from scheduler.engine.kinds.base import Kind, Limit, amount
+from scheduler.engine.kinds.base import Kind, Limit, format_room
 from scheduler.model.host import DISK_GB, HostState, PoolFigures
 from scheduler.model.request import Item
 
-_COLUMNS = PoolFigures._fields[:-1]  # all but the total, which only listings read
+# Every figure has a column except the last, the total, which only listings read.
+_COLUMNS = PoolFigures._fields[:-1]
 
 
 def _provisioning(item: Item) -> str:
@@ -19,7 +20,7 @@ def _provisioning(item: Item) -> str:
 
 
 def room(hosts: Hosts, item: Item) -> Floats:
-    """GB left for an item's kind of provisioning; NaN on an unsized pool."""
+    """The GB left for the item's type of provisioning, or NaN on a pool of unknown size."""
     return hosts.column(f"{_provisioning(item)}_room") - hosts.charged(DISK_GB)
 
 
@@ -36,7 +37,8 @@ class VolumeKind(Kind):
     def free(self, host: Hosts) -> dict[str, float]:
         figures: PoolFigures = host.first.figures
         left = max(figures.thick_room, figures.thin_room)
-        left = figures.thin_fit if math.isnan(left) else left
+        if math.isnan(left):
+            left = figures.thin_fit
         return {DISK_GB: round(left - host.charged(DISK_GB).item(), 2)}
 
     def total(self, host: HostState) -> Mapping[str, float]:
@@ -49,11 +51,11 @@ class VolumeKind(Kind):
         )
         return size if count == 1 else f"{count} volumes of {size}"
 
-    def lack(self, host: Hosts, item: Item) -> str:
+    def why_no_room(self, host: Hosts, item: Item) -> str:
         left = room(host, item).item()
         if math.isnan(left):
             return "has a reserve, but no known size"
-        return f"has {amount(left)}"
+        return f"has {format_room(left)}"
 
     def match(self, item: Item) -> str:
         specs = item.extra_specs

@@ -1,4 +1,4 @@
-"""Shrinks a problem: interchangeable hosts become one lot, and hosts that cannot matter go."""
+"""Makes a problem smaller: merges interchangeable hosts, and drops those that cannot matter."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -11,57 +11,70 @@ from scheduler.engine.solver.problem import Problem
 from scheduler.model import limits
 
 
-class Unit(NamedTuple):
-    """Interchangeable consumers: an item's, or a single one that hints tie to another."""
+class ConsumerClass(NamedTuple):
+    """Interchangeable consumers of one item.
 
-    demand: int
+    A consumer that a hint relates to another of the request is in a class of its own.
+    """
+
+    demand: int  # the item's index in ``Problem.demands``
     consumers: tuple[str, ...]
 
 
 @dataclasses.dataclass(eq=False)
 class HostClass:
+    """Interchangeable hosts, which share the program's variables."""
+
     kind: str
-    rows: Rows  # best first
-    units: list[int]
-    # How many consumers each host takes, whichever they are. None for a single host whose
-    # resources have to be added up.
-    seats: Floats | None = None
+    # The hosts' rows, with the best score first.
+    rows: Rows
+    # The indexes of the consumer classes that these hosts can take.
+    consumer_classes: list[int]
+    # How many consumers each host takes, whichever they are. If this is None, the class is a
+    # single host, and the program must add up each resource that is taken from it.
+    slots: Floats | None = None
 
 
-def split_units(problem: Problem) -> list[Unit]:
-    tied = problem.batch_hints.consumers()
-    units = []
+def form_consumer_classes(problem: Problem) -> list[ConsumerClass]:
+    hinted = problem.batch_hints.consumers()
+    consumer_classes = []
     for index, demand in enumerate(problem.demands):
-        units += [Unit(index, (consumer,)) for consumer in demand.consumers if consumer in tied]
-        if free := tuple(consumer for consumer in demand.consumers if consumer not in tied):
-            units.append(Unit(index, free))
-    return units
+        consumer_classes += [
+            ConsumerClass(index, (consumer,)) for consumer in demand.consumers if consumer in hinted
+        ]
+        others = tuple(consumer for consumer in demand.consumers if consumer not in hinted)
+        if others:
+            consumer_classes.append(ConsumerClass(index, others))
+    return consumer_classes
 
 
 def form_host_classes(
-    problem: Problem, units: list[Unit], copies: int
+    problem: Problem, consumer_classes: list[ConsumerClass], copies: int
 ) -> tuple[list[HostClass], bool]:
-    """Lots for up to so many copies of the request, and whether no useful host was left out."""
+    """The classes for up to ``copies`` of the request, and whether they have every useful host."""
     families = [
-        list(_host_classes(problem, units, copies, kind, rows))
+        list(_split_family(problem, consumer_classes, copies, kind, rows))
         for kind in sorted(problem.host_sets)
-        for rows in _alike(problem, kind)
+        for rows in _families(problem, kind)
     ]
     host_classes: list[HostClass] = []
     variables = 0
-    # Round robin, so that if the bound cuts the list short, every family keeps its best hosts.
+    # The families take turns, so that each keeps its best hosts if the limit cuts the list short.
     for depth in range(max(map(len, families), default=0)):
         families = [family for family in families if len(family) > depth]
         for family in families:
-            variables += len(family[depth].units)
+            variables += len(family[depth].consumer_classes)
             if variables > limits.SEARCH_VARIABLES:
                 return host_classes, False
             host_classes.append(family[depth])
     return host_classes, True
 
 
-def _alike(problem: Problem, kind: str) -> list[Rows]:
-    """Families of hosts that suit the same items and are in the same domains, each best first."""
+def _families(problem: Problem, kind: str) -> list[Rows]:
+    """Divide the hosts into families, each with the best score first.
+
+    The hosts of a family suit the same items, and are in the same domains.
+    """
     demands = [demand for demand in problem.demands if demand.kind == kind]
     rows = np.flatnonzero(np.any([demand.slots > 0 for demand in demands], axis=0))
     if not len(rows):
@@ -69,9 +82,9 @@ def _alike(problem: Problem, kind: str) -> list[Rows]:
     score = sum((demand.score[rows] for demand in demands), np.zeros(len(rows)))
     rows = rows[np.argsort(-score, kind="stable")]
     domain_sets = {
-        r.group.level: r.domain_sets[kind][0]
-        for r in problem.constraints
-        if r.domain_sets and kind in r.domain_sets
+        constraint.group.level: constraint.domain_sets[kind][0]
+        for constraint in problem.constraints
+        if constraint.domain_sets and kind in constraint.domain_sets
     }
     family = np.zeros(len(rows), np.intp)
     shared = problem.host_sets[kind].shared.astype(np.intp)
@@ -88,26 +101,36 @@ def _alike(problem: Problem, kind: str) -> list[Rows]:
     return np.split(rows[by_family], np.cumsum(np.bincount(family))[:-1])
 
 
-def _host_classes(
-    problem: Problem, units: list[Unit], copies: int, kind: str, rows: Rows
+def _split_family(
+    problem: Problem, consumer_classes: list[ConsumerClass], copies: int, kind: str, rows: Rows
 ) -> Iterator[HostClass]:
+    """One class for the whole family where that loses nothing; otherwise one for each host."""
     host_set, demands = problem.host_sets[kind], problem.demands
     suited = {i for i, d in enumerate(demands) if d.kind == kind and d.slots[rows[0]] > 0}
-    takers = [index for index, unit in enumerate(units) if unit.demand in suited]
-    wanted = copies * sum(len(units[index].consumers) for index in takers)
-    on_hosts = [
-        r.group for r in problem.constraints if not r.domain_sets and suited.intersection(r.demands)
+    accepted = [
+        index
+        for index, consumer_class in enumerate(consumer_classes)
+        if consumer_class.demand in suited
     ]
-    gathers = bool(problem.batch_hints.together) or any(not group.apart for group in on_hosts)
+    wanted = copies * sum(len(consumer_classes[index].consumers) for index in accepted)
+    host_groups = [
+        constraint.group
+        for constraint in problem.constraints
+        if not constraint.domain_sets and suited.intersection(constraint.demands)
+    ]
+    must_share_hosts = bool(problem.batch_hints.together) or any(
+        not group.apart for group in host_groups
+    )
 
-    if not gathers and not host_set.shared[rows[0]] and rows[0] not in host_set.overloaded:
-        # With a host for each consumer, neither sizes nor rules that part them can bind.
+    if not must_share_hosts and not host_set.shared[rows[0]] and rows[0] not in host_set.overloaded:
+        # If each consumer gets a host of its own, neither its size nor anti-affinity matters.
         if len(rows) >= wanted or host_set.exclusive:
-            yield HostClass(kind, rows[:wanted], takers, np.ones(min(wanted, len(rows))))
+            yield HostClass(kind, rows[:wanted], accepted, np.ones(min(wanted, len(rows))))
             return
-        if len(takers) == 1 and not on_hosts and not problem.batch_hints:
-            slots = demands[units[takers[0]].demand].slots[rows]
-            yield HostClass(kind, rows, takers, np.minimum(slots, wanted))
+        # If the consumers are all alike, the slots of each host say all that there is to know.
+        if len(accepted) == 1 and not host_groups and not problem.batch_hints:
+            slots = demands[consumer_classes[accepted[0]].demand].slots[rows]
+            yield HostClass(kind, rows, accepted, np.minimum(slots, wanted))
             return
     for position in range(len(rows)):
-        yield HostClass(kind, rows[position : position + 1], takers)
+        yield HostClass(kind, rows[position : position + 1], accepted)

@@ -1,4 +1,4 @@
-"""A request and the hosts that could serve it, copied out of the fleet."""
+"""The solver's input: a request and the hosts that could serve it, copied out of the fleet."""
 
 import dataclasses
 from collections.abc import Collection, Mapping, Sequence
@@ -13,28 +13,36 @@ from scheduler.model.topology import Group
 class Overload(NamedTuple):
     """Picks that a per-host filter would not allow together, in any order."""
 
-    # By host and item index. There are several hosts only if they share capacity.
+    # The number of picks, by host name and item index. Only hosts that share capacity appear
+    # together.
     counts: Mapping[tuple[str, int], int]
 
 
 class Demand(NamedTuple):
-    """One item. Its arrays have a row for every host of its kind."""
+    """What one item needs. Each array has a row for every host of the item's kind."""
 
     kind: str
     consumers: tuple[str, ...]
+    # How many of the item's consumers each host could take, if it took nothing else.
     slots: Floats
+    # By resource, the amount that one consumer takes and the room that each host has.
     limits: dict[str, tuple[int, Floats]]
-    resources: Collection[str]  # the limits that pools which share capacity draw on together
-    score: Floats  # 0 to 1 from the weighers, plus whole steps from soft policies
+    # The keys of ``limits`` that are resource classes. Pools that share capacity share only these.
+    resources: Collection[str]
+    # The weighers give each host from 0 to 1. Soft policies add steps that outweigh the weighers.
+    score: Floats
 
 
 class GroupConstraint(NamedTuple):
     """One group's policy over some of the items."""
 
     group: Group
+    # The indexes in ``Problem.demands`` of the items that join the group.
     demands: list[int]
-    counts: Mapping[str, int]  # members already in each domain
-    # By kind, each host's code and each code's cell. None where the domains are hosts.
+    # The number of members that each domain already has.
+    counts: Mapping[str, int]
+    # By kind, a code for each host and the domains that each code stands for. This is None if the
+    # group's domains are hosts.
     domain_sets: dict[str, tuple[Rows, dict[int, DomainSet]]] | None
 
 
@@ -42,10 +50,12 @@ class HostSet(NamedTuple):
     """The hosts of one kind."""
 
     names: list[str]
+    # Whether a host takes only one consumer.
     exclusive: bool
     # Pools with the same number above 0 draw on the same capacity.
     shared: Floats
-    overloaded: Rows  # hosts that an overload names
+    # The hosts that some ``Overload`` names.
+    overloaded: Rows
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,5 +66,5 @@ class Problem:
     batch_hints: BatchHints
     seconds: float
     overloads: Sequence[Overload]
-    # A plan is at hand, and only one that puts soft-affinity groups in fewer domains is of use.
+    # If true, the planner has a plan, and wants one with soft-affinity groups in fewer domains.
     compact: bool = False

@@ -1,4 +1,9 @@
-"""An integer program, written down row by row and solved by HiGHS."""
+"""An integer program, built one constraint at a time and solved by HiGHS.
+
+SciPy also wraps HiGHS, as ``milp``, but highspy suits a daemon better. SciPy takes eight times the
+memory and half a second to import, and has no documented way to keep HiGHS to one thread. Its
+version 1.12 also holds the GIL throughout a search, which stops every other call.
+"""
 
 import math
 from collections.abc import Iterable
@@ -7,40 +12,44 @@ from typing import Any, NamedTuple
 import highspy
 import numpy as np
 
-Terms = Iterable[tuple[int, float]]  # variables with their coefficients
+# A weighted sum, as pairs of a variable and its coefficient.
+Terms = Iterable[tuple[int, float]]
 
-# Any plan will do, so little search goes into making one better.
-_POLISH_NODES = 20
+# Any plan will do, so only this many branch-and-bound nodes go into finding a better one.
+_IMPROVEMENT_NODES = 20
 
 
 class Solution(NamedTuple):
     values: list[int] | None
-    # With values, that there are none better. Without, that there are none at all.
+    # If there are values, this says that they are optimal. If not, it says that none exist.
     proven: bool
 
 
 class Program:
     def __init__(self) -> None:
         self._gains: list[float] = []
-        self._most: list[float] = []
+        self._upper_bounds: list[float] = []
+        # The constraints' matrix is in compressed sparse row form.
         self._starts = [0]
         self._variables: list[int] = []
         self._coefficients: list[float] = []
         self._bounds: list[tuple[float, float]] = []
-        self._contradicted = False
+        self._infeasible = False
 
     def variable(self, most: float, gain: float = 0.0) -> int:
-        """A whole number from 0 to ``most``. The sum of the gains is made as large as can be."""
-        self._most.append(most)
+        """Add an integer from 0 to ``most``. The objective adds up each variable times its gain."""
+        self._upper_bounds.append(most)
         self._gains.append(gain)
-        return len(self._most) - 1
+        return len(self._upper_bounds) - 1
 
     def require(self, terms: Terms, least: float = -math.inf, most: float = math.inf) -> None:
+        """Add the constraint that a weighted sum is from ``least`` to ``most``."""
         merged: dict[int, float] = {}
         for variable, coefficient in terms:
             merged[variable] = merged.get(variable, 0) + coefficient
         if not merged:
-            self._contradicted |= not least <= 0 <= most
+            if not least <= 0 <= most:
+                self._infeasible = True
             return
         self._variables += merged
         self._coefficients += merged.values()
@@ -48,23 +57,24 @@ class Program:
         self._bounds.append((least, most))
 
     def maximise(self, seconds: float) -> Solution:
+        """Search for the optimal solution."""
         return self._run(self._gains, time_limit=seconds, mip_rel_gap=0.0)
 
     def improve(self, seconds: float) -> Solution:
-        """Look briefly for a good solution, in a quarter of the time."""
+        """Search briefly for a good solution, in a quarter of the time."""
         return self._run(
-            self._gains, time_limit=seconds / 4, mip_max_nodes=_POLISH_NODES, mip_rel_gap=0.0
+            self._gains, time_limit=seconds / 4, mip_max_nodes=_IMPROVEMENT_NODES, mip_rel_gap=0.0
         )
 
     def satisfy(self, seconds: float) -> Solution:
-        """Look briefly for a good solution; failing that, for any."""
+        """Search briefly for a good solution, and if there is none yet, for any solution."""
         found = self.improve(seconds)
         if found.values is not None or found.proven:
             return found
         return self._run([0.0] * len(self._gains), time_limit=seconds * 3 / 4)
 
     def _run(self, gains: list[float], **options: float) -> Solution:
-        if self._contradicted:
+        if self._infeasible:
             return Solution(None, True)
         solver: Any = highspy.Highs()  # type: ignore[no-untyped-call]
         for name, value in {"output_flag": False, "threads": 1, **options}.items():
@@ -82,7 +92,7 @@ class Program:
         model.num_col_, model.num_row_ = len(gains), len(self._bounds)
         model.sense_ = highspy.ObjSense.kMaximize
         model.col_cost_ = gains
-        model.col_lower_, model.col_upper_ = [0.0] * len(gains), self._most
+        model.col_lower_, model.col_upper_ = [0.0] * len(gains), self._upper_bounds
         model.row_lower_ = [least for least, _ in self._bounds]
         model.row_upper_ = [most for _, most in self._bounds]
         model.integrality_ = [highspy.HighsVarType.kInteger] * len(gains)

@@ -1,4 +1,8 @@
-"""Weighers. They are plug-ins in the ``billet.weighers`` namespace."""
+"""Weighers rank the hosts that pass the filters. They are plug-ins in ``billet.weighers``.
+
+One is added in the same steps as a filter: see ``scheduler.engine.filters``. A built-in weigher
+also needs an option for its multiplier in ``scheduler.options``.
+"""
 
 from scheduler.engine.weights.base import HostWeigher, Weigher
 

@@ -23,7 +23,7 @@ class Weigher(abc.ABC):
     # multiplier is set under this name in the ``weight_multipliers`` option.
     multiplier_name = ""
     default_multiplier = 1.0
-    # These two mean the same as for a filter.
+    # These two attributes mean the same as in ``Filter``.
     by_column = False
     none_is_final = False
 
@@ -62,7 +62,7 @@ class HostWeigher(Weigher):
         for position, host in hosts.each():
             try:
                 weight = float(self.host_weight(host.state(), item))
-            except Exception:  # one host's odd value must not fail the request
+            except Exception:  # One host's odd value must not fail the request.
                 weight = math.nan
             weights[position] = weight if abs(weight) <= limits.FIGURE else math.nan
         return weights

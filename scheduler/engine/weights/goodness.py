@@ -16,7 +16,9 @@ class GoodnessWeigher(Weigher):
     multiplier_name = "goodness_weight_multiplier"
 
     def weigh(self, hosts: Hosts, item: Item) -> Floats | None:
-        pools = driver_functions.pools_with(hosts, _KEY) if item.kind == "volume" else None
+        if item.kind != "volume":
+            return None
+        pools = driver_functions.pools_with(hosts, _KEY)
         if pools is None:
             return None
         weights = np.zeros(len(hosts))
@@ -26,6 +28,7 @@ class GoodnessWeigher(Weigher):
 
 
 def _rating(result: object) -> float:
+    """True counts as 100. An error, or anything but a number from 0 to 100, counts as 0."""
     if isinstance(result, bool):
-        return 100 * result
+        return 100 if result else 0
     return result if isinstance(result, int | float) and 0 <= result <= 100 else 0

@@ -41,16 +41,17 @@ _WEIGHED_ABOVE = {weigher.resource_class for weigher in (RAMWeigher, CPUWeigher,
 
 
 class FreeResourcesWeigher(Weigher):
-    """Every other class that the item asks for, by how many times over a host could give it."""
+    """Weighs the item's other resource classes, by how many times a host could supply each."""
 
     by_column = True
     none_is_final = True
     multiplier_name = "free_resources_weight_multiplier"
 
     def weigh(self, hosts: Hosts, item: Item) -> Floats | None:
+        if item.kind != "compute":
+            return None
         total = None
-        if item.kind == "compute":
-            for name in item.resources.keys() - _WEIGHED_ABOVE:
-                times = compute.room(hosts, name) / item.resources[name]
-                total = times if total is None else total + times
+        for name in item.resources.keys() - _WEIGHED_ABOVE:
+            times = compute.room(hosts, name) / item.resources[name]
+            total = times if total is None else total + times
         return total

@@ -2,6 +2,7 @@
 
 import pytest
 
+from scheduler.model import limits
 from tests.support.simulated import Simulated, volume
 
 POOL = "a@x#p"
@@ -105,3 +106,11 @@ def test_a_move_is_judged_at_the_size_that_the_claim_has_grown_to(cloud):
     cloud.pool("c@x")
 
     assert cloud.move_claim(consumer="v")["host"] == "c@x#p"
+
+
+@pytest.mark.parametrize(("past_the_limit", "passing"), [(0, [POOL]), (1, [])])
+def test_a_function_is_run_for_a_limited_number_of_protocols(cloud, past_the_limit, passing):
+    others = ["other"] * (limits.PROTOCOLS_PER_FUNCTION - 1 + past_the_limit)
+    cloud.pool(filter_function="stats.storage_protocol == 'FC'", storage_protocol=[*others, "FC"])
+
+    assert cloud.passing(volume(1)) == passing
