@@ -1,4 +1,4 @@
-"""One consumer's hold on one host, as the ledger keeps it."""
+"""A claim: the ledger's record that one consumer has resources on one host."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -13,26 +13,30 @@ CONFIRMED = "confirmed"
 class Claim(NamedTuple):
     consumer: str
     host: str
-    item: Item  # the resources and rules, without consumers
+    # The consumer's resources and rules. The item's own list of consumers is empty.
+    item: Item
     state: str = HELD
     owner: str | None = None
-    # Seconds that a held claim, or a move, lasts. A new lease starts them again.
+    # The seconds after which a held claim, or a move, lapses.
     ttl: float | None = None
+    # Each renewal raises this number, which tells every scheduler to count ``ttl`` afresh.
     lease: int = 0
+    # During a move, these are the destination and any new item that the consumer will have there.
     moving_to: str | None = None
     moving_item: Item | None = None
-    # Hosts that it left while held, and does not go back to unless they are named.
+    # The hosts that the claim left while held. It goes back to one only if the caller names it.
     left: tuple[str, ...] = ()
-    # Its own host has listed it, so that host's silence about it means that it is gone.
+    # Whether the host has listed the consumer. If so, a list without it means that it is gone.
     seen: bool = False
-    # It was there before its claim, so the host's figures include it.
+    # Whether the consumer existed before its claim, so that the host's figures include it.
     adopted: bool = False
-    # Its amounts before it grew. A restarted scheduler cannot tell whether reports show the rest.
+    # The amounts before the claim grew. They are kept because a restarted scheduler cannot tell
+    # whether reports include the growth.
     grown_from: Mapping[str, int] | None = None
-    # Kept for the steps around the scheduler, such as Placement's. No rule reads it.
+    # Data that the Placement step keeps with the claim. No rule reads it.
     notes: Document | None = None
-    # While it was held, a move gave it a new item and chose the host that it was already on. This
-    # tells a repeat of that move from a new one, until its caller confirms it or it changes again.
+    # Whether a move gave the held claim a new item, and chose the host that it was already on. This
+    # tells a repeat of that move from a new one, until the claim is confirmed or changes again.
     moved_in_place: bool = False
 
     @property
@@ -41,6 +45,7 @@ class Claim(NamedTuple):
 
     @property
     def lapses(self) -> bool:
+        """Whether the claim, or its move, ends when ``ttl`` has passed."""
         return self.state == HELD or self.moving_to is not None
 
     def staying(self) -> "Claim":
@@ -68,6 +73,7 @@ class Claim(NamedTuple):
             "item": item or self.item.to_document(),
             "state": self.state,
         }
+        # The fields after ``state`` are written only if they are set.
         for key, value in zip(self._fields[4:], self[4:], strict=True):
             if value:
                 document[key] = value

@@ -13,16 +13,19 @@ class Decided(NamedTuple):
 
     method: str
     items: Sequence[Item]
-    hosts: Mapping[str, str]  # by consumer; empty for a refusal
+    # The host of each consumer. This is empty for a refusal.
+    hosts: Mapping[str, str]
     refusal: NoValidHost | None
-    seconds: float  # from the call reaching the manager to its answer, the commit included
+    # The time from when the call reached the manager to its answer, including the commit.
+    seconds: float
     request_id: str | None
 
 
 class Lapsed(NamedTuple):
     """This scheduler, and no other, ended a held claim or a move whose time ran out."""
 
-    claim: Claim  # as it was
+    # The claim as it was before it lapsed.
+    claim: Claim
 
 
 class LostRace(NamedTuple):

@@ -65,11 +65,10 @@ def figure(value: Any, field: str) -> float:
         number = math.nan
     if abs(number) <= limits.FIGURE:
         return number
-    too_large = isinstance(value, int) or math.isfinite(number)
-    limit = (
-        f" of size at most {limits.FIGURE:.0f}" if too_large and not isinstance(value, bool) else ""
-    )
-    raise wrong(field, f"a number{limit}", value)
+    # An integer that is too large for a float has become NaN above.
+    if math.isfinite(number) or (isinstance(value, int) and not isinstance(value, bool)):
+        raise wrong(field, f"a number of size at most {limits.FIGURE:.0f}", value)
+    raise wrong(field, "a number", value)
 
 
 def choice(value: object, field: str, choices: Collection[str]) -> str:
@@ -92,6 +91,7 @@ def names(
     entries = listing(value, field, most, least)
     for index, entry in enumerate(entries):
         if type(entry) is not str or not 0 < len(entry) <= limits.NAME_LENGTH:
+            # The field's name is built only for a bad entry, since lists can be long.
             name(entry, f"{field}[{index}]")
     return tuple(entries)
 
@@ -133,6 +133,7 @@ def record(
 
 
 def guess(word: object, known: Collection[str]) -> str:
+    """A suggestion to end an error message with, if the word is close to a known one."""
     close = difflib.get_close_matches(str(word)[:80], known, n=1)
     return f"; did you mean {close[0]!r}?" if close else ""
 
@@ -148,7 +149,7 @@ def distinct(values: Collection[str], field: str) -> None:
 
 
 def bounded(value: dict[str, Any], field: str) -> dict[str, Any]:
-    """Free-form data, held to the limits on nesting and size."""
+    """Check that free-form data is within the limits on nesting and size."""
     level: list[Collection[Any]] = [value.values()]
     count = 0
     for _ in range(limits.NESTING):

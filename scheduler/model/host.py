@@ -1,4 +1,4 @@
-"""One thing that can be chosen, as its agent last reported it."""
+"""A host (a pool, a node or a hypervisor) as its agent last reported it."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from scheduler.model.topology import Aggregate
 
+# The docstring of scheduler.engine.kinds says how to add a kind.
 KINDS = ("volume", "baremetal", "compute")
 DISK_GB = "DISK_GB"
 
@@ -22,7 +23,11 @@ class Offer(NamedTuple):
 
 
 class PoolFigures(NamedTuple):
-    """GB before claims. ``*_room`` is weighed, and NaN if unsized; ``*_fit`` is the most taken."""
+    """A pool's capacity in GB, before claims are subtracted.
+
+    ``*_room`` is the free space that weighers compare, or NaN if the pool's size is not known.
+    ``*_fit`` is the size of the largest volume that fits.
+    """
 
     thick_room: float
     thick_fit: float
@@ -65,7 +70,8 @@ class Exclusion(NamedTuple):
     """Hosts that something outside the scheduler, such as Placement, rules out for an item."""
 
     hosts: frozenset[str]
-    reason: str  # follows a host's name
+    # The reason, in words that follow a host's name.
+    reason: str
 
 
 @dataclasses.dataclass(slots=True)
@@ -75,23 +81,24 @@ class HostState:
     name: str
     kind: str
     offers: tuple[Offer, ...]
-    # PoolFigures, NodeFigures, or for a hypervisor a mapping of classes to Inventory.
+    # This is PoolFigures, NodeFigures, or for a hypervisor an Inventory by resource class.
     figures: Any
     capabilities: Mapping[str, Any]
     traits: frozenset[str] = frozenset()
     availability_zone: str | None = None
-    # Who lives there, or None if the report does not say.
+    # The consumers on the host, or None if the report does not list them.
     consumers: frozenset[str] | None = None
-    # Its agent says that it is out of order.
+    # Whether the agent says that the host is down.
     down: bool = False
-    # Why its agent has taken it out of service, if it has.
+    # Why the agent has disabled the host, if it has.
     disabled_reason: str | None = None
-    # The name of a node that goes by its UUID.
+    # A node's name, where ``name`` is its UUID.
     node_name: str | None = None
-    # (level, aggregate) pairs that its agent wants it kept in.
+    # The aggregates that the agent wants the node in, as pairs of a level and a name.
     filed_under: tuple[tuple[str, str], ...] = ()
 
-    # The scheduler's own knowledge. The last two are set on the copies given to per-host plug-ins.
+    # These four come from the scheduler, not the report. ``free`` and ``num_consumers`` are set
+    # only on the copies that per-host plug-ins are given.
     aggregates: tuple[Aggregate, ...] = ()
     enabled: bool = True
     free: Mapping[str, float] | None = None
@@ -102,7 +109,7 @@ class HostState:
 
     @property
     def zone(self) -> str | None:
-        """The zone that counts: an aggregate's, or else the reported one."""
+        """The host's zone: that of an aggregate if one has a zone, or else the reported one."""
         for aggregate in self.aggregates:
             if aggregate.zone:
                 return aggregate.zone

@@ -3,13 +3,14 @@
 from typing import Any, Literal, NamedTuple
 
 Document = dict[str, Any]
-RowTable = Literal["claims", "departed", "aggregates", "groups", "hosts"]  # hosts: those disabled
+# The table "hosts" has a row only for each host that is disabled.
+RowTable = Literal["claims", "departed", "aggregates", "groups", "hosts"]
 # "forgotten" never has a row. A deletion there tells every scheduler of a delete_host.
 Table = Literal[RowTable, "forgotten"]
 
 
 class Change(NamedTuple):
-    """One row written, or deleted when ``value`` is None. An entry has one change a row."""
+    """One row written, or deleted when ``value`` is None. An entry changes a row only once."""
 
     table: Table
     key: str

@@ -1,6 +1,6 @@
 """Hiding passwords in messages.
 
-They are found by where they stand, never by their value. Replacing each occurrence of a password
+A password is found by its position, never by its value. Replacing each occurrence of a password
 would garble the words that contain it, and so give it away.
 """
 
@@ -24,7 +24,7 @@ _PARAMETER = re.compile(r"""(?i)(passw(?:or)?d=)('(?:\\.|[^'\\])*'|"[^"]*"|[^\s&
 
 
 def without_passwords(text: str) -> str:
-    """The text less the credentials of its URLs, and the values of its password parameters."""
+    """The text with the credentials in its URLs, and its password parameters, masked."""
     return _CREDENTIALS.sub("***@", _PARAMETER.sub(_masked_parameter, text))
 
 

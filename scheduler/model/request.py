@@ -12,7 +12,9 @@ from scheduler.model.journal import Document
 
 NOTHING: Mapping[str, Any] = MappingProxyType({})
 HOST_HINTS = ("ignore_hosts", "force_hosts")
-HINTS = (*HOST_HINTS, "same_host", "different_host")
+CONSUMER_HINTS = ("same_host", "different_host")
+HINTS = (*HOST_HINTS, *CONSUMER_HINTS)
+_REQUEST_KEYS = ("items", "group", "alternates", "ttl", "owner")
 
 
 class Item(NamedTuple):
@@ -35,7 +37,7 @@ class Item(NamedTuple):
 
     def rules(self) -> "Item":
         """What a claim keeps of its item: the part that still holds when it moves."""
-        hints = {key: self.hints[key] for key in HINTS[2:] if key in self.hints}
+        hints = {key: self.hints[key] for key in CONSUMER_HINTS if key in self.hints}
         # A stated size would go stale when the claim is resized. Its resources say how big it is.
         volume = self.volume
         if "size" in volume:
@@ -43,7 +45,10 @@ class Item(NamedTuple):
         return self._replace(consumers=(), tenant_groups=(), hints=hints or NOTHING, volume=volume)
 
     def joining(self, groups: tuple[str, ...]) -> "Item":
-        return self._replace(groups=tuple(sorted({*self.groups, *groups}))) if groups else self
+        """The item as a member of these groups too."""
+        if not groups:
+            return self
+        return self._replace(groups=tuple(sorted({*self.groups, *groups})))
 
     def to_document(self) -> Document:
         """The item as a caller would write it, without its empty fields."""
@@ -51,7 +56,7 @@ class Item(NamedTuple):
 
     @classmethod
     def from_document(cls, document: Document) -> "Item":
-        """Read back ``to_document``. Fields from a newer release are passed over."""
+        """Read back ``to_document``. Fields from a newer release are ignored."""
         values: dict[str, Any] = {
             key: tuple(value) if isinstance(value, list) else value
             for key, value in document.items()
@@ -72,7 +77,7 @@ class Request(NamedTuple):
 
 def parse_request(value: object, *, question: bool = False) -> Request:
     """Check a request. One that is only a ``question`` may also set ``ignore_capacity``."""
-    known = ["items", "group", "alternates", "ttl", "owner"] + ["ignore_capacity"] * question
+    known = (*_REQUEST_KEYS, "ignore_capacity") if question else _REQUEST_KEYS
     given = fields.record(value, "request", known, required=["items"])
     entries = fields.listing(given["items"], "request.items", limits.ITEMS_PER_REQUEST, least=1)
     group = fields.optional(fields.name, given.get("group"), "request.group")
@@ -93,7 +98,7 @@ def parse_request(value: object, *, question: bool = False) -> Request:
 
 
 def parse_item(value: object, field: str, defaults: Mapping[str, Any] = NOTHING) -> Item:
-    """Check an item. ``defaults`` stand in for required fields that the call already implies."""
+    """Check an item. ``defaults`` supply the required fields that the call already implies."""
     given = {**defaults, **fields.record(value, field, _CHECKS)}
     fields.record(given, field, _CHECKS, required=["consumers", "kind", "resources"])
     item = Item(**{key: _CHECKS[key](entry, f"{field}.{key}") for key, entry in given.items()})
@@ -112,7 +117,7 @@ def _check_as_a_whole(items: tuple[Item, ...]) -> None:
         pairs = sum(
             len(item.consumers) * len(batch.intersection(item.hints.get(key, ())))
             for item in items
-            for key in HINTS[2:]
+            for key in CONSUMER_HINTS
         )
         if pairs > limits.HINT_PAIRS:
             raise InvalidRequest(

@@ -15,7 +15,8 @@ CAP_KEY = "max_instances_per_host"
 TENANT_PREFIX = "filter_tenant_id"
 FENCE_PREFIX = "exclusive_image:"
 MULTIPLIER_SUFFIX = "_multiplier"
-# In an image that is only partly known: patterns for the keys that it is known to lack.
+# An image that is only partly known has this property. It holds patterns for the keys that the
+# caller would have seen, so a missing key that matches one is known to be absent.
 KNOWN_KEYS = "billet:known_keys"
 
 POLICIES = tuple(
@@ -39,12 +40,16 @@ def split_values(text: str) -> frozenset[str]:
 
 
 def covering_names(host: str) -> tuple[str, ...]:
-    """The members that cover a pool: ``host@backend#pool``, ``host@backend`` and ``host``."""
+    """The names by which an aggregate may list a pool.
+
+    They are ``host@backend#pool``, ``host@backend`` and ``host``.
+    """
     backend = host.partition("#")[0]
     return tuple(dict.fromkeys((host, backend, backend.partition("@")[0])))
 
 
-# Compared by identity: an edit makes a new one, which is how cached verdicts learn of it.
+# Aggregates are compared by identity. An edit makes a new object, so cached results that depend on
+# the old one no longer match.
 @dataclasses.dataclass(frozen=True, eq=False, slots=True)
 class Aggregate:
     name: str
@@ -53,7 +58,7 @@ class Aggregate:
     level: str | None = None
     enabled: bool = True
     reason: str | None = None
-    # Members that name a node, with that node's UUID, so that a renamed node stays a member.
+    # The UUID for each member that is a node's name, so that a renamed node stays a member.
     pins: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     @property

@@ -1,4 +1,4 @@
-"""The changes that write a claim, or take one away."""
+"""Builds the ledger changes that write or end a claim."""
 
 from scheduler.model.claim import Claim
 from scheduler.model.journal import Change, Document
@@ -10,8 +10,8 @@ def write(claim: Claim, item: Document | None = None) -> Change:
 
 
 def depart(claim: Claim) -> list[Change]:
-    """End a claim in a way that a report can undo."""
-    # In this order, so that whoever applies it knows that the claim may come back.
+    """End a claim, but remember it, so that a report that lists its consumer can revive it."""
+    # The departure comes first, so that a scheduler knows of it when it applies the deletion.
     return [
         Change("departed", claim.consumer, claim.staying().to_document()),
         Change("claims", claim.consumer, None),
@@ -19,4 +19,7 @@ def depart(claim: Claim) -> list[Change]:
 
 
 def forget_departure(state: State, consumer: str) -> list[Change]:
-    return [Change("departed", consumer, None)] if consumer in state.claim_cache.departed else []
+    """Stop remembering a departed claim, so that no report can revive it."""
+    if consumer not in state.claim_cache.departed:
+        return []
+    return [Change("departed", consumer, None)]

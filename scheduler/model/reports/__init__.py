@@ -1,4 +1,11 @@
-"""An agent's report, parsed. Each kind of host has a module here with the same four names."""
+"""Parses agents' reports. Each kind of host has a module here, which must have these names:
+
+``LIST_KEY``              The key under which a report lists its hosts.
+``entries(report)``       That list, not yet checked.
+``label(entry)``          What to call an entry that cannot be parsed.
+``parse(entry, origin)``  The entry as a ``HostState``. It raises ``InvalidRequest`` for a bad one.
+``written(host)``         An entry that ``parse`` would read as that host.
+"""
 
 import datetime
 from collections.abc import Callable, Iterable, Sequence
@@ -34,14 +41,15 @@ class Report(NamedTuple):
     sender: Sender
     # None if the report as a whole is unusable, which is not the same as listing no host.
     hosts: dict[str, HostState] | None
-    rejected: list[tuple[str, str]]  # the hosts and fields that were left out, and why
+    # The hosts and fields that were left out, each with the reason.
+    rejected: list[tuple[str, str]]
     cluster_name: str | None = None
     timestamp: datetime.datetime | None = None
     interval: float | None = None
     parts: int = 1
-    # A second-hand view, used only for hosts that no other live agent lists.
+    # Whether the report is second-hand, and used only for hosts that no other live agent lists.
     fallback: bool = False
-    # The part of ``rejected`` that cost a host, or the whole report.
+    # The entries of ``rejected`` for which a whole host, or the whole report, was left out.
     omitted: Sequence[tuple[str, str]] = ()
 
 
@@ -54,7 +62,7 @@ def parse_report(
     *,
     over_subscription: float = 20.0,
 ) -> Report:
-    """Use all that can be used. Raises only if it is not clear who sent the report."""
+    """Parse as much of a report as is valid. Raises only if it is not clear who sent it."""
     kind = fields.choice(service_name, "service_name", KINDS)
     sender = Sender(kind, fields.name(host, "host"))
     rejected: list[tuple[str, str]] = []
@@ -72,8 +80,10 @@ def parse_report(
         cluster = fields.optional(fields.name, cluster_name or None, "cluster_name")
         index, parts = _part(capabilities.get("part"))
         sender = sender._replace(part=index)
-        form = _FORMATS[kind]
-        listed = fields.listing(form.entries(capabilities), form.LIST_KEY, limits.HOSTS_PER_REPORT)
+        parser = _FORMATS[kind]
+        listed = fields.listing(
+            parser.entries(capabilities), parser.LIST_KEY, limits.HOSTS_PER_REPORT
+        )
     except InvalidRequest as error:
         rejected.append((WHOLE_REPORT, str(error)))
         return Report(sender, None, rejected, omitted=rejected)
@@ -85,11 +95,11 @@ def parse_report(
     omitted = []
     for index, entry in enumerate(listed):
         try:
-            state = form.parse(common.entry(entry), origin)
+            state = parser.parse(common.entry(entry), origin)
         except InvalidRequest as error:
-            label = form.label(entry) if isinstance(entry, dict) else None
+            label = parser.label(entry) if isinstance(entry, dict) else None
             known = isinstance(label, str) and 0 < len(label) <= limits.NAME_LENGTH
-            omitted.append((str(label) if known else f"{form.LIST_KEY}[{index}]", str(error)))
+            omitted.append((str(label) if known else f"{parser.LIST_KEY}[{index}]", str(error)))
             continue
         hosts[state.name] = state
         if state.consumers is None and common.lists_too_many(entry):
@@ -103,7 +113,7 @@ def parse_report(
         hosts,
         rejected,
         cluster,
-        lenient(_moment, timestamp, "timestamp"),
+        lenient(_timestamp, timestamp, "timestamp"),
         lenient(interval, capabilities.get("report_interval"), "report_interval"),
         parts,
         bool(lenient(fields.flag, capabilities.get("fallback"), "fallback")),
@@ -113,8 +123,8 @@ def parse_report(
 
 def write_report(report: Report, hosts: Iterable[HostState]) -> Document:
     """Arguments of ``update_service_capabilities`` that report ``hosts`` as ``report`` did."""
-    form = _FORMATS[report.sender.service_name]
-    capabilities: Document = {form.LIST_KEY: [form.written(host) for host in hosts]}
+    parser = _FORMATS[report.sender.service_name]
+    capabilities: Document = {parser.LIST_KEY: [parser.written(host) for host in hosts]}
     if report.interval:
         capabilities["report_interval"] = report.interval
     if report.fallback:
@@ -137,9 +147,9 @@ def _part(value: object) -> tuple[int, int]:
     return fields.whole(index, "part[0]", 0, count - 1), count
 
 
-def _moment(value: Any, field: str) -> datetime.datetime:
+def _timestamp(value: Any, field: str) -> datetime.datetime:
     try:
-        moment = datetime.datetime.fromisoformat(value)
+        parsed = datetime.datetime.fromisoformat(value)
     except (TypeError, ValueError):
         raise fields.wrong(field, "an ISO 8601 time", value) from None
-    return moment if moment.tzinfo else moment.replace(tzinfo=datetime.UTC)
+    return parsed if parsed.tzinfo else parsed.replace(tzinfo=datetime.UTC)

@@ -34,9 +34,9 @@ def parse(node: dict[str, Any], origin: Origin) -> HostState:
         _name(node, "power_state"),
         common.flag(node, "maintenance"),
     )
-    filed_under = node.get("aggregates")
-    if filed_under is not None:
-        filed_under = fields.mapping(filed_under, "aggregates", fields.name).items()
+    aggregates = {}
+    if node.get("aggregates") is not None:
+        aggregates = fields.mapping(node["aggregates"], "aggregates", fields.name)
     return HostState(
         identity,
         "baremetal",
@@ -48,7 +48,7 @@ def parse(node: dict[str, Any], origin: Origin) -> HostState:
         _consumers(node),
         down=common.flag(node, "down"),
         node_name=name if name != identity else None,
-        filed_under=tuple(filed_under or ()),
+        filed_under=tuple(aggregates.items()),
     )
 
 
@@ -63,7 +63,7 @@ def _name(node: dict[str, Any], key: str) -> str | None:
     return None if value is None or value == "" else fields.name(value, key)
 
 
-# Cached, so that the nodes of a fleet share the few values that there are.
+# A fleet has few distinct values of these, so a cache lets its nodes share them.
 _figures = functools.lru_cache(maxsize=1024)(NodeFigures)
 
 
@@ -73,7 +73,7 @@ def _offers(resource_class: str) -> tuple[Offer, ...]:
 
 
 def _consumers(node: dict[str, Any]) -> frozenset[str] | None:
-    """A null ``instance_uuid`` says that nothing lives there; a missing one says nothing."""
+    """A null ``instance_uuid`` says that the node has no instance. A missing one says nothing."""
     if common.lists_too_many(node):  # Without its list, the node would look free.
         raise InvalidRequest(f"consumers has over {limits.CONSUMERS_PER_HOST} entries")
     listed = common.consumers(node)
@@ -85,7 +85,7 @@ def _consumers(node: dict[str, Any]) -> frozenset[str] | None:
 
 
 def _capabilities(properties: object) -> dict[str, Any]:
-    """A node's properties, with Ironic's ``"key:value,..."`` capabilities spread among them."""
+    """A node's properties, with Ironic's ``"key:value,..."`` capabilities added as keys."""
     if properties is None:
         return {}
     if not isinstance(properties, dict):

@@ -21,7 +21,10 @@ def lists_too_many(host: dict[str, Any]) -> bool:
 
 
 def consumers(host: dict[str, Any]) -> frozenset[str] | None:
-    """Who lives on a host, or None if that is not known. Part of a list would release claims."""
+    """The consumers on a host, or None if they are not known.
+
+    A list that is too long is ignored whole, since using part of it would release claims.
+    """
     listed = host.get("consumers")
     if listed is None or lists_too_many(host):
         return None

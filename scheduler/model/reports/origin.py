@@ -5,7 +5,10 @@ from typing import Any, NamedTuple
 
 class Origin(NamedTuple):
     report: dict[str, Any]
-    backend: str  # the cluster's name, or else the agent's
+    # The cluster's name if there is a cluster, or else the agent's.
+    backend: str
     zone: str | None
-    over_subscription: float  # for thin pools that state none
-    cluster_member: str | None = None  # the agent, if it reports for a cluster
+    # The ratio for thin pools that state none.
+    over_subscription: float
+    # The agent's name, if it reports for a cluster.
+    cluster_member: str | None = None

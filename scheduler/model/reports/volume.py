@@ -12,7 +12,7 @@ from scheduler.model.reports.origin import Origin
 LIST_KEY = "pools"
 
 _OFFERS = (Offer(DISK_GB, 1, limits.AMOUNT, 1, shows_usage=True),)
-_UNSIZED = ("infinite", "unknown")
+_UNKNOWN_SIZES = ("infinite", "unknown")
 _INHERITED = ("volume_backend_name", "vendor_name", "driver_version", "storage_protocol")
 _FUNCTIONS = ("filter_function", "goodness_function")
 _PROTOCOL_FAMILIES = {
@@ -80,8 +80,8 @@ def written(host: HostState) -> dict[str, Any]:
 def sharing(host: HostState, allocated_elsewhere: float, over_subscription: float) -> PoolFigures:
     """A pool's figures, given what other back ends have put on the same storage.
 
-    Provisioned capacity is the storage's own count. Allocated capacity, which stands in where that
-    is missing, covers only this back end's volumes.
+    Provisioned capacity is the storage's own count. Allocated capacity, which is used where that is
+    missing, covers only this back end's volumes.
     """
     pool = dict(host.capabilities)
     if "allocated_capacity_gb" in pool:
@@ -103,7 +103,7 @@ def _inherit(pool: dict[str, Any], report: dict[str, Any]) -> None:
 
 
 def _size(value: object, field: str) -> float:
-    return math.inf if value in _UNSIZED else fields.figure(value, field)
+    return math.inf if value in _UNKNOWN_SIZES else fields.figure(value, field)
 
 
 def _figures(pool: dict[str, Any], default_ratio: float) -> PoolFigures:
@@ -156,6 +156,7 @@ def _ratio(
 
 
 def _thin(usable: float, provisioned: float, ratio: float) -> tuple[float, float]:
+    """The room for thin volumes, and the largest one that fits."""
     virtual = _rounded(usable * ratio)
     if ratio < 1 or virtual <= 0:
         return 0, 0
@@ -166,5 +167,5 @@ def _thin(usable: float, provisioned: float, ratio: float) -> tuple[float, float
 
 
 def _rounded(gb: float) -> float:
-    """Rounded as Cinder does. That goes through text, which whole numbers can be spared."""
+    """Round to two decimals, as Cinder does. Whole numbers skip ``round``, which is slow."""
     return gb if gb % 1 == 0 else round(gb, 2)

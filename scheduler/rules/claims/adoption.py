@@ -16,15 +16,17 @@ from scheduler.rules.registry import rpc_method
 from scheduler.rules.rows import forget_departure, write
 from scheduler.state.state import State
 
-_NOT_OF_THE_ITEM = ("consumer", "host", "owner", "unreported", kept_rules.KEY)
-_ADOPTED = (*_NOT_OF_THE_ITEM, *(set(Item._fields) - {"consumers", "tenant_groups"}))
-_AMENDED = ("consumer", "host", "resources", "groups", "image")
+# The keys of an entry that describe the claim. The other keys describe its item.
+_CLAIM_KEYS = ("consumer", "host", "owner", "unreported", kept_rules.KEY)
+_ADOPT_KEYS = (*_CLAIM_KEYS, *(set(Item._fields) - {"consumers", "tenant_groups"}))
+_AMENDED_ITEM_KEYS = ("resources", "groups", "image")
+_AMEND_KEYS = ("consumer", "host", *_AMENDED_ITEM_KEYS)
 
 
 @rpc_method(changes_claims=True)
 def adopt_claims(state: State, call: Call, claims: object) -> Outcome:
     changes: list[Change] = []
-    for field, entry in _entries(claims, _ADOPTED, required=["consumer", "host", "resources"]):
+    for field, entry in _entries(claims, _ADOPT_KEYS, required=["consumer", "host", "resources"]):
         claim = _adopted(state, call, entry, field)
         old = state.claims.get(claim.consumer)
         _, keeps = kept_rules.split(entry, field)
@@ -34,25 +36,28 @@ def adopt_claims(state: State, call: Call, claims: object) -> Outcome:
         if old:
             claim = _corrected(old, claim)
         if claim != old:
-            changes += write(claim), *forget_departure(state, claim.consumer)
+            changes.append(write(claim))
+            changes += forget_departure(state, claim.consumer)
     return Outcome(changes=changes)
 
 
 @rpc_method(changes_claims=True)
 def amend_claims(state: State, call: Call, claims: object, owner: object = None) -> Outcome:
-    only = fields.optional(fields.name, owner, "owner")
+    required_owner = fields.optional(fields.name, owner, "owner")
     changes = []
-    for field, entry in _entries(claims, _AMENDED, required=["consumer"]):
+    for field, entry in _entries(claims, _AMEND_KEYS, required=["consumer"]):
         host = fields.optional(fields.name, entry.get("host"), f"{field}.host")
-        given = {key: entry[key] for key in _AMENDED[2:] if key in entry}
-        stand_ins = {"consumers": ["-"], "kind": KINDS[0], "resources": {"-": 1}}
-        parsed = parse_item(given, field, stand_ins)
+        given = {key: entry[key] for key in _AMENDED_ITEM_KEYS if key in entry}
+        # An item needs these three fields, so placeholders let the given ones be checked.
+        placeholders = {"consumers": ["-"], "kind": KINDS[0], "resources": {"-": 1}}
+        parsed = parse_item(given, field, placeholders)
         check_groups_exist(state, [parsed])
         old = state.claims.get(entry["consumer"])
-        if old and only in (None, old.owner):
+        if old and required_owner in (None, old.owner):
             values = {key: getattr(parsed, key) for key in given}
             claim = _amended(old, host and state.fleet.resolve(host), values)
-            changes += [write(claim)] if claim != old else []
+            if claim != old:
+                changes.append(write(claim))
     return Outcome(changes=changes)
 
 
@@ -74,7 +79,7 @@ def _adopted(state: State, call: Call, entry: Document, field: str) -> Claim:
     # With its kind given, a host need not have reported yet.
     host = state.fleet.hosts.get(name) if "kind" in entry else state.host(name, call.now)
     implied = {"consumers": [entry["consumer"]], "kind": host.kind if host else None}
-    item = parse_item({k: v for k, v in entry.items() if k not in _NOT_OF_THE_ITEM}, field, implied)
+    item = parse_item({k: v for k, v in entry.items() if k not in _CLAIM_KEYS}, field, implied)
     if host and host.kind != item.kind:
         raise InvalidRequest(f"{field}.kind is {item.kind}, but its host is a {host.kind} host")
     check_placement_is_configured(call, item)
@@ -85,13 +90,14 @@ def _adopted(state: State, call: Call, entry: Document, field: str) -> Claim:
 
 
 def _corrected(old: Claim, new: Claim) -> Claim:
-    """Adopting twice changes nothing. A claim's owner, and only it, may correct the record."""
+    """Adopt over an existing claim. A repeat changes nothing. Only the owner may alter a claim."""
     item = new.item if new.item.groups else new.item._replace(groups=old.item.groups)
     owned = new.owner is not None and new.owner == old.owner
     alike = (new.host, item.resources, item.groups) == (old.host, old.item.resources, old.groups)
     if item.shared_resources and item.shared_resources != old.item.shared_resources:
         alike = False
-    if item.kind != old.item.kind or not (owned or (alike and new.owner in (None, old.owner))):
+    repeated = alike and new.owner in (None, old.owner)
+    if item.kind != old.item.kind or not (owned or repeated):
         raise Conflict(f"consumer {quoted(old.consumer)} already has a different claim")
     if old.state == CONFIRMED and (not owned or (new.host, item) == (old.host, old.item)):
         return old
@@ -101,6 +107,7 @@ def _corrected(old: Claim, new: Claim) -> Claim:
 
 
 def _amended(claim: Claim, host: str | None, values: dict[str, Any]) -> Claim:
+    """The claim with new values in its item. Naming a host also confirms the claim there."""
     if host is None:
         rules = {key: value for key, value in values.items() if key != "resources"}
         moving_item = claim.moving_item and claim.moving_item._replace(**rules)

@@ -1,6 +1,7 @@
 """``keep_rules``: a claim's new item takes from the old one what its caller no longer knows.
 
-Cinder, for one, has a volume's hints only while it creates that volume.
+Cinder, for one, has a volume's hints only while it creates that volume. The key came with
+RPC version 1.2.
 """
 
 from scheduler.model import fields

@@ -18,8 +18,8 @@ def confirm_claims(state: State, call: Call, consumers: object, hosts: object = 
     names = consumer_list(consumers)
     given = {} if hosts is None else hosts
     where = fields.mapping(given, "hosts", fields.name, limits.CONSUMERS_PER_REQUEST)
-    if strangers := where.keys() - set(names):
-        raise InvalidRequest(f"hosts names {quoted(min(strangers))}, which is not in consumers")
+    if unlisted := where.keys() - set(names):
+        raise InvalidRequest(f"hosts names {quoted(min(unlisted))}, which is not in consumers")
     changes = []
     for claim in [state.claim(consumer) for consumer in names]:
         destination = claim.moving_to or claim.host
@@ -45,28 +45,31 @@ def renew_claims(state: State, call: Call, consumers: object, ttl: object = None
 
 @rpc_method(changes_claims=True)
 def release_claims(state: State, call: Call, consumers: object, owner: object = None) -> Outcome:
-    only = fields.optional(fields.name, owner, "owner")
+    required_owner = fields.optional(fields.name, owner, "owner")
     changes = []
     for consumer in consumer_list(consumers):
         claim = state.claims.get(consumer)
-        if claim and only in (None, claim.owner):
+        if claim and required_owner in (None, claim.owner):
             changes.append(Change("claims", consumer, None))
         departed = state.claim_cache.departed.get(consumer)
-        if departed and only in (None, departed[0].owner):
+        if departed and required_owner in (None, departed[0].owner):
             changes += forget_departure(state, consumer)
     return Outcome(changes=changes)
 
 
 def swap_notes(state: State, call: Call, edits: Sequence[tuple[Claim, Document | None]]) -> Outcome:
-    """If all these claims are unchanged, give each its notes, or with None take it back."""
+    """Set the notes of each claim, or delete the claim where they are None.
+
+    This is a compare-and-swap: if any claim has changed, nothing is done and the answer is False.
+    """
     if any(state.claims.get(claim.consumer) != claim for claim, _ in edits):
         return Outcome(False)
-    changes = [
-        Change("claims", claim.consumer, None)
-        if notes is None
-        else write(claim._replace(notes=notes))
-        for claim, notes in edits
-    ]
+    changes = []
+    for claim, notes in edits:
+        if notes is None:
+            changes.append(Change("claims", claim.consumer, None))
+        else:
+            changes.append(write(claim._replace(notes=notes)))
     return Outcome(True, changes)
 
 

@@ -1,4 +1,4 @@
-"""Keeps the ledger's names for nodes in step with what their agents call them."""
+"""Keeps the ledger in step with the names and aggregates that agents report for their nodes."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -20,20 +20,24 @@ def pinned(state: State, aggregate: Aggregate) -> Aggregate:
         node = fleet.hosts.get(pin) if pin else None
         if node and node.name not in state.agent_reports.retired:
             members[node.label] = node.name if node.node_name else None
-        else:  # new hardware under a retired node's name takes its place
+        else:
+            # A new node that has a retired node's name takes its place.
             members[member] = fleet.node_uuids.get(member, pin)
     pins = {member: pin for member, pin in members.items() if pin}
     return dataclasses.replace(aggregate, hosts=tuple(members), pins=pins)
 
 
 def follow_nodes(state: State, names: list[str]) -> list[Change]:
+    """The changes implied by the latest reports of these nodes."""
     fleet = state.fleet
     nodes = [fleet.hosts[name] for name in sorted(names)]
     naming = {a for n in nodes for a in (*fleet.index.naming(n.name), *fleet.index.naming(n.label))}
     edited = {name: pinned(state, fleet.aggregates[name]) for name in naming}
-    _file(state, nodes, edited)
+    _apply_reported_aggregates(state, nodes, edited)
     changes = {
-        (change.table, change.key): change for node in nodes for change in _respell(state, node)
+        (change.table, change.key): change
+        for node in nodes
+        for change in _move_to_uuid(state, node)
     }
     for name, aggregate in sorted(edited.items()):
         old, document = fleet.aggregates.get(name), aggregate.to_document()
@@ -42,8 +46,8 @@ def follow_nodes(state: State, names: list[str]) -> list[Change]:
     return list(changes.values())
 
 
-def _respell(state: State, node: HostState) -> Iterator[Change]:
-    """What was recorded while a node had only a name passes to its UUID."""
+def _move_to_uuid(state: State, node: HostState) -> Iterator[Change]:
+    """Move what the ledger has under a node's name to its UUID, now that the UUID is known."""
     fleet, name = state.fleet, node.node_name
     if name is None or name in fleet.hosts:
         return
@@ -54,23 +58,31 @@ def _respell(state: State, node: HostState) -> Iterator[Change]:
     for consumer in state.claim_cache.usage.consumers(name):
         claim = state.claims[consumer]
         if claim.item.kind == node.kind:
-            host, moving_to = (fleet.resolve(h) if h else h for h in (claim.host, claim.moving_to))
-            yield write(claim._replace(host=host or claim.host, moving_to=moving_to))
-            # A scheduler that has not yet heard the UUID must not take the name for a free node.
+            moving_to = fleet.resolve(claim.moving_to) if claim.moving_to else None
+            yield write(claim._replace(host=fleet.resolve(claim.host), moving_to=moving_to))
+            # A scheduler that does not know the UUID yet must not take the name for a free node.
             yield Change("forgotten", name, None)
 
 
-def _file(state: State, nodes: list[HostState], edited: dict[str, Aggregate]) -> None:
-    """Put nodes in the aggregates that their agents name, and out of others of those levels."""
+def _apply_reported_aggregates(
+    state: State, nodes: list[HostState], edited: dict[str, Aggregate]
+) -> None:
+    """Put nodes in the aggregates that their agents name, and out of others of those levels.
+
+    The results go into ``edited``. A name is skipped if its aggregate has another level, or if
+    creating it would pass ``limits.AGGREGATES``.
+    """
     known = state.fleet.aggregates
     room = limits.AGGREGATES - len(known)
     joining: dict[str, list[str]] = {}
     leaving: dict[str, set[str]] = {}
     for node in nodes:
         for level, name in node.filed_under:
-            if name not in edited and (name in known or room > 0):
-                room -= name not in known
-                edited[name] = known.get(name) or Aggregate(name, level=level)
+            if name in known:
+                edited.setdefault(name, known[name])
+            elif name not in edited and room > 0:
+                room -= 1
+                edited[name] = Aggregate(name, level=level)
             if name not in edited or edited[name].level != level:
                 continue
             if all(aggregate.name != name for aggregate in node.aggregates):

@@ -13,7 +13,7 @@ from scheduler.model.errors import Conflict, InvalidRequest
 from scheduler.model.text import counted, quoted
 from scheduler.model.topology import Aggregate
 
-# Aggregates by name as they will be; None for one that goes.
+# The aggregates after an edit, by name. The value is None for one that is deleted.
 Edits = Mapping[str, Aggregate | None]
 
 
@@ -42,11 +42,15 @@ def check_edits(fleet: Fleet, edits: Edits) -> None:
     for aggregate in kept:
         _check_size(aggregate)
         places = exclusive_places(aggregate)
+        if not places:
+            continue
         old = fleet.aggregates.get(aggregate.name)
-        # A clash that reports brought about must not block an unrelated edit.
+        # A conflict that reports brought about must not block an unrelated edit.
         same = old and (exclusive_places(old), old.covers_pools) == (places, aggregate.covers_pools)
-        settled = set(old.hosts) if old and same else set()
-        for member in (m for m in aggregate.hosts if m not in settled) if places else ():
+        unchanged = set(old.hosts) if old and same else set()
+        for member in aggregate.hosts:
+            if member in unchanged:
+                continue
             for other in _overlapping(fleet, edits, edited, aggregate, member):
                 for what, value in exclusive_places(other).items():
                     if places.get(what, value) != value:
@@ -57,6 +61,7 @@ def check_edits(fleet: Fleet, edits: Edits) -> None:
 
 
 def exclusive_places(aggregate: Aggregate) -> dict[str, str]:
+    """What an aggregate gives its hosts of which a host may have only one, by its description."""
     places = {}
     if aggregate.level:
         places[f"aggregate of level {quoted(aggregate.level)}"] = aggregate.name
@@ -90,7 +95,9 @@ def fencing_warnings(fleet: Fleet, profile: Profile, edits: Edits) -> list[str]:
 
 def _strict_keys(profile: Profile, kind: str, aggregates: tuple[Aggregate, ...]) -> set[str]:
     tags = dict(merged_metadata(aggregates))
-    for plugin in profile.filters[kind] if tags else ():
+    if not tags:
+        return set()
+    for plugin in profile.filters[kind]:
         if isinstance(plugin, AggregateImagePropertiesIsolation) and plugin.is_strict(tags):
             return tags.keys() & plugin.isolation_keys(tags)
     return set()
@@ -106,10 +113,13 @@ def _check_size(aggregate: Aggregate) -> None:
 def _overlapping(
     fleet: Fleet, edits: Edits, edited: MemberIndex, aggregate: Aggregate, member: str
 ) -> Iterator[Aggregate]:
+    """The aggregates that will have a host in common with one member, after the edits."""
     for spelling in {member, aggregate.pins.get(member, member)}:
         for index, aggregates in ((fleet.index, fleet.aggregates), (edited, edits)):
             for name in index.overlapping(spelling):
-                other = None if index is fleet.index and name in edits else aggregates[name]
-                by_pools = other and other.covers_pools and aggregate.covers_pools
-                if other and (by_pools or name in index.naming(spelling)):
+                other = aggregates[name]
+                if other is None or (index is fleet.index and name in edits):
+                    continue  # An edited aggregate counts only in its new form.
+                both_cover_pools = other.covers_pools and aggregate.covers_pools
+                if both_cover_pools or name in index.naming(spelling):
                     yield other

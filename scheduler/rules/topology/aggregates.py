@@ -47,8 +47,8 @@ def update_aggregate(
     removed = fields.optional(_members, remove_hosts, "remove_hosts") or ()
     given = fields.mapping({} if metadata is None else metadata, "metadata", lambda value, _: value)
     values = checks.metadata({k: v for k, v in given.items() if v is not None}, "metadata")
-    on = fields.optional(fields.flag, enabled, "enabled")
-    why = fields.optional(fields.text, reason, "reason")
+    enable = fields.optional(fields.flag, enabled, "enabled")
+    new_reason = fields.optional(fields.text, reason, "reason")
     new_level = None if level == "" else fields.optional(fields.name, level, "level")
     old = pinned(state, fleet.aggregates[existing(fleet.aggregates, "aggregate", name)])
 
@@ -56,20 +56,25 @@ def update_aggregate(
     leaving = {fleet.node_uuids.get(member, member): member for member in removed}
     staying = {key: m for key, m in present.items() if key not in leaving and m not in leaving}
     joining = {fleet.node_uuids.get(member, member): member for member in added}
-    on = old.enabled if on is None else on
+    if enable is None:
+        enable = old.enabled
+    if enable:
+        new_reason = None
+    elif new_reason is None:
+        new_reason = old.reason
     new = dataclasses.replace(
         old,
         hosts=(*staying.values(), *(m for key, m in joining.items() if key not in staying)),
         metadata={**{k: v for k, v in old.metadata.items() if k not in given}, **values},
         level=old.level if level is None else new_level,
-        enabled=on,
-        reason=None if on else old.reason if why is None else why,
+        enabled=enable,
+        reason=new_reason,
     )
     members = {*present, *old.hosts}
-    strangers = [
+    warnings = [
         f"{quoted(m, 300)} was not a member" for k, m in leaving.items() if k not in members
     ]
-    return _save(state, call, pinned(state, new), strangers)
+    return _save(state, call, pinned(state, new), warnings)
 
 
 @rpc_method()
@@ -113,11 +118,13 @@ def _save(state: State, call: Call, aggregate: Aggregate, warnings: list[str]) -
 
 
 def identities_of(fleet: Fleet, aggregate: Aggregate) -> dict[str, str]:
-    """Members by what they stand for, so that a node's two spellings are one."""
+    """The members by UUID where they have one, so that a node's name and UUID count as one."""
     return {aggregate.pins.get(m) or fleet.node_uuids.get(m, m): m for m in aggregate.hosts}
 
 
 def changes_of(fleet: Fleet, edits: checks.Edits) -> list[Change]:
+    """The ledger changes for the edits that change anything but the order of members."""
+
     def document(aggregate: Aggregate | None) -> Document | None:
         return {**aggregate.to_document(), "hosts": sorted(aggregate.hosts)} if aggregate else None
 
@@ -129,6 +136,7 @@ def changes_of(fleet: Fleet, edits: checks.Edits) -> list[Change]:
 
 
 def unmatched_of(fleet: Fleet, aggregate: Aggregate) -> list[str]:
+    """The members that match no known host."""
     return [m for m in aggregate.hosts if not fleet.covered(m, aggregate.pins.get(m))]
 
 

@@ -43,7 +43,10 @@ def apply_topology(
 
 
 def _displaced(state: State, listed: list[Aggregate], prune: bool) -> dict[str, Aggregate | None]:
-    """Unlisted aggregates of the levels listed: deleted, or less the hosts that move out."""
+    """Edits to the existing aggregates of the levels that are listed.
+
+    With ``prune`` they are deleted. Otherwise they lose the hosts that a listed aggregate takes.
+    """
     taken: dict[str, set[str]] = {}
     for aggregate in listed:
         if aggregate.level:
@@ -62,11 +65,18 @@ def _displaced(state: State, listed: list[Aggregate], prune: bool) -> dict[str, 
 
 def _difference(old: Aggregate | None, new: Aggregate | None, name: str) -> Document:
     before, after = (set(aggregate.hosts if aggregate else ()) for aggregate in (old, new))
-    compared = ["level", "metadata"] if old and new else []
+    changed = []
+    if old is None:
+        action = "create"
+    elif new is None:
+        action = "delete"
+    else:
+        action = "update"
+        changed = [key for key in ("level", "metadata") if getattr(old, key) != getattr(new, key)]
     return {
         "name": name,
-        "action": "create" if old is None else "delete" if new is None else "update",
+        "action": action,
         "added": sorted(after - before),
         "removed": sorted(before - after),
-        "changed": [field for field in compared if getattr(old, field) != getattr(new, field)],
+        "changed": changed,
     }

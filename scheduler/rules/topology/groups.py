@@ -37,7 +37,9 @@ def set_group(
         raise InvalidRequest(f"there are already {limits.GROUPS} groups")
     if old and old._replace(projects=group.projects) != group:
         _require_empty(state, group.name, "changed")
-    changes = [Change("groups", group.name, group.to_document())] if group != old else []
+    changes = []
+    if group != old:
+        changes.append(Change("groups", group.name, group.to_document()))
     return Outcome(_view(state, group), changes)
 
 

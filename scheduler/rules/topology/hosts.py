@@ -14,10 +14,10 @@ from scheduler.state.state import State
 def set_host(
     state: State, call: Call, name: object, enabled: object, reason: object = None
 ) -> Outcome:
-    on = fields.flag(enabled, "enabled")
+    enable = fields.flag(enabled, "enabled")
     why = fields.optional(fields.text, reason, "reason")
     host = state.host(fields.name(name, "name"), call.now)
-    row = None if on else {"enabled": False, "reason": why}
+    row = None if enable else {"enabled": False, "reason": why}
     return Outcome(
         changes=[Change("hosts", host.name, row)],
         afterwards=lambda: host_view(state, call, state.fleet.hosts[host.name]),

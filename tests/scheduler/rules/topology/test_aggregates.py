@@ -2,6 +2,7 @@
 
 import pytest
 
+from scheduler.model import limits
 from scheduler.model.errors import Conflict, InvalidRequest
 from tests.support.simulated import Simulated, node, volume
 
@@ -92,11 +93,19 @@ def test_a_topology_moves_hosts_between_racks_in_one_commit(cloud):
     assert cloud.apply_topology(aggregates=wanted, prune=True)["changes"][0]["action"] == "delete"
 
 
-def test_an_agent_can_file_its_nodes_in_racks(cloud):
+def test_an_agent_can_put_its_nodes_in_racks(cloud):
     for rack in ("r1", "r2"):
         cloud.nodes({"uuid": "u0", "name": "n0", "aggregates": {"rack": rack}})
         assert racks_of(cloud) == {"u0": [rack]}
     assert [aggregate["level"] for aggregate in cloud.get_aggregates()] == ["rack", "rack"]
+
+
+def test_a_report_creates_no_aggregate_past_the_limit(cloud, monkeypatch):
+    monkeypatch.setattr(limits, "AGGREGATES", 1)
+    for rack in ("r1", "r2"):
+        cloud.nodes({"uuid": "u0", "name": "n0", "aggregates": {"rack": rack}})
+        assert racks_of(cloud) == {"u0": ["r1"]}
+    assert [aggregate["name"] for aggregate in cloud.get_aggregates()] == ["r1"]
 
 
 def test_a_key_that_would_fence_a_rack_is_warned_of():
