@@ -10,6 +10,7 @@ from oslo_config import cfg
 
 from scheduler import files
 from scheduler.common.plugins import load_class
+from scheduler.common.profile_options import FILTER_SCHEDULER_OPTS
 from scheduler.engine.context import Profile
 from scheduler.engine.filters import Filter, hints, status
 from scheduler.engine.filters.capacity import CapacityFilter
@@ -20,7 +21,6 @@ from scheduler.model import fields
 from scheduler.model.errors import BadInput
 from scheduler.model.host import KINDS
 from scheduler.model.text import printable, quoted
-from scheduler.options import FILTER_SCHEDULER_OPTS
 
 LOG = logging.getLogger(__name__)
 

@@ -13,8 +13,7 @@ import baremetal_agent.options
 import scheduler.options
 from scheduler.cinder import options as cinder_options
 from scheduler.common import conf_check
-from scheduler.rest import auth
-from scheduler.rest import placement_options as placement_options
+from scheduler.rest import auth, placement_options
 from tests.deploy.tools import BIN, program, run
 from tests.support.commands import Billet
 from tests.support.databases import MariaDB

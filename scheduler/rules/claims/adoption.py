@@ -9,9 +9,9 @@ from scheduler.model.host import KINDS
 from scheduler.model.journal import Change, Document
 from scheduler.model.request import Item, parse_item
 from scheduler.model.text import quoted
+from scheduler.rules.admission import check_groups_exist, check_placement_is_configured
 from scheduler.rules.call import Call, Outcome
 from scheduler.rules.claims import kept_rules
-from scheduler.rules.placing.selection import check_groups_exist, check_placement_is_configured
 from scheduler.rules.registry import rpc_method
 from scheduler.rules.rows import forget_departure, write
 from scheduler.state.state import State

@@ -12,11 +12,12 @@ from scheduler.model.errors import Conflict, InvalidRequest, NoValidHost
 from scheduler.model.journal import Document
 from scheduler.model.request import Item, parse_item
 from scheduler.model.text import quoted
+from scheduler.rules.admission import check_admission
 from scheduler.rules.call import Call, DecisionRecord, Outcome
 from scheduler.rules.claims import kept_rules
 from scheduler.rules.placing.drafts import draft_for, draft_for_move
 from scheduler.rules.placing.resizes import resize_refusal
-from scheduler.rules.placing.selection import check_admission, refused, selection
+from scheduler.rules.placing.selection import refused, selection
 from scheduler.rules.registry import rpc_method
 from scheduler.rules.rows import write
 from scheduler.state.state import State

@@ -16,11 +16,10 @@ from scheduler.model.journal import Document
 from scheduler.model.request import Item, Request, parse_request
 from scheduler.model.text import counted, quoted
 from scheduler.rules import snapshots
+from scheduler.rules.admission import check_admission, check_groups_exist
 from scheduler.rules.call import Call, Outcome
 from scheduler.rules.placing.drafts import draft_for
 from scheduler.rules.placing.selection import (
-    check_admission,
-    check_groups_exist,
     draft_for_request,
     explanation_of,
     unclaimed,

@@ -12,11 +12,12 @@ from scheduler.engine.planning.plan import planned_hosts
 from scheduler.engine.queries.alternates import find_alternates
 from scheduler.engine.queries.explain import explain_items
 from scheduler.model.claim import Claim
-from scheduler.model.errors import Conflict, NotFound, NoValidHost
+from scheduler.model.errors import Conflict, NoValidHost
 from scheduler.model.journal import Change, Document
 from scheduler.model.request import Item, Request, parse_request
 from scheduler.model.text import printable, quoted
 from scheduler.rules import snapshots
+from scheduler.rules.admission import check_admission
 from scheduler.rules.call import Call, DecisionRecord, Outcome
 from scheduler.rules.placing.drafts import draft_for
 from scheduler.rules.registry import rpc_method
@@ -108,32 +109,6 @@ def refused(
     explanation = explanation_of(state, draft, items, refusal.code, refusal.detail)
     error = NoValidHost(refusal.code, explanation["message"], explanation)
     return Outcome(decision=DecisionRecord(request, items, error))
-
-
-def check_groups_exist(state: State, items: Sequence[Item]) -> None:
-    for item in items:
-        for name in item.groups:
-            if name not in state.fleet.groups:
-                raise NotFound(f"group {quoted(name)} does not exist")
-
-
-def check_admission(state: State, call: Call, items: Sequence[Item]) -> None:
-    """Refuse items that no state of the fleet could serve."""
-    for item in items:
-        for name in item.tenant_groups:
-            group = state.fleet.groups.get(name)
-            # One answer for both, so that a tenant cannot find out which groups exist.
-            if group is None or item.project_id not in group.projects:
-                closed = f"group {quoted(name)} is not open to project {quoted(item.project_id)}"
-                raise NoValidHost("group_policy", closed)
-        check_placement_is_configured(call, item)
-    check_groups_exist(state, items)
-
-
-def check_placement_is_configured(call: Call, item: Item) -> None:
-    """Refuse shared resources that nothing would allocate."""
-    if item.shared_resources and call.exclude is None:
-        raise NoValidHost("unsupported", "shared_resources needs [placement] to be configured")
 
 
 def draft_for_request(state: State, call: Call, request: Request, items: Sequence[Item]) -> Draft:
