@@ -10,7 +10,7 @@ from scheduler.nova.translate.request import RequestSpec
 from scheduler.nova.translate.wire import ALLOCATION_VERSION
 from scheduler.nova.unanswered_writes import UnansweredWrites
 from scheduler.rest.allocation_writer import AllocationWriter
-from scheduler.rest.placement_client import Holding, Placement, Refused
+from scheduler.rest.placement_client import ConsumerState, Placement, Refused
 
 LOG = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ class ServerAllocations:
         if hosts := {node.name for node in chosen.values() if node.uuid in disabled}:
             self._unanswered.add(chosen)  # Undoing the write may fail too.
             for server, node in chosen.items():
-                self._remove(server, self._placement.holding(server), [node.uuid])
+                self._remove(server, self._placement.read_consumer(server), [node.uuid])
             raise StaleHosts(hosts, "nova-compute is disabled there")
         self._unanswered.forget(chosen)
         return disabled
@@ -52,7 +52,7 @@ class ServerAllocations:
         """Whether a request that failed may have left this server an allocation."""
         return bool(self._unanswered.nodes(server))
 
-    def clean_up(self, uuid: str, held: Holding, server: Server | None) -> Holding:
+    def clean_up(self, uuid: str, held: ConsumerState, server: Server | None) -> ConsumerState:
         """Free what failed requests have left to a server that is not busy. Returns the rest."""
         if server and server.never_built:
             unwanted = list(held.allocations)
@@ -66,10 +66,10 @@ class ServerAllocations:
         return left
 
     def _replace(self, spec: RequestSpec, chosen: Mapping[str, Node], source: Node | None) -> None:
-        def change(server: str, held: Holding) -> Holding:
+        def change(server: str, held: ConsumerState) -> ConsumerState:
             kept = self._kept(server, held, spec, source).allocations
             allocations = {**kept, chosen[server].uuid: spec.resources}
-            return Holding(allocations, project_id=spec.project_id, user_id=spec.user_id)
+            return ConsumerState(allocations, project_id=spec.project_id, user_id=spec.user_id)
 
         try:
             # A server with no source holds nothing, unless this call is a repeat.
@@ -81,7 +81,9 @@ class ServerAllocations:
             hosts = named or {node.name for node in chosen.values()}
             raise StaleHosts(hosts, str(refusal)) from None
 
-    def _kept(self, server: str, held: Holding, spec: RequestSpec, source: Node | None) -> Holding:
+    def _kept(
+        self, server: str, held: ConsumerState, spec: RequestSpec, source: Node | None
+    ) -> ConsumerState:
         """What a server goes on holding beside its new node.
 
         Only an evacuated server still holds its source, and must until that host has cleaned up.
@@ -91,9 +93,11 @@ class ServerAllocations:
         if source and source.service in spec.listed("ignore_hosts"):
             tried.discard(source.uuid)  # Unlike a resize in place, this move cannot have tried it.
         kept = _without(held, tried)
-        return kept if source and source.uuid in kept.allocations else Holding({})
+        return kept if source and source.uuid in kept.allocations else ConsumerState({})
 
-    def _remove(self, server: str, held: Holding, providers: Collection[str]) -> Holding:
+    def _remove(
+        self, server: str, held: ConsumerState, providers: Collection[str]
+    ) -> ConsumerState:
         left = _without(held, providers)
         if left != held:
             # The version of the API at which Nova writes has no consumer types.
@@ -101,6 +105,6 @@ class ServerAllocations:
         return left
 
 
-def _without(held: Holding, providers: Collection[str]) -> Holding:
+def _without(held: ConsumerState, providers: Collection[str]) -> ConsumerState:
     left = {key: amounts for key, amounts in held.allocations.items() if key not in providers}
     return held._replace(allocations=left)

@@ -31,9 +31,9 @@ if TYPE_CHECKING:
 
 # From 2.88, listing hypervisors may call each one, and a single stopped host fails the listing.
 COMPUTE_VERSION = "2.87"
-VOLUME_VERSION = "3.27"  # the first with attachments
+VOLUME_VERSION = "3.27"  # This is the first version with attachments.
 
-# What Nova adds to the properties that a server's snapshot inherits.
+# Nova adds these properties to those that a server's snapshot inherits.
 _SNAPSHOT_RECORD = re.compile(
     "base_image_ref|boot_roles|image_(location|state|type)|instance_(owner|uuid)|user_id|"
     "owner_(project|user)_name"
@@ -44,7 +44,8 @@ _EDITS_APART = datetime.timedelta(seconds=3)
 
 class _Api:
     name: str
-    version_path = ""  # how its paths begin, which some catalogs have in the endpoint as well
+    # Every path begins with this, and some catalogs have it at the end of the endpoint as well.
+    version_path = ""
 
     def __init__(self, adapter: "Adapter") -> None:
         self._adapter = adapter
@@ -57,17 +58,19 @@ class _Api:
         except (ClientException, OSError) as error:
             raise Unavailable(f"{self.name} is unavailable: {safe_message(error)}") from None
         status = response.status_code
-        if status != 200 and not (may_be_gone and status == 404):
-            advice = f"; [{options.GROUP}] needs an admin's credentials" * (status in (401, 403))
-            raise Unavailable(f"{self.name} answered {status} to GET {path}{advice}")
-        return response
+        if status == 200 or (may_be_gone and status == 404):
+            return response
+        message = f"{self.name} answered {status} to GET {path}"
+        if status in (401, 403):
+            message += f"; [{options.GROUP}] needs an admin's credentials"
+        raise Unavailable(message)
 
     def _url(self, path: str) -> str:
-        endpoint = self.version_path and self._adapter.get_endpoint()
+        endpoint = self._adapter.get_endpoint() if self.version_path else None
         return endpoint.rstrip("/").removesuffix(self.version_path) + path if endpoint else path
 
     def _field(self, response: "Response", key: str | None) -> Any:
-        """A field of the answer, or with no ``key`` all of it. None if there is no such thing."""
+        """One field of the answer, or all of it if ``key`` is None. A 404 gives None."""
         if response.status_code == 404:
             return None
         try:
@@ -121,7 +124,7 @@ class Nova(_Api):
         return self._get(f"/os-server-groups/{uuid}", may_be_gone=True).ok
 
     def _pages(self, path: str, key: str, **query: Any) -> Iterator[Document]:
-        # Not by the "next" link, which is missing when Nova drops an unmapped host from a page.
+        # The "next" link is not used: Nova omits it when it drops an unmapped host from a page.
         while page := self._field(self._get(path, **query), key):
             yield from page
             query["marker"] = page[-1]["id"]
@@ -139,8 +142,8 @@ class Glance(_Api):
         if (fields := self._field(response, None)) is None:
             return None
         edited = fields.get("updated_at")
-        at_rest = edited and _clock(response) - timeutils.parse_isotime(edited) > _EDITS_APART
-        return Image(image_properties(fields), edited if at_rest else None)
+        is_final = edited and _clock(response) - timeutils.parse_isotime(edited) > _EDITS_APART
+        return Image(image_properties(fields), edited if is_final else None)
 
     def snapshots(self, server: str, image_id: str) -> list[Document]:
         """The properties that each of a server's snapshots has inherited from this image."""
@@ -153,7 +156,7 @@ class Cinder(_Api):
     name = "Cinder"
 
     def bootable_volumes(self, server: str) -> list[BootableVolume]:
-        """Of those that are attached to a server, or reserved for it."""
+        """The bootable volumes that are attached to a server, or reserved for it."""
         response = self._get("/attachments", all_tenants=1, instance_id=server)
         attached = {entry["volume_id"] for entry in self._field(response, "attachments") or ()}
         volumes = [self._field(self._get(f"/volumes/{uuid}"), "volume") for uuid in attached]
@@ -165,7 +168,7 @@ class Neutron(_Api):
     version_path = "/v2.0"
 
     def segments(self, network: str | None, port: str | None) -> frozenset[str]:
-        """The segments on which an interface can have its address. None, unless it is routed."""
+        """The segments on which an interface can have its address, if its network is routed."""
         query = {"network_id": network}
         if port:
             found = self._field(self._get(f"/v2.0/ports/{port}", may_be_gone=True), "port")
@@ -174,7 +177,7 @@ class Neutron(_Api):
             query = {"network_id": found["network_id"]}
             if found["fixed_ips"]:  # All of a port's addresses are on one segment.
                 query["id"] = found["fixed_ips"][0]["subnet_id"]
-        elif not (network and names.is_uuid(network)):  # "auto" or "none"
+        elif not (network and names.is_uuid(network)):  # The network is "auto" or "none".
             return frozenset()
         listed = self._get("/v2.0/subnets", may_be_gone=False, fields="segment_id", **query)
         subnets = self._field(listed, "subnets")
@@ -197,7 +200,7 @@ def connect(conf: cfg.ConfigOpts) -> Apis:
     compute = auth.adapter(conf, options.GROUP, "compute")
     compute.additional_headers = {"OpenStack-API-Version": f"compute {COMPUTE_VERSION}"}
 
-    def beside(service_type: str) -> "Adapter":
+    def sharing_session(service_type: str) -> "Adapter":
         return type(compute)(
             compute.session,
             service_type=service_type,
@@ -206,13 +209,13 @@ def connect(conf: cfg.ConfigOpts) -> Apis:
             endpoint_override=settings[f"{service_type.replace('-', '_')}_endpoint_override"],
         )
 
-    volume = beside("block-storage")
+    volume = sharing_session("block-storage")
     volume.additional_headers = {"OpenStack-API-Version": f"volume {VOLUME_VERSION}"}
     return Apis(
         Nova(compute),
-        Placement(beside("placement")),
-        Glance(beside("image")),
-        Neutron(beside("network")),
+        Placement(sharing_session("placement")),
+        Glance(sharing_session("image")),
+        Neutron(sharing_session("network")),
         Cinder(volume),
     )
 

@@ -12,14 +12,15 @@ from scheduler.nova.sync.aggregates import fault_in
 from scheduler.nova.translate import flavors as flavor_specs
 from scheduler.nova.translate.flavors import Flavor
 
-# By section and option, in lower case.
+# The keys are sections, in lower case, and then options.
 NovaConf = Mapping[str, Mapping[str, str]]
 
 _DEFAULT_FILTERS = (
     "ComputeFilter,ComputeCapabilitiesFilter,ImagePropertiesFilter,"
     "ServerGroupAntiAffinityFilter,ServerGroupAffinityFilter"
 )
-# The last two matter only to requests that are refused, whose flavors are listed.
+# The last two filters matter only to requests that Billet refuses, and the check lists their
+# flavors instead.
 _COVERED_FILTERS = {
     *_DEFAULT_FILTERS.split(","),
     "AggregateImagePropertiesIsolation",
@@ -34,11 +35,11 @@ _COVERED_FILTERS = {
     "NUMATopologyFilter",
     "PciPassthroughFilter",
 }
-_LOST = "has no counterpart in Billet: its rule would no longer hold"
+_NO_COUNTERPART = "has no counterpart in Billet: its rule would no longer hold"
 
 
 class Incompatibility(NamedTuple):
-    type: str  # flavor, aggregate, filter, option or host
+    type: str  # It is "flavor", "aggregate", "filter", "option" or "host".
     name: str
     problem: str
 
@@ -56,7 +57,7 @@ def configuration(nova_conf: NovaConf, settings: Any, cap: int | None) -> Iterat
     """``settings`` is Billet's ``[nova]``, and ``cap`` its ``max_instances_per_host``."""
     for name in _filters(nova_conf):
         if name not in _COVERED_FILTERS:
-            yield Incompatibility("filter", name, _LOST)
+            yield Incompatibility("filter", name, _NO_COUNTERPART)
         elif name.endswith("NumInstancesFilter"):
             own = nova_conf.get("filter_scheduler", {}).get("max_instances_per_host", "50")
             if own != str(cap):

@@ -1,4 +1,4 @@
-"""One reading of Nova and Placement, as plain values, and the reports that it makes."""
+"""Nova's compute nodes as one round of ``sync`` read them, each with its resource provider."""
 
 import fnmatch
 from collections import defaultdict
@@ -23,14 +23,14 @@ class Node(NamedTuple):
 
     uuid: str
     name: str
-    service: str  # the host of its nova-compute, which may have many nodes
+    service: str  # This is the host of its nova-compute, which may have many nodes.
     kind: str
-    cell: str | None  # None if no map is configured
+    cell: str | None  # This is None unless a pattern in [nova] cells matches.
     zone: str
     in_service: bool
     capabilities: Document
     provider: CachedProvider
-    unfenced: bool = False  # in an aggregate that Billet could not copy whole
+    unfenced: bool = False  # The node is in an aggregate that Billet could not copy whole.
 
     @property
     def reserved(self) -> bool:
@@ -66,24 +66,23 @@ class NovaFleet:
         self.by_uuid = {node.uuid: node for node in self.nodes.values()}
         self.aggregates = aggregates
         self.by_service: dict[str, list[Node]] = defaultdict(list)
-        self.hosts_by_consumer: dict[
-            str, list[str]
-        ] = {}  # the nodes on which a consumer has allocations
+        # For each consumer, these are the nodes on which it has allocations.
+        self.hosts_by_consumer: dict[str, list[str]] = {}
         self._classes: dict[str, set[str]] = {kind: set() for kind in KINDS}
         for node in self.nodes.values():
             self.by_service[node.service].append(node)
             self._classes[node.kind].update(node.provider.inventories)
             for consumer in node.provider.allocations:
                 self.hosts_by_consumer.setdefault(consumer, []).append(node.name)
-        # Offered only below a node, as a vGPU is.
+        # Only child providers have these classes, such as VGPU.
         self.nested_classes = nested_classes.difference(*self._classes.values())
 
     def with_unfenced(self, unfenced: Collection[str]) -> "NovaFleet":
-        """With these nodes out of service, since what may run on them is not known."""
+        """A copy with these nodes out of service, since what may run on them is not known."""
         if not unfenced:
             return self
         closed = [self.nodes[name]._replace(in_service=False, unfenced=True) for name in unfenced]
-        # A node takes the place of an earlier one of its name.
+        # Of two nodes with one name, the later one is kept.
         return NovaFleet([*self.nodes.values(), *closed], self.aggregates, self.nested_classes)
 
     def kind_for(self, resources: Mapping[str, int]) -> str:
@@ -102,7 +101,7 @@ def assemble(
     cells: Mapping[str, str],
     default_zone: str,
 ) -> list[Node]:
-    """Join Nova's hypervisors to their providers. One with no inventory is not yet a host."""
+    """Join Nova's hypervisors to their providers. Those with no inventory yet are left out."""
     zones = {
         service: aggregate.metadata[ZONE_KEY]
         for aggregate in aggregates

@@ -25,14 +25,14 @@ LOG = logging.getLogger(__name__)
 TOPIC = "scheduler"
 VERSION = "4.5"
 
-# Nova's own words for a refusal, which people and tools look for.
+# These are Nova's own words for a refusal, which people and tools look for.
 _REFUSED = "No valid host was found."
 _FAILED = "The scheduler could not handle this request. Try again later."
 _RETRY_PAUSE = 1
 
 
 class NovaFrontEnd:
-    """Takes no call until it has read the cloud, so that schedulers that have get them all."""
+    """It takes no call until it has read Nova, which leaves the calls to schedulers that have."""
 
     def __init__(self, conf: cfg.ConfigOpts, manager: LocalManager) -> None:
         settings = conf[options.GROUP]
@@ -46,7 +46,7 @@ class NovaFrontEnd:
             self._transport,
             oslo_messaging.Target(settings.control_exchange, TOPIC, server=conf.host),
             [NovaEndpoint(settings, scheduler, clients, self._sync, self._stopping)],
-            serializer=transport.RequestIds(),  # which drops the user's token
+            serializer=transport.RequestIds(),  # This drops the user's token.
         )
 
     def start(self) -> None:
@@ -106,7 +106,8 @@ class NovaEndpoint:
             failure: Exception = Malformed("The flavor, the image or a hint", error)
         except Exception as error:
             failure = error
-        # Out here, since a cause would travel to the server's fault with its traceback.
+        # The refusal is raised outside the except blocks. Inside them it would have a cause, whose
+        # traceback would reach the tenant in the server's fault.
         if isinstance(failure, NoValidHost):
             LOG.warning("No valid host for %s: %s", servers, printable(failure))
             raise wire.NovaRefusal(f"{_REFUSED} {failure.public_message}")
@@ -122,14 +123,14 @@ class NovaEndpoint:
         self._sync.request_round()
 
     def delete_instance_info(self, context: Any, host_name: str, instance_uuid: str) -> None:
-        # Not a release: the host that a resize leaves sends this too.
+        # The claim is not released here, because the host that a resize leaves sends this too.
         self._sync.mark_stale(self._sync.fleet.hosts_by_consumer.get(instance_uuid, ()))
 
     def update_instance_info(self, context: Any, host_name: str, instance_info: Any) -> None:
-        """Placement has shown this already."""
+        """There is nothing to do, since Placement's allocations say the same."""
 
     def sync_instance_info(self, context: Any, host_name: str, instance_uuids: Any) -> None:
-        """Placement has shown this already."""
+        """There is nothing to do, since Placement's allocations say the same."""
 
     def _select(self, spec: RequestSpec, with_alternates: bool) -> list[list[Document]]:
         deadline = time.monotonic() + self._settings.retry_timeout

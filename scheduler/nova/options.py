@@ -5,7 +5,7 @@ from oslo_config import cfg, types
 from scheduler.rest import auth
 
 GROUP = "nova"
-MOST_ALTERNATES = 10  # for each server, which a batch of any size may ask for
+MOST_ALTERNATES = 10  # A batch of any size may ask for this many for each server.
 
 OPTS = [
     cfg.BoolOpt(
@@ -76,7 +76,7 @@ OPTS = [
     ),
 ]
 
-# The options of Nova's [scheduler] section that have the same name and meaning here.
+# These options of Nova's [scheduler] section have the same name and meaning here.
 PREFILTERS = (
     "image_metadata_prefilter",
     "limit_tenants_to_placement_aggregate",

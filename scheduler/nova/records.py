@@ -7,9 +7,9 @@ from typing import NamedTuple
 from scheduler.model import limits
 from scheduler.model.journal import Document
 
-# UNKNOWN is a server in a cell that is down.
+# UNKNOWN is the status of a server whose cell is down.
 _BUSY_STATUSES = ("BUILD", "MIGRATING", "RESIZE", "VERIFY_RESIZE", "REVERT_RESIZE", "UNKNOWN")
-# The fields of Glance's and Cinder's own records of an image, as opposed to its properties.
+# Glance and Cinder keep these fields of an image for themselves. They are not its properties.
 _IMAGE_RECORD = re.compile(
     "checksum|container_format|created_at|direct_url|disk_format|file|id|min_disk|min_ram|name|"
     "os_glance_.*|os_hash_.*|os_hidden|owner|protected|schema|self|size|status|stores|updated_at|"
@@ -20,7 +20,7 @@ _IMAGE_RECORD = re.compile(
 class HostAggregate(NamedTuple):
     uuid: str
     name: str
-    services: frozenset[str]
+    services: frozenset[str]  # These are the hosts of nova-compute services, and not nodes.
     metadata: Mapping[str, str]
 
 
@@ -32,7 +32,7 @@ class ServerGroup(NamedTuple):
 
     @classmethod
     def read(cls, fields: Document) -> "ServerGroup":
-        """From the RPC's form or the REST API's."""
+        """Read a group in the form that either the RPC or the REST API gives it."""
         rules = fields.get("_rules") or fields.get("rules") or {}
         return cls(
             fields.get("uuid") or fields["id"],
@@ -45,7 +45,7 @@ class ServerGroup(NamedTuple):
 class Server(NamedTuple):
     uuid: str
     node: str | None
-    busy: bool  # an operation that may change its host is under way
+    busy: bool  # An operation that may change the server's host is under way.
     project_id: str | None
     image_id: str | None
     status: str = ""
@@ -63,18 +63,19 @@ class Server(NamedTuple):
 
     @property
     def never_built(self) -> bool:
-        """It has failed with no host, so it can only be deleted."""
+        """Whether the server failed before it had a host, so that it can only be deleted."""
         return self.status == "ERROR" and self.node is None
 
 
 class Image(NamedTuple):
     properties: Document
-    version: str | None  # when it was last edited, if no later edit can have that time too
+    # This is the time of the last edit, or None if a further edit could still get the same time.
+    version: str | None
 
 
 class BootableVolume(NamedTuple):
-    size: int  # in GiB
-    properties: Document  # of the image that it was made from
+    size: int  # The unit is GiB.
+    properties: Document  # These come from the image that the volume was made from.
     min_disk: int = 0
     min_ram: int = 0
 
@@ -82,8 +83,8 @@ class BootableVolume(NamedTuple):
     def read(cls, fields: Document) -> "BootableVolume":
         image = fields.get("volume_image_metadata", {})
         texts = [str(image.get(name)) for name in ("min_disk", "min_ram")]
-        least = [int(text) if text.isdecimal() else 0 for text in texts]
-        return cls(fields["size"], image_properties(image), *least)
+        minimums = [int(text) if text.isdecimal() else 0 for text in texts]
+        return cls(fields["size"], image_properties(image), *minimums)
 
 
 def image_properties(fields: Document) -> Document:

@@ -14,15 +14,17 @@ from scheduler.state.state import State
 T = TypeVar("T")
 
 OWNER = "nova"
-PREFIX = "nova:"  # of the aggregates and groups that are copies of Nova's
+PREFIX = "nova:"  # The copies of Nova's aggregates and groups have names that begin so.
 
-_PAGE = 500  # so that no call holds the scheduler's lock for long
+_PAGE = 500  # A call with this many rows does not hold the scheduler's lock for long.
 
 
 class LocalManager(Protocol):
+    """What this package needs of the manager, which it does not import."""
+
     def call(self, method: str, arguments: dict[str, Any]) -> Any: ...
 
-    def read(self, look: Callable[[State], T]) -> T: ...
+    def read(self, reader: Callable[[State], T], /) -> T: ...
 
     def report(self, service_name: str, host: str, capabilities: Document) -> None: ...
 
@@ -56,7 +58,7 @@ class SchedulerAPI:
             self.call("amend_claims", claims=page, owner=OWNER)
 
     def named(self, method: str, name: str) -> Document | None:
-        """One host, aggregate or group, or None."""
+        """The host, aggregate or group with this name, if there is one."""
         try:
             found: Document = self.call(method, name=name)[0]
         except NotFound:
@@ -67,7 +69,7 @@ class SchedulerAPI:
         return every_row(functools.partial(self.call, method), key, _PAGE, **arguments)
 
     def safe_alternates(self, groups: list[str], selections: list[Document]) -> list[list[str]]:
-        """The alternates of each selection that cannot break these groups, however late."""
+        """The alternates of each selection that keep these groups' policies, whenever taken."""
         if not groups or not any(selection["alternates"] for selection in selections):
             return [selection["alternates"] for selection in selections]
         return self._manager.read(

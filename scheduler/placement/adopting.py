@@ -60,7 +60,7 @@ def _allocate(
     for claim in claims:
         if time.monotonic() > began + dirty_consumers.SECONDS:
             raise Unavailable("allocating shared_resources took too long; adopt fewer at a time")
-        held = components.placement.holding(names.consumer(claim.consumer))
+        held = components.placement.read_consumer(names.consumer(claim.consumer))
         kept = claim_allocations.known_shared_providers(
             claim._replace(notes=None), held.allocations
         )

@@ -16,7 +16,9 @@ NOVA_PREFIX = "nova:"
 
 
 def placement_uuid(aggregate: str) -> str | None:
-    return None if aggregate.startswith(NOVA_PREFIX) else names.aggregate(names.MIRROR, aggregate)
+    if aggregate.startswith(NOVA_PREFIX):
+        return None
+    return names.aggregate(names.AGGREGATE_COPY, aggregate)
 
 
 class AggregateSync:
@@ -71,7 +73,8 @@ class AggregateSync:
         for _ in range(3):
             try:
                 current, generation = self._placement.read(uuid, "aggregates")
-                whole = wanted | {other for other in current if not other.startswith(names.MIRROR)}
+                foreign = {other for other in current if not other.startswith(names.AGGREGATE_COPY)}
+                whole = wanted | foreign
                 if whole != set(current):
                     generation = self._placement.write(
                         uuid, "aggregates", sorted(whole), generation

@@ -16,7 +16,7 @@ from scheduler.rest import names
 from scheduler.rest.allocation_writer import AllocationWriter, kept_changing
 from scheduler.rest.placement_client import (
     Allocations,
-    Holding,
+    ConsumerState,
     Placement,
     Refused,
     allocation_body,
@@ -42,7 +42,7 @@ class Allocator:
         # first one's allocations for orphans of its own, and delete them.
         self._user = f"billet:{ledger_view.ledger_id()}"
 
-    def is_foreign(self, held: Holding) -> bool:
+    def is_foreign(self, held: ConsumerState) -> bool:
         """Whether another service, or a scheduler with another ledger, wrote this allocation."""
         writer = (held.consumer_type, held.user_id)
         return bool(held.allocations) and writer != (CONSUMER_TYPE, self._user)
@@ -58,11 +58,11 @@ class Allocator:
         if not claim.item.shared_resources or claim_allocations.noted_providers(claim) is not None:
             return claim_allocations.known_shared_providers(claim, {})
         self._placement.fail_if_down()
-        held = self._placement.holding(names.consumer(claim.consumer))
+        held = self._placement.read_consumer(names.consumer(claim.consumer))
         self._check_ours(claim, held)
         return claim_allocations.known_shared_providers(claim, held.allocations)
 
-    def _check_ours(self, claim: Claim, held: Holding) -> None:
+    def _check_ours(self, claim: Claim, held: ConsumerState) -> None:
         """Raise ``Conflict`` unless what the claim's consumer holds is Billet's to change."""
         if self.is_foreign(held):
             raise Conflict(
@@ -73,7 +73,7 @@ class Allocator:
         """Write the allocations of new claims. Some may be written even if this raises."""
         for part in batches(batch, BATCH):
             fresh = {
-                names.consumer(claim.consumer): self._holding(claim, want) for claim, want in part
+                names.consumer(claim.consumer): self._state_for(claim, want) for claim, want in part
             }
             if not self._writer.try_write(fresh):
                 for claim, want in part:
@@ -86,10 +86,10 @@ class Allocator:
         a scheduler that was about to delete the allocation of an earlier claim.
         """
 
-        def change(uuid: str, held: Holding) -> Holding:
+        def change(uuid: str, held: ConsumerState) -> ConsumerState:
             self._check_ours(claim, held)
             whole = claim_allocations.union([held.allocations, want]) if keep else want
-            return self._holding(claim, whole)
+            return self._state_for(claim, whole)
 
         self._writer.update([names.consumer(claim.consumer)], change)
 
@@ -102,7 +102,7 @@ class Allocator:
         """
         uuid = names.consumer(consumer)
         for _ in range(ATTEMPTS):
-            held = self._placement.holding(uuid)
+            held = self._placement.read_consumer(uuid)
             claim = self._ledger_view.claim(consumer)
             if self.is_foreign(held):
                 return
@@ -114,11 +114,11 @@ class Allocator:
                 return
         raise kept_changing()
 
-    def delete(self, uuid: str, held: Holding) -> bool:
+    def delete(self, uuid: str, held: ConsumerState) -> bool:
         """Delete an allocation of Billet's, unless it has changed since it was read."""
         return self._writer.delete(uuid, held)
 
-    def _wanted(self, claim: Claim | None, held: Holding) -> Allocations:
+    def _wanted(self, claim: Claim | None, held: ConsumerState) -> Allocations:
         if claim is None or claim.owner == claim_allocations.NOVA_OWNER:
             return {}
         locations = claim_allocations.locations(claim)
@@ -127,7 +127,7 @@ class Allocator:
         return claim_allocations.wanted(locations, shared_providers, self._candidate_cache.sharing)
 
     def _write_or_adopt(
-        self, uuid: str, claim: Claim | None, want: Allocations, held: Holding
+        self, uuid: str, claim: Claim | None, want: Allocations, held: ConsumerState
     ) -> bool:
         try:
             return self._write(uuid, claim, want, held)
@@ -143,10 +143,10 @@ class Allocator:
                 or not refusal.names_any([provider])
             ):
                 raise
-            self._adopt(uuid, self._holding(claim, want, held.generation), provider)
+            self._adopt(uuid, self._state_for(claim, want, held.generation), provider)
             return True
 
-    def _adopt(self, uuid: str, holding: Holding, provider: str) -> None:
+    def _adopt(self, uuid: str, state: ConsumerState, provider: str) -> None:
         """Allocate for a consumer that already runs on its host, whose provider is reserved.
 
         A reshape turns the reservation into the allocation in one step, so that no one else gets
@@ -154,24 +154,28 @@ class Allocator:
         """
         original, generation = self._placement.read(provider, "inventories")
         inventories = copy.deepcopy(original)
-        for name, amount in holding.allocations[provider].items():
+        for name, amount in state.allocations[provider].items():
             if name in inventories:
                 inventories[name]["reserved"] = max(0, inventories[name]["reserved"] - amount)
         shape = {"inventories": inventories, "resource_provider_generation": generation}
-        body = {"inventories": {provider: shape}, "allocations": {uuid: allocation_body(holding)}}
+        body = {"inventories": {provider: shape}, "allocations": {uuid: allocation_body(state)}}
         self._placement.request("POST", "/reshaper", body)
         with contextlib.suppress(Refused):
             found, generation = self._placement.read(provider, "inventories")
             if found == inventories:
                 self._placement.write(provider, "inventories", original, generation)
 
-    def _write(self, uuid: str, claim: Claim | None, want: Allocations, held: Holding) -> bool:
+    def _write(
+        self, uuid: str, claim: Claim | None, want: Allocations, held: ConsumerState
+    ) -> bool:
         """Returns False if someone else wrote first."""
         if claim is None or not want:
             return self.delete(uuid, held)
-        return self._writer.replace({uuid: self._holding(claim, want, held.generation)})
+        return self._writer.replace({uuid: self._state_for(claim, want, held.generation)})
 
-    def _holding(self, claim: Claim, want: Allocations, generation: int | None = None) -> Holding:
+    def _state_for(
+        self, claim: Claim, want: Allocations, generation: int | None = None
+    ) -> ConsumerState:
         """What to write for a claim, with the consumer type and user that mark it as ours."""
         project = claim.item.project_id or NO_PROJECT
-        return Holding(want, generation, project, self._user, CONSUMER_TYPE)
+        return ConsumerState(want, generation, project, self._user, CONSUMER_TYPE)

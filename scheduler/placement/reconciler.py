@@ -13,7 +13,7 @@ from scheduler.placement.allocator import Allocator
 from scheduler.placement.candidate_cache import CandidateCache
 from scheduler.placement.ledger_view import LedgerView
 from scheduler.rest import names
-from scheduler.rest.placement_client import Allocations, Holding, Placement, Refused
+from scheduler.rest.placement_client import Allocations, ConsumerState, Placement, Refused
 from scheduler.rest.provider_cache import ProviderCache
 from scheduler.rest.provider_readers import AllocationsReader
 
@@ -27,7 +27,7 @@ class Difference(NamedTuple):
     uuid: str  # the consumer's
     claim: Claim | None
     wanted: Allocations
-    held: Holding
+    held: ConsumerState
 
 
 class Reconciler:
@@ -64,7 +64,10 @@ class Reconciler:
             if claim is None:
                 # A consumer that is deleted and made again starts its generations afresh, so they
                 # do not protect it. Look at Placement just before, and at the ledger after.
-                if self._placement.holding(uuid) == held and self._allocator.delete(uuid, held):
+                if self._placement.read_consumer(uuid) != held:
+                    continue
+                was_deleted = self._allocator.delete(uuid, held)
+                if was_deleted:
                     LOG.info("Deleted the allocation of %s, which has no claim", uuid)
                     deleted.add(uuid)
             elif earlier.get(uuid) == claim and not self._allocator.is_foreign(held):
@@ -104,9 +107,9 @@ class Reconciler:
         )
         listed = {uuid: generation for uuid, generation in generations.items() if uuid in ours}
         self._providers.refresh(listed, self._providers.unchanged(listed)[:rereads], SECONDS)
-        surveyed = self._providers.by_consumer()
-        self._foreign = {u: was for u, was in self._foreign.items() if surveyed.get(u) == was}
-        read = self._read(self._suspects(surveyed), surveyed)
+        cached = self._providers.by_consumer()
+        self._foreign = {u: was for u, was in self._foreign.items() if cached.get(u) == was}
+        read = self._read(self._suspects(cached), cached)
 
         # Only now is the ledger read for good: a claim is committed before its allocation.
         claims = self._claims() if read else {}
@@ -123,11 +126,11 @@ class Reconciler:
             differences.append(Difference(uuid, claim, wanted, held))
         return differences
 
-    def _suspects(self, surveyed: Mapping[str, Allocations]) -> list[str]:
+    def _suspects(self, cached: Mapping[str, Allocations]) -> list[str]:
         claims = self._claims()
         dirty = []
-        for uuid in claims.keys() | surveyed.keys():
-            claim, held = claims.get(uuid), surveyed.get(uuid, {})
+        for uuid in claims.keys() | cached.keys():
+            claim, held = claims.get(uuid), cached.get(uuid, {})
             wanted = self._wanted(claim, held)
             if uuid in self._foreign:
                 agrees = claim_allocations.covers(held, wanted)
@@ -139,15 +142,15 @@ class Reconciler:
         return sorted(dirty, key=lambda uuid: (uuid in self._stuck, uuid not in claims))
 
     def _read(
-        self, dirty: Iterable[str], surveyed: Mapping[str, Allocations]
-    ) -> dict[str, Holding]:
+        self, dirty: Iterable[str], cached: Mapping[str, Allocations]
+    ) -> dict[str, ConsumerState]:
         deadline = time.monotonic() + SECONDS
         read = {}
         for uuid in dirty:
             if time.monotonic() > deadline:
                 break
-            held = read[uuid] = self._placement.holding(uuid)
-            seen = surveyed.get(uuid, {})
+            held = read[uuid] = self._placement.read_consumer(uuid)
+            seen = cached.get(uuid, {})
             self._providers.invalidate(seen.keys() - held.allocations.keys())
             if self._allocator.is_foreign(held):
                 self._foreign[uuid] = seen

@@ -156,7 +156,7 @@ class PlacementStep:
 
     def write_overdue(self) -> None:
         components = self._components
-        if components.placement.trouble or not components.candidate_cache.knows_sharing:
+        if components.placement.last_failure or not components.candidate_cache.knows_sharing:
             components.candidate_cache.list_sharing()
             LOG.info("Placement is answering")
         components.dirty_consumers.flush(older_than=TICK_SECONDS)

@@ -1,1 +1,1 @@
-"""Other services' REST APIs: authentication, and Placement's client."""
+"""Other services' REST APIs: authentication, and what all users of Placement share."""

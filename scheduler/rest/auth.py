@@ -52,11 +52,11 @@ def adapter(conf: cfg.ConfigOpts, group: str, service_type: str) -> "Adapter":
     from keystoneauth1 import exceptions
 
     try:
-        made = (_from_cloud if conf[group].cloud else _from_options)(conf, group, service_type)
+        client = (_from_cloud if conf[group].cloud else _from_options)(conf, group, service_type)
     except (exceptions.ClientException, TypeError) as error:
         raise BadInput(f"[{group}]: {safe_message(error)}") from None
-    made.session.timeout = conf[group].timeout
-    return made
+    client.session.timeout = conf[group].timeout
+    return client
 
 
 def _from_options(conf: cfg.ConfigOpts, group: str, service_type: str) -> "Adapter":
@@ -73,10 +73,10 @@ def _from_options(conf: cfg.ConfigOpts, group: str, service_type: str) -> "Adapt
     if auth is None and not conf[group].endpoint_override:
         raise BadInput(f"[{group}] needs auth_type, cloud or endpoint_override")
     session = loading.load_session_from_conf_options(conf, group, auth=auth)
-    made: Adapter = loading.load_adapter_from_conf_options(conf, group, session=session)
-    made.service_type = made.service_type or service_type
-    made.interface = made.interface or ["internal", "public"]
-    return made
+    client: Adapter = loading.load_adapter_from_conf_options(conf, group, session=session)
+    client.service_type = client.service_type or service_type
+    client.interface = client.interface or ["internal", "public"]
+    return client
 
 
 def _from_cloud(conf: cfg.ConfigOpts, group: str, service_type: str) -> "Adapter":

@@ -1,4 +1,4 @@
-"""How Billet's names become Placement's UUIDs. Changing any of this orphans what is there."""
+"""How Billet's names become Placement's UUIDs. Changing any of this orphans existing records."""
 
 import functools
 import hashlib
@@ -10,9 +10,9 @@ SHARING_TRAIT = "MISC_SHARES_VIA_AGGREGATE"
 # Placement's aggregates are bare UUIDs, and its providers have no owner. So the first eight
 # digits of an aggregate that Billet made say what it stands for, and anyone can tell them from
 # the rest with no stored state.
-MIRROR = "b111e7a0"  # one of Billet's aggregates
-AGENT_MARK = "b111e7a1"  # the providers that one agent keeps
-TRAIT_MARK = "b111e7a2"  # the providers on which an agent set one trait
+AGGREGATE_COPY = "b111e7a0"  # The aggregate is the copy of one of Billet's.
+AGENT_MARK = "b111e7a1"  # It holds the providers that one agent keeps.
+TRAIT_MARK = "b111e7a2"  # It holds the providers on which an agent set one trait.
 
 UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _NAMESPACE = uuid.UUID("b111e700-7c1e-4d0b-9a55-0f6d2c3e8b41")
@@ -32,7 +32,7 @@ def pool(name: str) -> str:
 
 
 def aggregate(purpose: str, name: str) -> str:
-    """``purpose`` is MIRROR, AGENT_MARK or TRAIT_MARK."""
+    """``purpose`` is AGGREGATE_COPY, AGENT_MARK or TRAIT_MARK."""
     return purpose + _derived(purpose, name)[len(purpose) :]
 
 

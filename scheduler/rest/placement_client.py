@@ -14,10 +14,10 @@ from scheduler.rest import auth, placement_options
 if TYPE_CHECKING:
     from keystoneauth1.adapter import Adapter
 
-VERSION = "1.38"  # the first with consumer types
+VERSION = "1.38"  # This is the first version with consumer types.
 CONCURRENT_UPDATE = "placement.concurrent_update"
 
-# Provider UUID to resource class to amount.
+# The keys are provider UUIDs and then resource classes, and the values are amounts.
 Allocations = dict[str, dict[str, int]]
 
 
@@ -39,7 +39,7 @@ class Refused(BilletError):
 
     @property
     def lost_race(self) -> bool:
-        """A generation was stale: read again, and retry."""
+        """Whether a generation was stale, so that reading again and retrying may succeed."""
         return self.code == CONCURRENT_UPDATE
 
     @property
@@ -53,12 +53,14 @@ class Refused(BilletError):
 
 
 class Provider(NamedTuple):
+    """A resource provider, as a listing gives it."""
+
     uuid: str
     name: str
     generation: int
 
 
-class Holding(NamedTuple):
+class ConsumerState(NamedTuple):
     """All that one consumer holds. With no allocations, the other fields are None."""
 
     allocations: Allocations
@@ -73,8 +75,8 @@ class Placement:
 
     def __init__(self, adapter: "Adapter") -> None:
         self._adapter = adapter
-        # Why the latest request failed, or None if Placement answered it.
-        self.trouble: str | None = None
+        # This says why the latest request failed. It is None if Placement answered.
+        self.last_failure: str | None = None
 
     def request(self, method: str, path: str, json: Any = None, version: str = VERSION) -> Any:
         """The answer's JSON, or None if it has none. Raises ``Refused`` or ``PlacementDown``."""
@@ -94,19 +96,23 @@ class Placement:
         except (ValueError, LookupError, TypeError):
             raise self._down(f"HTTP {status}, in a form that is not Placement's") from None
         if refusal is None:
-            self.trouble = None
+            self.last_failure = None
             return body
         # The detail opens with a paragraph that only spells out the status.
         detail = printable(str(refusal.get("detail")).split("\n\n")[-1].strip())
         if status in (401, 406, 429) or status >= 500:
             raise self._down(f"HTTP {status}: {detail}")
-        self.trouble = None
+        self.last_failure = None
         raise Refused(status, refusal.get("code", ""), detail)
 
     def fail_if_down(self) -> None:
-        """Spare a caller the wait for a timeout. Someone else must be trying Placement again."""
-        if trouble := self.trouble:
-            raise PlacementDown(trouble)
+        """Raise at once if the latest request failed, to spare the caller a timeout.
+
+        Some other thread must go on trying Placement, or this would raise for ever.
+        """
+        failure = self.last_failure
+        if failure:
+            raise PlacementDown(failure)
 
     def providers(self, **filters: str) -> list[Provider]:
         """List providers, with filters such as ``resources``, ``required`` and ``member_of``."""
@@ -144,19 +150,19 @@ class Placement:
             if name.startswith("CUSTOM_"):
                 self.request("PUT", f"/{collection}/{name}")
 
-    def holding(self, consumer: str) -> Holding:
+    def read_consumer(self, consumer: str) -> ConsumerState:
         body = self.request("GET", f"/allocations/{consumer}")
         keys = ("consumer_generation", "project_id", "user_id", "consumer_type")
-        return Holding(amounts(body["allocations"]), *(body.get(key) for key in keys))
+        return ConsumerState(amounts(body["allocations"]), *(body.get(key) for key in keys))
 
-    def allocate(self, holdings: Mapping[str, Holding], version: str = VERSION) -> None:
+    def allocate(self, states: Mapping[str, ConsumerState], version: str = VERSION) -> None:
         """Replace what these consumers hold, all or none, if their generations are as given."""
-        bodies = {consumer: allocation_body(held) for consumer, held in holdings.items()}
+        bodies = {consumer: allocation_body(held) for consumer, held in states.items()}
         self.request("POST", "/allocations", bodies, version)
 
     def _down(self, reason: str) -> PlacementDown:
-        self.trouble = f"Placement is unavailable: {reason}"
-        return PlacementDown(self.trouble)
+        self.last_failure = f"Placement is unavailable: {reason}"
+        return PlacementDown(self.last_failure)
 
 
 def connect(conf: cfg.ConfigOpts) -> Placement:
@@ -169,13 +175,13 @@ def amounts(listed: Mapping[str, Mapping[str, Any]]) -> Allocations:
     return {key: entry["resources"] for key, entry in listed.items()}
 
 
-def allocation_body(holding: Holding) -> dict[str, Any]:
+def allocation_body(state: ConsumerState) -> dict[str, Any]:
     body: dict[str, Any] = {
-        "allocations": {key: {"resources": held} for key, held in holding.allocations.items()},
-        "consumer_generation": holding.generation,
-        "project_id": holding.project_id,
-        "user_id": holding.user_id,
+        "allocations": {key: {"resources": held} for key, held in state.allocations.items()},
+        "consumer_generation": state.generation,
+        "project_id": state.project_id,
+        "user_id": state.user_id,
     }
-    if holding.consumer_type:
-        body["consumer_type"] = holding.consumer_type
+    if state.consumer_type:
+        body["consumer_type"] = state.consumer_type
     return body

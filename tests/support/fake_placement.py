@@ -255,7 +255,7 @@ class FakePlacement(PlacementAdmin):
             if not (body.get("project_id") and body.get("user_id")):
                 raise ApiError(400, "an allocation needs a project and a user")
             current = self._consumers[uuid].generation if uuid in self._consumers else None
-            _check_generation(current, body["consumer_generation"])
+            _check_generation(current, body["consumer_generation"], "consumer")
         written = {uuid: self._after_write(uuid, body) for uuid, body in bodies.items()}
         named = {provider for consumer in written.values() for provider in consumer.allocations}
         if missing := named - self._providers.keys():
@@ -360,9 +360,9 @@ def _capacity(inventory):
     return (inventory["total"] - inventory["reserved"]) * inventory["allocation_ratio"]
 
 
-def _check_generation(current, given):
+def _check_generation(current, given, whose="resource provider"):
     if given != current:
-        raise ApiError(409, f"the generation is {current}, not {given}", CONCURRENT_UPDATE)
+        raise ApiError(409, f"the {whose} generation is {current}, not {given}", CONCURRENT_UPDATE)
 
 
 def _response(status, body):

@@ -12,7 +12,7 @@ from scheduler.nova.scheduler_api import SchedulerAPI
 from scheduler.nova.sync.nova_sync import NovaSync
 from scheduler.nova.translate import wire
 from scheduler.nova.translate.reports import reports
-from scheduler.rest.placement_client import Holding, PlacementDown, Provider
+from scheduler.rest.placement_client import ConsumerState, PlacementDown, Provider
 from scheduler.simulate import Simulation
 from tests.support.nova_builders import fleet, settings
 
@@ -28,11 +28,11 @@ class Placement:
     def providers(self, required):
         return [Provider(f"uuid-{name}", name, 1) for name in self.disabled]
 
-    def holding(self, server):
-        return Holding(self.held.get(server, {}))
+    def read_consumer(self, server):
+        return ConsumerState(self.held.get(server, {}))
 
-    def allocate(self, holdings, version):
-        self.held |= {server: holding.allocations for server, holding in holdings.items()}
+    def allocate(self, states, version):
+        self.held |= {server: state.allocations for server, state in states.items()}
         if not self.answering:
             raise PlacementDown("timed out")
 

@@ -95,6 +95,16 @@ class PlacementContract:
         placement.write(uuid, part, value)
         assert generation(placement, uuid) == 2 + raised_by_a_repeat
 
+    @pytest.mark.parametrize("stale", [None, 0, 7])
+    def test_a_stale_consumer_is_told_from_a_stale_provider_by_the_text(
+        self, placement, consumer, stale
+    ):
+        uuid = provider(placement)
+        assert allocate(placement, consumer, {uuid: 1}).ok
+        response = allocate(placement, consumer, {uuid: 2}, stale)
+        assert error(response) == STALE
+        assert blamed(response, "consumer generation") == (409, ["consumer generation"])
+
     def test_an_inventory_has_defaults_and_a_class_in_use_stays(self, placement):
         uuid = provider(placement)
         units = {"min_unit": 1, "max_unit": 2**31 - 1, "step_size": 1}

@@ -15,7 +15,7 @@ from scheduler.nova.translate.request import RequestSpec
 
 # Given an item, this returns a host and its alternates for each server, or raises NoValidHost.
 # Whether it also claims the hosts is not the decider's concern.
-Select = Callable[[Document], list[Document]]
+SelectHosts = Callable[[Document], list[Document]]
 
 
 class Decider:
@@ -44,7 +44,7 @@ class Decider:
         fleet: NovaFleet,
         agent_hosts: Mapping[str, AgentHosts],
         constraints: Document,
-        select: Select,
+        select: SelectHosts,
     ) -> list[Document]:
         """Make the item, confine it to the hosts that Nova allows, and pass it to ``select``."""
         spec = self._spec

@@ -1,4 +1,4 @@
-"""A rebuild stays on its host, full or disabled. Only the new image can rule that out."""
+"""A rebuild stays on its host, even a full or disabled one. Only its new image can prevent it."""
 
 from scheduler.model.errors import NoValidHost
 from scheduler.nova.fleet import Node, NovaFleet

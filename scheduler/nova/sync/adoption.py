@@ -30,27 +30,27 @@ def adopt(
     servers: Iterable[Server | None] = map(apis.nova.server, unclaimed)
     if len(unclaimed) > max(20, _LIST_ABOVE * len(fleet.hosts_by_consumer)):
         servers = apis.nova.servers()
-    find = functools.cache(apis.glance.image)
-    # The rest are migrations, other services' consumers, and allocations that Nova leaked.
+    find_image = functools.cache(apis.glance.image)
+    # Other consumers are migrations, belong to other services, or have been leaked by Nova.
     entries = [
-        _entry(server, fleet, find)
+        _entry(server, fleet, find_image)
         for server in servers
         if server
         and server.uuid in unclaimed
         and server.node in fleet.hosts_by_consumer[server.uuid]
     ]
     for page in pages(entries):
-        # The listing may have taken minutes, and a server that moved meanwhile has a truer claim.
+        # The listing may have taken minutes, and a server that moved meanwhile has a newer claim.
         claimed = scheduler.claims(entry["consumer"] for entry in page)
         _record(scheduler, [entry for entry in page if entry["consumer"] not in claimed])
     return [entry["host"] for entry in entries]
 
 
 def _entry(
-    server: Server, fleet: NovaFleet, find: Callable[[str | None], Image | None]
+    server: Server, fleet: NovaFleet, find_image: Callable[[str | None], Image | None]
 ) -> Document:
     node = fleet.nodes[str(server.node)]
-    image = find(server.image_id)
+    image = find_image(server.image_id)
     tags = images.as_tags(image.properties) if image else images.UNKNOWN
     return {
         "consumer": server.uuid,

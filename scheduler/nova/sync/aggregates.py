@@ -14,15 +14,16 @@ from scheduler.rules.topology import aggregate_checks
 
 LOG = logging.getLogger(__name__)
 
-# Metadata that makes an aggregate a rack, say. With a colon, it is never an isolation key.
+# This key gives an aggregate a level, such as rack. Its colon keeps it out of image isolation.
 LEVEL_KEY = "billet:level"
 
 
 def wanted(fleet: NovaFleet) -> dict[str, Document]:
-    """The copies, by name. Nova's list service hosts, and Billet's the nodes of those."""
+    """The copies, by name. Where Nova lists service hosts, a copy lists those hosts' nodes."""
     copies = {}
     for aggregate in fleet.aggregates:
-        # Reports carry the zone. As an aggregate, it would be one domain for groups with no level.
+        # The zone is left out, since reports carry it. A zone that was copied as an aggregate would
+        # count as one domain for the groups that have no level.
         metadata = {key: value for key, value in aggregate.metadata.items() if key != ZONE_KEY}
         if aggregate.metadata and not metadata:
             continue
@@ -46,8 +47,8 @@ def fault_in(metadata: Mapping[str, str]) -> str | None:
     return None
 
 
-def _salvaged(copy: Document) -> Document:
-    """As much as Billet will take, since its fences also keep their images off other hosts."""
+def _valid_part(copy: Document) -> Document:
+    """The part of a copy that Billet accepts. Its fences also keep images off other hosts."""
     entries = [
         (key, value)
         for key, value in copy["metadata"].items()
@@ -60,7 +61,8 @@ def _salvaged(copy: Document) -> Document:
 class AggregateCopier:
     def __init__(self, scheduler: SchedulerAPI) -> None:
         self._scheduler = scheduler
-        self._refused: dict[str, set[str]] = {}  # the errors of each, so that they are logged once
+        # Each aggregate's errors are kept, so that they are logged only once.
+        self._refused: dict[str, set[str]] = {}
 
     def update(self, fleet: NovaFleet) -> set[str]:
         """Write what differs. Returns the hosts that some of Nova's metadata does not fence."""
@@ -77,17 +79,20 @@ class AggregateCopier:
             if self._set(name, old, copy):
                 self._refused.pop(name, None)
                 continue
-            # If it overlaps another of its level, its metadata must still fence its hosts.
+            # A copy that overlaps another of its level loses its level, but keeps its metadata.
             if self._set(name, old, copy | {"level": None}):
                 continue
             unfenced.update(copy["hosts"])
-            if not self._set(name, old, _salvaged(copy)):
+            if not self._set(name, old, _valid_part(copy)):
                 raise Unavailable(f"no part of aggregate {printable(name)} can be copied")
         return unfenced
 
     def _set(self, name: str, old: Document, new: Document) -> bool:
-        held = {key: old.get(key) for key in new} | {"hosts": sorted(old.get("hosts", ()))}
-        return held == new or self._write("set_aggregate", name, **new)
+        """Write a copy unless it is already as wanted. Returns False if Billet refuses it."""
+        current = {key: old.get(key) for key in new} | {"hosts": sorted(old.get("hosts", ()))}
+        if current == new:
+            return True
+        return self._write("set_aggregate", name, **new)
 
     def _write(self, method: str, name: str, **arguments: object) -> bool:
         try:

@@ -1,7 +1,8 @@
-"""Keeps Nova's claims true to Placement and to Nova.
+"""Keeps the claims that Nova owns in step with Placement and with Nova.
 
-Nova never tells a scheduler how things end. Its conductor takes alternates, forces moves and
-reverts them unseen, so each claim that differs from its host's allocations is looked into.
+Nova never tells a scheduler how an operation ends. Its conductor takes alternates, forces moves and
+reverts them without a word. So a server whose claim differs from its host's allocations is watched:
+each round asks Nova and Placement about it and corrects its claim, until it is no longer busy.
 """
 
 import contextlib
@@ -23,8 +24,8 @@ from scheduler.rest.placement_client import Refused
 
 LOG = logging.getLogger(__name__)
 
-_PER_ROUND = 100  # Each costs two calls, and the next report waits for them.
-_RENEW_WITHIN = 300  # seconds before a move would lapse
+_PER_ROUND = 100  # Each server costs two calls, and the next report waits for them.
+_RENEW_WITHIN = 300  # A move is renewed when it has fewer seconds left than this.
 
 
 class ClaimSync:
@@ -33,10 +34,10 @@ class ClaimSync:
         self._apis = apis
         self._allocations = allocations
         self._lock = threading.Lock()
-        # Servers to look into, in order, each with the hosts that its operation has touched.
+        # The watched servers are in order, each with the hosts that its operation has touched.
         self._watched: dict[str, set[str]] = {}
         self._just_reconciled: set[str] = set()
-        # By host: servers that were evacuated from it, whose allocations are still there.
+        # For each host, these servers were evacuated from it and still have allocations there.
         self.evacuated: dict[str, set[str]] = {}
 
     def watch(self, server: str, hosts: Iterable[str] = ()) -> None:
@@ -50,12 +51,12 @@ class ClaimSync:
             return self._just_reconciled.union(*self._watched.values())
 
     def compare(self, fleet: NovaFleet, hosts: Iterable[str]) -> set[str]:
-        """Confirm the claims that these hosts' allocations bear out, and watch those they belie.
+        """Confirm the claims that agree with these hosts' allocations, and watch the others.
 
         Returns the consumers that have no claim.
         """
         self._just_reconciled = set()
-        unclaimed, allocated = set(), {}
+        unclaimed, to_confirm = set(), {}
         for host in hosts:
             allocations = fleet.nodes[host].provider.allocations
             self.evacuated[host] = self.evacuated.get(host, set()) & allocations.keys()
@@ -72,9 +73,9 @@ class ClaimSync:
                 if claim["owner"] == OWNER and found != expected:
                     self.watch(consumer, [host])
                 elif claim["owner"] == OWNER and claim["state"] == "held":
-                    allocated[consumer] = host
-        # A report would do it, but not for a node on which an agent's report counts instead.
-        for page in pages(list(allocated.items())):
+                    to_confirm[consumer] = host
+        # Nova's report would confirm them too, except on nodes that an agent of Billet's reports.
+        for page in pages(list(to_confirm.items())):
             # A claim that a request has changed meanwhile is left as it is.
             bisect_on_failure(self._confirm, page, (NotFound, Conflict))
         return unclaimed
@@ -93,7 +94,7 @@ class ClaimSync:
                 self.watch(claim["consumer"])
 
     def reconcile(self, fleet: NovaFleet) -> None:
-        """Look into the servers that have been watched longest."""
+        """Correct the claims of the servers that have been watched longest."""
         with self._lock:
             batch = list(self._watched)[:_PER_ROUND]
         for consumer in batch:
@@ -115,12 +116,12 @@ class ClaimSync:
                     self.watch(consumer, hosts)
 
     def _reconcile_server(self, consumer: str, fleet: NovaFleet) -> bool:
-        """Returns whether it needs another look."""
+        """Correct one server's claim. Returns whether the server must still be watched."""
         if not names.is_uuid(consumer):
             return False
         # In this order, an operation that begins between the reads shows as a busy server.
         claim = self._scheduler.claim(consumer)
-        held = self._apis.placement.holding(consumer)
+        held = self._apis.placement.read_consumer(consumer)
         server = self._apis.nova.server(consumer)
         if not (server and server.busy):
             held = self._allocations.clean_up(consumer, held, server)
@@ -129,10 +130,10 @@ class ClaimSync:
             for provider, resources in held.allocations.items()
             if provider in fleet.by_uuid
         }
-        calls = corrections(claim, allocated, server) if claim and claim["owner"] == OWNER else []
-        for method, arguments in calls:
-            LOG.debug("Server %s: %s", printable(consumer), method)
-            self._scheduler.call(method, **arguments)
+        if claim and claim["owner"] == OWNER:
+            for method, arguments in corrections(claim, allocated, server):
+                LOG.debug("Server %s: %s", printable(consumer), method)
+                self._scheduler.call(method, **arguments)
         if server and not server.busy and server.node in allocated:
             for host in allocated.keys() - {server.node}:
                 self.evacuated.setdefault(host, set()).add(consumer)
@@ -142,18 +143,18 @@ class ClaimSync:
 def corrections(
     claim: Document, allocated: Mapping[str, dict[str, int]], server: Server | None
 ) -> list[tuple[str, Document]]:
-    """The calls that make a claim true, given its server and that server's allocations by host."""
+    """The calls that correct a claim, given its server and that server's allocations by host."""
     consumer, host, destination = claim["consumer"], claim["host"], claim["moving_to"]
     node, busy = (server.node, server.busy) if server else (None, False)
     if destination and busy:
         # Both hosts stay held until Nova has finished, since it may yet go back.
-        lapsing = (claim["expires_in"] or 0) < _RENEW_WITHIN
-        return [("renew_claims", {"consumers": [consumer]})] if lapsing else []
+        expiring = (claim["expires_in"] or 0) < _RENEW_WITHIN
+        return [("renew_claims", {"consumers": [consumer]})] if expiring else []
     if not allocated and not node and not busy:
-        # It was deleted, shelved or never built.
+        # The server was deleted, shelved or never built.
         return [("release_claims", {"consumers": [consumer], "owner": OWNER})]
 
-    # With no allocation, it is between two hosts, or has lost its allocation but still runs.
+    # A server with no allocation is between two hosts, or has lost it but still runs.
     actual = next((name for name in (node, host, *allocated) if name and name in allocated), host)
     resources = allocated.get(actual, claim["resources"])
     unchanged = (actual, resources) == (host, claim["resources"])

@@ -1,4 +1,4 @@
-"""Nova's server groups as Billet's: ``nova:UUID``, or ``nova:UUID:LEVEL`` once it is lifted."""
+"""Copies Nova's server groups into Billet, under the names in ``translate.group_names``."""
 
 import contextlib
 from collections.abc import Iterable, Sequence
@@ -19,10 +19,10 @@ class ServerGroupSync:
         self._levels = levels
 
     def prepare(self, group: ServerGroup | None, spread_by: Sequence[str] = ()) -> list[str]:
-        """The groups that a member joins. They exist, and its other members are in them.
+        """Create the copies that a new member joins, fill them, and return their names.
 
-        A hint lifts the whole group, for as long as that has members: otherwise a server booted
-        without the hint could undo what the others asked for.
+        ``spread_by`` applies to the whole group, for as long as that has members. Otherwise a
+        server booted without the hint could undo what the others asked for.
         """
         for level in spread_by:
             if level not in self._levels:
@@ -36,7 +36,9 @@ class ServerGroupSync:
             f"{base}:{level}": {"policy": f"aggregate-{group.policy}", "level": level}
             for level in self._levels
             if level in spread_by or self._has_members(f"{base}:{level}")
-        } or {base: {"policy": group.policy}}
+        }
+        if not copies:
+            copies = {base: {"policy": group.policy}}
         for name, rule in copies.items():
             if not self._scheduler.named("get_groups", name):
                 with contextlib.suppress(Conflict):  # Another scheduler made it and filled it.

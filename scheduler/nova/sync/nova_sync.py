@@ -30,7 +30,11 @@ _CHANGES_OVERLAP = datetime.timedelta(seconds=10)
 
 
 class NovaSync:
-    """Three loops, so that the slow listings of a large cloud never delay a report."""
+    """Three loops run apart, so that the slow listings of a large cloud never delay a report.
+
+    One lists the hypervisors. One, whose rounds requests can wait for, reads what has changed,
+    corrects the ledger and reports the hosts. One adopts the servers that have no claim.
+    """
 
     def __init__(self, settings: Any, scheduler: SchedulerAPI, apis: Apis) -> None:
         self._settings = settings
@@ -50,9 +54,9 @@ class NovaSync:
         self._since: datetime.datetime | None = None
         self._next_resync = -math.inf
         self._lock = threading.Lock()
-        self._stale: set[str] = set()  # hosts to read again
+        self._stale: set[str] = set()  # The next round reads these hosts again.
         self._unclaimed: set[str] = set()
-        self._report_all = False  # a request is waiting to hear of every host
+        self._report_all = False  # A request waits for every host to be reported.
 
         interval = settings.poll_interval
         # A listing is costly for Nova, so the pause is at least as long as the last one took.
@@ -80,11 +84,11 @@ class NovaSync:
             self._stale.update(hosts)
 
     def request_round(self) -> None:
-        """Something has changed that requests must not miss."""
+        """Start a round at once, because something has changed that requests must not miss."""
         self._syncing.wake()
 
     def wait_for_round(self) -> None:
-        """Wait for the round that ``hurry`` asked for, if it has not ended."""
+        """Wait for the round that ``request_round`` asked for, if it has not ended."""
         self._syncing.wait(self._settings.timeout)
 
     def refresh(self) -> None:
@@ -98,8 +102,9 @@ class NovaSync:
         self.wait_for_round()
 
     def adopt(self, consumers: Iterable[str]) -> bool:
+        """Make claims for the servers that have none. Returns whether there were any."""
         hosts = adoption.adopt(self._scheduler, self._apis, self.fleet, consumers)
-        self.mark_stale(hosts)  # in case a server moved while it was being adopted
+        self.mark_stale(hosts)  # A server may have moved while it was being adopted.
         return bool(hosts)
 
     def _list_hypervisors(self) -> None:
@@ -107,7 +112,7 @@ class NovaSync:
         try:
             self._hypervisors = self._apis.nova.hypervisors()
         except Exception:
-            self._hypervisors = None  # What is remembered is never reported.
+            self._hypervisors = None  # An old listing must not be reported as current.
             raise
         if known is None:
             self._syncing.wake()
@@ -115,7 +120,7 @@ class NovaSync:
     def _sync(self) -> None:
         if (hypervisors := self._hypervisors) is None:
             if self._since is None:
-                # In a large cloud both this and the first listing take minutes: overlap them.
+                # In a large cloud this and the first listing each take minutes, so they overlap.
                 _, now = self._apis.nova.aggregates()
                 self._providers.refresh(None)
                 self._since = now
@@ -133,7 +138,7 @@ class NovaSync:
             raise
         self.claims.reconcile(fleet)
         due = fleet.nodes.keys() if report_all else self._hosts_to_report(fleet, stale)
-        # Published first: a host that the scheduler knows of must be one that a request can find.
+        # The fleet is set before it is reported, so that a request can find any host it is given.
         self.fleet = fleet
         self._report(fleet, time.monotonic() - began, due)
         self.agent_hosts = find_agent_hosts(self._scheduler, fleet)
@@ -152,7 +157,8 @@ class NovaSync:
         if self._since and not first:
             for server in self._apis.nova.changed_servers(self._since - _CHANGES_OVERLAP):
                 stale.update(self.fleet.hosts_by_consumer.get(server, ()))
-        self._since = (self._since or now) if first else now
+        if self._since is None or not first:
+            self._since = now
         names = {entry["id"]: entry["hypervisor_hostname"] for entry in hypervisors}
         read = self._providers.refresh(names, [uuid for uuid in names if names[uuid] in stale])
         stale.update(names[uuid] for uuid in (names if first else read))
@@ -161,7 +167,7 @@ class NovaSync:
         return NovaFleet(nodes, found, self._providers.nested_classes)
 
     def _hosts_to_report(self, fleet: NovaFleet, read: set[str]) -> set[str]:
-        """Hosts whose claims may have changed. One that was only read in its turn is not."""
+        """The hosts whose claims may have changed, and not those that were merely read again."""
         before = self.fleet.nodes
         changed = {name for name in read if before.get(name) != fleet.nodes.get(name)}
         return changed | self.claims.changing_hosts()
@@ -175,8 +181,9 @@ class NovaSync:
             return
         with self._lock:
             unclaimed = set(self._unclaimed)
-        if self.adopt(unclaimed):
-            self._next_resync = -math.inf  # They may be members of groups.
+        adopted_any = self.adopt(unclaimed)
+        if adopted_any:
+            self._next_resync = -math.inf  # The adopted servers may be members of groups.
         with self._lock:
             self._unclaimed -= unclaimed
         if time.monotonic() >= self._next_resync:

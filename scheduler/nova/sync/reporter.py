@@ -7,19 +7,19 @@ from scheduler.model import limits
 from scheduler.model.journal import Document
 from scheduler.nova.scheduler_api import SchedulerAPI
 
-_PART = 250  # hosts, so that no request waits long behind one
-_TURNS = 3  # rounds in which every part is reported
-_NAMING = {"compute": ("hosts", "name"), "baremetal": ("nodes", "uuid")}
+_PART = 250  # No request waits long behind a part with this many hosts.
+_TURNS = 3  # Every part is reported at least once in this many rounds.
+_LIST_AND_NAME_KEYS = {"compute": ("hosts", "name"), "baremetal": ("nodes", "uuid")}
 
 
 class FleetReporter:
-    """For one kind of host."""
+    """Reports the hosts of one kind."""
 
     def __init__(self, scheduler: SchedulerAPI, kind: str) -> None:
         self._scheduler = scheduler
         self._kind = kind
         self._splitter = Splitter(kind, _PART)
-        self._sent: dict[int, Document] = {}  # by part
+        self._sent: dict[int, Document] = {}  # The keys are the parts' numbers.
         self._round = 0
 
     def report(self, capabilities: Document, interval: float, due: Collection[str]) -> None:
@@ -27,8 +27,8 @@ class FleetReporter:
         parts = self._splitter.split(capabilities)
         turns = min(_TURNS, len(parts))
         stated = {"report_interval": min(turns * interval, limits.REPORT_INTERVAL)}
-        key, name = _NAMING[self._kind]
-        sent, self._sent = self._sent, {}  # so that a round that fails is made up for in full
+        key, name = _LIST_AND_NAME_KEYS[self._kind]
+        sent, self._sent = self._sent, {}  # If this round fails, the next sends what it did not.
         self._round += 1
         for index, part in enumerate(parts):
             if (

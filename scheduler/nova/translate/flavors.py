@@ -18,7 +18,8 @@ NESTED = "resources of nested providers"
 NODE_CAPABILITIES = "capabilities of Ironic nodes"
 
 _AGGREGATE_SCOPE = "aggregate_instance_extra_specs:"
-# Features that need nested providers, or what only Nova's database has: (key, value) patterns.
+# These features need nested providers, or data that only Nova's database has. Each entry is a
+# pattern for the key, a pattern for the value, and the feature.
 _UNSUPPORTED_SPECS = [
     (r"hw:numa_.*|hw:mem_page_size", ".+", NUMA),
     (r"hw:cpu_policy", "dedicated|mixed", "pinned CPUs"),
@@ -30,7 +31,7 @@ _UNSUPPORTED_SPECS = [
     (r"(resources|trait)[\w-]{1,64}:.*", ".*", "a numbered request group"),
     (r"resources:VGPU", "0*[1-9].*", NESTED),
 ]
-# The attributes of Nova's HostState that its API shows, and that do not change with usage.
+# Nova's API shows these attributes of its HostState, and they do not change with usage.
 _HYPERVISOR_FACTS = (
     "cpu_info",
     "host",
@@ -38,13 +39,13 @@ _HYPERVISOR_FACTS = (
     "hypervisor_type",
     "hypervisor_version",
 )
-# Its other attributes. Nova's ComputeCapabilitiesFilter matches these even without a scope.
+# These are its other attributes, which ComputeCapabilitiesFilter matches even without a scope.
 _HIDDEN_FACTS = re.compile(
     "(cpu|disk|ram)_allocation_ratio|free_(disk|ram)_mb|total_usable_(disk_gb|ram_mb)|"
     "vcpus_(total|used)|num_(instances|io_ops)|disk_mb_used|failed_builds|host_ip|nodename|uuid|"
     "cell_uuid|supported_instances"
 )
-# (setting, value, trait): a setting is "hw:x" in a flavor and "hw_x" in an image.
+# Each entry is a setting, its value and a trait. "hw:x" in a flavor is "hw_x" in an image.
 _IMPLIED_TRAITS = [
     ("os:secure_boot", "required", "COMPUTE_SECURITY_UEFI_SECURE_BOOT"),
     ("hw:maxphysaddr_mode", "passthrough", "COMPUTE_ADDRESS_SPACE_PASSTHROUGH"),
@@ -73,7 +74,7 @@ class Flavor(NamedTuple):
     memory_mb: int
     root_gb: int
     ephemeral_gb: int
-    swap: int  # in MB
+    swap: int  # The unit is MB.
     specs: Mapping[str, str]
 
     @classmethod
@@ -96,7 +97,7 @@ def resources(flavor: Flavor, volume_backed: bool = False) -> dict[str, int]:
     }
     for name, value in _scoped(flavor.specs, "resources:").items():
         known = name.startswith("CUSTOM_") or name in os_resource_classes.STANDARDS
-        if known and value.strip().isdecimal():  # Nova passes over any other, too.
+        if known and value.strip().isdecimal():  # Nova ignores any other entry too.
             amounts[name] = int(value)
     return {name: amount for name, amount in amounts.items() if amount}
 

@@ -2,8 +2,11 @@
 
 import contextlib
 import logging
+import threading
 from collections.abc import Iterator, Mapping
 from typing import Any
+
+import cachetools
 
 from scheduler.model import limits
 from scheduler.model.errors import NoValidHost, Unavailable
@@ -17,10 +20,11 @@ from scheduler.nova.translate.request import RequestSpec
 
 LOG = logging.getLogger(__name__)
 
-# All that is known of an image that cannot be found, unless Nova's request is at hand.
+# The tag KNOWN_KEYS says which properties are known. Without that tag, all of them are.
+# Nothing is known of an image that cannot be found, unless Nova's request is at hand.
 UNKNOWN = {KNOWN_KEYS: ""}
 _ONLY_STANDARD = {KNOWN_KEYS: ",".join(sorted(STANDARD))}
-# Leaves no key in doubt, but has the properties looked up again for the next move.
+# Guessed properties all count as known, but are looked up again for the next move.
 _GUESSED = {KNOWN_KEYS: "*"}
 _CACHED = 1000
 _GIB = 2**30
@@ -29,15 +33,18 @@ _GIB = 2**30
 class ImageLookup:
     def __init__(self, apis: Apis) -> None:
         self._apis = apis
-        self._cache: dict[tuple[str, str], Document] = {}  # by image and time of its last edit
+        self._lock = threading.Lock()
+        # The key is an image's id and the time of its last edit.
+        self._cache: cachetools.LRUCache[tuple[str, str], Document] = cachetools.LRUCache(_CACHED)
 
     @contextlib.contextmanager
     def tags(
         self, spec: RequestSpec, kept: Document | None, shelved: bool
     ) -> Iterator[dict[str, str]]:
-        """The tags to try a request with. If an outage left gaps, a refusal becomes that outage.
+        """Yield the image properties, as tags, with which to try a request.
 
-        ``kept`` is what the server's claim has, which outlives the image.
+        ``kept`` is the properties in the server's claim, which outlive the image. If an outage hid
+        some properties and the request is then refused, the outage is raised to cause a retry.
         """
         found, outage = None, None
         try:
@@ -67,21 +74,22 @@ class ImageLookup:
 
     def _in_glance(self, image_id: str, updated_at: str) -> Document | None:
         """nova-api has just read the image, so its time tells whether a copy is current."""
-        if (found := self._cache.get((image_id, updated_at))) is not None:
+        with self._lock:
+            found = self._cache.get((image_id, updated_at))
+        if found is not None:
             return found
         image = self._apis.glance.image(image_id)
         if image and image.version:
-            if len(self._cache) >= _CACHED:
-                self._cache.clear()
-            self._cache[image_id, image.version] = image.properties
+            with self._lock:
+                self._cache[image_id, image.version] = image.properties
         return image.properties if image else None
 
     def _on_root_volume(self, spec: RequestSpec) -> Document | None:
         """Nova does not say which volume that is, but has reserved it by now if it exists."""
         volumes = self._apis.cinder.bootable_volumes(spec.servers[0])
-        if not spec.is_boot:  # It exists for certain, but may have grown or been edited.
+        if not spec.is_boot:  # The root exists for certain, but may have grown or been edited.
             return _agreed([volume.properties for volume in volumes])
-        # A root that is yet to be made from a snapshot can have a double among the others.
+        # The root may be yet to be made from a snapshot, and another volume may look just like it.
         found = _agreed([volume.properties for volume in volumes if _looks_like_root(volume, spec)])
         return None if found is None else found | _GUESSED
 
@@ -123,4 +131,5 @@ def as_tags(*sources: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _agreed(candidates: list[Document]) -> Document | None:
+    """The properties that all the candidates have, or None if any two differ."""
     return candidates[0] if candidates and all(c == candidates[0] for c in candidates) else None

@@ -12,7 +12,7 @@ from scheduler.nova.translate.request import RequestSpec
 from scheduler.nova.translate.scope import Condition, within
 from scheduler.rest.placement_client import Placement, Refused
 
-# An image property, and how the name of the trait for its value begins.
+# Each entry is an image property, and the prefix of the trait that its value calls for.
 _DEVICE_TRAITS = [
     ("hw_architecture", "HW_ARCH"),
     ("hw_emulation_architecture", "COMPUTE_ARCH"),

@@ -49,7 +49,7 @@ _OLD_NAMES = {
     "os_skip_agent_inject_files_at_boot": "xenapi_skip_agent_inject_files_at_boot",
     "os_skip_agent_inject_ssh": "xenapi_skip_agent_inject_ssh",
 }
-# Nova has synonyms for their values, such as amd64 for x86_64.
+# Nova has synonyms for the values of these properties, such as amd64 for x86_64.
 _RESPELLED = ("hw_architecture", "hw_scsi_model", "hw_vif_model", "hw_vm_mode", "img_hv_type")
 
 

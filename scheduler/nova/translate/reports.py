@@ -11,7 +11,7 @@ def reports(fleet: NovaFleet, evacuated: Mapping[str, set[str]]) -> dict[str, Do
     """The capabilities to report, by service name.
 
     ``evacuated`` has, by node, the servers that left their allocation there when they were
-    evacuated. It takes up room, but they no longer count there in their groups.
+    evacuated. The allocation takes up room, but the server no longer counts there in its groups.
     """
     hosts, nodes = [], []
     for node in fleet.nodes.values():
@@ -25,7 +25,7 @@ def reports(fleet: NovaFleet, evacuated: Mapping[str, set[str]]) -> dict[str, Do
             hosts.append(entry | _hypervisor_fields(node))
         else:
             nodes.append(entry | _ironic_fields(node))
-    # A bare metal agent reads Ironic itself, so its word on a node is fresher and fuller.
+    # A bare metal agent reads Ironic itself, so its report of a node overrides this one.
     return {"compute": {"hosts": hosts}, "baremetal": {"nodes": nodes, "fallback": True}}
 
 

@@ -11,9 +11,9 @@ from scheduler.nova.records import ServerGroup
 from scheduler.nova.translate import flavors, wire
 from scheduler.nova.translate.flavors import Flavor, Unsupported
 
-# Hints that only filters which Billet lacks would read. Passing over them would misplace a server.
+# These hints are for filters that Billet lacks. Ignoring them would misplace a server.
 _UNSUPPORTED_HINTS = ("query", "build_near_host_ip")
-# The hints that hold names, and how many each may hold.
+# These hints hold names, each up to the given number.
 _NAMING_HINTS = {
     "billet_group": limits.GROUPS_PER_ITEM,
     "spread_by": limits.GROUPS_PER_ITEM,
@@ -35,11 +35,11 @@ class Malformed(NoValidHost):
 
 
 class RequestSpec:
-    """A ``RequestSpec``. It holds the URLs of a cell's database and broker: never log one."""
+    """Never log one of these, since it holds the URLs of a cell's database and broker."""
 
     def __init__(self, spec_obj: Document, servers: Sequence[str] | None) -> None:
         self._fields = fields = wire.plain(spec_obj)
-        # Not num_instances, which keeps the size of the boot's batch on every later move.
+        # num_instances is not used, since it keeps the size of the boot's batch on later moves.
         self.servers = list(servers or [fields["instance_uuid"]])
         self.project_id: str = fields["project_id"]
         self.user_id: str = fields.get("user_id") or self.project_id
@@ -66,7 +66,7 @@ class RequestSpec:
 
     @property
     def is_boot(self) -> bool:
-        """Every other operation says which cell its server is in, or may leave it."""
+        """Only a boot neither names a cell nor says that the server may leave its cell."""
         return not (self.cell or self.destination.get("allow_cross_cell_move"))
 
     @property
@@ -83,7 +83,7 @@ class RequestSpec:
         return sorted({*named, *(params.get("root_required") or ()), *forbidden})
 
     def item(self, fleet: NovaFleet) -> Document:
-        """What each server needs, less its groups, image and hosts. Raises ``NoValidHost``."""
+        """What each server needs, except its groups, image and hosts. Raises ``NoValidHost``."""
         self._check_hints()
         kind = fleet.kind_for(self.resources)
         for feature in self._unsupported(fleet, kind):

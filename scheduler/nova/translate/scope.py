@@ -14,7 +14,7 @@ Condition = Callable[[Node], bool]
 
 
 def conditions(spec: RequestSpec, fleet: NovaFleet) -> Iterator[Condition]:
-    """What Nova requires of a node, less its cell."""
+    """What Nova requires of a node, apart from its cell."""
     ignored = {host.lower() for host in spec.listed("ignore_hosts")}
     forced = {host.lower() for host in spec.listed("force_hosts")}
     forced_nodes = spec.listed("force_nodes")
@@ -41,7 +41,7 @@ def conditions(spec: RequestSpec, fleet: NovaFleet) -> Iterator[Condition]:
 def hints(
     fleet: NovaFleet, kind: str, required: Collection[Condition], unusable: Collection[str]
 ) -> dict[str, list[str]]:
-    """The shorter of the two hints that say the same. Raises if no node is left."""
+    """The allowed nodes as whichever of the two hints is shorter. Raises if no node is left."""
     if not required:
         return {"ignore_hosts": sorted(unusable)}
     names = {node.name for node in fleet.nodes.values() if node.kind == kind}

@@ -6,7 +6,7 @@ from typing import Any
 
 from scheduler.nova.fleet import Node
 
-# The newest at which Nova writes allocations. A later one would need a consumer type.
+# Nova writes allocations at this version of Placement's API. Later ones need a consumer type.
 ALLOCATION_VERSION = "1.36"
 
 

@@ -1,7 +1,10 @@
 """Requests that are malformed, or about a server whose claim is not Nova's."""
 
+import json
+
 import pytest
 from oslo_messaging import ExpectedException
+from oslo_messaging._drivers.common import serialize_remote_exception
 
 from scheduler.nova.translate import wire
 from tests.support.nova_builders import spec, spec_obj, versioned
@@ -36,3 +39,9 @@ def test_a_server_moves_and_anothers_claim_on_it_does_not(rig, status, node, own
     request = spec(requested_destination=versioned(cell={"uuid": "cell"}), ignore_hosts=["a"])
     assert rig.place(request)[:1] == rig.allocated() == ["b"]
     assert rig.claims() == before
+
+
+def test_a_refusal_travels_under_the_name_of_novas_own_exception():
+    refusal = wire.NovaRefusal("No valid host was found.")
+    sent = json.loads(serialize_remote_exception((type(refusal), refusal, None)))
+    assert (sent["module"], sent["class"]) == ("nova.exception", "NoValidHost")

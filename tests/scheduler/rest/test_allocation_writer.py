@@ -4,7 +4,7 @@ import pytest
 
 from scheduler.model.errors import Conflict, Unavailable
 from scheduler.rest.allocation_writer import ATTEMPTS, AllocationWriter
-from scheduler.rest.placement_client import CONCURRENT_UPDATE, Holding, PlacementDown, Refused
+from scheduler.rest.placement_client import CONCURRENT_UPDATE, ConsumerState, PlacementDown, Refused
 
 OLD, NEW = {"old": {"VCPU": 1}}, {"new": {"VCPU": 1}}
 CONSUMER_RACE = Refused(409, CONCURRENT_UPDATE, "consumer generation conflict - expected 2")
@@ -18,22 +18,22 @@ class OneConsumer:
         self.allocations, self.generation = allocations or {}, generation
         self.errors, self.requests = list(errors), []
 
-    def holding(self, consumer):
+    def read_consumer(self, consumer):
         self.requests.append("read")
-        return Holding(self.allocations, self.generation if self.allocations else None)
+        return ConsumerState(self.allocations, self.generation if self.allocations else None)
 
-    def allocate(self, holdings, version):
-        (holding,) = holdings.values()
-        self.requests.append(holding.generation)
+    def allocate(self, states, version):
+        (state,) = states.values()
+        self.requests.append(state.generation)
         if self.errors:
             raise self.errors.pop(0)
-        if holding.generation != self.generation:
+        if state.generation != self.generation:
             raise CONSUMER_RACE
-        self.allocations = holding.allocations
+        self.allocations = state.allocations
 
 
 def add_new(consumer, held):
-    return Holding(held.allocations | NEW)
+    return ConsumerState(held.allocations | NEW)
 
 
 @pytest.mark.parametrize(
@@ -59,9 +59,9 @@ def test_an_update_builds_on_what_is_held_in_the_fewest_requests(before, expect_
 def test_a_consumer_that_has_changed_since_it_was_read_is_left_alone():
     placement = OneConsumer(OLD, 3)
     writer = AllocationWriter(placement)
-    assert not writer.replace({"c": Holding(NEW, None)})
-    assert not writer.replace({"c": Holding(NEW, 2)})
-    assert not writer.delete("c", Holding(OLD, 2))
+    assert not writer.replace({"c": ConsumerState(NEW, None)})
+    assert not writer.replace({"c": ConsumerState(NEW, 2)})
+    assert not writer.delete("c", ConsumerState(OLD, 2))
     assert placement.allocations == OLD
 
 
@@ -69,7 +69,7 @@ def test_the_caller_can_refuse_what_it_finds():
     def only_if_empty(consumer, held):
         if held.allocations:
             raise Conflict("it is another's")
-        return Holding(NEW)
+        return ConsumerState(NEW)
 
     placement = OneConsumer(OLD, 3)
     with pytest.raises(Conflict):
