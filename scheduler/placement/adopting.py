@@ -7,10 +7,16 @@ from typing import Any
 from scheduler.model.claim import Claim
 from scheduler.model.errors import Conflict, NoValidHost, Unavailable
 from scheduler.model.text import quoted
-from scheduler.placement import claim_allocations, dirty_consumers
+from scheduler.placement import dirty_consumers
 from scheduler.placement.calls import ManagerCall
 from scheduler.placement.candidate_cache import CandidateQuery
-from scheduler.placement.claim_allocations import SharedProviders
+from scheduler.placement.claim_allocations import (
+    SharedProviders,
+    check_may_share,
+    covers,
+    known_shared_providers,
+    union,
+)
 from scheduler.placement.components import Components
 from scheduler.placement.exclusions import no_exclusions
 from scheduler.placement.moving import rewrite_after_commit
@@ -20,26 +26,26 @@ from scheduler.rest.placement_client import Allocations, Refused
 
 def adopt(components: Components, call: ManagerCall) -> None:
     """Record the claims. If any cannot have its shared resources, none is recorded."""
-    sharers = _sharers(call)
-    if not sharers:
+    claims = _claims_with_shared_resources(call)
+    if not claims:
         call.run(no_exclusions)
         return
-    for claim in sharers:
-        claim_allocations.check_may_share(claim.item.kind, claim.owner)
+    for claim in claims:
+        check_may_share(claim.item.kind, claim.owner)
     components.placement.fail_if_down()
     try:
-        allocated = _allocate(components, sharers)
+        allocated = _allocate(components, claims)
         call.run(no_exclusions)
-        for claim, shared_providers in allocated:
+        for claim, providers in allocated:
             rewrite_after_commit(
-                components, claim, _shared_part(claim, shared_providers), shared_providers
+                components, claim, _shared_allocations(claim, providers), providers
             )
     finally:
-        components.dirty_consumers.sync_now([claim.consumer for claim in sharers])
+        components.dirty_consumers.sync_now([claim.consumer for claim in claims])
 
 
-def _sharers(call: ManagerCall) -> list[Claim]:
-    """The claims with shared resources that the call would write."""
+def _claims_with_shared_resources(call: ManagerCall) -> list[Claim]:
+    """Those of the claims that the call would write. The manager reports malformed arguments."""
     entries: Any = call.arguments.get("claims")
     if not isinstance(entries, list | tuple):
         return []
@@ -53,46 +59,42 @@ def _allocate(
     components: Components, claims: Sequence[Claim]
 ) -> list[tuple[Claim, SharedProviders]]:
     """Write each claim's shared resources, unless another service's allocation has them."""
-    began = time.monotonic()
+    deadline = time.monotonic() + dirty_consumers.SECONDS
     components.catch_up(sharing=True)
     sharing_allocator = components.allocator.sharing_allocator(since=time.monotonic())
     allocated: list[tuple[Claim, SharedProviders]] = []
     for claim in claims:
-        if time.monotonic() > began + dirty_consumers.SECONDS:
+        if time.monotonic() > deadline:
             raise Unavailable("allocating shared_resources took too long; adopt fewer at a time")
         held = components.placement.read_consumer(names.consumer(claim.consumer))
-        kept = claim_allocations.known_shared_providers(
-            claim._replace(notes=None), held.allocations
-        )
+        # Only the providers that Placement shows are kept, whatever the claim's note says.
+        kept = known_shared_providers(claim._replace(notes=None), held.allocations)
         if components.allocator.is_foreign(held):
             _check_foreign(claim, kept, held.allocations)
             continue
-        shared_providers = sharing_allocator.choose(claim.host, claim.item, kept)
-        if missing := claim.item.shared_resources.keys() - shared_providers.keys():
+        providers = sharing_allocator.choose(claim.host, claim.item, kept)
+        if missing := claim.item.shared_resources.keys() - providers.keys():
             raise _no_room(claim, min(missing))
         try:
-            components.allocator.replace(claim, _shared_part(claim, shared_providers), keep=True)
+            components.allocator.replace(claim, _shared_allocations(claim, providers), keep=True)
         except Refused as refusal:
-            for name, provider in shared_providers.items():
+            for name, provider in providers.items():
                 if refusal.names_any([provider]):
                     raise _no_room(claim, name) from None
             raise
-        allocated.append((claim, shared_providers))
+        allocated.append((claim, providers))
     return allocated
 
 
-def _shared_part(claim: Claim, shared_providers: SharedProviders) -> Allocations:
+def _shared_allocations(claim: Claim, providers: SharedProviders) -> Allocations:
     amounts = claim.item.shared_resources
-    return claim_allocations.union(
-        {shared_providers[name]: {name: amounts[name]}} for name in shared_providers
-    )
+    return union({provider: {name: amounts[name]}} for name, provider in providers.items())
 
 
-def _check_foreign(claim: Claim, shared_providers: SharedProviders, held: Allocations) -> None:
-    has_every_class = shared_providers.keys() >= claim.item.shared_resources.keys()
-    if not (
-        has_every_class and claim_allocations.covers(held, _shared_part(claim, shared_providers))
-    ):
+def _check_foreign(claim: Claim, providers: SharedProviders, held: Allocations) -> None:
+    """Raise ``Conflict`` unless another service's allocation has the claim's shared resources."""
+    has_every_class = providers.keys() >= claim.item.shared_resources.keys()
+    if not (has_every_class and covers(held, _shared_allocations(claim, providers))):
         raise Conflict(
             f"another service holds an allocation in Placement for {quoted(claim.consumer)}, "
             "which lacks its shared_resources"

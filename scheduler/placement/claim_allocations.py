@@ -1,4 +1,7 @@
-"""What a claim should hold in Placement. Pure functions."""
+"""Pure functions that say what a claim should hold in Placement.
+
+Their parameter ``sharing`` has the UUIDs of all sharing providers, published pools among them.
+"""
 
 from collections.abc import Collection, Iterable, Mapping
 
@@ -8,41 +11,53 @@ from scheduler.model.request import Item
 from scheduler.rest import names
 from scheduler.rest.placement_client import Allocations
 
-# A claim has this note once its allocation is written, so a caller may have been told of it.
-# The note's value is the claim's lenders.
+# A claim gets this note once its allocation is written, and only then is a caller told of it.
+# The note's value is the claim's SharedProviders.
 NOTE = "placement"
 # Nova's front end writes the allocations of its own claims, in the form that Nova expects.
 NOVA_OWNER = "nova"
 
-# Shared resource class to the sharing provider that it comes from.
+# This maps each class of a claim's shared resources to the sharing provider that it comes from.
 SharedProviders = Mapping[str, str]
+# A location is a host, and what a claim takes there.
+Location = tuple[str, Item]
 
 
 def provider_of(host: str, kind: str, sharing: Collection[str]) -> str | None:
-    """A host's provider if Placement tracks it: a node that has a UUID, or a published pool."""
-    if kind == "baremetal":
-        return host if names.is_uuid(host) else None
+    """A host's provider, if Placement tracks it. It tracks nodes with UUIDs and published pools."""
+    if kind == "baremetal" and names.is_uuid(host):
+        return host
     if kind == "volume" and sharing and names.pool(host) in sharing:
         return names.pool(host)
     return None
 
 
-def locations(claim: Claim) -> list[tuple[str, Item]]:
-    """Where a claim is, and where it is moving to, with what it takes at each."""
-    here = [(claim.host, claim.item)]
-    return [*here, (claim.moving_to, claim.moving_item or claim.item)] if claim.moving_to else here
+def destination(claim: Claim) -> Location:
+    """Where a claim is moving to, or where it is if it is not moving."""
+    if claim.moving_to:
+        return claim.moving_to, claim.moving_item or claim.item
+    return claim.host, claim.item
+
+
+def locations(claim: Claim) -> list[Location]:
+    """Where a claim is and, if it is moving, its destination."""
+    if claim.moving_to:
+        return [(claim.host, claim.item), destination(claim)]
+    return [(claim.host, claim.item)]
 
 
 def is_tracked(claim: Claim, sharing: Collection[str]) -> bool:
-    return claim.owner != NOVA_OWNER and any(
-        provider_of(host, item.kind, sharing) for host, item in locations(claim)
-    )
+    """Whether Billet should hold anything for a claim on the provider of one of its hosts."""
+    if claim.owner == NOVA_OWNER:
+        return False
+    return any(provider_of(host, item.kind, sharing) for host, item in locations(claim))
 
 
 def needs_allocation(claim: Claim, sharing: Collection[str]) -> bool:
     """Whether Billet should hold anything for a claim, on its host or on a sharing provider."""
-    shares = any(item.shared_resources for _, item in locations(claim))
-    return is_tracked(claim, sharing) or (shares and claim.owner != NOVA_OWNER)
+    if claim.owner == NOVA_OWNER:
+        return False
+    return is_tracked(claim, sharing) or any(item.shared_resources for _, item in locations(claim))
 
 
 def check_may_share(kind: str, owner: str | None) -> None:
@@ -54,23 +69,24 @@ def check_may_share(kind: str, owner: str | None) -> None:
 
 
 def wanted(
-    where: Iterable[tuple[str, Item]], shared_providers: SharedProviders, sharing: Collection[str]
+    where: Iterable[Location], providers: SharedProviders, sharing: Collection[str]
 ) -> Allocations:
-    """Shared resources stay where they are when a claim moves, so they count once."""
-    allocations: list[Allocations] = []
+    """The allocations that these locations need.
+
+    Shared resources stay on their providers when a claim moves, so they count once.
+    """
+    needs: list[Allocations] = []
     for host, item in where:
         if provider := provider_of(host, item.kind, sharing):
-            allocations.append({provider: dict(item.resources)})
-        allocations += [
-            {shared_providers[name]: {name: amount}}
-            for name, amount in item.shared_resources.items()
-            if name in shared_providers
-        ]
-    return union(allocations)
+            needs.append({provider: dict(item.resources)})
+        for name, amount in item.shared_resources.items():
+            if name in providers:
+                needs.append({providers[name]: {name: amount}})
+    return union(needs)
 
 
 def noted_providers(claim: Claim) -> SharedProviders | None:
-    """The claim's lenders, or None if no call has yet seen its allocation written."""
+    """The claim's sharing providers, or None if no call has yet seen its allocation written."""
     return (claim.notes or {}).get(NOTE)
 
 
@@ -78,15 +94,17 @@ def sharing_in_use(claims: Iterable[Claim]) -> set[str]:
     """The sharing providers on which these claims are known to have allocations."""
     found: set[str] = set()
     for claim in claims:
-        if (shared_providers := noted_providers(claim)) is not None:
-            found.update(shared_providers.values())
-            if claim.item.kind == "volume":
-                found.add(names.pool(claim.host))
+        providers = noted_providers(claim)
+        if providers is None:
+            continue
+        found.update(providers.values())
+        if claim.item.kind == "volume":
+            found.add(names.pool(claim.host))
     return found
 
 
 def known_shared_providers(claim: Claim, held: Allocations) -> dict[str, str]:
-    """The lenders that a claim has noted or, failing that, is found to borrow from."""
+    """The sharing providers in a claim's note or, for a class that the note lacks, in ``held``."""
     hosts = {host for host, _ in locations(claim)}
     found = {name: uuid for uuid, amounts in held.items() if uuid not in hosts for name in amounts}
     found |= noted_providers(claim) or {}
@@ -94,11 +112,11 @@ def known_shared_providers(claim: Claim, held: Allocations) -> dict[str, str]:
     return {name: uuid for name, uuid in found.items() if name in shared}
 
 
-def union(allocations: Iterable[Allocations]) -> Allocations:
-    """The least that covers every part."""
+def union(several: Iterable[Allocations]) -> Allocations:
+    """The smallest allocations that cover each of these. Amounts are not added up."""
     whole: Allocations = {}
-    for part in allocations:
-        for provider, amounts in part.items():
+    for allocations in several:
+        for provider, amounts in allocations.items():
             into = whole.setdefault(provider, {})
             for name, amount in amounts.items():
                 into[name] = max(amount, into.get(name, 0))
@@ -110,11 +128,9 @@ def covers(held: Allocations, needed: Allocations) -> bool:
 
 
 def describe(allocations: Allocations) -> str:
-    return (
-        ", ".join(
-            f"{amount} {name} on {provider}"
-            for provider, amounts in sorted(allocations.items())
-            for name, amount in sorted(amounts.items())
-        )
-        or "nothing"
-    )
+    phrases = [
+        f"{amount} {name} on {provider}"
+        for provider, amounts in sorted(allocations.items())
+        for name, amount in sorted(amounts.items())
+    ]
+    return ", ".join(phrases) or "nothing"

@@ -1,4 +1,4 @@
-"""The parts that a scheduler's calls and its background work share."""
+"""The objects that a scheduler's calls and its background work share."""
 
 import functools
 from collections.abc import Iterable
@@ -27,14 +27,20 @@ class Components:
         )
         manager.watch(self.dirty_consumers.watch)
 
-    def exclusions(self, queries: Iterable[CandidateQuery], spare: str | None = None) -> Exclusions:
-        asked = {query for query in queries if self.candidate_cache.applies_to(query.subject)}
-        sharing = any(query.subject == SHARING for query in asked)
+    def exclusions(
+        self, queries: Iterable[CandidateQuery], current_host: str | None = None
+    ) -> Exclusions:
+        """The exclusions for one call. Queries that Placement has no say in are dropped."""
+        relevant = {query for query in queries if self.candidate_cache.applies_to(query.subject)}
+        sharing = any(query.subject == SHARING for query in relevant)
         catch_up = functools.partial(self.catch_up, sharing=sharing)
-        return Exclusions(self.placement, self.candidate_cache, asked, catch_up, spare)
+        return Exclusions(self.placement, self.candidate_cache, relevant, catch_up, current_host)
 
     def catch_up(self, *, sharing: bool) -> None:
-        """Do Billet's overdue writes, and with ``sharing`` those that link hosts to providers."""
+        """Do the overdue writes that could make a usable host look unusable.
+
+        They free allocations and, with ``sharing``, put nodes in their providers' aggregates.
+        """
         self.dirty_consumers.flush(self.dirty_consumers.freeing)
         if sharing:
             self.candidate_cache.list_sharing()

@@ -1,4 +1,4 @@
-"""Consumers whose claims have changed, until their allocations are known to have followed."""
+"""The consumers whose claims have changed, and whose allocations may not have followed yet."""
 
 import contextlib
 import logging
@@ -8,14 +8,14 @@ from collections.abc import Collection
 from scheduler.model.claim import HELD, Claim
 from scheduler.model.errors import Unavailable
 from scheduler.model.text import printable
-from scheduler.placement import claim_allocations
 from scheduler.placement.allocator import Allocator
 from scheduler.placement.candidate_cache import CandidateCache
+from scheduler.placement.claim_allocations import locations, needs_allocation
 from scheduler.rest.placement_client import Placement, Refused
 
 LOG = logging.getLogger(__name__)
 
-SECONDS = 20  # what is left after that waits for the next flush
+SECONDS = 20  # A flush stops after this long, and leaves the rest to the next.
 
 
 class DirtyConsumers:
@@ -25,42 +25,44 @@ class DirtyConsumers:
         self._placement = placement
         self._candidate_cache = candidate_cache
         self._allocator = allocator
-        self._since: dict[str, float] = {}
-        # Those that may hold more than they should, and so stand in another request's way. The
-        # rest can be many: every confirmed claim is checked when the ledger is loaded.
+        self._dirty_since: dict[str, float] = {}
+        # These dirty consumers may hold more than they should, so a request that finds no room
+        # waits for them. It does not wait for the others, which after a start are all the
+        # confirmed claims in the ledger.
         self.freeing: set[str] = set()
 
     def watch(self, before: Claim | None, after: Claim | None) -> None:
-        """Runs under the manager's lock, for every scheduler's changes."""
+        """The manager calls this, under its lock, for each claim that any scheduler changes."""
         if before is None and after is not None and after.state == HELD:
-            return  # The call that made it writes its allocation, or takes it back.
-        if (
-            before
-            and after
-            and claim_allocations.locations(before) == claim_allocations.locations(after)
-        ):
+            return  # The call that made the claim allocates for it, or takes it back.
+        if before and after and locations(before) == locations(after):
             return
         for claim in (before, after):
-            if claim and claim_allocations.needs_allocation(claim, self._candidate_cache.sharing):
+            if claim and needs_allocation(claim, self._candidate_cache.sharing):
                 self._add(claim.consumer, frees=before is not None)
 
     def sync_now(self, consumers: Collection[str]) -> None:
-        """Make these consumers' allocations what the ledger says: now, or when that can be done."""
+        """Make these consumers' allocations what the ledger says, or in an outage later."""
         for consumer in consumers:
             self._add(consumer, frees=True)
         with contextlib.suppress(Unavailable):
             self.flush(consumers)
 
     def _add(self, consumer: str, *, frees: bool) -> None:
-        self._since[consumer] = time.monotonic()
+        self._dirty_since[consumer] = time.monotonic()
         if frees:
             self.freeing.add(consumer)
 
     def flush(self, consumers: Collection[str] | None = None, *, older_than: float = 0) -> None:
-        """Write what is due. What Placement refuses is left to the reconciler."""
+        """Sync those of ``consumers``, or of all, that have been dirty for ``older_than`` seconds.
+
+        A write that Placement refuses is left to the reconciler.
+        """
         now = time.monotonic()
-        for consumer in list(self._since if consumers is None else consumers):
-            since = self._since.get(consumer)
+        if consumers is None:
+            consumers = self._dirty_since
+        for consumer in list(consumers):  # Other threads change the collection meanwhile.
+            since = self._dirty_since.get(consumer)
             if since is None or since > now - older_than:
                 continue
             if time.monotonic() > now + SECONDS:
@@ -70,6 +72,7 @@ class DirtyConsumers:
                 self._allocator.sync(consumer)
             except Refused as refusal:
                 LOG.warning("Cannot allocate for %s: %s", printable(consumer), refusal)
-            if self._since.get(consumer) == since:
+            # If the claim changed again during the write, the consumer stays dirty.
+            if self._dirty_since.get(consumer) == since:
                 self.freeing.discard(consumer)
-                self._since.pop(consumer, None)
+                self._dirty_since.pop(consumer, None)

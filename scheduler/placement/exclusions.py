@@ -7,7 +7,7 @@ from typing import TypeVar
 from scheduler.engine.context import Exclude
 from scheduler.model.errors import NotReady, NoValidHost
 from scheduler.model.host import Exclusion
-from scheduler.model.request import Item
+from scheduler.model.request import Item, Request
 from scheduler.placement.candidate_cache import SHARING, CandidateCache, CandidateQuery
 from scheduler.placement.sharing_allocator import SharingAllocator
 from scheduler.rest.placement_client import Placement, PlacementDown
@@ -16,133 +16,150 @@ T = TypeVar("T")
 
 
 def no_exclusions(item: Item) -> Sequence[Exclusion]:
+    """Rule out no host. Unlike None, this lets the manager give a claim shared resources."""
     return ()
 
 
-def queries(item: Item) -> list[CandidateQuery]:
-    shared = item.shared_resources.items()
-    return [
-        CandidateQuery.for_hosts(item),
-        *(CandidateQuery.for_sharing_providers(name, amount) for name, amount in shared),
-    ]
+def item_queries(item: Item) -> list[CandidateQuery]:
+    """A query for the item's host, and one for each of its shared resources."""
+    queries = [CandidateQuery.for_hosts(item)]
+    for name, amount in item.shared_resources.items():
+        queries.append(CandidateQuery.for_sharing_providers(name, amount))
+    return queries
+
+
+def request_queries(request: Request) -> list[CandidateQuery]:
+    return [query for item in request.items for query in item_queries(item)]
 
 
 class Exclusions:
-    """It is the manager's ``exclude``. ``spare`` is a host that the claim has already.
+    """The ``exclude`` function that one call gives the manager. It grows as attempts fail.
 
-    ``catch_up`` does Billet's own overdue writes, which could be what stands in the way.
+    ``catch_up`` does Billet's own overdue writes, for lack of which a free host can look taken.
+    ``current_host`` is where a moving claim already is. It is not ruled out for lack of room,
+    because the claim's own allocation may be what fills it.
     """
 
     def __init__(
         self,
         placement: Placement,
         candidate_cache: CandidateCache,
-        asked: Iterable[CandidateQuery],
+        queries: Iterable[CandidateQuery],
         catch_up: Callable[[], None],
-        spare: str | None = None,
+        current_host: str | None = None,
     ) -> None:
         self._placement = placement
         self._candidate_cache = candidate_cache
-        self._queries = set(asked)
+        self._queries = set(queries)
         self._catch_up = catch_up
-        self._spare = spare
-        self._asked_again = False
-        self._answers: dict[CandidateQuery, Exclusion] = {}
-        self._taken: frozenset[str] = frozenset()
-        self._bans: list[tuple[CandidateQuery | None, Exclusion]] = []
-        self.outage: PlacementDown | None = None
-        self._ask(since=None)
+        self._current_host = current_host
+        self._renewed = False
+        # A host is excluded by a query's result, by a refused allocation, or by ``add``.
+        self._by_query: dict[CandidateQuery, Exclusion] = {}
+        self._refused: frozenset[str] = frozenset()
+        self._added: list[tuple[CandidateQuery | None, Exclusion]] = []
+        self.outage: PlacementDown | None = None  # It is set once the call finds Placement down.
+        self._load(since=None)
 
     def __call__(self, item: Item) -> Sequence[Exclusion]:
-        own = queries(item)
-        found = [self._answers[query] for query in own if query in self._answers]
-        found += [ban for query, ban in self._bans if query is None or query in own]
-        found.append(Exclusion(self._taken, "was refused by Placement"))
+        queries = item_queries(item)
+        found = [self._by_query[query] for query in queries if query in self._by_query]
+        found += [added for query, added in self._added if query is None or query in queries]
+        found.append(Exclusion(self._refused, "was refused by Placement"))
         return [exclusion for exclusion in found if exclusion.hosts]
 
     @property
     def excludes_any(self) -> bool:
-        return bool(self._taken or self._bans or any(e.hosts for e in self._answers.values()))
+        return bool(self._refused or self._added or any(e.hosts for e in self._by_query.values()))
 
-    def ban(self, hosts: Iterable[str], reason: str, query: CandidateQuery | None = None) -> None:
-        """Rule out hosts, for the items that ask ``query`` or for all."""
-        self._bans.append((query, Exclusion(frozenset(hosts), reason)))
+    def add(self, hosts: Iterable[str], reason: str, query: CandidateQuery | None = None) -> None:
+        """Rule out hosts for the items that make ``query``, or with no query for every item."""
+        self._added.append((query, Exclusion(frozenset(hosts), reason)))
 
-    def exclude_hosts_without_room(self, sharing_allocator: SharingAllocator) -> bool:
-        """Rule out the hosts whose lenders ran dry. False if none did."""
-        hosts_without_room = sharing_allocator.hosts_without_room()
-        for query, hosts in hosts_without_room.items():
-            reason = f"has sharing providers that run out of {query.amounts}"
-            self.ban(hosts, reason, query)
-        return bool(hosts_without_room)
+    def add_shortages(self, sharing_allocator: SharingAllocator) -> None:
+        """Rule out the hosts whose sharing providers have run out."""
+        for query, hosts in sharing_allocator.hosts_without_room().items():
+            self.add(hosts, f"has sharing providers that run out of {query.amounts}", query)
 
-    def taken(self, hosts: Iterable[str]) -> None:
-        """Placement refused these hosts. A second surprise means that its answers are stale."""
-        stale = bool(self._taken)
-        self._taken = self._taken.union(hosts)
-        if stale:
-            self._ask(since=time.monotonic())
+    def add_refused(self, hosts: Iterable[str]) -> None:
+        """Rule out hosts on which Placement refused an allocation.
 
-    def ask_again(self) -> bool:
-        """Replace remembered answers with new ones, once. False if that cannot help."""
-        if self._asked_again or self.outage or not self.excludes_any:
-            return False
-        self._asked_again = True
-        self._taken = frozenset()
-        self._ask(since=None, after=self._catch_up)
-        return True
+        One refusal may be a lost race. A second means that the cache is stale, so it is renewed.
+        """
+        refused_before = bool(self._refused)
+        self._refused = self._refused.union(hosts)
+        if refused_before:
+            self._load(since=time.monotonic())
+
+    def add_outage(self, outage: PlacementDown) -> None:
+        """Rule out every host that needs Placement. The rest can still be used."""
+        self.outage = outage
+        subjects = {query.subject for query in self._queries}
+        hosts = {subject: self._candidate_cache.needing_placement(subject) for subject in subjects}
+        reason = "needs Placement, which is unavailable"
+        self._by_query = {q: self._except_current(hosts[q.subject], reason) for q in self._queries}
+
+    @property
+    def can_renew(self) -> bool:
+        """Whether new results from Placement could bring a host back. A call renews only once."""
+        return self.excludes_any and not self._renewed and not self.outage
+
+    def renew(self) -> None:
+        """Replace the cached results with new ones, if that can help."""
+        if not self.can_renew:
+            return
+        self._renewed = True
+        self._refused = frozenset()
+        self._load(since=None, catch_up=True)
 
     def decide(self, attempt: Callable[[Exclude], T], preview: Callable[[Exclude], object]) -> T:
-        """Run ``attempt``, refusing only on fresh answers.
+        """Run ``attempt`` with these exclusions, but let no stale exclusion cause a refusal.
 
-        It is rehearsed first, so that the history shows no refusal that was not the last word.
+        A preview comes first, so that the history of decisions shows only final refusals.
         """
         if self.excludes_any and _refuses(preview, self):
-            if _refuses(
-                preview, no_exclusions
-            ):  # Placement is not the reason, so do not wait for it.
+            if _refuses(preview, no_exclusions):
+                # Placement is not the reason for the refusal, so the call does not wait for it.
                 return attempt(no_exclusions if self.outage else self)
-            self.ask_again()
+            self.renew()
             if self.outage and _refuses(preview, self):
                 raise self.outage
         try:
             return attempt(self)
         except NoValidHost:
-            # Another call took the last host that the remembered answers allow.
-            if not (self.ask_again() or (self.outage and self.excludes_any)):
+            # Since the preview, another call may have taken the last host that is not excluded.
+            outage_may_be_why = self.outage and self.excludes_any
+            if not (self.can_renew or outage_may_be_why):
                 raise
+        self.renew()
         return self.decide(attempt, preview)
 
-    def _ask(self, since: float | None, after: Callable[[], None] | None = None) -> None:
+    def _load(self, since: float | None, *, catch_up: bool = False) -> None:
+        """Get a result for each query that is newer than ``since``, or than the catching up."""
         if not self._queries:
             return
         try:
             self._placement.fail_if_down()
-            if after:
-                after()
+            if catch_up:
+                self._catch_up()
                 since = time.monotonic()
-            self._answers = {query: self._answer(query, since) for query in self._queries}
+            self._by_query = {query: self._exclusion(query, since) for query in self._queries}
         except PlacementDown as outage:
-            self.without_placement(outage)
+            self.add_outage(outage)
 
-    def without_placement(self, outage: PlacementDown) -> None:
-        """Rule out every host that needs Placement. The rest can still be used."""
-        self.outage = outage
-        subjects = {query.subject for query in self._queries}
-        needy = {subject: self._candidate_cache.needing_placement(subject) for subject in subjects}
-        reason = "needs Placement, which is unavailable"
-        self._answers = {q: self._exclusion(needy[q.subject], reason) for q in self._queries}
-
-    def _answer(self, query: CandidateQuery, since: float | None) -> Exclusion:
+    def _exclusion(self, query: CandidateQuery, since: float | None) -> Exclusion:
+        hosts = self._candidate_cache.get(query, since).excluded
         if query.subject == SHARING:
-            reason = f"has no sharing provider with room for {query.amounts}"
-            return Exclusion(self._candidate_cache.get(query, since).without, reason)
-        traits = f" with {','.join(query.traits)}" if query.traits else ""
-        reason = f"is not offered by Placement for {query.amounts}{traits}"
-        return self._exclusion(self._candidate_cache.get(query, since).without, reason)
+            return Exclusion(hosts, f"has no sharing provider with room for {query.amounts}")
+        reason = f"is not offered by Placement for {query.amounts}"
+        if query.traits:
+            reason += f" with {','.join(query.traits)}"
+        return self._except_current(hosts, reason)
 
-    def _exclusion(self, hosts: frozenset[str], reason: str) -> Exclusion:
-        return Exclusion(hosts - {self._spare} if self._spare in hosts else hosts, reason)
+    def _except_current(self, hosts: frozenset[str], reason: str) -> Exclusion:
+        if self._current_host in hosts:
+            hosts = hosts - {self._current_host}
+        return Exclusion(hosts, reason)
 
 
 def _refuses(preview: Callable[[Exclude], object], exclude: Exclude) -> bool:

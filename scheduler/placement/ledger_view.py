@@ -1,4 +1,4 @@
-"""The little that the Placement step reads from the manager, and writes through it."""
+"""What the Placement step reads from the manager, and writes through it."""
 
 from collections.abc import Iterable, Sequence
 
@@ -46,14 +46,22 @@ class LedgerView:
         return {h.name: {a.name for a in h.aggregates} for h in hosts if h.kind == "baremetal"}
 
     def note(self, claims: Sequence[tuple[Claim, SharedProviders]]) -> bool:
-        """Record that these are allocated. False, with no change, if any has changed since."""
+        """Note on each claim that it is allocated, and from which sharing providers.
+
+        If any claim has changed since it was read, this changes nothing and returns False.
+        """
+        if not claims:
+            return True
         notes = [
-            (claim, {**(claim.notes or {}), NOTE: dict(shared_providers)})
-            for claim, shared_providers in claims
+            (claim, {**(claim.notes or {}), NOTE: dict(providers)}) for claim, providers in claims
         ]
-        return not notes or self._manager.amend(notes)
+        return self._manager.amend(notes)
 
     def take_back(self, claims: Iterable[Claim]) -> None:
-        """Drop claims as if never made, unless any has changed: then a caller has been told."""
-        if changes := [(claim, None) for claim in claims]:
+        """Drop claims as if they had never been made.
+
+        If any has changed since it was read, a caller may have been told of them, so all stay.
+        """
+        changes = [(claim, None) for claim in claims]
+        if changes:
             self._manager.amend(changes)

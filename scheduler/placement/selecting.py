@@ -7,86 +7,61 @@ from typing import Any
 from scheduler.model.claim import HELD, Claim
 from scheduler.model.errors import BilletError, NoValidHost, Unavailable
 from scheduler.model.request import Request
-from scheduler.placement import claim_allocations
 from scheduler.placement.calls import GAVE_UP, ManagerCall, attempts
-from scheduler.placement.claim_allocations import SharedProviders, noted_providers
+from scheduler.placement.claim_allocations import (
+    SharedProviders,
+    locations,
+    needs_allocation,
+    noted_providers,
+    wanted,
+)
 from scheduler.placement.components import Components
-from scheduler.placement.exclusions import Exclusions, queries
+from scheduler.placement.exclusions import Exclusions, request_queries
+from scheduler.placement.sharing_allocator import SharingAllocator
 from scheduler.rest.placement_client import PlacementDown, Refused
 
 
 def select(components: Components, call: ManagerCall, request: Request) -> list[dict[str, Any]]:
+    """The manager's selections, once Placement has accepted their allocations."""
     ledger_view = components.ledger_view
-    exclusions = components.exclusions(query for item in request.items for query in queries(item))
+    exclusions = components.exclusions(request_queries(request))
     consumers = [consumer for item in request.items for consumer in item.consumers]
-    older = ledger_view.claims(consumers).keys()
+    claimed_before = ledger_view.claims(consumers).keys()
     for _ in attempts():
         selections: list[dict[str, Any]] = exclusions.decide(call.run, call.preview)
         claims = ledger_view.claims(consumers)
-        if not all(_stands(selection, claims) for selection in selections):
-            continue  # A repeat of this call, on another scheduler, took them back.
-        unanswered = [c for c in claims.values() if c.state == HELD and noted_providers(c) is None]
-        new = [claim for claim in unanswered if claim.consumer not in older]
-        # These include the claims of a call that died before it could allocate.
-        pending = [
-            claim
-            for claim in unanswered
-            if claim_allocations.needs_allocation(claim, components.candidate_cache.sharing)
-        ]
+        if not all(_is_still_claimed(selection, claims) for selection in selections):
+            continue  # A repeat of this call, on another scheduler, took the claims back.
+
+        # A held claim with no note is new, or is left from a call that died before it allocated.
+        unnoted = [c for c in claims.values() if c.state == HELD and noted_providers(c) is None]
+        new = [claim for claim in unnoted if claim.consumer not in claimed_before]
+        sharing = components.candidate_cache.sharing
+        to_allocate = [claim for claim in unnoted if needs_allocation(claim, sharing)]
         try:
-            shared_providers = _allocate(components, pending, exclusions) if pending else {}
+            allocated = _allocate(components, to_allocate, exclusions)
         except BilletError as error:
             ledger_view.take_back(new)
             if exclusions.outage or not isinstance(error, PlacementDown):
                 raise
-            exclusions.without_placement(error)
+            exclusions.add_outage(error)
             continue
-        if shared_providers is None:
-            ledger_view.take_back({claim.consumer: claim for claim in new + pending}.values())
-        elif ledger_view.note([(claim, shared_providers[claim.consumer]) for claim in pending]):
-            shared_providers = {
-                name: noted_providers(claim) or {} for name, claim in claims.items()
-            } | shared_providers
-            return [with_shared_providers(s, shared_providers[s["consumer"]]) for s in selections]
-        # What was written may have replaced the allocation of a newer claim, made by a repeat.
-        components.dirty_consumers.sync_now([claim.consumer for claim in pending])
+
+        if allocated is None:
+            ledger_view.take_back({claim.consumer: claim for claim in new + to_allocate}.values())
+        else:
+            noted = ledger_view.note([(c, allocated[c.consumer]) for c in to_allocate])
+            if noted:
+                providers = {name: noted_providers(claim) or {} for name, claim in claims.items()}
+                providers.update(allocated)
+                return [with_shared_providers(s, providers[s["consumer"]]) for s in selections]
+        # This attempt has failed, but may have written allocations. One of them may even have
+        # replaced the allocation of a newer claim, which a repeat of this call made.
+        components.dirty_consumers.sync_now([claim.consumer for claim in to_allocate])
     raise Unavailable(GAVE_UP)
 
 
-def explain(components: Components, call: ManagerCall, request: Request) -> dict[str, Any]:
-    exclusions = components.exclusions(query for item in request.items for query in queries(item))
-    shares = any(item.shared_resources for item in request.items)
-    for _ in attempts():
-        explanation: dict[str, Any] = call.run(exclusions)
-        if not explanation["feasible"]:
-            if not exclusions.ask_again():
-                return explanation
-        elif not (shares and _sharing_providers_run_out(components, call, exclusions)):
-            return explanation
-    raise Unavailable(GAVE_UP)
-
-
-def _sharing_providers_run_out(
-    components: Components, call: ManagerCall, exclusions: Exclusions
-) -> bool:
-    """Whether the whole request needs more of some sharing provider than it has."""
-    sharing_allocator = components.allocator.sharing_allocator()
-    with contextlib.suppress(NoValidHost):
-        for claim in call._replace(method="select_destinations").preview(exclusions).values():
-            if claim:
-                sharing_allocator.choose(claim.host, claim.item, {})
-    return exclusions.exclude_hosts_without_room(sharing_allocator)
-
-
-def with_shared_providers(
-    selection: dict[str, Any], shared_providers: SharedProviders
-) -> dict[str, Any]:
-    return (
-        {**selection, "shared_providers": dict(shared_providers)} if shared_providers else selection
-    )
-
-
-def _stands(selection: dict[str, Any], claims: dict[str, Claim]) -> bool:
+def _is_still_claimed(selection: dict[str, Any], claims: dict[str, Claim]) -> bool:
     claim = claims.get(selection["consumer"])
     return claim is not None and selection["host"] in (claim.host, claim.moving_to)
 
@@ -94,33 +69,65 @@ def _stands(selection: dict[str, Any], claims: dict[str, Claim]) -> bool:
 def _allocate(
     components: Components, claims: Sequence[Claim], exclusions: Exclusions
 ) -> dict[str, SharedProviders] | None:
-    """Each consumer's lenders, or None once ``narrowing`` has been told what stood in the way."""
+    """Write the claims' allocations, and return each consumer's sharing providers.
+
+    If some host lacks the room, this adds the host to ``exclusions`` and returns None.
+    """
+    if not claims:
+        return {}
     components.placement.fail_if_down()
-    sharing = components.candidate_cache.sharing
-    sharing_allocator = components.allocator.sharing_allocator()
-    shared_providers: dict[str, SharedProviders] = {
-        claim.consumer: sharing_allocator.choose(
-            claim.host, claim.item, components.allocator.shared_providers(claim)
-        )
-        for claim in claims
-    }
-    if exclusions.exclude_hosts_without_room(sharing_allocator):
+    allocator, sharing = components.allocator, components.candidate_cache.sharing
+    sharing_allocator = allocator.sharing_allocator()
+    providers: dict[str, SharedProviders] = {}
+    for claim in claims:
+        kept = allocator.shared_providers(claim)
+        providers[claim.consumer] = sharing_allocator.choose(claim.host, claim.item, kept)
+    if sharing_allocator.ran_out:
+        exclusions.add_shortages(sharing_allocator)
         return None
-    batch = [
-        (
-            c,
-            claim_allocations.wanted(
-                claim_allocations.locations(c), shared_providers[c.consumer], sharing
-            ),
-        )
-        for c in claims
-    ]
+    batch = [(c, wanted(locations(c), providers[c.consumer], sharing)) for c in claims]
     try:
-        components.allocator.create(batch)
+        allocator.create(batch)
     except Refused as refusal:
-        hosts = [claim.host for claim, want in batch if refusal.names_any(want)]
+        hosts = [claim.host for claim, allocations in batch if refusal.names_any(allocations)]
         if not hosts:
             raise
-        exclusions.taken(hosts)
+        exclusions.add_refused(hosts)
         return None
-    return shared_providers
+    return providers
+
+
+def with_shared_providers(selection: dict[str, Any], providers: SharedProviders) -> dict[str, Any]:
+    if not providers:
+        return selection
+    return {**selection, "shared_providers": dict(providers)}
+
+
+def explain(components: Components, call: ManagerCall, request: Request) -> dict[str, Any]:
+    """The manager's explanation, with the exclusions that a selection would end up with."""
+    exclusions = components.exclusions(request_queries(request))
+    shares = any(item.shared_resources for item in request.items)
+    for _ in attempts():
+        explanation: dict[str, Any] = call.run(exclusions)
+        if not explanation["feasible"] and exclusions.can_renew:
+            exclusions.renew()
+            continue
+        if explanation["feasible"] and shares:
+            sharing_allocator = _preview_sharing(components, call, exclusions)
+            if sharing_allocator.ran_out:
+                exclusions.add_shortages(sharing_allocator)
+                continue
+        return explanation
+    raise Unavailable(GAVE_UP)
+
+
+def _preview_sharing(
+    components: Components, call: ManagerCall, exclusions: Exclusions
+) -> SharingAllocator:
+    """Choose sharing providers for the claims that a selection of this request would make."""
+    sharing_allocator = components.allocator.sharing_allocator()
+    with contextlib.suppress(NoValidHost):
+        for claim in call._replace(method="select_destinations").preview(exclusions).values():
+            if claim:
+                sharing_allocator.choose(claim.host, claim.item, {})
+    return sharing_allocator

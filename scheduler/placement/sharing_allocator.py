@@ -1,4 +1,4 @@
-"""Choosing the sharing providers from which claims take their ``shared_resources``."""
+"""Chooses the sharing providers from which claims take their ``shared_resources``."""
 
 from collections.abc import Callable, Mapping
 
@@ -6,58 +6,75 @@ from scheduler.model.request import Item
 from scheduler.placement.candidate_cache import CandidateQuery
 from scheduler.placement.claim_allocations import SharedProviders
 
-Reach = Mapping[str, frozenset[str]]
-
 
 class SharingAllocator:
-    """Hands out what sharing providers have left, to the claims of one request in turn."""
+    """Divides what sharing providers have left among the claims of one request. It writes nothing.
+
+    ``shares_with`` gives the sharing providers with room for a query, each with the hosts that it
+    shares with. ``read_room`` gives a provider's free amounts, by class.
+    """
 
     def __init__(
         self,
-        shares_with: Callable[[CandidateQuery], Reach],
+        shares_with: Callable[[CandidateQuery], Mapping[str, frozenset[str]]],
         read_room: Callable[[str], dict[str, int]],
     ) -> None:
         self._shares_with = shares_with
         self._read_room = read_room
-        self._room: dict[str, dict[str, int]] = {}
-        self._served: set[str] = set()
-        self._failed: dict[CandidateQuery, set[str]] = {}
+        self._room: dict[str, dict[str, int]] = {}  # This is what the choices so far leave free.
+        self._satisfied: set[str] = set()
+        self._unsatisfied: dict[CandidateQuery, set[str]] = {}
 
     def choose(self, host: str, item: Item, kept: SharedProviders) -> dict[str, str]:
-        """``kept``, plus the roomiest lender in reach for each other class, where there is one."""
+        """A sharing provider for each class: the one in ``kept``, or the one with the most room.
+
+        A class is left out if no provider that shares with the host has enough of it.
+        """
         chosen = dict(kept)
         for name, amount in item.shared_resources.items():
             if name in chosen:
                 continue
             query = CandidateQuery.for_sharing_providers(name, amount)
-            near = (
-                provider for provider, hosts in self._shares_with(query).items() if host in hosts
-            )
-            room = {provider: self._left(provider).get(name, 0) for provider in near}
+            room = {
+                provider: self._room_on(provider).get(name, 0)
+                for provider, hosts in self._shares_with(query).items()
+                if host in hosts
+            }
             best = max(room, key=room.__getitem__, default=None)
             if best is None or room[best] < amount:
-                self._failed.setdefault(query, set()).add(host)
+                self._unsatisfied.setdefault(query, set()).add(host)
             else:
                 self._room[best][name] -= amount
                 chosen[name] = best
         if chosen.keys() >= item.shared_resources.keys():
-            self._served.add(host)
+            self._satisfied.add(host)
         return chosen
 
+    @property
+    def ran_out(self) -> bool:
+        """Whether ``choose`` has had to leave out a class."""
+        return bool(self._unsatisfied)
+
     def hosts_without_room(self) -> dict[CandidateQuery, set[str]]:
-        """Where ``choose`` found no lender: those hosts, and all that would fare no better."""
-        return {query: hosts | self._spent(query) for query, hosts in self._failed.items()}
+        """The hosts for which ``choose`` found no provider, and all that would do no better."""
+        return {
+            query: hosts | self._with_only_full_providers(query)
+            for query, hosts in self._unsatisfied.items()
+        }
 
-    def _spent(self, query: CandidateQuery) -> set[str]:
+    def _with_only_full_providers(self, query: CandidateQuery) -> set[str]:
+        """The hosts whose every provider is full, except those that have had their share."""
         ((name, amount),) = query.resources
-        spent: set[str] = set()
-        hopeful = set(self._served)
+        with_full: set[str] = set()
+        with_room: set[str] = set()
         for provider, hosts in self._shares_with(query).items():
-            empty = provider in self._room and self._room[provider].get(name, 0) < amount
-            (spent if empty else hopeful).update(hosts)
-        return spent - hopeful
+            if provider in self._room and self._room[provider].get(name, 0) < amount:
+                with_full.update(hosts)
+            else:
+                with_room.update(hosts)
+        return with_full - with_room - self._satisfied
 
-    def _left(self, provider: str) -> dict[str, int]:
+    def _room_on(self, provider: str) -> dict[str, int]:
         if provider not in self._room:
             self._room[provider] = self._read_room(provider)
         return self._room[provider]

@@ -1,4 +1,4 @@
-"""Placement as a step around the manager: the same ``call``, with allocations kept in line."""
+"""Wraps the manager, and sends each call that concerns Placement to the code for it."""
 
 import contextlib
 import logging
@@ -16,15 +16,15 @@ from scheduler.placement import adopting, claim_allocations, moving, selecting
 from scheduler.placement.aggregate_sync import placement_uuid
 from scheduler.placement.calls import ManagerCall
 from scheduler.placement.components import Components
-from scheduler.placement.exclusions import no_exclusions, queries
+from scheduler.placement.exclusions import no_exclusions, request_queries
 from scheduler.placement.reconciler import finding
 from scheduler.rest import placement_client
 from scheduler.rest.placement_client import PlacementDown, Refused
 
 LOG = logging.getLogger(__name__)
 
-# How often to try a Placement that is down, and how long another scheduler gets to write the
-# allocation for its own change.
+# A Placement that is down is tried this often. It is also how long another scheduler gets to write
+# the allocation for its own change, before this one does.
 TICK_SECONDS = 1.0
 
 
@@ -38,16 +38,17 @@ class PlacementStep:
             BackgroundLoop("Reading Placement's candidates", self.refresh_candidates, interval),
             BackgroundLoop("Comparing Placement with the ledger", self.compare, interval),
         ]
-        self.compared = threading.Event()  # set once a whole pass has been made
+        self.compared = threading.Event()  # It is set once ``compare`` has finished a pass.
+        # Any other method goes straight to the manager.
         self._handlers: dict[str, Callable[[ManagerCall], Any]] = {
             "select_destinations": self._select,
-            "move_claim": lambda call: self._change(call, moving.move),
-            "resize_claim": lambda call: self._change(call, moving.resize),
+            "move_claim": lambda call: self._change_claim(call, moving.move),
+            "resize_claim": lambda call: self._change_claim(call, moving.resize),
             "audit": self._audit,
             **dict.fromkeys(("adopt_claims", "amend_claims"), self._adopt),
             **dict.fromkeys(("explain", "explain_host", "get_capacity"), self._question),
-            **dict.fromkeys(("confirm_claims", "release_claims", "abort_move"), self._let_go),
-            **dict.fromkeys(("set_aggregate", "update_aggregate"), self._aggregate),
+            **dict.fromkeys(("confirm_claims", "release_claims", "abort_move"), self._free),
+            **dict.fromkeys(("set_aggregate", "update_aggregate"), self._change_aggregate),
             "get_aggregates": lambda call: [_with_uuid(one) for one in call.run(no_exclusions)],
         }
 
@@ -71,16 +72,14 @@ class PlacementStep:
         try:
             return handler(ManagerCall(self._manager, method, arguments, request_id))
         except (PlacementDown, Refused) as error:
-            # Callers know the errors of scheduler.model.errors, and no subclass.
+            # Only the errors of scheduler.model.errors go over the wire, not their subclasses.
             raise Unavailable(str(error)) from None
 
     def _select(self, call: ManagerCall) -> Any:
         request = self._request(call, question=False)
-        return (
-            selecting.select(self._components, call, request)
-            if request
-            else call.run(no_exclusions)
-        )
+        if request is None:
+            return call.run(no_exclusions)
+        return selecting.select(self._components, call, request)
 
     def _question(self, call: ManagerCall) -> Any:
         request = self._request(call, question=True)
@@ -88,17 +87,17 @@ class PlacementStep:
             return call.run(no_exclusions)
         if call.method == "explain":
             return selecting.explain(self._components, call, request)
-        counts = call.method == "get_capacity"
-        if counts and any(item.shared_resources for item in request.items):
+        is_count = call.method == "get_capacity"
+        if is_count and any(item.shared_resources for item in request.items):
             raise NoValidHost("unsupported", "get_capacity cannot count shared_resources")
-        exclusions = self._components.exclusions(q for item in request.items for q in queries(item))
-        exclusions.ask_again()
-        if counts and exclusions.outage and exclusions.excludes_any:
-            raise exclusions.outage
+        exclusions = self._components.exclusions(request_queries(request))
+        exclusions.renew()
+        if is_count and exclusions.outage and exclusions.excludes_any:
+            raise exclusions.outage  # A count without the tracked hosts would mislead.
         return call.run(exclusions)
 
     def _request(self, call: ManagerCall, *, question: bool) -> Request | None:
-        """The call's request, if Placement has a say in it."""
+        """The call's request, or None if Placement has no say in it."""
         if "request" not in call.arguments:
             return None
         request = parse_request(call.arguments["request"], question=question)
@@ -107,23 +106,25 @@ class PlacementStep:
                 claim_allocations.check_may_share(item.kind, request.owner)
         if request.owner == claim_allocations.NOVA_OWNER:
             return None
-        concerned = [self._concerns(kind) for kind in {item.kind for item in request.items}]
-        return request if any(concerned) else None
+        # Every kind is checked, because the check for volumes also lists the published pools.
+        applies = [self._applies_to(kind) for kind in {item.kind for item in request.items}]
+        return request if any(applies) else None
 
-    def _change(self, call: ManagerCall, change: Callable[..., Any]) -> Any:
+    def _change_claim(self, call: ManagerCall, change: Callable[..., Any]) -> Any:
         consumer = call.arguments.get("consumer")
         claim = self._components.ledger_view.claim(consumer) if isinstance(consumer, str) else None
         if claim is None:
-            # Should the claim appear meanwhile, the manager by itself refuses shared resources.
+            # The claim may appear meanwhile. With no ``exclude``, the manager then refuses to give
+            # it shared resources, which nothing would allocate.
             return self._manager.call(call.method, call.arguments, request_id=call.request_id)
         item = call.arguments.get("item")
         if isinstance(item, Mapping) and item.get("shared_resources"):
             claim_allocations.check_may_share(claim.item.kind, claim.owner)
-        if claim.owner != claim_allocations.NOVA_OWNER and self._concerns(claim.item.kind):
+        if claim.owner != claim_allocations.NOVA_OWNER and self._applies_to(claim.item.kind):
             return change(self._components, call, claim)
         return call.run(no_exclusions)
 
-    def _concerns(self, kind: str) -> bool:
+    def _applies_to(self, kind: str) -> bool:
         candidate_cache = self._components.candidate_cache
         if kind == "volume" and not candidate_cache.knows_sharing:
             with contextlib.suppress(PlacementDown, Refused):
@@ -132,18 +133,17 @@ class PlacementStep:
 
     def _adopt(self, call: ManagerCall) -> None:
         adopting.adopt(self._components, call)
-        self._components.dirty_consumers.flush(
-            [entry["consumer"] for entry in call.arguments["claims"]]
-        )
+        consumers = [entry["consumer"] for entry in call.arguments["claims"]]
+        self._components.dirty_consumers.flush(consumers)
 
-    def _let_go(self, call: ManagerCall) -> None:
-        """These only ever free things, so they need not wait for Placement to come back."""
+    def _free(self, call: ManagerCall) -> None:
+        """Serve a call that can only free resources. It succeeds even if Placement is down."""
         call.run(no_exclusions)
-        given = call.arguments
+        consumers = call.arguments.get("consumers", [call.arguments.get("consumer")])
         with contextlib.suppress(Unavailable):
-            self._components.dirty_consumers.flush(given.get("consumers", [given.get("consumer")]))
+            self._components.dirty_consumers.flush(consumers)
 
-    def _aggregate(self, call: ManagerCall) -> dict[str, Any]:
+    def _change_aggregate(self, call: ManagerCall) -> dict[str, Any]:
         return _with_uuid(call.run(no_exclusions))
 
     def _audit(self, call: ManagerCall) -> list[dict[str, Any]]:
@@ -155,6 +155,7 @@ class PlacementStep:
             return [*findings, finding(f"allocations were not checked. {error}")]
 
     def write_overdue(self) -> None:
+        """Sync the dirty consumers. In an outage, this is what finds that Placement is back."""
         components = self._components
         if components.placement.last_failure or not components.candidate_cache.knows_sharing:
             components.candidate_cache.list_sharing()
@@ -162,15 +163,17 @@ class PlacementStep:
         components.dirty_consumers.flush(older_than=TICK_SECONDS)
 
     def refresh_candidates(self) -> None:
+        """Repeat the queries that recent calls have used."""
         self._components.candidate_cache.refresh()
 
     def compare(self) -> None:
+        """Compare Placement's aggregates and allocations with the ledger, and repair them."""
         components = self._components
         components.placement.fail_if_down()
         components.candidate_cache.list_sharing()
         generations = components.placement.generations()
         components.aggregate_sync.sync(generations)
-        components.reconciler.heal(generations)
+        components.reconciler.repair(generations)
         self.compared.set()
 
 

@@ -21,8 +21,8 @@ from scheduler.model.reports.origin import Origin
 from scheduler.model.topology import covering_names
 from scheduler.rest import names, placement_client, placement_options
 
-NAME_LENGTH = 200  # Placement's limit
-# An allocation this old is taken to show in its pool's figures, whatever they did meanwhile.
+NAME_LENGTH = 200  # Placement allows no longer name for a provider.
+# An allocation this old is assumed to be counted in its pool's reported usage.
 SETTLE_SECONDS = 900
 
 _CUSTOM_TRAIT = re.compile(r"CUSTOM_[A-Z0-9_]+")
@@ -76,7 +76,7 @@ def pool_observers(conf: cfg.ConfigOpts, backend: str) -> list[Observer]:
 
 def node_provider(node: HostState) -> DesiredProvider:
     free = not (node.figures.obstacle or node.consumers)
-    # Named by its UUID, as Nova's driver names it, so that either can take over from the other.
+    # The provider's name is the node's UUID, as with Nova's driver, so that either can take over.
     return DesiredProvider(
         node.name,
         {node.offers[0].resource_class: inventory(1, reserved=0 if free else 1)},
@@ -85,7 +85,10 @@ def node_provider(node: HostState) -> DesiredProvider:
 
 
 def pool_provider(pool: HostState, included: float) -> DesiredProvider:
-    """``included`` is the GB of its allocations that the pool's figures already count."""
+    """A pool's provider, on which all the usage that no allocation explains is reserved.
+
+    ``included`` is the GB of the provider's allocations that the pool's usage already counts.
+    """
     room, provisioned = max(0, pool.figures.thin_fit), _provisioned(pool)
     total = math.floor(min(max(1, pool.figures.total, room + provisioned), limits.AMOUNT))
     capacity = 0 if pool.down else math.floor(min(total, room + min(included, provisioned)))
@@ -101,24 +104,35 @@ class PoolUsage:
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
         self._provisioned = 0.0
-        # By consumer, oldest first: when it was first seen, and the GB of it that showed since.
+        # This has, for each consumer from the oldest on, when its allocation was first seen and
+        # how many GB of it the pool's usage counts.
         self._seen: dict[str, tuple[float, float]] = {}
 
     def included(self, pool: HostState, allocated: Mapping[str, int]) -> float:
+        """The GB of ``allocated``, which is by consumer, that the pool's usage now counts.
+
+        Growth in the usage is credited first to the consumers that the pool lists, and then to the
+        oldest. A consumer counts in full once the pool lists it, or after ``SETTLE_SECONDS``.
+        """
         now, provisioned = self._clock(), _provisioned(pool)
         growth = max(0, provisioned - self._provisioned)
         self._provisioned = provisioned
-        listed = {names.consumer(name) for name in pool.consumers or ()} if allocated else set()
+        if not allocated:
+            self._seen = {}
+            return 0
+        listed = {names.consumer(name) for name in pool.consumers or ()}
         seen = {consumer: was for consumer, was in self._seen.items() if consumer in allocated}
         seen |= {consumer: (now, 0) for consumer in allocated if consumer not in seen}
         for consumer in sorted(seen, key=lambda consumer: consumer not in listed):
-            (since, shown), size = seen[consumer], allocated[consumer]
-            share = min(growth, max(0, size - shown))
+            (since, counted), size = seen[consumer], allocated[consumer]
+            share = min(growth, max(0, size - counted))
             growth -= share
-            whole = consumer in listed or now - since >= SETTLE_SECONDS
-            seen[consumer] = since, size if whole else min(size, shown + share)
+            if consumer in listed or now - since >= SETTLE_SECONDS:
+                seen[consumer] = since, size
+            else:
+                seen[consumer] = since, min(size, counted + share)
         self._seen = seen
-        return sum(shown for _, shown in seen.values())
+        return sum(counted for _, counted in seen.values())
 
 
 def _provisioned(pool: HostState) -> float:
@@ -127,16 +141,16 @@ def _provisioned(pool: HostState) -> float:
 
 @functools.lru_cache(maxsize=1024)
 def _valid_traits(traits: frozenset[str]) -> frozenset[str]:
-    """Placement has only standard and ``CUSTOM_`` traits; a file may name any."""
+    """The standard and ``CUSTOM_`` traits, since Placement accepts no others."""
     import os_traits
 
     standard, _ = os_traits.check_traits(traits)
     return frozenset(standard) | {t for t in traits if _CUSTOM_TRAIT.fullmatch(t)}
 
 
-def _hosts(reading: Reading, form: ModuleType) -> Iterator[HostState]:
-    """A reading's hosts as the scheduler reads them. It is the one to complain of bad entries."""
+def _hosts(reading: Reading, parser: ModuleType) -> Iterator[HostState]:
+    """Parse a reading's hosts as the scheduler does. Bad entries are left for it to report."""
     origin = Origin(reading.capabilities, reading.cluster_name or reading.host, None, 20.0)
-    for entry in form.entries(reading.capabilities):
+    for entry in parser.entries(reading.capabilities):
         with contextlib.suppress(InvalidRequest):
-            yield form.parse(common.entry(entry), origin)
+            yield parser.parse(common.entry(entry), origin)
