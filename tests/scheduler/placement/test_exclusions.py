@@ -4,7 +4,7 @@ import pytest
 
 from scheduler.model.errors import NoValidHost, Unavailable
 from tests.support.fleet import servers, volumes
-from tests.support.placement_lab import GOLD, on
+from tests.support.placement_lab import GOLD, on, with_disk
 from tests.support.trackers import node, pool
 
 REQUEST = {"items": [servers(["a"])]}
@@ -102,3 +102,10 @@ def test_a_scheduler_that_starts_in_an_outage_knows_which_pools_have_allocations
     scheduler.place(volumes(["v"], 300))
     with gate.shut(), pytest.raises(Unavailable, match="Placement is unavailable"):
         lab.scheduler(started=False).place(volumes(["w"], 250))
+
+
+def test_in_an_outage_even_an_untracked_node_cannot_have_shared_resources(lab, gate, scheduler):
+    lab.add(node(uuid=None, name="untracked"))
+    with gate.shut(), pytest.raises(Unavailable, match="Placement is unavailable"):
+        scheduler.place(with_disk(["db"], 10))
+    assert scheduler.get_claims() == []
