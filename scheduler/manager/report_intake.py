@@ -49,8 +49,8 @@ class ReportIntake:
             LOG.warning("Ignoring a report: %s", printable(error))
             return
         with self._replica.turn():
-            rejected = self._state.hear(report, arrival)
-            if self._state.claim_cache.dirty or self._state.agent_reports.unfiled:
+            rejected = self._state.apply_report(report, arrival)
+            if self._state.claim_cache.dirty or self._state.agent_reports.dirty_nodes:
                 self._replica.commit_due()
         for label, reason in rejected[:_MOST_LOGGED_REJECTIONS]:
             LOG.warning("Leaving out %s", printable(f"{label} of {report.sender.agent}: {reason}"))
@@ -63,4 +63,4 @@ class ReportIntake:
 
     def mark_resumed(self) -> None:
         with self._replica.lock:
-            self._state.readiness.regain(self._clock(), self._state.settings)
+            self._state.readiness.resume(self._clock(), self._state.settings)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from scheduler.ledger.reports import ReportStore
 from scheduler.model.host import HostState
 from scheduler.model.reports import Report, Sender, parse_report, write_report
-from scheduler.state.agent_reports import LatestReport
+from scheduler.state.reports.latest_report import LatestReport
 from scheduler.state.settings import Arrival
 from scheduler.state.state import State
 
@@ -18,7 +18,7 @@ class _Stored(NamedTuple):
     """What was true of an agent when its report was last stored."""
 
     at: float
-    heard_at: float
+    received_at: float
     up: bool
 
 
@@ -39,23 +39,23 @@ class StoredReports:
         were_up = []
         for _, document, age in self._store.load():
             report = parse_report(**document["report"], over_subscription=ratio)
-            heard_at = now - age - document["silent"]
+            received_at = now - age - document["silent"]
             if report.sender not in state.agent_reports.by_sender:
-                state.hear(report, Arrival(heard_at, -math.inf))
+                state.apply_report(report, Arrival(received_at, -math.inf))
                 # It counts as stored long ago, so that the first live report is stored at once.
-                self._stored[report.sender] = _Stored(-math.inf, heard_at, document["up"])
+                self._stored[report.sender] = _Stored(-math.inf, received_at, document["up"])
                 if document["up"]:
                     were_up.append(report.sender)
-        state.readiness.lose(were_up)
+        state.readiness.interrupt(were_up)
 
     def due(self, state: State, now: float) -> list[DueReport]:
         """In a turn, choose the reports for ``write`` to store, and note the agents to forget."""
         reports = state.agent_reports
-        changed = self._to_forget | reports.altered
+        changed = self._to_forget | reports.dirty_senders
         self._to_forget = {sender for sender in changed if sender not in reports.by_sender}
-        for sender in reports.altered:
+        for sender in reports.dirty_senders:
             self._stored.pop(sender, None)
-        reports.altered.clear()
+        reports.dirty_senders.clear()
 
         # While reports cannot arrive, an agent's silence says nothing about it.
         if state.readiness.waiting(now) is not None:
@@ -64,7 +64,7 @@ class StoredReports:
         for latest in reports.by_sender.values():
             if budget > 0 and self._is_due(latest, now):
                 budget -= len(latest.hosts) + 1
-                stored = _Stored(now, latest.heard_at, latest.up_until > now)
+                stored = _Stored(now, latest.received_at, latest.up_until > now)
                 due.append(DueReport(latest.report, list(latest.hosts.values()), stored))
         return due
 
@@ -77,7 +77,7 @@ class StoredReports:
         documents = {
             _key(report.sender): {
                 "report": write_report(report, hosts),
-                "silent": stored.at - stored.heard_at,
+                "silent": stored.at - stored.received_at,
                 "up": stored.up,
             }
             for report, hosts, stored in due
@@ -89,10 +89,10 @@ class StoredReports:
     def _is_due(self, latest: LatestReport, now: float) -> bool:
         stored = self._stored.get(latest.report.sender)
         if stored is None:
-            return latest.heard_at > -math.inf
+            return latest.received_at > -math.inf
         if stored.up != (latest.up_until > now):
             return True
-        return latest.heard_at > stored.heard_at and now - stored.at >= STORE_SECONDS
+        return latest.received_at > stored.received_at and now - stored.at >= STORE_SECONDS
 
 
 def _key(sender: Sender) -> str:

@@ -15,7 +15,7 @@ from scheduler.model.text import quoted
 from scheduler.rules import snapshots, summary_rows
 from scheduler.rules.call import Call, Outcome
 from scheduler.rules.registry import rpc_method
-from scheduler.state.agent_reports import LatestReport
+from scheduler.state.reports.latest_report import LatestReport
 from scheduler.state.state import State
 
 # Roughly how many microseconds one row of a listing takes.
@@ -209,7 +209,7 @@ def get_status(state: State, call: Call) -> Outcome:
 
 
 def _agent_view(parts: list[LatestReport], now: float) -> Document:
-    newest = max(parts, key=lambda feed: feed.heard_at)
+    newest = max(parts, key=lambda part: part.received_at)
     sender = newest.report.sender
     return {
         "name": sender.agent,
@@ -219,13 +219,13 @@ def _agent_view(parts: list[LatestReport], now: float) -> Document:
         "up": newest.up_until > now,
         "report_age": _age(newest, now),
         "report_interval": newest.interval or None,
-        "hosts": sum(len(feed.hosts) for feed in parts),
-        "rejected": [{"host": host, "reason": why} for f in parts for host, why in f.rejected],
+        "hosts": sum(len(part.hosts) for part in parts),
+        "rejected": [{"host": host, "reason": why} for p in parts for host, why in p.rejected],
     }
 
 
-def _age(feed: LatestReport | None, now: float) -> float | None:
-    return round(now - feed.heard_at, 1) if feed and feed.heard_at > -math.inf else None
+def _age(part: LatestReport | None, now: float) -> float | None:
+    return round(now - part.received_at, 1) if part and part.received_at > -math.inf else None
 
 
 def _finite(amounts: Mapping[str, float]) -> dict[str, float | None]:

@@ -58,7 +58,7 @@ def _groups(state: State) -> Iterator[Document]:
 def _reports(state: State, now: float) -> Iterator[Document]:
     def as_it_stands(host: HostState) -> HostState:
         if (
-            state.claim_cache.awaits_report(host.name)
+            host.name in state.claim_cache.released_nodes.since
             and host.figures.provision_state == "available"
         ):
             host = dataclasses.replace(
@@ -66,14 +66,14 @@ def _reports(state: State, now: float) -> Iterator[Document]:
             )
         return host if state.fleet.is_up(host.name, now) else dataclasses.replace(host, down=True)
 
-    for feed in state.agent_reports.by_sender.values():
+    for latest in state.agent_reports.by_sender.values():
         hosts = [
             as_it_stands(h)
-            for h in feed.hosts.values()
-            if state.agent_reports.source(h.name) is feed
+            for h in latest.hosts.values()
+            if state.agent_reports.source(h.name) is latest
         ]
         if hosts:
-            yield {"update_service_capabilities": write_report(feed.report, hosts)}
+            yield {"update_service_capabilities": write_report(latest.report, hosts)}
 
 
 def _claims(state: State) -> Iterator[Document]:

@@ -11,7 +11,7 @@ from scheduler.engine.fleet.table import UP_UNTIL, HostTable
 from scheduler.engine.kinds import KIND_RULES
 from scheduler.model.host import DISK_GB
 from scheduler.model.request import Item
-from scheduler.state.agent_reports import LatestReport
+from scheduler.state.reports.latest_report import LatestReport
 from scheduler.state.state import State
 from scheduler.summaries import AgentRow, CapacityRow, ClaimRow, HostsRow
 
@@ -57,11 +57,11 @@ def claims(state: State) -> Iterator[ClaimRow]:
 
 def agents(state: State, now: float) -> Iterator[AgentRow]:
     for parts in reports_by_agent(state).values():
-        newest = max(parts, key=lambda part: part.heard_at)
+        newest = max(parts, key=lambda part: part.received_at)
         yield AgentRow(
             kind=newest.report.sender.service_name,
             up=newest.up_until > now,
-            report_age=now - newest.heard_at,
+            report_age=now - newest.received_at,
             rejected_hosts=sum(len(part.rejected) for part in parts),
         )
 

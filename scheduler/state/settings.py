@@ -1,8 +1,8 @@
-"""The options that rules read, as plain values."""
+"""The options that rules read, and the time at which a report came, as plain values."""
 
 from typing import NamedTuple
 
-# A report heard while the scheduler's own heartbeat is older than this may have waited in a queue.
+# A report may have waited in a queue if the scheduler's own last heartbeat is older than this.
 LIVE_LAG = 2.0
 
 
@@ -17,8 +17,9 @@ class Arrival(NamedTuple):
     """When a report came, by the scheduler's clock."""
 
     at: float
-    sent_after: float  # it cannot have been sent earlier
+    sent_after: float  # The report cannot have been sent before this.
 
     @property
     def live(self) -> bool:
+        """Whether the report is sure not to have waited in a queue."""
         return self.at - self.sent_after <= LIVE_LAG

@@ -4,7 +4,10 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from typing import NoReturn
 
+import cachetools
+
 from scheduler.engine.fleet.fleet import Fleet
+from scheduler.engine.kinds import KIND_RULES
 from scheduler.model import limits
 from scheduler.model.claim import Claim
 from scheduler.model.errors import NotFound, NotReady
@@ -14,24 +17,25 @@ from scheduler.model.reports import WHOLE_REPORT, Report
 from scheduler.model.request import Item
 from scheduler.model.text import printable, quoted
 from scheduler.model.topology import Aggregate, Group
-from scheduler.state.agent_reports import AgentReports
-from scheduler.state.claim_cache import ClaimCache
-from scheduler.state.readiness import Readiness
+from scheduler.state.accounting.claim_cache import ClaimCache
+from scheduler.state.reports.agent_reports import AgentReports
+from scheduler.state.reports.readiness import Readiness
 from scheduler.state.settings import Arrival, Settings
 
+# A watcher is told of a claim before and after each change. None means that there is no claim.
 Watcher = Callable[[Claim | None, Claim | None], None]
 _SHARED_ITEMS = 256
 
 
 class State:
     def __init__(self, settings: Settings) -> None:
-        self.fleet = Fleet()
+        self.fleet = Fleet(KIND_RULES)
         self.claim_cache = ClaimCache(self.fleet, settings)
         self.agent_reports = AgentReports(self.fleet, self.claim_cache)
         self.readiness = Readiness()
         self.watchers: list[Watcher] = []
         self._last_item: tuple[Document, Item] | None = None
-        self._items: dict[str, Item] = {}
+        self._items = cachetools.LRUCache[str, Item](_SHARED_ITEMS)
 
     def snapshot(self) -> "State":
         """A read-only copy, which later entries and reports do not change. Take it under the lock.
@@ -58,10 +62,10 @@ class State:
     def claim(self, consumer: str) -> Claim:
         claim = self.claim_cache.claims.get(consumer)
         if claim is None:
-            lapsed = "; it lapsed or its host stopped listing it" * (
-                consumer in self.claim_cache.departed
-            )
-            raise NotFound(f"consumer {quoted(consumer)} has no claim{lapsed}")
+            message = f"consumer {quoted(consumer)} has no claim"
+            if consumer in self.claim_cache.departed:
+                message += "; it lapsed or its host stopped listing it"
+            raise NotFound(message)
         return claim
 
     def host(self, name: str, now: float) -> HostState:
@@ -78,27 +82,31 @@ class State:
         if waiting := self.readiness.waiting(now):
             raise NotReady(waiting)
 
-    def hear(self, report: Report, arrival: Arrival) -> list[tuple[str, str]]:
+    def apply_report(self, report: Report, arrival: Arrival) -> list[tuple[str, str]]:
         """Take a report. Returns what it newly leaves out, with the reasons."""
         known = self.agent_reports.by_sender.get(report.sender)
         before = known.rejected if known else []
-        feed = self.agent_reports.hear(report, arrival)
+        latest = self.agent_reports.apply_report(report, arrival)
         if report.sender not in self.agent_reports.by_sender:
             return [(WHOLE_REPORT, f"the scheduler already has {limits.AGENTS} agents")]
-        if feed and report.hosts is not None and arrival.live:
-            self.readiness.heard(report.sender)
-        return sorted(set(feed.rejected).difference(before)) if feed and feed.rejected else []
+        if latest is None:
+            return []
+        if report.hosts is not None and arrival.live:
+            self.readiness.note_report(report.sender)
+        return sorted(set(latest.rejected).difference(before)) if latest.rejected else []
 
     def lose_reports(self, since: float) -> None:
-        feeds = self.agent_reports.by_sender
-        self.readiness.lose(sender for sender, feed in feeds.items() if feed.up_until > since)
+        """Note that reports cannot arrive, and wait for the senders that were up until then."""
+        reports = self.agent_reports.by_sender.items()
+        self.readiness.interrupt(sender for sender, latest in reports if latest.up_until > since)
 
     def apply(self, changes: Iterable[Change], now: float) -> None:
+        """Apply the changes of one journal entry."""
         for table, key, value in changes:
             self._set(table, key, value, now, 0)
 
     def load(self, rows: Iterable[Row], now: float) -> None:
-        """Make the ledger's part match a snapshot. What reports have told stays."""
+        """Make the ledger's part match all of the ledger's rows. What reports have said stays."""
         fleet, claim_cache = self.fleet, self.claim_cache
         missing: dict[Table, set[str]] = {
             "departed": set(claim_cache.departed),
@@ -111,7 +119,7 @@ class State:
             missing.get(table, set()).discard(key)
             if table == "claims":
                 if key in claim_cache.claims:
-                    claim_cache.distrust(key, seen=value.get("seen", False))
+                    claim_cache.reset_before_reload(key, seen=value.get("seen", False))
                 age -= self._age_of_figures(value["host"], now)
             self._set(table, key, value, now, age)
         for table, keys in missing.items():
@@ -122,9 +130,9 @@ class State:
         )
 
     def _age_of_figures(self, host: str, now: float) -> float:
-        """Figures that are in use show only claims that were already old when they were heard."""
+        """How old a host's figures are. They include only claims that were old when they came."""
         source = self.agent_reports.source(host)
-        return now - source.heard_at if source and source.up_until > now else 0
+        return now - source.received_at if source and source.up_until > now else 0
 
     def _set(self, table: Table, key: str, value: Document | None, now: float, age: float) -> None:
         fleet, claim_cache = self.fleet, self.claim_cache
@@ -132,9 +140,9 @@ class State:
             old, new = claim_cache.claims.get(key), self._claim(key, value)
             claim_cache.set_claim(key, new, now, age)
             if new:
-                self._check_spelling(new.moving_to or new.host)
-            for watcher in self.watchers if old != new else ():
-                watcher(old, new)
+                self._check_node_name(new.moving_to or new.host)
+            if self.watchers and old != new:
+                self._notify_watchers(old, new)
         elif table == "departed":
             claim_cache.set_departed(key, self._claim(key, value), now - age)
         elif table == "aggregates":
@@ -145,33 +153,36 @@ class State:
             fleet.groups.pop(key, None)
         elif table == "hosts":
             fleet.set_enabled(key, value is None, value["reason"] if value else None)
-            self._check_spelling(key)
+            self._check_node_name(key)
         elif table == "forgotten":
             self.agent_reports.forget_host(key, now)
 
-    def _check_spelling(self, host: str) -> None:
-        """Another scheduler may have used a node's name, not knowing its UUID."""
+    def _notify_watchers(self, old: Claim | None, new: Claim | None) -> None:
+        for watcher in self.watchers:
+            watcher(old, new)
+
+    def _check_node_name(self, host: str) -> None:
+        """Mark a node dirty if a scheduler that did not know its UUID has written its name."""
         if (uuid := self.fleet.resolve(host)) != host:
-            self.agent_reports.unfiled.add(uuid)
+            self.agent_reports.dirty_nodes.add(uuid)
 
     def _set_aggregate(self, name: str, new: Aggregate | None, now: float) -> None:
         old = self.fleet.aggregates.get(name)
         touched = self.fleet.set_aggregate(name, new)
         if any(aggregate and aggregate.shares_capacity for aggregate in (old, new)):
-            self.claim_cache.reshare(touched, now)
+            self.claim_cache.update_shared_capacity(touched, now)
 
     def _claim(self, consumer: str, value: Document | None) -> Claim | None:
         return None if value is None else Claim.from_document(consumer, value, self._item)
 
     def _item(self, document: Document) -> Item:
-        """Most claims are of a few flavors, and share the one object."""
+        """Most claims are of a few flavors, so equal items are made once and shared."""
         if self._last_item is None or self._last_item[0] != document:
-            if len(self._items) > _SHARED_ITEMS:
-                self._items.clear()
             key = repr(document)
-            if key not in self._items:
-                self._items[key] = Item.from_document(document)
-            self._last_item = document, self._items[key]
+            item = self._items.get(key)
+            if item is None:
+                item = self._items[key] = Item.from_document(document)
+            self._last_item = document, item
         return self._last_item[1]
 
 
@@ -179,4 +190,4 @@ class _Snapshot(State):
     def _refuse(self, *arguments: object, **keywords: object) -> NoReturn:
         raise TypeError("a snapshot of the state cannot be changed")
 
-    apply = load = hear = lose_reports = _refuse
+    apply = load = apply_report = lose_reports = _refuse

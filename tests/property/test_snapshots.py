@@ -58,7 +58,7 @@ def test_a_snapshot_refuses_entries_and_reports():
     for write in (
         lambda: snapshot.apply([("claims", "held", None)], 0),
         lambda: snapshot.load([], 0),
-        lambda: snapshot.hear(report, Arrival(0, 0)),
+        lambda: snapshot.apply_report(report, Arrival(0, 0)),
     ):
         with pytest.raises(TypeError, match="cannot be changed"):
             write()

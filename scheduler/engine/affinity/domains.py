@@ -14,8 +14,6 @@ from scheduler.model.topology import Aggregate, Group
 # The domains that one host is in. Only aggregates without a level put a host in several.
 DomainSet = tuple[str, ...]
 
-_CACHED_LEVELS = 8
-
 
 class Domains(abc.ABC):
     def __init__(self, fleet: Fleet) -> None:
@@ -70,9 +68,7 @@ class AggregateDomains(Domains):
         super().__init__(fleet)
         self.level = level
         self._rows: dict[str, dict[str, Rows]] = {}
-        if len(fleet.domain_sets) > _CACHED_LEVELS:
-            fleet.domain_sets.clear()
-        self._known = fleet.domain_sets.setdefault(level, {})
+        self._known = fleet.domain_set_cache(level)
 
     def of(self, host: str) -> DomainSet:
         domain_set = self._known.get(host)
@@ -81,7 +77,7 @@ class AggregateDomains(Domains):
         return domain_set
 
     def domain_sets(self, kind: str) -> Category[DomainSet]:
-        return self.fleet.tables[kind].membership.map(("cells", self.level), self._domain_set)
+        return self.fleet.tables[kind].membership.map(("domain_sets", self.level), self._domain_set)
 
     def rows(self, kind: str, domain: str) -> Rows:
         if kind not in self._rows:

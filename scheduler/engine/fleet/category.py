@@ -1,4 +1,4 @@
-"""A column with few distinct values, so that each value is judged once and not once a host."""
+"""A column with few distinct values, so that a test runs once for each value, not each host."""
 
 import copy
 import dataclasses
@@ -57,10 +57,10 @@ class Category(Generic[V]):
         self._size = len(codes)
         self._values: list[Any] = list(self._code_of)
         self._uses: list[int] = np.bincount(self._codes, minlength=len(self._values)).tolist()
-        self._spare: list[int] = []
+        self._free_codes: list[int] = []
         self._version = 0
         # The version at which each code took its value, so that old verdicts can be kept.
-        self._born: Rows = np.zeros(len(self._values), np.intp)
+        self._assigned_at: Rows = np.zeros(len(self._values), np.intp)
         self._cache: dict[Hashable, tuple[int, Any]] = {}
 
     def snapshot(self) -> "Category[V]":
@@ -70,8 +70,8 @@ class Category(Generic[V]):
         other._codes = self._codes.copy()
         other._values = self._values.copy()
         other._uses = self._uses.copy()
-        other._spare = self._spare.copy()
-        other._born = self._born.copy()
+        other._free_codes = self._free_codes.copy()
+        other._assigned_at = self._assigned_at.copy()
         other._cache = {}
         return other
 
@@ -98,32 +98,32 @@ class Category(Generic[V]):
 
     def append(self, value: V | Failure) -> None:
         self._codes = with_room_for(self._codes, self._size)
-        self._codes[self._size] = self._use(value)
+        self._codes[self._size] = self._acquire(value)
         self._size += 1
 
     def set(self, row: int, value: V | Failure) -> None:
         old = self._codes.item(row)
         if self._values[old] != value:
-            self._codes[row] = self._use(value)
-            self._let_go(old)
+            self._codes[row] = self._acquire(value)
+            self._release(old)
 
     def remove(self, row: int) -> None:
         """Drop a row. The last one takes its place."""
         self._version += 1
-        self._let_go(self._codes.item(row))
+        self._release(self._codes.item(row))
         self._size -= 1
         self._codes[row] = self._codes[self._size]
 
     def where(self, key: Hashable, judge: Callable[[V], bool]) -> Mask | None:
         """The rows whose value passes, or None if all do."""
-        version, found = self._recall(("where", key))
+        version, found = self._cache_get(("where", key))
         if version != self._version:
             verdicts = np.ones(len(self._values), bool)
             failures = {}
             if found:
                 verdicts[: len(found.by_code)] = found.by_code
                 failures = found.failures
-            for code in np.flatnonzero(self._born[: len(verdicts)] > version).tolist():
+            for code in np.flatnonzero(self._assigned_at[: len(verdicts)] > version).tolist():
                 failures.pop(code, None)
                 if not self._uses[code]:
                     verdicts[code] = True
@@ -134,7 +134,7 @@ class Category(Generic[V]):
                     failures[code] = verdict
             by_row = None if verdicts.all() else verdicts.take(self.codes)
             found = _Verdicts(verdicts, by_row, failures)
-            self._keep(("where", key), found)
+            self._cache_put(("where", key), found)
         mask: Mask | None = found.by_row
         return mask
 
@@ -158,54 +158,56 @@ class Category(Generic[V]):
         """A read-only category of converted values, which are usually fewer still."""
 
         def build() -> Category[W]:
-            in_use = list(self._code_of.values())
-            mapped: Category[W] = Category(attempt(convert, self._values[code]) for code in in_use)
+            in_acquire = list(self._code_of.values())
+            mapped: Category[W] = Category(
+                attempt(convert, self._values[code]) for code in in_acquire
+            )
             new_code = np.zeros(len(self._values), np.intp)
-            new_code[in_use] = mapped.codes
+            new_code[in_acquire] = mapped.codes
             mapped._codes, mapped._size = new_code.take(self.codes), self._size
             return mapped
 
         return self.cached(("map", key), build)
 
     def cached(self, key: Hashable, build: Callable[[], T]) -> T:
-        version, found = self._recall(key)
+        version, found = self._cache_get(key)
         if version != self._version:
             found = build()
-            self._keep(key, found)
+            self._cache_put(key, found)
         result: T = found
         return result
 
-    def _use(self, value: V | Failure) -> int:
+    def _acquire(self, value: V | Failure) -> int:
         self._version += 1
         code = self._code_of.get(value)
         if code is None:
-            if not self._spare:
-                self._spare.append(len(self._values))
+            if not self._free_codes:
+                self._free_codes.append(len(self._values))
                 self._values.append(None)
                 self._uses.append(0)
-            code = self._code_of[value] = self._spare.pop()
+            code = self._code_of[value] = self._free_codes.pop()
             self._values[code] = value
-            self._born = with_room_for(self._born, code)
-            self._born[code] = self._version
+            self._assigned_at = with_room_for(self._assigned_at, code)
+            self._assigned_at[code] = self._version
         self._uses[code] += 1
         return code
 
-    def _let_go(self, code: int) -> None:
+    def _release(self, code: int) -> None:
         self._uses[code] -= 1
         if not self._uses[code]:
             del self._code_of[self._values[code]]
             self._values[code] = None
-            self._born[code] = self._version
-            self._spare.append(code)
+            self._assigned_at[code] = self._version
+            self._free_codes.append(code)
 
-    def _recall(self, key: Hashable) -> tuple[int, Any]:
+    def _cache_get(self, key: Hashable) -> tuple[int, Any]:
         found = self._cache.pop(key, None)
         if found is None:
             return -1, None
-        self._cache[key] = found  # now the most recently used
+        self._cache[key] = found  # It is now the most recently used.
         return found
 
-    def _keep(self, key: Hashable, result: object) -> None:
+    def _cache_put(self, key: Hashable, result: object) -> None:
         self._cache[key] = self._version, result
         if len(self._cache) > CACHED_RESULTS:
             del self._cache[next(iter(self._cache))]

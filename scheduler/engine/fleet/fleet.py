@@ -5,15 +5,18 @@ import dataclasses
 import operator
 from collections import Counter
 from collections.abc import Iterable, Mapping, MutableMapping
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
-from scheduler.engine.fleet.member_index import Index, MemberIndex, link, unlink
+import cachetools
+
+from scheduler.engine.fleet.member_index import Index, MemberIndex, add_to_index, remove_from_index
 from scheduler.engine.fleet.table import UP_UNTIL, HostTable
-from scheduler.engine.kinds import KIND_RULES
 from scheduler.model.host import KINDS, HostState
 from scheduler.model.topology import Aggregate, Group, covering_names
 
 K = TypeVar("K")
+
+_CACHED_LEVELS = 8
 
 _host_fields = operator.attrgetter(*(field.name for field in dataclasses.fields(HostState)))
 
@@ -23,12 +26,18 @@ def copy_host(host: HostState) -> HostState:
     return HostState(*_host_fields(host))  # This is much faster than dataclasses.replace.
 
 
+class FigureWriter(Protocol):
+    """What the fleet needs from a kind of host. ``engine.kinds`` has one for each."""
+
+    def store(self, table: HostTable, row: int, host: HostState) -> None: ...
+
+
 class Fleet:
-    def __init__(self) -> None:
+    def __init__(self, kinds: Mapping[str, FigureWriter]) -> None:
         self.tables = {kind: HostTable(kind) for kind in KINDS}
         self.hosts: dict[str, HostState] = {}
         self.node_uuids: dict[str, str] = {}  # by node name
-        self.disabled: dict[str, str | None] = {}  # with the reason
+        self.disabled: dict[str, str | None] = {}  # by host, the reason
         self.aggregates: dict[str, Aggregate] = {}
         self.metadata = Counter[tuple[str, str]]()  # how many aggregates have each entry
         self.metadata_version = object()  # This is a new object whenever the metadata may differ.
@@ -36,12 +45,12 @@ class Fleet:
         self.groups: dict[str, Group] = {}
         self.members: dict[str, set[str]] = {}  # by group
         # The hosts that each consumer counts on: its own first, and last where it will end up.
-        self.places: MutableMapping[str, tuple[str, ...]] = {}
+        self.places: dict[str, tuple[str, ...]] = {}
         self.compute_classes = Counter[str]()
         self.index = MemberIndex()
-        # By level, the aggregates of hosts that have been asked about. Any refiling clears it.
-        self.domain_sets: dict[str | None, dict[str, tuple[str, ...]]] = {}
-        self._pools_under: Index = {}
+        self._kinds = kinds
+        self._pools_under: Index = {}  # by host or back end
+        self._domain_sets = _new_domain_set_cache()
 
     def snapshot(self) -> "Fleet":
         """A copy for reading. It shares hosts, aggregates and groups, which are never edited."""
@@ -54,10 +63,10 @@ class Fleet:
         other.metadata = self.metadata.copy()
         other.groups = self.groups.copy()
         other.members = {group: members.copy() for group, members in self.members.items()}
-        other.places = copy.copy(self.places)
+        other.places = self.places.copy()
         other.compute_classes = self.compute_classes.copy()
         other.index = self.index.snapshot()
-        other.domain_sets = {}
+        other._domain_sets = _new_domain_set_cache()
         other._pools_under = self._pools_under.copy()
         return other
 
@@ -91,6 +100,13 @@ class Fleet:
         host = self.hosts.get(name)
         return host.aggregates if host else self._find_aggregates(covering_names(name))
 
+    def domain_set_cache(self, level: str | None) -> dict[str, tuple[str, ...]]:
+        """Where to keep each host's aggregates of one level. It is dropped when they may change."""
+        found = self._domain_sets.get(level)
+        if found is None:
+            found = self._domain_sets[level] = {}
+        return found
+
     def siblings(self, name: str) -> list[str]:
         """The other pools that draw on the same capacity as this one."""
         pools = self.tables["volume"].rows
@@ -100,7 +116,7 @@ class Fleet:
                     return sorted((self.hosts_in(aggregate) & pools.keys()) - {name})
         return []
 
-    def regroup(self, consumer: str, leaving: Iterable[str], joining: Iterable[str]) -> None:
+    def update_groups(self, consumer: str, leaving: Iterable[str], joining: Iterable[str]) -> None:
         for group in leaving:
             self.members[group].discard(consumer)
             if not self.members[group]:
@@ -109,7 +125,7 @@ class Fleet:
             self.members.setdefault(group, set()).add(consumer)
 
     def put_host(self, host: HostState) -> int:
-        """Take a host's newest state. Returns its row."""
+        """Take a host's newest state, in an object that no snapshot has. Returns its row."""
         old = self.hosts.get(host.name)
         self.hosts[host.name] = host
         if old and old.node_name == host.node_name and old.disabled_reason == host.disabled_reason:
@@ -117,30 +133,30 @@ class Fleet:
         else:
             self._unindex(old)
             self._index(host)
-            self._file(host)
+            self._set_membership(host)
         table = self.tables[host.kind]
         row = table.put(host)
         if old is None or old.figures != host.figures or old.consumers != host.consumers:
-            KIND_RULES[host.kind].store(table, row, host)
+            self._kinds[host.kind].store(table, row, host)
         if host.kind == "compute" and (old is None or old.offers != host.offers):
             self.compute_classes.update(host.figures.keys())
-            self._forget_classes(old)
+            self._drop_unused_classes(old)
         return row
 
     def remove_host(self, name: str) -> None:
         host = self.hosts.pop(name)
         self._unindex(host)
-        self.domain_sets.clear()
+        self._drop_domain_sets()
         self.tables[host.kind].remove(name)
         if host.kind == "compute":
-            self._forget_classes(host)
+            self._drop_unused_classes(host)
 
     def set_enabled(self, name: str, enabled: bool, reason: str | None = None) -> None:
         if enabled:
             self.disabled.pop(name, None)
         else:
             self.disabled[name] = reason
-        self._refile([name] if name in self.hosts else [])
+        self._refresh_hosts([name] if name in self.hosts else [])
 
     def set_aggregate(self, name: str, new: Aggregate | None) -> set[str]:
         """Create, replace or delete an aggregate. Returns the hosts that it has or had."""
@@ -158,18 +174,19 @@ class Fleet:
             self.sharing += new.shares_capacity
             self.metadata.update(new.metadata.items())
         self.metadata_version = object()
-        self.domain_sets.clear()
-        self._refile(touched)
+        self._drop_domain_sets()
+        self._refresh_hosts(touched)
         return touched
 
-    def _refile(self, names: Iterable[str]) -> None:
+    def _refresh_hosts(self, names: Iterable[str]) -> None:
         for name in names:
             host = self.hosts[name] = copy_host(self.hosts[name])
-            self._file(host)
+            self._set_membership(host)
             self.tables[host.kind].put(host)
 
-    def _file(self, host: HostState) -> None:
-        self.domain_sets.clear()
+    def _set_membership(self, host: HostState) -> None:
+        """Fill in a host's aggregates, and whether it is enabled."""
+        self._drop_domain_sets()
         if host.kind == "volume":
             found = self._find_aggregates(covering_names(host.name))
             host.aggregates = tuple(aggregate for aggregate in found if aggregate.covers_pools)
@@ -177,6 +194,10 @@ class Fleet:
             host.aggregates = self._find_aggregates((host.name,), host.node_name)
         disabled = host.name in self.disabled or host.disabled_reason
         host.enabled = not disabled and all(aggregate.enabled for aggregate in host.aggregates)
+
+    def _drop_domain_sets(self) -> None:
+        if self._domain_sets:
+            self._domain_sets.clear()
 
     def _find_aggregates(
         self, members: tuple[str, ...], node_name: str | None = None
@@ -192,15 +213,15 @@ class Fleet:
         if host.node_name:
             self.node_uuids[host.node_name] = host.name
         if host.kind == "volume":
-            link(self._pools_under, covering_names(host.name)[1:], host.name)
+            add_to_index(self._pools_under, covering_names(host.name)[1:], host.name)
 
     def _unindex(self, host: HostState | None) -> None:
         if host and host.node_name and self.node_uuids.get(host.node_name) == host.name:
             del self.node_uuids[host.node_name]
         if host and host.kind == "volume":
-            unlink(self._pools_under, covering_names(host.name)[1:], host.name)
+            remove_from_index(self._pools_under, covering_names(host.name)[1:], host.name)
 
-    def _forget_classes(self, host: HostState | None) -> None:
+    def _drop_unused_classes(self, host: HostState | None) -> None:
         """Drop the columns of classes that no hypervisor has any more."""
         classes: Mapping[str, object] = host.figures if host else {}
         _subtract(self.compute_classes, classes)
@@ -208,6 +229,10 @@ class Fleet:
         for name in classes.keys() - self.compute_classes.keys():
             for key in [key for key in columns if isinstance(key, tuple) and key[1] == name]:
                 del columns[key]
+
+
+def _new_domain_set_cache() -> MutableMapping[str | None, dict[str, tuple[str, ...]]]:
+    return cachetools.LRUCache(_CACHED_LEVELS)
 
 
 def _subtract(counter: Counter[K], keys: Iterable[K]) -> None:

@@ -4,15 +4,16 @@ from collections.abc import Iterable, Iterator
 
 from scheduler.model.topology import Aggregate, covering_names
 
-Index = dict[str, tuple[str, ...]]  # tuples, since most hold one name and there are very many
+# The values are tuples, since there are very many and most hold one name.
+Index = dict[str, tuple[str, ...]]
 
 
-def link(index: Index, keys: Iterable[str], value: str) -> None:
+def add_to_index(index: Index, keys: Iterable[str], value: str) -> None:
     for key in keys:
         index[key] = (*index.get(key, ()), value)
 
 
-def unlink(index: Index, keys: Iterable[str], value: str) -> None:
+def remove_from_index(index: Index, keys: Iterable[str], value: str) -> None:
     for key in keys:
         index[key] = tuple(other for other in index[key] if other != value)
         if not index[key]:
@@ -33,14 +34,15 @@ class MemberIndex:
         return other
 
     def add(self, aggregate: Aggregate) -> None:
-        link(self._naming, _names(aggregate), aggregate.name)
-        link(self._below, _prefixes(aggregate), aggregate.name)
+        add_to_index(self._naming, _names(aggregate), aggregate.name)
+        add_to_index(self._below, _prefixes(aggregate), aggregate.name)
 
     def remove(self, aggregate: Aggregate) -> None:
-        unlink(self._naming, _names(aggregate), aggregate.name)
-        unlink(self._below, _prefixes(aggregate), aggregate.name)
+        remove_from_index(self._naming, _names(aggregate), aggregate.name)
+        remove_from_index(self._below, _prefixes(aggregate), aggregate.name)
 
     def naming(self, member: str) -> tuple[str, ...]:
+        """The aggregates that have this member."""
         return self._naming.get(member, ())
 
     def overlapping(self, member: str) -> Iterator[str]:

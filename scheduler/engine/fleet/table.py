@@ -16,9 +16,9 @@ V = TypeVar("V", bound=Hashable)
 _Extract = Callable[[HostState], Any]
 
 UP_UNTIL = "up_until"
-# Charged like a resource class, one for each consumer. No real class has an empty name.
+# This is charged like a resource class, once for each consumer. No real class has an empty name.
 CONSUMERS = ""
-# Charged likewise, on pools only, for each consumer that the reported figures include.
+# This is charged likewise, on pools only, for each consumer that the reported figures include.
 REPORTED_CONSUMERS = "reported consumers"
 CACHED_CATEGORIES = 64
 

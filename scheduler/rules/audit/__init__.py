@@ -1,4 +1,4 @@
-"""Finds claims that later edits, adoptions or reports have put in the wrong."""
+"""Finds claims that break a rule because of later edits, adoptions or reports."""
 
 from scheduler.model.text import printable
 from scheduler.rules.audit import groups, hosts
@@ -26,7 +26,7 @@ def _audit(state: State, call: Call) -> Outcome:
         hosts.living_elsewhere(state, call.now),
         hosts.over_full(state, context),
         hosts.unclaimed(state),
-        hosts.doubly_filed(state),
+        hosts.in_conflicting_aggregates(state),
     )
     findings = [f for source in sources for f in sorted(source, key=str)[:MOST_OF_A_TYPE]]
     moves = mending_moves(state, call, findings)

@@ -15,7 +15,7 @@ def broken(state: State) -> Iterator[Finding]:
         if group.soft:
             continue
         domains = domains_of(state.fleet, group)
-        # A move under way is taken to mend what it will mend.
+        # A member that is moving counts where it is going.
         hosts = {c: state.claims[c].moving_to or state.claims[c].host for c in sorted(members)}
         domain_sets = {consumer: domains.of(host) for consumer, host in hosts.items()}
         home = () if group.apart else _home(domain_sets)

@@ -21,7 +21,8 @@ from scheduler.state.state import State
 
 
 def misplaced(state: State, context: Context) -> Iterator[Finding]:
-    by_item: dict[int, list[Claim]] = {}  # alike claims share one item
+    """Claims on hosts that their zone or an isolation rule would now refuse."""
+    by_item: dict[int, list[Claim]] = {}  # Equal items are one object.
     for claim in state.claims.values():
         if not claim.moving_to:
             by_item.setdefault(id(claim.item), []).append(claim)
@@ -48,6 +49,7 @@ def _refused_by(plugin: Filter, what: str, hosts: Hosts, claims: list[Claim]) ->
 
 
 def on_gone_hosts(state: State) -> Iterator[Finding]:
+    """Claims on hosts that no agent lists."""
     for claim in state.claims.values():
         if not claim.moving_to and state.agent_reports.source(claim.host) is None:
             message = f"{claim.consumer} is on {claim.host}, which no agent lists"
@@ -90,13 +92,14 @@ def over_full(state: State, context: Context) -> Iterator[Finding]:
 
 def _rooms(hosts: Hosts) -> list[tuple[str, Floats]]:
     kind = KIND_RULES[hosts.table.kind]
-    if kind.exclusive:  # a node in use has no room, but only a second claim is one too many
+    if kind.exclusive:  # A node in use has no room, but only a second claim is one too many.
         return [(CONSUMERS, 1 - hosts.consumers)]
     everything = Item(hosts.table.kind, dict.fromkeys(hosts.context.fleet.compute_classes, 1))
     return [(limit.resource, limit.room) for limit in kind.limits(hosts, everything)]
 
 
 def _largest(state: State, host: str, resource: str, excess: float) -> Iterator[str]:
+    """The consumers, largest first, that must leave a host to free the excess."""
     claims = [
         state.claims[consumer] for consumer in sorted(state.claim_cache.usage.consumers(host))
     ]
@@ -110,19 +113,21 @@ def _largest(state: State, host: str, resource: str, excess: float) -> Iterator[
 
 
 def unclaimed(state: State) -> Iterator[Finding]:
+    """Consumers that a host lists, but that have no claim."""
     for consumer, hosts in state.claim_cache.reported_consumers.hosts_listing.items():
         if consumer not in state.claims:
             message = f"{state.fleet.hosts[hosts[-1]].label} lists {consumer}, which has no claim"
             yield Finding("unclaimed", consumer, hosts[-1], message)
 
 
-def doubly_filed(state: State) -> Iterator[Finding]:
-    """Two spellings of a node can be put in two racks before any report shows them to be one."""
+def in_conflicting_aggregates(state: State) -> Iterator[Finding]:
+    """A node's name and UUID can be put in two racks before a report shows them to be one."""
     for table in state.fleet.tables.values():
         for code, aggregates in table.membership.values().items():
             places = {place for each in aggregates for place in exclusive_places(each).items()}
             counts = Counter(what for what, _ in places)
-            for what in (what for what, count in counts.items() if count > 1):
+            repeated = [what for what, count in counts.items() if count > 1]
+            for what in repeated:
                 for row in np.flatnonzero(table.membership.codes == code).tolist():
                     host = table.states[row]
                     message = f"{host.label} has more than one {what}"

@@ -20,8 +20,8 @@ from scheduler.rules.placing.resizes import resize_refusal
 from scheduler.rules.placing.selection import refused, selection
 from scheduler.rules.registry import rpc_method
 from scheduler.rules.rows import write
+from scheduler.state.accounting.usage import excess
 from scheduler.state.state import State
-from scheduler.state.usage import excess
 
 _alternates = functools.partial(fields.whole, least=0, most=limits.ALTERNATES)
 

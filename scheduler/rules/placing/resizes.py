@@ -15,8 +15,8 @@ from scheduler.rules.placing.drafts import draft_for, draft_for_move
 from scheduler.rules.placing.selection import refused
 from scheduler.rules.registry import rpc_method
 from scheduler.rules.rows import write
+from scheduler.state.accounting.usage import Amounts, excess
 from scheduler.state.state import State
-from scheduler.state.usage import Amounts, excess
 
 # A resize needs only room. The filters that chose its host are not asked again.
 _SHRINKING = {"ResourceClassFilter"}

@@ -28,8 +28,8 @@ def find_due(state: State, now: float) -> Reconciliation | None:
     """One batch of the changes that are due. After ``mark_done``, call again until it is None."""
     claim_cache = state.claim_cache
     claim_cache.dirty.update(claim_cache.deadlines.newly_due(now))
-    if state.agent_reports.unfiled:
-        nodes = list(state.agent_reports.unfiled)
+    if state.agent_reports.dirty_nodes:
+        nodes = list(state.agent_reports.dirty_nodes)
         return Reconciliation(follow_nodes(state, nodes), nodes=nodes)
     if claim_cache.dirty:
         return _check_claims(state, list(itertools.islice(claim_cache.dirty, _BATCH_SIZE)), now)
@@ -42,7 +42,7 @@ def find_due(state: State, now: float) -> Reconciliation | None:
 
 def mark_done(state: State, due: Reconciliation) -> None:
     state.claim_cache.dirty.difference_update(due.consumers)
-    state.agent_reports.unfiled.difference_update(due.nodes)
+    state.agent_reports.dirty_nodes.difference_update(due.nodes)
 
 
 def _check_claims(state: State, consumers: list[str], now: float) -> Reconciliation:

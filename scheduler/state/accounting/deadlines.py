@@ -6,7 +6,7 @@ import heapq
 class Deadlines:
     def __init__(self) -> None:
         self._at: dict[str, float] = {}
-        self._heap: list[tuple[float, str]] = []  # may hold outdated pairs
+        self._heap: list[tuple[float, str]] = []  # Some of its pairs may be outdated.
 
     def snapshot(self) -> "Deadlines":
         other = Deadlines()
@@ -27,6 +27,7 @@ class Deadlines:
         self._at.pop(consumer, None)
 
     def newly_due(self, now: float) -> list[str]:
+        """The consumers whose deadlines have passed since this was last called."""
         due = []
         while self._heap and self._heap[0][0] <= now:
             moment, consumer = heapq.heappop(self._heap)

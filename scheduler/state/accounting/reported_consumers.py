@@ -1,18 +1,22 @@
 """Which hosts list which consumers, as far as live reports have said."""
 
-from scheduler.engine.fleet.member_index import Index, link, unlink
+from scheduler.engine.fleet.fleet import Fleet
+from scheduler.engine.fleet.member_index import Index, add_to_index, remove_from_index
+from scheduler.model.claim import Claim
 
 
 class ReportedConsumers:
-    def __init__(self) -> None:
-        self.hosts_listing: Index = {}  # by consumer, the newest sighting last
+    def __init__(self, fleet: Fleet) -> None:
+        # By consumer, the hosts that list it. The last to begin doing so is last.
+        self.hosts_listing: Index = {}
+        self._fleet = fleet
         self._listed: dict[str, frozenset[str]] = {}  # by host
-        self._with_dismissals: set[str] = set()
-        # The first and the latest of an unbroken run of lists from a claim's own host without it.
+        self._with_dismissals: set[str] = set()  # hosts
+        # By consumer, the times of the first and last reports in a row from its host that lack it.
         self._absences: dict[str, tuple[float, float]] = {}
 
-    def snapshot(self) -> "ReportedConsumers":
-        other = ReportedConsumers()
+    def snapshot(self, fleet: Fleet) -> "ReportedConsumers":
+        other = ReportedConsumers(fleet)
         other.hosts_listing = self.hosts_listing.copy()
         other._absences = self._absences.copy()
         return other
@@ -24,6 +28,12 @@ class ReportedConsumers:
     def lists(self, host: str, consumer: str) -> bool:
         return host in self.hosts_listing.get(consumer, ())
 
+    def seen_on(self, claim: Claim) -> list[str]:
+        """The hosts of a claim's kind that list its consumer."""
+        hosts = self._fleet.hosts
+        listing = self.hosts_listing.get(claim.consumer, ())
+        return [name for name in listing if hosts[name].kind == claim.item.kind]
+
     def update(self, host: str, listed: frozenset[str]) -> frozenset[str]:
         """Take a host's new list. Returns the consumers that came or went."""
         before = self._listed.pop(host, frozenset())
@@ -34,15 +44,18 @@ class ReportedConsumers:
             before = frozenset(consumer for consumer in before if self.lists(host, consumer))
         if listed == before:
             return frozenset()
-        link(self.hosts_listing, listed - before, host)
-        unlink(self.hosts_listing, before - listed, host)
+        add_to_index(self.hosts_listing, listed - before, host)
+        remove_from_index(self.hosts_listing, before - listed, host)
         return listed ^ before
 
     def dismiss(self, consumer: str, host: str | None = None) -> None:
-        """Forget sightings, or one host's, that the ledger has overtaken, until the next report."""
+        """Ignore that hosts, or one host, list a consumer until they next report.
+
+        The ledger has newer word of where the consumer is.
+        """
         for name in self.hosts_listing.get(consumer, ()):
             if host in (None, name):
-                unlink(self.hosts_listing, [consumer], name)
+                remove_from_index(self.hosts_listing, [consumer], name)
                 self._with_dismissals.add(name)
 
     def note_absent(self, consumer: str, now: float) -> None:
@@ -52,6 +65,6 @@ class ReportedConsumers:
         self._absences.pop(consumer, None)
 
     def absent_for(self, consumer: str) -> float:
-        """Only reports lengthen an absence: silence changes nothing."""
+        """For how long its host's reports have left a consumer out. Silence does not count."""
         first, latest = self._absences.get(consumer, (0, 0))
         return latest - first

@@ -1,19 +1,7 @@
-"""What claims take from each host, and how much of that its reports already show.
+"""Each hold's amounts, how they settle, and the columns that add them up for each host.
 
-This is each scheduler's own knowledge, since each hears reports at its own pace. When in doubt it
-subtracts twice rather than not at all.
-
-A hold is one claim's room on one host. Where the host's figures show usage, only the parts of a
-hold that those figures may lack are subtracted from them:
-
-    missing ── listed or confirmed ──▶ unshown ── listed, or a second report ──▶ shown
-       ▲                                │   ▲                                     │ │
-       │                                │   └─── growth, or a change of agent ────┘ │
-       └────────────────────────────────┴─────── the host stops listing it ─────────┘
-
-A hold is missing while its host has no copy of the consumer, as far as the scheduler can tell. The
-claim still entitles the consumer to the room, so the whole hold is subtracted and no report settles
-any of it.
+The package's docstring has the states of a hold. Holds are replaced and never edited, because
+snapshots share them.
 """
 
 import math
@@ -27,7 +15,8 @@ from scheduler.model.host import Offer
 from scheduler.state.settings import Arrival
 
 Amounts = Mapping[str, int]
-# A consumer; or, on a pool that shares capacity, a consumer and the pool that it is really on.
+# A hold's key is its consumer. On a pool that only shares capacity with the consumer's pool, it is
+# the consumer and that pool.
 Key = str | tuple[str, str]
 
 
@@ -43,7 +32,7 @@ class _Part(NamedTuple):
 
 class _Hold(NamedTuple):
     amounts: Amounts
-    parts: tuple[_Part, ...] = ()
+    parts: tuple[_Part, ...] = ()  # A hold with no parts has settled.
     settled_at: float = -math.inf
     missing: bool = False
 
@@ -54,13 +43,14 @@ class UsageTracker:
         self._holds: dict[str, dict[Key, _Hold]] = {}  # by host
         # By host, the holds that have parts.
         self._unsettled: dict[str, set[Key]] = {}
-        # The hosts whose dictionary of holds a snapshot shares. It is copied before it is changed.
-        self._shared: set[str] = set()
+        # A snapshot shares each host's dictionary of holds, so that is copied before it is changed.
+        # These hosts' have been copied since the last snapshot. None means that none was taken.
+        self._copied: set[str] | None = None
 
     def snapshot(self, fleet: Fleet) -> "UsageTracker":
         other = UsageTracker(fleet)
         other._holds = self._holds.copy()
-        self._shared = set(self._holds)
+        self._copied = set()
         return other
 
     def consumers(self, host: str) -> list[str]:
@@ -83,8 +73,8 @@ class UsageTracker:
         hold = self._holds[host][key]
         return not hold.parts and hold.settled_at < moment
 
-    def open(self, host: str, key: Key, amounts: Amounts, *, shown: bool, missing: bool) -> None:
-        parts = () if shown and not missing else (_Part(amounts),)
+    def open(self, host: str, key: Key, amounts: Amounts, *, reported: bool, missing: bool) -> None:
+        parts = () if reported and not missing else (_Part(amounts),)
         hold = self._writable(host)[key] = _Hold(amounts, parts, -math.inf, missing)
         self._charge(host, key, hold, 1)
 
@@ -93,6 +83,8 @@ class UsageTracker:
         self._charge(host, key, holds.pop(key), -1)
         if not holds:
             del self._holds[host]
+            if self._copied:
+                self._copied.discard(host)
 
     def resize(self, host: str, key: Key, amounts: Amounts) -> None:
         """Growth is a part of its own. Shrinking comes off the newest parts first."""
@@ -131,14 +123,14 @@ class UsageTracker:
                 hold = _Hold(hold.amounts, parts, hold.settled_at, hold.missing)
                 self._writable(host)[key] = hold
 
-    def show(self, host: str, key: Key, now: float) -> None:
+    def mark_reported(self, host: str, key: Key, now: float) -> None:
         """Take the host's figures to include a consumer, though not any growth of it."""
         hold = self._holds[host][key]
         growth = tuple(part for part in hold.parts if part.growth)
         if not hold.missing and growth != hold.parts:
             self._replace(host, key, _Hold(hold.amounts, growth, now))
 
-    def hear(self, host: str, listed: Collection[str], arrival: Arrival, interval: float) -> None:
+    def settle(self, host: str, listed: Collection[str], arrival: Arrival, interval: float) -> None:
         """Settle the parts that a live report lists, or for which it is the second report."""
         for key in list(self._unsettled.get(host, ())):
             hold = self._holds[host][key]
@@ -161,7 +153,7 @@ class UsageTracker:
                     hold.amounts, parts, hold.settled_at, hold.missing
                 )
 
-    def doubt(self, host: str, sampled_after: float, now: float) -> None:
+    def unsettle(self, host: str, sampled_after: float, now: float) -> None:
         """Another agent's figures are in use now, and may lack what the last one's included."""
         for key, hold in list(self._holds.get(host, {}).items()):
             parts = tuple(_Part(part.amounts, part.growth, part.since) for part in hold.parts)
@@ -175,7 +167,7 @@ class UsageTracker:
             if parts:
                 self._replace(host, key, _Hold(hold.amounts, parts, settled_at, hold.missing))
 
-    def recharge(self, name: str) -> None:
+    def recount(self, name: str) -> None:
         """Add up a host's row afresh: it is new, or its resource classes have changed."""
         table = self._fleet.tables[self._fleet.hosts[name].kind]
         for key, column in table.columns.items():
@@ -185,9 +177,9 @@ class UsageTracker:
             self._charge(name, key, hold, 1)
 
     def _writable(self, host: str) -> dict[Key, _Hold]:
-        if host in self._shared:
-            self._shared.remove(host)
-            self._holds[host] = self._holds[host].copy()
+        if self._copied is not None and host not in self._copied:
+            self._copied.add(host)
+            self._holds[host] = self._holds.get(host, {}).copy()
         return self._holds.setdefault(host, {})
 
     def _replace(self, host: str, key: Key, hold: _Hold) -> None:
@@ -245,5 +237,6 @@ def _is_second_report(part: _Part, arrival: Arrival, interval: float) -> bool:
 
 
 def excess(amounts: Amounts, over: Amounts) -> dict[str, int]:
+    """By how much each amount is larger than its counterpart, for those that are."""
     differences = ((name, amount - over.get(name, 0)) for name, amount in amounts.items())
     return {name: difference for name, difference in differences if difference > 0}
