@@ -19,7 +19,7 @@ RestOfRule = Callable[[State, Call], Outcome]
 # Work that costs no more than this stays under the lock, however cheap a snapshot would be.
 SHORT = 25_000
 
-_SNAPSHOT_ROW = 0.3  # for each host and each claim
+_SNAPSHOT_ROW = 0.4  # for each host and each claim
 _ITEM = 200
 _PICK = 25
 _COLUMN_HOST = 0.02  # for each item and each host

@@ -41,7 +41,7 @@ class State:
         """A read-only copy, which later entries and reports do not change. Take it under the lock.
 
         Any rule can run on it, in one thread at a time. It copies flat containers and columns, and
-        shares what is in them: claims, hosts and holds are replaced, never edited. What only
+        shares what is in them: claims, hosts and holds are replaced when they change. What only
         entries and reports need, such as the consumers that are dirty, is left out.
         """
         other = _Snapshot(self.settings)

@@ -1,12 +1,12 @@
 """Each hold's amounts, how they settle, and the columns that add them up for each host.
 
-The package's docstring has the states of a hold. Holds are replaced and never edited, because
-snapshots share them.
+The package's docstring has the states of a hold. Snapshots share holds, so a hold is replaced when
+its amounts change. The fields that only steer settling are edited in place: no snapshot reads them.
 """
 
+import dataclasses
 import math
 from collections.abc import Collection, Mapping
-from typing import NamedTuple
 
 from scheduler.engine.fleet.fleet import Fleet
 from scheduler.engine.fleet.table import CONSUMERS, REPORTED_CONSUMERS, charged
@@ -20,7 +20,8 @@ Amounts = Mapping[str, int]
 Key = str | tuple[str, str]
 
 
-class _Part(NamedTuple):
+@dataclasses.dataclass(slots=True)
+class _Part:
     """Amounts that the host's figures may not include yet."""
 
     amounts: Amounts
@@ -30,7 +31,8 @@ class _Part(NamedTuple):
     first_report: float | None = None
 
 
-class _Hold(NamedTuple):
+@dataclasses.dataclass(slots=True)
+class _Hold:
     amounts: Amounts
     parts: tuple[_Part, ...] = ()  # A hold with no parts has settled.
     settled_at: float = -math.inf
@@ -94,7 +96,7 @@ class UsageTracker:
         shrinkage = excess(hold.amounts, amounts)
         newest_first = [_Part(excess(amounts, hold.amounts), growth=True)]
         for part in reversed(hold.parts):
-            newest_first.append(part._replace(amounts=excess(part.amounts, shrinkage)))
+            newest_first.append(dataclasses.replace(part, amounts=excess(part.amounts, shrinkage)))
             shrinkage = excess(shrinkage, part.amounts)
         parts = tuple(part for part in reversed(newest_first) if part.amounts)
         self._replace(host, key, _Hold(amounts, parts, hold.settled_at, hold.missing))
@@ -105,7 +107,7 @@ class UsageTracker:
         if missing == hold.missing:
             return
         if not missing:
-            self._writable(host)[key] = _Hold(hold.amounts, hold.parts, hold.settled_at)
+            hold.missing = False
             return
         growth = [part for part in hold.parts if part.growth]
         base = excess(hold.amounts, self.unreported(host, key, growth=True))
@@ -116,12 +118,9 @@ class UsageTracker:
     def start_counting(self, host: str, key: Key, now: float, *, only_growth: bool = False) -> None:
         """Let reports that arrive from now on count towards settling a hold."""
         hold = self._holds[host][key]
-        for index, part in enumerate(hold.parts):
-            if now < part.since and (part.growth or not (only_growth or hold.missing)):
-                counting = _Part(part.amounts, part.growth, now, part.first_report)
-                parts = (*hold.parts[:index], counting, *hold.parts[index + 1 :])
-                hold = _Hold(hold.amounts, parts, hold.settled_at, hold.missing)
-                self._writable(host)[key] = hold
+        for part in hold.parts:
+            if part.growth or not (only_growth or hold.missing):
+                part.since = min(part.since, now)
 
     def mark_reported(self, host: str, key: Key, now: float) -> None:
         """Take the host's figures to include a consumer, though not any growth of it."""
@@ -137,7 +136,7 @@ class UsageTracker:
             waiting: list[_Part] = []
             for part in hold.parts:
                 if part.first_report is None and arrival.at >= part.since:
-                    part = _Part(part.amounts, part.growth, part.since, arrival.at)
+                    part.first_report = arrival.at
                 settled = _is_second_report(part, arrival, interval)
                 if part.growth:
                     settled = settled and all(earlier.growth for earlier in waiting)
@@ -145,27 +144,20 @@ class UsageTracker:
                     settled = settled or key in listed
                 if hold.missing or not settled:
                     waiting.append(part)
-            parts = tuple(waiting)
-            if len(parts) < len(hold.parts):
-                self._replace(host, key, _Hold(hold.amounts, parts, arrival.at))
-            elif parts != hold.parts:
-                self._writable(host)[key] = _Hold(
-                    hold.amounts, parts, hold.settled_at, hold.missing
-                )
+            if len(waiting) < len(hold.parts):
+                self._replace(host, key, _Hold(hold.amounts, tuple(waiting), arrival.at))
 
     def unsettle(self, host: str, sampled_after: float, now: float) -> None:
         """Another agent's figures are in use now, and may lack what the last one's included."""
         for key, hold in list(self._holds.get(host, {}).items()):
-            parts = tuple(_Part(part.amounts, part.growth, part.since) for part in hold.parts)
-            settled_at = hold.settled_at
-            if settled_at > sampled_after and not hold.missing:
+            for part in hold.parts:
+                part.first_report = None
+            if hold.settled_at > sampled_after and not hold.missing:
                 # It counts as growth, since a listing would not tell its present size.
-                since = max((part.since for part in parts), default=now)
+                since = max((part.since for part in hold.parts), default=now)
                 whole = (_Part(hold.amounts, growth=True, since=since),)
-                if whole != parts:
-                    parts, settled_at = whole, now
-            if parts:
-                self._replace(host, key, _Hold(hold.amounts, parts, settled_at, hold.missing))
+                if whole != hold.parts:
+                    self._replace(host, key, _Hold(hold.amounts, whole, now))
 
     def recount(self, name: str) -> None:
         """Add up a host's row afresh: it is new, or its resource classes have changed."""
