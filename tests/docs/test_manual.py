@@ -101,3 +101,10 @@ def test_the_plugins_filter():
     cloud.pool("faulty@x", firmware="1.3")
     cloud.pool("sound@x")
     assert cloud.passing(volume(1)) == ["sound@x#p"]
+
+
+def test_the_architecture_names_files_that_exist():
+    named = set(re.findall(r"`([\w/]+(?:\.py|/))`", page("architecture")))
+    assert "manager/replica.py" in named
+    inside = named - {"scheduler/", "tests/"}
+    assert [name for name in inside if not (ROOT / "scheduler" / name).exists()] == []

@@ -7,8 +7,8 @@ To add a kind of host, take ``compute`` as the example at each step:
 2. Write a module in ``scheduler.model.reports`` that parses its reports into ``HostState`` values,
    and add it to ``_FORMATS`` there. That package's docstring lists what the module must have.
 3. Subclass ``Kind`` in a new module here, and add it to ``KIND_RULES`` below.
-4. Add the options ``NAME_filters`` and ``NAME_weighers`` in ``scheduler.options``, and run
-   ``make sample``. The scheduler does not start without them.
+4. Add the options ``NAME_filters`` and ``NAME_weighers`` in ``scheduler.common.profile_options``,
+   and run ``make sample``. The scheduler does not start without them.
 5. Add it to ``_HOST_LISTS`` in ``scheduler.agent.parts``, which an agent's loop needs to split a
    large report.
 6. Give it a flag in ``scheduler.cli.request``, if the ``billet`` command is to ask for it.
