@@ -76,7 +76,7 @@ class Context:
 
     def hosts_of(self, consumer: str) -> tuple[str, ...]:
         """The hosts that a consumer counts on in the fleet as it is."""
-        return self.fleet.places.get(consumer, ())
+        return self.fleet.consumer_hosts.get(consumer, ())
 
     def hosts(self, kind: str, overlay: Mapping[Hashable, Floats] | None = None) -> Hosts:
         """The hosts of a kind as they are. A draft gives them as they would be."""

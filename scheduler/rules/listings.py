@@ -79,7 +79,7 @@ def get_claims(
         there = (claims[consumer] for consumer in known.claim_cache.usage.consumers(name))
         scopes.append([c.consumer for c in there if name in (c.host, c.moving_to)])
     if group is not None:
-        scopes.append(known.fleet.members.get(fields.name(group, "group"), ()))
+        scopes.append(known.fleet.group_members.get(fields.name(group, "group"), ()))
     names: Collection[str] = claims
     if scopes:
         names = [name for name in set(scopes[0]).intersection(*scopes[1:]) if name in claims]

@@ -104,8 +104,10 @@ def _adoption(state: State, claim: Claim) -> Document:
     entry.pop("shared_resources", None)  # A simulation has no Placement to allocate them.
     held = usage.held(claim.host, claim.consumer) or {}
     if growth := usage.unreported(claim.host, claim.consumer, growth=True):
-        shown = {name: amount - growth.get(name, 0) for name, amount in held.items()}
-        entry["resources"] = {name: n for name, n in shown.items() if n > 0} or entry["resources"]
+        reported = {name: amount - growth.get(name, 0) for name, amount in held.items()}
+        entry["resources"] = {name: n for name, n in reported.items() if n > 0} or entry[
+            "resources"
+        ]
     if usage.unreported(claim.host, claim.consumer, growth=False):
         entry["unreported"] = True
     if claim.owner:

@@ -19,8 +19,8 @@ def columns(scheduler):
             row.pop("up_until", None)  # by each scheduler's own clock
         return {
             "rows": rows,
-            "places": dict(state.fleet.places),
-            "members": dict(state.fleet.members),
+            "places": dict(state.fleet.consumer_hosts),
+            "members": dict(state.fleet.group_members),
         }
 
     return scheduler.manager.read(look)

@@ -41,11 +41,11 @@ class Fleet:
         self.aggregates: dict[str, Aggregate] = {}
         self.metadata = Counter[tuple[str, str]]()  # how many aggregates have each entry
         self.metadata_version = object()  # This is a new object whenever the metadata may differ.
-        self.sharing = 0  # how many aggregates share capacity
+        self.sharing_aggregates = 0  # how many aggregates share capacity
         self.groups: dict[str, Group] = {}
-        self.members: dict[str, set[str]] = {}  # by group
+        self.group_members: dict[str, set[str]] = {}
         # The hosts that each consumer counts on: its own first, and last where it will end up.
-        self.places: dict[str, tuple[str, ...]] = {}
+        self.consumer_hosts: dict[str, tuple[str, ...]] = {}
         self.compute_classes = Counter[str]()
         self.index = MemberIndex()
         self._kinds = kinds
@@ -62,8 +62,10 @@ class Fleet:
         other.aggregates = self.aggregates.copy()
         other.metadata = self.metadata.copy()
         other.groups = self.groups.copy()
-        other.members = {group: members.copy() for group, members in self.members.items()}
-        other.places = self.places.copy()
+        other.group_members = {
+            group: members.copy() for group, members in self.group_members.items()
+        }
+        other.consumer_hosts = self.consumer_hosts.copy()
         other.compute_classes = self.compute_classes.copy()
         other.index = self.index.snapshot()
         other._domain_sets = _new_domain_set_cache()
@@ -110,7 +112,7 @@ class Fleet:
     def siblings(self, name: str) -> list[str]:
         """The other pools that draw on the same capacity as this one."""
         pools = self.tables["volume"].rows
-        if self.sharing and (name in pools or name not in self.hosts):
+        if self.sharing_aggregates and (name in pools or name not in self.hosts):
             for aggregate in self.aggregates_of(name):
                 if aggregate.shares_capacity:
                     return sorted((self.hosts_in(aggregate) & pools.keys()) - {name})
@@ -118,11 +120,11 @@ class Fleet:
 
     def update_groups(self, consumer: str, leaving: Iterable[str], joining: Iterable[str]) -> None:
         for group in leaving:
-            self.members[group].discard(consumer)
-            if not self.members[group]:
-                del self.members[group]
+            self.group_members[group].discard(consumer)
+            if not self.group_members[group]:
+                del self.group_members[group]
         for group in joining:
-            self.members.setdefault(group, set()).add(consumer)
+            self.group_members.setdefault(group, set()).add(consumer)
 
     def put_host(self, host: HostState) -> int:
         """Take a host's newest state, in an object that no snapshot has. Returns its row."""
@@ -165,13 +167,13 @@ class Fleet:
         if old:
             touched |= self.hosts_in(old)
             self.index.remove(old)
-            self.sharing -= old.shares_capacity
+            self.sharing_aggregates -= old.shares_capacity
             _subtract(self.metadata, old.metadata.items())
         if new:
             self.aggregates[name] = new
             touched |= self.hosts_in(new)
             self.index.add(new)
-            self.sharing += new.shares_capacity
+            self.sharing_aggregates += new.shares_capacity
             self.metadata.update(new.metadata.items())
         self.metadata_version = object()
         self._drop_domain_sets()

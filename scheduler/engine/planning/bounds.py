@@ -59,7 +59,7 @@ def independent(need: Need) -> bool:
 def room_for(candidates: Candidates, among: Mask) -> float:
     """How many of an item's consumers these hosts hold, if no group or plug-in objects."""
     slots = candidates.slots(among)
-    if not candidates.hosts.context.fleet.sharing:
+    if not candidates.hosts.context.fleet.sharing_aggregates:
         return float(slots.sum())
     sets = shared_sets(candidates.hosts.table)
     # A pool is full once this many consumers are on it and on the pools that share its capacity.

@@ -165,7 +165,9 @@ class Draft:
 
     def _member_hosts(self, group: str) -> list[tuple[str, ...]]:
         fleet, changed = self.context.fleet, self._changed
-        unchanged = [fleet.places[c] for c in fleet.members.get(group, ()) if c not in changed]
+        unchanged = [
+            fleet.consumer_hosts[c] for c in fleet.group_members.get(group, ()) if c not in changed
+        ]
         return unchanged + [changed[consumer].hosts for consumer in self._members.get(group, ())]
 
     def _usage(self, consumer: str) -> ConsumerUsage:

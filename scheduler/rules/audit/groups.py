@@ -10,7 +10,7 @@ from scheduler.state.state import State
 
 
 def broken(state: State) -> Iterator[Finding]:
-    for name, members in state.fleet.members.items():
+    for name, members in state.fleet.group_members.items():
         group = state.fleet.groups[name]
         if group.soft:
             continue

@@ -36,7 +36,7 @@ def usage_of_claim(state: State, consumer: str) -> ConsumerUsage:
     claim = state.claims.get(consumer)
     if claim is None:
         return NO_USAGE
-    usage, hosts = state.claim_cache.usage, state.fleet.places[consumer]
+    usage, hosts = state.claim_cache.usage, state.fleet.consumer_hosts[consumer]
     charges: dict[str, Amounts] = {}
     # A move gives up a held claim's pool, or an earlier move's destination. That frees room on
     # the pools that share its capacity. A confirmed claim's own pool stays held during a move.

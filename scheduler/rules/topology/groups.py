@@ -61,11 +61,11 @@ def delete_group(state: State, call: Call, name: object) -> Outcome:
 
 
 def _require_empty(state: State, name: str, verb: str) -> None:
-    if members := state.fleet.members.get(name):
+    if members := state.fleet.group_members.get(name):
         has = counted(len(members), "member")
         raise Conflict(f"group {quoted(name)} has {has}, so it cannot be {verb}")
 
 
 def _view(state: State, group: Group) -> Document:
-    members = len(state.fleet.members.get(group.name, ()))
+    members = len(state.fleet.group_members.get(group.name, ()))
     return {"name": group.name, **group.to_document(), "members": members}

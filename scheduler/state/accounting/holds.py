@@ -33,10 +33,10 @@ class ClaimHolds:
             unclaimed = [host for host in self._reported.seen_on(claim) if host not in claimed]
         if unclaimed:
             hosts = (hosts[0], *unclaimed, hosts[-1])
-        for host in set(self._fleet.places.pop(consumer, ())):
+        for host in set(self._fleet.consumer_hosts.pop(consumer, ())):
             if host not in hosts:
                 self._usage.close(host, consumer)
-        self._fleet.places[consumer] = hosts
+        self._fleet.consumer_hosts[consumer] = hosts
 
         for host in unclaimed:
             self._set_hold(claim, host, consumer, claim.item.resources, now, reported=False)
@@ -46,11 +46,11 @@ class ClaimHolds:
         for host, amounts in claimed.items():
             reported = host == claim.host and (old or claim.adopted)
             self._set_hold(claim, host, consumer, amounts, now, reported=reported, recent=not old)
-        if self._sibling_holds or self._fleet.sharing:
+        if self._sibling_holds or self._fleet.sharing_aggregates:
             self._update_sibling_holds(claim, claimed, now)
 
     def close_all(self, consumer: str) -> None:
-        for host in set(self._fleet.places.pop(consumer, ())):
+        for host in set(self._fleet.consumer_hosts.pop(consumer, ())):
             self._usage.close(host, consumer)
         for sibling, key in self._sibling_holds.pop(consumer, ()):
             self._usage.close(sibling, key)

@@ -108,7 +108,9 @@ class HostSources:
         """Put a host in the fleet, and bring the claims on it into line."""
         fleet, claim_cache = self._fleet, self._claim_cache
         old = fleet.hosts.get(host.name)
-        siblings = fleet.siblings(host.name) if fleet.sharing and host.kind == "volume" else []
+        siblings = (
+            fleet.siblings(host.name) if fleet.sharing_aggregates and host.kind == "volume" else []
+        )
         if siblings:
             allocated = sum(fleet.hosts[name].figures.allocated for name in siblings)
             ratio = claim_cache.settings.max_over_subscription_ratio

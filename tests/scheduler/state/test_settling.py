@@ -219,7 +219,7 @@ def test_a_dead_hosts_last_list_does_not_outlive_an_evacuation(cloud):
     cloud.delete_host(name="h1")
 
 
-def test_a_scheduler_that_hears_no_reports_does_not_undo_a_departure(cloud):
+def test_a_scheduler_that_receives_no_reports_does_not_undo_a_departure(cloud):
     deaf = Simulated(cloud.ledger)
     cloud.hypervisors(h={})
     cloud.select(server(4))
