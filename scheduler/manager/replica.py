@@ -68,7 +68,7 @@ class Replica:
 
     def turn(self) -> contextlib.AbstractContextManager[None]:
         """Hold the lock, or raise Unavailable after too long a wait for it."""
-        return hold_or_refuse(self.lock, "it")
+        return hold_or_refuse(self.lock, what_is_busy="it")
 
     def probe_in_outage(self) -> None:
         """Before a turn, see whether an absent ledger is back.

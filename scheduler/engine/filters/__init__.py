@@ -13,7 +13,7 @@ To add a filter to Billet itself:
    Give it a ``why``, which refusals and ``billet explain`` show. If a pick can change its answer,
    read about ``reads_usage``, ``by_column`` and ``none_is_final`` in ``base``.
 2. Add it to the ``billet.filters`` entry points in pyproject.toml, and install Billet again.
-3. To turn it on by default, add its name to the default of ``KIND_filters`` in
+3. To turn it on by default, add its name to ``_SERVER_FILTERS`` or ``volume_filters`` in
    ``scheduler.common.profile_options``, and run ``make sample``. Any option of its own goes in
    ``FILTER_SCHEDULER_OPTS`` there, and reaches it in ``self.options``.
 4. Add it to the table in docs/filters.md, and test it in tests/scheduler/engine/filters/.

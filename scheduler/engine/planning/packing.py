@@ -109,7 +109,7 @@ class _Pass:
         self.plan: Plan = {}
         self.picks_left = picks_left
         self._draft = draft
-        self._ties = batch_hints
+        self._batch_hints = batch_hints
         self._preferences = preferences
 
     def place(self, gang: _Gang) -> bool:
@@ -132,7 +132,7 @@ class _Pass:
         return False
 
     def _fill(self, gang: _Gang) -> Plan:
-        picks = greedy.fill(self._draft, gang.items, self._ties, self._preferences)
+        picks = greedy.fill(self._draft, gang.items, self._batch_hints, self._preferences)
         self.picks_left -= len(picks) + 1
         return picks
 

@@ -2,11 +2,11 @@
 
 1. ``greedy`` gives each consumer in turn the best host left. This places nearly every request.
 2. ``refusals`` counts the room, which proves most refusals at once.
-3. ``packing`` makes further greedy passes, with the largest items first.
+3. ``packing`` makes further greedy passes, beginning with the items that have least room.
 4. The solver proposes a plan, and ``replay`` checks it. See ``searches`` for how it gets to run.
 
 A new soft-affinity group is first tried as if it were a hard one, which is called hardening it.
-If no one domain holds it, ``compaction`` keeps it to as few as it can.
+If no one domain holds it, ``compaction`` keeps it to as few as it can, which may take the solver.
 """
 
 import dataclasses

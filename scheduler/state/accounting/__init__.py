@@ -1,9 +1,10 @@
 """The claims, and how much must be subtracted from each host's reported figures because of them.
 
-A claim has a *hold* on each host where it takes room. If a host's figures do not show usage, its
-holds are always subtracted in full. A pool's figures do show usage, so a hold on it is subtracted
-only until they include the volume. Then the hold has *settled*. Each scheduler works this out for
-itself, because each receives reports at its own pace. When in doubt it subtracts twice.
+A claim, whether held or confirmed, has a *hold* on each host where it takes room. If a host's
+figures do not show usage, its holds are always subtracted in full. A pool's figures do show usage,
+so a hold on it is subtracted only until they include the volume. Then the hold has *settled*. Each
+scheduler works this out for itself, because each receives reports at its own pace. When in doubt it
+subtracts twice.
 
                   the claim is confirmed           a live report lists the consumer,
                   or the host lists it             or the second live report arrives
@@ -12,9 +13,9 @@ itself, because each receives reports at its own pace. When in doubt it subtract
                │                         │    └── growth, or another agent's figures ─┘  │
                └─────────────────────────┴─────── the host stops listing the consumer ───┘
 
-    missing      The host has no copy of the consumer, as far as the scheduler can tell. The whole
+    missing      The volume is not on the pool, as far as the scheduler can tell. The whole
                  hold is subtracted, and no report settles it.
-    unreported   The copy exists, but the figures may be older. What they may lack is subtracted.
+    unreported   The volume exists, but the figures may be older. What they may lack is subtracted.
     settled      The figures include it. Nothing is subtracted.
 
 For example, a volume of 10 GB is placed on a pool that reports 100 GB free:
