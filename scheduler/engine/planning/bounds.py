@@ -29,7 +29,7 @@ class GroupStart(NamedTuple):
     nearest_room: list[float]
 
 
-class _Total(NamedTuple):
+class _ResourceDemand(NamedTuple):
     """How much of one resource some items take between them, and each host's room for it."""
 
     kind: str
@@ -132,13 +132,13 @@ def _spread_on_hosts(policy: AntiAffinity, kind: str, slots: Floats) -> float:
     return float(capped.sum())
 
 
-def _totals(needs: Sequence[Need]) -> list[_Total]:
-    totals: dict[Hashable, _Total] = {}
+def _totals(needs: Sequence[Need]) -> list[_ResourceDemand]:
+    totals: dict[Hashable, _ResourceDemand] = {}
     for need in needs:
         kind = need.item.kind
         for resource, (demand, room) in usable_room(need.candidates, need.slots > 0).items():
-            total = totals.get((kind, resource), _Total(kind, 0, room))
-            totals[kind, resource] = _Total(
+            total = totals.get((kind, resource), _ResourceDemand(kind, 0, room))
+            totals[kind, resource] = _ResourceDemand(
                 kind, total.demand + demand * need.count, np.maximum(total.room, room)
             )
     return list(totals.values())

@@ -23,7 +23,7 @@ from scheduler.model.request import Item
 _Answers = tuple[Mask | None, list[Floats | None]]
 
 
-class Verdict(NamedTuple):
+class FilterResult(NamedTuple):
     plugin: Filter | GroupPolicy
     mask: Mask
 
@@ -40,7 +40,7 @@ class Candidates:
         self.hosts = hosts = draft.hosts(item.kind)
         self.policies = draft.policies(item)
         self._draft = draft
-        self._filtered: list[Verdict] = []
+        self._filtered: list[FilterResult] = []
         within = draft.context.within
         # The hosts that pass the filters. The groups' verdicts come on top, pick by pick.
         self.open = np.ones(len(hosts), bool) if within is None else within[item.kind].copy()
@@ -52,7 +52,7 @@ class Candidates:
         for plugin in draft.context.profile.filters[item.kind]:
             mask = plugin.mask(hosts, item)
             if mask is not None:
-                self._filtered.append(Verdict(plugin, mask))
+                self._filtered.append(FilterResult(plugin, mask))
                 self.open &= mask
             if plugin.reads_usage and (mask is not None or not declares(plugin, "none_is_final")):
                 self.usage_filters.append(plugin)
@@ -62,10 +62,10 @@ class Candidates:
     def scores(self) -> Scores:
         return Scores(self.hosts, self.item)
 
-    def verdicts(self) -> list[Verdict]:
+    def verdicts(self) -> list[FilterResult]:
         masks = ((policy, policy.mask(self.item.kind)) for policy in self.policies)
         return self._filtered + [
-            Verdict(policy, mask) for policy, mask in masks if mask is not None
+            FilterResult(policy, mask) for policy, mask in masks if mask is not None
         ]
 
     def passing(self, also: Mask | None = None) -> Mask:
