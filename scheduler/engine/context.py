@@ -31,6 +31,8 @@ class Profile:
     search_seconds: float = 5.0
     options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     chance: random.Random = dataclasses.field(default_factory=random.Random)
+    # This is false if some plug-in cannot have a second instance.
+    may_use_snapshots: bool = True
     _for_snapshots: "Profile | None" = dataclasses.field(default=None, init=False, compare=False)
 
     @property
@@ -42,14 +44,14 @@ class Profile:
         """This profile with a second instance of each plug-in. They are made on first use."""
         second = self._for_snapshots
         if second is None:
-            filters, weighers = _new_instances(self.filters), _new_instances(self.weighers)
+            filters, weighers = self._made_again(self.filters), self._made_again(self.weighers)
             second = dataclasses.replace(self, filters=filters, weighers=weighers)
             object.__setattr__(self, "_for_snapshots", second)
         return second
 
-
-def _new_instances(plugins: Mapping[str, Sequence[Plugin]]) -> dict[str, list[Plugin]]:
-    return {kind: [type(old)(old.options) for old in listed] for kind, listed in plugins.items()}
+    def _made_again(self, plugins: Mapping[str, Sequence[Plugin]]) -> dict[str, list[Plugin]]:
+        # A plug-in's own ``options`` attribute will not do: its constructor may not have kept it.
+        return {kind: [type(old)(self.options) for old in each] for kind, each in plugins.items()}
 
 
 @dataclasses.dataclass(slots=True)

@@ -1,5 +1,6 @@
 """Builds the profile from the ``[filter_scheduler]`` options and the file that overrides them."""
 
+import dataclasses
 import logging
 import math
 import random
@@ -89,7 +90,23 @@ def build_profile(options: Mapping[str, Any], chance: random.Random) -> Profile:
         filters[kind] = [*first, *chosen, *last]
         weighers[kind] = _plugins(options, f"{kind}_weighers", "billet.weighers", Weigher)
     subset, seconds = options["host_subset_size"], options["search_time_limit"]
-    return Profile(filters, weighers, subset, seconds, options, chance)
+    return _with_second_instances(Profile(filters, weighers, subset, seconds, options, chance))
+
+
+def _with_second_instances(profile: Profile) -> Profile:
+    """Make the slow questions' plug-ins now, since a constructor may read a file that changes."""
+    if not profile.has_third_party_plugins:
+        return profile
+    try:
+        profile.for_snapshots()
+    except Exception as error:
+        LOG.warning(
+            "Placements will wait for audits and other slow questions, because a second instance "
+            "of a filter or weigher cannot be made: %s",
+            printable(repr(error)),
+        )
+        return dataclasses.replace(profile, may_use_snapshots=False)
+    return profile
 
 
 def _read_overrides(path: str) -> dict[str, Any]:

@@ -57,7 +57,10 @@ def on_snapshot(state: State, call: Call, rule: RestOfRule) -> Outcome:
 
     The rule gets plug-in instances that decisions never use, since a plug-in need not be safe for
     two threads. It shares ``call.exclude``, which belongs to the one call and is only read.
+    If there are no such instances, the rule runs at once.
     """
+    if not call.profile.may_use_snapshots:
+        return rule(state, call)
     snapshot = state.snapshot()
 
     def run() -> Outcome:
