@@ -81,7 +81,9 @@ def check_limits(layout, calls, holds):
             continue
         for grant in hold.grants:
             yield from _capacity(timeline, hold.host, grant, _held(by_host[hold.host], grant))
-        for name in hold.groups if hold.how != "force" else ():
+        if hold.how == "force":
+            continue
+        for name in hold.groups:
             yield from _policy(timeline, hold, name, _held(holds, hold), holds)
 
 
@@ -105,8 +107,9 @@ class _Timeline:
         for call in calls:
             for node in call.arguments.get("remove_hosts", ()):
                 self._left.setdefault(node, call.start)
-            for node in call.arguments.get("add_hosts", ()) if call.outcome == OK else ():
-                self._joined.setdefault(node, call)
+            if call.outcome == OK:
+                for node in call.arguments.get("add_hosts", ()):
+                    self._joined.setdefault(node, call)
 
     def capacity(self, host, when):
         if host in self._shrunk and self._shrunk[host].end < when:

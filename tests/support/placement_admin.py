@@ -26,9 +26,10 @@ class PlacementAdmin:
         """Replace a provider's inventories, traits or aggregates, as another service would."""
         path = f"/resource_providers/{provider}/{part}"
         collection = {"traits": "traits", "inventories": "resource_classes"}.get(part)
-        for name in value if collection else ():
-            if name.startswith("CUSTOM_"):
-                self.call("PUT", f"/{collection}/{name}")
+        if collection:
+            for name in value:
+                if name.startswith("CUSTOM_"):
+                    self.call("PUT", f"/{collection}/{name}")
 
         def attempt():
             generation = self.get(path)["resource_provider_generation"]

@@ -120,7 +120,7 @@ def _roomiest(need: Need, matching: Mask) -> NoValidHost:
 
 
 @dataclasses.dataclass
-class _Total:
+class _CombinedNeed:
     needs: list[Need]
     demand: int
     room: Floats
@@ -128,12 +128,12 @@ class _Total:
 
 def _too_little_in_all(feasibility: Feasibility) -> NoValidHost | None:
     """Items that each fit may still want more between them than their hosts have."""
-    totals: dict[tuple[str, str], _Total] = {}
+    totals: dict[tuple[str, str], _CombinedNeed] = {}
     for need in feasibility.needs():
         open_ = need.candidates.open
         for resource, (demand, room) in need.limits.items():
             total = totals.setdefault(
-                (need.item.kind, resource), _Total([], 0, np.zeros(len(room)))
+                (need.item.kind, resource), _CombinedNeed([], 0, np.zeros(len(room)))
             )
             total.needs.append(need)
             total.demand += demand * need.count
