@@ -4,6 +4,7 @@ import pytest
 
 from scheduler.engine.filters import HostFilter
 from scheduler.model.allocation import Allocation
+from scheduler.model.errors import NoValidHost
 from scheduler.model.request import Item
 from scheduler.rules.call import Call
 from scheduler.rules.placing.drafts import draft_for
@@ -102,3 +103,20 @@ def test_a_plug_in_does_not_count_a_moving_consumer_against_itself(cloud):
     cloud.manager.policy.filters["volume"].append(OneEach({}))
     cloud.select(volume(1))
     assert cloud.move_claim(consumer="v", item={"resources": {"DISK_GB": 2}})["host"] == "a@x#p"
+
+
+def test_a_refused_move_gives_the_room_that_the_mover_could_have(cloud):
+    cloud.hypervisors(h={})
+    cloud.select(server(3))
+    with pytest.raises(NoValidHost, match=r"needs 5 VCPU; .* h, has 4 VCPU"):
+        cloud.move_claim(consumer="s", item={"resources": {"VCPU": 5}})
+
+
+def test_a_moves_alternates_have_the_room_that_the_held_mover_leaves(cloud):
+    for name in "abc":
+        cloud.pool(f"{name}@x", 10)
+    cloud.set_aggregate(name="array", hosts=["a", "b", "c"], metadata={"shared_capacity": "true"})
+    assert cloud.select(volume(7)) == ["a@x#p"]
+    moved = cloud.move_claim(consumer="v", alternates=2)
+    assert (moved["host"], moved["alternates"]) == ("b@x#p", ["c@x#p"])
+    assert cloud.move_claim(consumer="v", host="c@x#p")["host"] == "c@x#p"
