@@ -63,13 +63,17 @@ class DocumentTable:
         self, transaction: Transaction, columns: list[str], documents: Iterable[tuple[Any, ...]]
     ) -> None:
         """Insert a record for each part. A document is a value for each column, then its body."""
-        parts = (
-            (*document[:-1], number, part)
-            for document in documents
-            for number, part in enumerate(codec.split(document[-1]))
-        )
-        into = f"{self._name} ({', '.join(columns)}, part, body)"
-        transaction.insert(into, parts, width=len(columns) + 2)
+        into = f"{self._name} (part, {', '.join(columns)}, body)"
+        transaction.insert(into, _parts(documents), width=len(columns) + 2)
+
+
+def _parts(documents: Iterable[tuple[Any, ...]]) -> Iterator[tuple[Any, ...]]:
+    for document in documents:
+        if len(document[-1]) <= codec.PART_BYTES:
+            yield 0, *document
+        else:
+            for number, part in enumerate(codec.split(document[-1])):
+                yield number, *document[:-1], part
 
 
 class _Pages:

@@ -81,16 +81,20 @@ class Draft:
         """
         host, item = allocation.host, allocation.item
         before = self._usage(consumer)
-        charges = list(before.charges)
+        charges = before.charges
         changed: list[str] = []
         # A consumer that already counts on this host is not charged for it again.
         if host not in before.hosts:
-            changed = [host, *self.context.fleet.siblings(host)]
-            for name in changed:
+            amounts = self._amounts(item)
+            self._charge(host, amounts, 1)
+            charges, changed = (*charges, (host, amounts)), [host]
+            if self.context.fleet.sharing_aggregates:
                 # A pool that shares the host's capacity loses the room, but gains no consumer.
-                amounts = self._amounts(item) if name == host else item.resources
-                self._charge(name, amounts, 1)
-                charges.append((name, amounts))
+                siblings = self.context.fleet.siblings(host)
+                for sibling in siblings:
+                    self._charge(sibling, item.resources, 1)
+                charges = (*charges, *((sibling, item.resources) for sibling in siblings))
+                changed += siblings
         self._record(consumer, before, ConsumerUsage((*before.hosts, host), item.groups, charges))
         self.placed[consumer] = host
         return changed

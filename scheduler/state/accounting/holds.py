@@ -33,8 +33,9 @@ class ClaimHolds:
             unclaimed = [host for host in self._reported.seen_on(claim) if host not in claimed]
         if unclaimed:
             hosts = (hosts[0], *unclaimed, hosts[-1])
-        for host in set(self._fleet.consumer_hosts.pop(consumer, ())):
-            if host not in hosts:
+        before = self._fleet.consumer_hosts.get(consumer)
+        if before:
+            for host in set(before).difference(hosts):
                 self._usage.close(host, consumer)
         self._fleet.consumer_hosts[consumer] = hosts
 
@@ -88,6 +89,8 @@ class ClaimHolds:
             if at_home and recent and claim.grown_from is not None:
                 base = claim.grown_from
             usage.open(host, key, base, reported=reported, missing=missing)
+            if missing and base is amounts and claim.moving_to is None:
+                return  # This is nearly every new claim, and none of the steps below changes it.
             if claim.seen and at_home and key == claim.consumer and self._reported.lists(host, key):
                 usage.mark_reported(host, key, now)
         usage.set_missing(host, key, missing=missing)

@@ -217,7 +217,9 @@ def _to_subtract(hold: _Hold, offer: Offer) -> int:
 
 def _is_reported(hold: _Hold) -> bool:
     """Whether the host's figures include a consumer, at its present size or at an earlier one."""
-    unreported = sum(sum(part.amounts.values()) for part in hold.parts)
+    unreported = 0
+    for part in hold.parts:
+        unreported += sum(part.amounts.values())
     return unreported < sum(hold.amounts.values())
 
 
