@@ -157,9 +157,7 @@ class Manager:
                 outcome = self._question_worker.run(run, may_be_native=not third_party)
             except SearchNeeded as needed:
                 self._search_worker.run(needed.run)
-        if outcome.finish is None:
-            return outcome
-        return outcome._replace(answer=self._question_worker.run(outcome.finish))
+        return outcome
 
     # Reports
 

@@ -43,7 +43,7 @@ class DecisionRecord(NamedTuple):
 
 
 class Remainder(NamedTuple):
-    """The rest of a rule, which runs on a snapshot and gives the outcome in the rule's place."""
+    """The rest of a rule, which runs without the lock and gives the outcome in the rule's place."""
 
     run: Callable[[], "Outcome"]
     has_third_party_plugins: bool
@@ -60,10 +60,13 @@ class Outcome(NamedTuple):
     error: Exception | None = None
     # This reads the answer from the state once the changes are applied, still under the lock.
     afterwards: Callable[[], Any] | None = None
-    # This is slow work on a copy of the state. It gives the answer once the lock is released.
-    finish: Callable[[], Any] | None = None
-    # Slow work that runs plug-ins goes here instead. ``snapshots.on_snapshot`` makes it.
+    # This is slow work on a copy of the state. It gives the outcome once the lock is released.
     remainder: Remainder | None = None
+
+    @classmethod
+    def later(cls, answer: Callable[[], Any]) -> "Outcome":
+        """An answer that is worked out without the lock, from copies and with no plug-in."""
+        return cls(remainder=Remainder(lambda: cls(answer()), has_third_party_plugins=False))
 
     def after_commit(self) -> "Outcome":
         if self.afterwards is None:

@@ -42,7 +42,7 @@ def _listing(state: State, cost: float, rows: Callable[[State], list[Document]])
     if not snapshots.is_slow(state, cost):
         return Outcome(rows(state))
     snapshot = state.snapshot()
-    return Outcome(finish=lambda: rows(snapshot))
+    return Outcome.later(lambda: rows(snapshot))
 
 
 def page_or_one(
@@ -94,8 +94,8 @@ def get_claims(
     # These rows need nothing but claims and deadlines, which cost far less than a whole snapshot.
     listed = claims.copy() if names is claims else {name: claims[name] for name in names}
     deadlines = known.claim_cache.deadlines.snapshot()
-    return Outcome(
-        finish=lambda: [
+    return Outcome.later(
+        lambda: [
             _claim_row(listed[c], deadlines.get(c), call.now) for c in page(listed, limit, marker)
         ]
     )

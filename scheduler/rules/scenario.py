@@ -29,7 +29,7 @@ def get_snapshot(state: State, call: Call, compressed: object = False) -> Outcom
             return base64.b64encode(zlib.compress(json.dumps(scenario).encode())).decode()
         return scenario
 
-    return Outcome(finish=finish)
+    return Outcome.later(finish)
 
 
 def _scenario(state: State, call: Call) -> Document:

@@ -72,9 +72,9 @@ def answers(state, profile, now):
         try:
             pending = PendingCall(ALL_RULES[method], arguments)
             outcome = pending.rule.function(state, Call(now, profile, {}), **pending.arguments)
-            if outcome.remainder:
+            while outcome.remainder:
                 outcome = outcome.remainder.run()
-            found.append((outcome.finish() if outcome.finish else outcome.answer, outcome.changes))
+            found.append((outcome.answer, outcome.changes))
         except BilletError as error:
             found.append(repr(error))
     return found

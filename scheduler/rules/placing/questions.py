@@ -108,7 +108,7 @@ def _count_copies(items: Sequence[Item], level: str | None, state: State, call: 
         domains = [{"name": name, **n} for name, n in zip(list(parts)[1:], rest, strict=True)]
         return {**whole, "by": level, "domains": domains}
 
-    return Outcome(finish=finish)
+    return Outcome.later(finish)
 
 
 def _success(context: Context, plan: Plan) -> str:

@@ -74,7 +74,7 @@ def test_a_slow_question_holds_up_other_questions_but_no_search(cloud, monkeypat
         return may_end.wait(PATIENCE)
 
     def slow_question(state, call):
-        return Outcome(finish=slow_work)
+        return Outcome.later(slow_work)
 
     def needs_a_search(state, call):
         search = call.searches.setdefault("key", searches.Search())
