@@ -99,6 +99,8 @@ class Ledger:
             )
         self.id, self._newest = head_row.ledger_id, (head_row.number, head_row.token)
         self._generation, self._needs_snapshot = head_row.generation, False
+        if self._files:
+            self._files.loaded_version = int(head_row.generation)
         return head_row.number, decode_rows(stored)
 
     def probe(self) -> None:

@@ -30,9 +30,13 @@ class _Checkpointed(NamedTuple):
     number: int
     token: str
 
-    def can_follow(self, earlier: "_Checkpointed") -> bool:
-        same_file = self[:2] == earlier[:2]
-        return self == earlier or (same_file and self.number > earlier.number)
+    def can_follow(self, earlier: "_Checkpointed", loaded_version: int) -> bool:
+        """Whether a checkpoint could have led here. The log may hold a VACUUM or an ANALYZE."""
+        newest_version = max(earlier.schema_version, loaded_version)
+        if not earlier.schema_version <= self.schema_version <= newest_version:
+            return False
+        same_head = (self.number, self.token) == (earlier.number, earlier.token)
+        return self.ledger_id == earlier.ledger_id and (same_head or self.number > earlier.number)
 
 
 class FileWatch:
@@ -53,6 +57,8 @@ class FileWatch:
         self._seen: list[os.stat_result | None] = []
         self._checkpointed: _Checkpointed | None = None
         self._overwritten = False
+        # The schema's version when the rows were last loaded. The main file may not have it yet.
+        self.loaded_version = 0
 
     def changed(self) -> bool:
         """Whether the files in use are no longer the ledger's. It costs three ``stat`` calls."""
@@ -98,10 +104,12 @@ class FileWatch:
         old_main, old_log, old_index = self._seen
         same = [_same(main, old_main), _same(log, old_log), _same(index, old_index)]
         if same[0] and main and old_main and main.st_mtime_ns != old_main.st_mtime_ns:
-            # A checkpoint also writes to the file, but never takes it back or makes it smaller.
+            # A checkpoint also writes to the file, but never takes it back. It makes the file
+            # smaller only after a VACUUM, which raises the schema's version.
             before, after = self._checkpointed, self._read_checkpointed()
-            follows = after and (before is None or after.can_follow(before))
-            self._overwritten |= not follows or main.st_size < old_main.st_size
+            follows = after and (before is None or after.can_follow(before, self.loaded_version))
+            may_shrink = before and after and after.schema_version > before.schema_version
+            self._overwritten |= not follows or (main.st_size < old_main.st_size and not may_shrink)
             self._seen[0], self._checkpointed = main, after
         if same[1] and log and old_log:
             self._overwritten |= log.st_size < min(old_log.st_size, SQLITE_LOG_BYTES)

@@ -177,6 +177,23 @@ def test_a_checkpoint_is_not_taken_for_overwriting(running, path):
         running.claim(consumer)
 
 
+@pytest.mark.parametrize(("upkeep", "restart"), [("VACUUM", False), ("ANALYZE", True)])
+def test_upkeep_fails_no_call_when_a_later_commit_checkpoints_it(url, path, upkeep, restart):
+    with contextlib.ExitStack() as stack:
+        running = stack.enter_context(Running(url))
+        running.claim("a")
+        sql(path, "CREATE TABLE spare AS SELECT zeroblob(200000); DROP TABLE spare")
+        sql(path, "PRAGMA wal_checkpoint(RESTART)")
+        running.claim("b")
+        sql(path, upkeep)
+        if restart:
+            running = stack.enter_context(Running(url))
+        checkpointed_at = path.stat().st_mtime_ns
+        while path.stat().st_mtime_ns == checkpointed_at:
+            running.manager.call("renew_claims", {"consumers": ["a"]})
+        assert_serves(running, url, {"a", "b"})
+
+
 @pytest.mark.parametrize("checksums", [True, False])
 @pytest.mark.parametrize("later", ["", "c"])
 def test_a_dump_restored_a_statement_at_a_time(running, path, url, later, checksums):
