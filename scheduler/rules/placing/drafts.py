@@ -8,6 +8,7 @@ from scheduler.engine.fleet.table import CONSUMERS
 from scheduler.engine.planning.draft import NO_USAGE, ConsumerUsage, Draft
 from scheduler.model.claim import HELD, Claim
 from scheduler.rules.call import Call
+from scheduler.state.accounting.usage import UsageTracker, excess
 from scheduler.state.state import State
 
 
@@ -23,11 +24,11 @@ def draft_for_move(state: State, base: Draft, claim: Claim) -> Draft:
     """A fork of ``base`` for placing a claim's consumer, which does not count against itself."""
     usage, consumer = state.claim_cache.usage, claim.consumer
     draft = base.fork(base.context.placing({consumer}))
-    held = dict(draft.remove(consumer).charges)
+    draft.remove(consumer)
     # It may stay where it is, and on a host that lists it and has nothing else.
     listing = state.claim_cache.seen_on(claim)
     homes = [claim.host, *(host for host in listing if usage.consumers(host) == [consumer])]
-    draft.context.homes = {host: held[host] for host in homes}
+    draft.context.homes = {host: {**_may_keep(usage, claim, host), CONSUMERS: 1} for host in homes}
     return draft
 
 
@@ -37,13 +38,26 @@ def usage_of_claim(state: State, consumer: str) -> ConsumerUsage:
     if claim is None:
         return NO_USAGE
     usage, hosts = state.claim_cache.usage, state.fleet.consumer_hosts[consumer]
-    charges: dict[str, Amounts] = {}
+    charges: list[tuple[str, Amounts]] = [
+        (host, {**(usage.held(host, consumer) or {}), CONSUMERS: 1})
+        for host in dict.fromkeys(hosts)
+    ]
     # A move gives up a held claim's pool, or an earlier move's destination. That frees room on
-    # the pools that share its capacity. A confirmed claim's own pool stays held during a move.
+    # the pools that share its capacity. A confirmed claim's own pool stays held during a move, so
+    # a move on that pool gives up only its growth.
     given_up = claim.host if claim.state == HELD else claim.moving_to
-    if given_up and claim.moving_to != claim.host:
+    if given_up:
+        kept = claim.item.resources if claim.moving_to == claim.host else {}
         for sibling in state.fleet.siblings(given_up):
-            charges[sibling] = usage.held(sibling, (consumer, given_up)) or {}
-    for host in hosts:
-        charges[host] = {**(usage.held(host, consumer) or {}), CONSUMERS: 1}
-    return ConsumerUsage(hosts, claim.groups, tuple(charges.items()))
+            held = usage.held(sibling, (consumer, given_up)) or {}
+            charges.append((sibling, excess(held, kept)))
+    return ConsumerUsage(hosts, claim.groups, charges)
+
+
+def _may_keep(usage: UsageTracker, claim: Claim, host: str) -> Amounts:
+    """What a consumer already has on a host, and so needs no room for."""
+    held = usage.held(host, claim.consumer)
+    if held is None or host in (claim.host, claim.moving_to):
+        return held or {}
+    # This copy has no claim. An abandoned move may have made it smaller than the claim is.
+    return excess(held, usage.unreported(host, claim.consumer, growth=True))
