@@ -159,6 +159,12 @@ class SchedulerClient:
         )
         return cast(results.Selection, moved)
 
+    def move_claims(
+        self, moves: Sequence[Document], ttl: float | None = None
+    ) -> list[results.Selection]:
+        """Make every move or none. Each is ``{consumer, from_host, host}``. Safe to retry."""
+        return cast(list[results.Selection], self._call("move_claims", moves=moves, ttl=ttl))
+
     def abort_move(self, consumer: str) -> None:
         """Give up a move's destination."""
         self._call("abort_move", consumer=consumer)

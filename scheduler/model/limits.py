@@ -9,6 +9,7 @@ TTL = 30 * 24 * 3600
 
 CONSUMERS_PER_REQUEST = 10_000  # also claims in one call, and consumers in one hint
 ITEMS_PER_REQUEST = 1000
+MOVES_PER_CALL = 1000
 GROUPS_PER_ITEM = 32
 GROUPS_PER_REQUEST = 1000
 ALTERNATES = 1000  # for one consumer

@@ -1,12 +1,15 @@
-"""``move_claim`` and ``resize_claim``: allocate, then commit, since neither can be taken back."""
+"""Moves and resizes: allocate, then commit, since neither can be taken back."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from scheduler.engine.context import Exclude
 from scheduler.model.claim import Claim
 from scheduler.model.errors import Conflict, NoValidHost, Unavailable
 from scheduler.model.host import Exclusion
+from scheduler.model.request import Item
+from scheduler.model.text import quoted
 from scheduler.placement.calls import GAVE_UP, ManagerCall, attempts
 from scheduler.placement.candidate_cache import CandidateQuery
 from scheduler.placement.claim_allocations import (
@@ -58,6 +61,69 @@ def move(components: Components, call: ManagerCall, before: Claim) -> dict[str, 
             in_use = {name: providers[name] for name in item.shared_resources}
             return with_shared_providers(selection, in_use)
     raise Unavailable(GAVE_UP)
+
+
+def move_several(
+    components: Components, call: ManagerCall, claims: Sequence[Claim]
+) -> list[dict[str, Any]]:
+    """Allocate at each of these claims' destinations, and commit only if all were allocated."""
+    providers = {claim.consumer: components.allocator.shared_providers(claim) for claim in claims}
+    written = call.preview(no_exclusions)
+    changes = [(before, after) for before in claims if (after := written.get(before.consumer))]
+    exclusions = {
+        before.consumer: _exclusions_at_destination(
+            components, before, after, providers[before.consumer]
+        )
+        for before, after in changes
+    }
+    exclude = _by_consumer(exclusions)
+    if any(each.excludes_any for each in exclusions.values()):
+        call.preview(exclude)  # A refusal is raised here, before anything is allocated.
+
+    sharing_allocator = components.allocator.sharing_allocator()
+    with contextlib.ExitStack() as allocations:
+        for before, after in changes:
+            host, item = destination(after)
+            kept = providers[before.consumer]
+            chosen = providers[before.consumer] = sharing_allocator.choose(host, item, kept)
+            no_room = f"Placement has no room for {quoted(before.consumer)} on {host}"
+            if sharing_allocator.ran_out:
+                raise NoValidHost("no_capacity", no_room)
+            try:
+                allocations.enter_context(_allocated(components, before, after, chosen))
+            except Refused as refusal:
+                needed = wanted([(host, item)], chosen, components.candidate_cache.sharing)
+                _raise_unless_another_host_can_help(refusal, needed, kept)
+                raise NoValidHost("no_capacity", no_room) from None
+        selections = call.run(exclude)
+    return [with_shared_providers(s, providers.get(s["consumer"], {})) for s in selections]
+
+
+def _exclusions_at_destination(
+    components: Components, before: Claim, after: Claim, kept: SharedProviders
+) -> Exclusions:
+    """The exclusions for a move to a named host. If they rule it out, they are up to date."""
+    exclusions = _exclusions_for_move(components, before, after, kept)
+    host, item = destination(after)
+    if host != before.host and _rules_out(exclusions, item, host):
+        exclusions.renew()
+        if exclusions.outage and _rules_out(exclusions, item, host):
+            raise exclusions.outage
+    return exclusions
+
+
+def _rules_out(exclude: Exclude, item: Item, host: str) -> bool:
+    return any(host in exclusion.hosts for exclusion in exclude(item))
+
+
+def _by_consumer(exclusions: Mapping[str, Exclude]) -> Exclude:
+    """One ``exclude`` function for a call in which each consumer has exclusions of its own."""
+
+    def exclude(item: Item) -> Sequence[Exclusion]:
+        own = dict.fromkeys(exclusions[name] for name in item.consumers if name in exclusions)
+        return [exclusion for each in own for exclusion in each(item)]
+
+    return exclude
 
 
 def resize(components: Components, call: ManagerCall, before: Claim) -> Any:

@@ -3,14 +3,16 @@
 import contextlib
 import logging
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from oslo_config import cfg
 
 from scheduler.common.background import BackgroundLoop
 from scheduler.manager import Manager
+from scheduler.model.claim import Claim
 from scheduler.model.errors import NoValidHost, Unavailable
+from scheduler.model.moves import parse_moves
 from scheduler.model.request import Request, parse_request
 from scheduler.placement import adopting, claim_allocations, moving, selecting
 from scheduler.placement.aggregate_sync import placement_uuid
@@ -43,6 +45,7 @@ class PlacementStep:
         self._handlers: dict[str, Callable[[ManagerCall], Any]] = {
             "select_destinations": self._select,
             "move_claim": lambda call: self._change_claim(call, moving.move),
+            "move_claims": self._move_several,
             "resize_claim": lambda call: self._change_claim(call, moving.resize),
             "audit": self._audit,
             **dict.fromkeys(("adopt_claims", "amend_claims"), self._adopt),
@@ -120,9 +123,26 @@ class PlacementStep:
         item = call.arguments.get("item")
         if isinstance(item, Mapping) and item.get("shared_resources"):
             claim_allocations.check_may_share(claim.item.kind, claim.owner)
-        if claim.owner != claim_allocations.NOVA_OWNER and self._applies_to(claim.item.kind):
+        if self._allocates_for(claim):
             return change(self._components, call, claim)
         return call.run(no_exclusions)
+
+    def _move_several(self, call: ManagerCall) -> Any:
+        if "moves" not in call.arguments:
+            return call.run(no_exclusions)
+        consumers = [move.consumer for move in parse_moves(call.arguments["moves"])]
+        claims = self._allocated_claims(consumers)
+        if not claims:
+            return call.run(no_exclusions)
+        return moving.move_several(self._components, call, claims)
+
+    def _allocated_claims(self, consumers: Sequence[str]) -> list[Claim]:
+        """The claims of these consumers that Placement has a say in."""
+        claims = self._components.ledger_view.claims(consumers)
+        return [claim for claim in claims.values() if self._allocates_for(claim)]
+
+    def _allocates_for(self, claim: Claim) -> bool:
+        return claim.owner != claim_allocations.NOVA_OWNER and self._applies_to(claim.item.kind)
 
     def _applies_to(self, kind: str) -> bool:
         candidate_cache = self._components.candidate_cache

@@ -191,6 +191,13 @@ CALLS = {
         "ttl": 5,
         "alternates": 1,
     },
+    "move_claims": {
+        "moves": [
+            {"consumer": "built", "from_host": None, "host": "good@lvm#q"},
+            {"consumer": "node", "from_host": "n1", "host": "n3"},
+        ],
+        "ttl": 5,
+    },
     "abort_move": {"consumer": "moving"},
     "resize_claim": {"consumer": "built", "resources": {"DISK_GB": 5}},
     "adopt_claims": {

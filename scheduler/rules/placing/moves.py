@@ -1,15 +1,19 @@
-"""Moving a claim to another host, or giving it a new item on its own."""
+"""Moving one claim or several to other hosts, or giving a claim a new item on its own."""
 
 import dataclasses
 import functools
 from collections.abc import Sequence
 
 from scheduler.engine.planning import planner
+from scheduler.engine.planning.joint_moves import find_separation, without_affinity
+from scheduler.engine.planning.plan import Plan
 from scheduler.engine.queries.alternates import find_alternates
 from scheduler.model import fields, limits
+from scheduler.model.allocation import Allocation
 from scheduler.model.claim import HELD, Claim
 from scheduler.model.errors import Conflict, InvalidRequest, NoValidHost
 from scheduler.model.journal import Document
+from scheduler.model.moves import parse_moves
 from scheduler.model.request import Item, parse_item
 from scheduler.model.text import quoted
 from scheduler.rules.admission import check_admission
@@ -88,6 +92,57 @@ def move_claim(
     seconds = seconds or claim.ttl or state.settings.claim_ttl
     moved = _moved(claim, chosen, rules_on(chosen), seconds)
     return Outcome(answer(chosen, others), [write(moved)], DecisionRecord(request, items, plan))
+
+
+@rpc_method(changes_claims=True)
+def move_claims(state: State, call: Call, moves: object, ttl: object = None) -> Outcome:
+    """Make every move or none. Each holds both of its ends while the later ones are judged."""
+    seconds = fields.optional(fields.seconds, ttl, "ttl")
+    answer, changes = [], []
+    new: list[Allocation] = []
+    under_way: list[Allocation] = []
+    for move in parse_moves(moves):
+        claim = state.claim(move.consumer)
+        item = _item_at_destination(claim, None)
+        target = state.fleet.resolve(move.host)
+        source = state.fleet.resolve(move.from_host) if move.from_host else None
+        if _is_repeat(claim, item.rules(), target, source, may_stay=False):
+            target = claim.moving_to or claim.host
+            under_way.append(Allocation(target, item))
+        elif target == claim.host:
+            changes.append(write(claim.staying()))
+            under_way.append(Allocation(target, item))
+        else:
+            new.append(Allocation(state.host(target, call.now).name, item))
+        answer.append(selection(claim.consumer, target, claim.item, []))
+
+    draft = draft_for(state, call)
+    request = {"moves": moves}
+    plan: Plan = {}
+    for allocation in new:
+        host, item = allocation.host, allocation.item
+        claim = state.claims[item.consumers[0]]
+        attempt = draft_for_move(state, draft, claim)
+        attempt.context.target = host
+        alone = [without_affinity(state.fleet, item)]
+        try:
+            plan.update(planner.place(attempt, alone, call.searches))
+        except NoValidHost as refusal:
+            detail = f"{quoted(claim.consumer)} {refusal.detail}"
+            return refused(state, attempt, request, alone, NoValidHost(refusal.code, detail))
+        draft.add(claim.consumer, allocation)
+        lasts = seconds or claim.ttl or state.settings.claim_ttl
+        changes.append(write(_moved(claim, host, item.rules(), lasts)))
+
+    if separation := find_separation(draft_for(state, call), new, under_way):
+        (host, item, _), reason, attempt = separation
+        attempt.context.target = host
+        detail = (
+            f"{quoted(item.consumers[0])} cannot move: {state.fleet.hosts[host].label} {reason}"
+        )
+        return refused(state, attempt, request, [item], NoValidHost("group_policy", detail))
+    items = [allocation.item for allocation in new]
+    return Outcome(answer, changes, DecisionRecord(request, items, plan) if plan else None)
 
 
 @rpc_method(changes_claims=True)
