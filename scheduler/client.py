@@ -165,6 +165,10 @@ class SchedulerClient:
         """Make every move or none. Each is ``{consumer, from_host, host}``. Safe to retry."""
         return cast(list[results.Selection], self._call("move_claims", moves=moves, ttl=ttl))
 
+    def plan_moves(self, goal: Document, max_moves: int | None = None) -> results.MovePlan:
+        """Find the waves of moves that would reach a goal. Changes nothing."""
+        return cast(results.MovePlan, self._call("plan_moves", goal=goal, max_moves=max_moves))
+
     def abort_move(self, consumer: str) -> None:
         """Give up a move's destination."""
         self._call("abort_move", consumer=consumer)

@@ -18,6 +18,12 @@ HINT_PAIRS = 100_000  # pairs of one request's consumers related by same_host or
 SEARCH_CELLS = 20_000_000  # items times hosts, in a request that needs more than a greedy pass
 SEARCH_VARIABLES = 100_000
 
+PLAN_MOVES = 10_000
+PLAN_SECONDS = 15  # of one plan's search, as estimated from what it asks of the filters
+PLAN_SOLVER_RUNS = 8
+PLAN_EXACT_FLEET = 50  # hosts, and claims that can move, among which every sequence is tried
+PLAN_EXACT_SECONDS = 5  # of PLAN_SECONDS, for trying them
+
 HOSTS_PER_REPORT = 50_000
 HOSTS_PER_PART = 2000  # that Billet's agents send at once; older schedulers take no more
 HOSTS = 250_000  # also names in force_hosts or ignore_hosts

@@ -1,7 +1,7 @@
 """The hosts that Placement rules out for one call, and what to do when that leaves none."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from scheduler.engine.context import Exclude
@@ -18,6 +18,20 @@ T = TypeVar("T")
 def no_exclusions(item: Item) -> Sequence[Exclusion]:
     """Rule out no host. Unlike None, this lets the manager give a claim shared resources."""
     return ()
+
+
+def rules_out(exclude: Exclude, item: Item, host: str) -> bool:
+    return any(host in exclusion.hosts for exclusion in exclude(item))
+
+
+def by_consumer(exclusions: Mapping[str, Exclude]) -> Exclude:
+    """One ``exclude`` function for a call in which each consumer has exclusions of its own."""
+
+    def exclude(item: Item) -> Sequence[Exclusion]:
+        own = dict.fromkeys(exclusions[name] for name in item.consumers if name in exclusions)
+        return [exclusion for each in own for exclusion in each(item)]
+
+    return exclude
 
 
 def item_queries(item: Item) -> list[CandidateQuery]:

@@ -1,14 +1,12 @@
 """Moves and resizes: allocate, then commit, since neither can be taken back."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from scheduler.engine.context import Exclude
 from scheduler.model.claim import Claim
 from scheduler.model.errors import Conflict, NoValidHost, Unavailable
 from scheduler.model.host import Exclusion
-from scheduler.model.request import Item
 from scheduler.model.text import quoted
 from scheduler.placement.calls import GAVE_UP, ManagerCall, attempts
 from scheduler.placement.candidate_cache import CandidateQuery
@@ -21,7 +19,7 @@ from scheduler.placement.claim_allocations import (
     wanted,
 )
 from scheduler.placement.components import Components
-from scheduler.placement.exclusions import Exclusions, no_exclusions
+from scheduler.placement.exclusions import Exclusions, by_consumer, no_exclusions, rules_out
 from scheduler.placement.selecting import with_shared_providers
 from scheduler.rest.placement_client import Allocations, PlacementDown, Refused
 
@@ -33,7 +31,7 @@ def move(components: Components, call: ManagerCall, before: Claim) -> dict[str, 
     after = call.preview(no_exclusions).get(consumer)
     if after is None:  # The call is a repeat, and changes nothing.
         return with_shared_providers(call.run(no_exclusions), kept)
-    exclusions = _exclusions_for_move(components, before, after, kept)
+    exclusions = exclusions_for_move(components, before, after, kept)
     for _ in attempts():
         after = exclusions.decide(call.preview, call.preview).get(consumer)
         if after is None:
@@ -76,7 +74,7 @@ def move_several(
         )
         for before, after in changes
     }
-    exclude = _by_consumer(exclusions)
+    exclude = by_consumer(exclusions)
     if any(each.excludes_any for each in exclusions.values()):
         call.preview(exclude)  # A refusal is raised here, before anything is allocated.
 
@@ -103,27 +101,13 @@ def _exclusions_at_destination(
     components: Components, before: Claim, after: Claim, kept: SharedProviders
 ) -> Exclusions:
     """The exclusions for a move to a named host. If they rule it out, they are up to date."""
-    exclusions = _exclusions_for_move(components, before, after, kept)
+    exclusions = exclusions_for_move(components, before, after, kept)
     host, item = destination(after)
-    if host != before.host and _rules_out(exclusions, item, host):
+    if host != before.host and rules_out(exclusions, item, host):
         exclusions.renew()
-        if exclusions.outage and _rules_out(exclusions, item, host):
+        if exclusions.outage and rules_out(exclusions, item, host):
             raise exclusions.outage
     return exclusions
-
-
-def _rules_out(exclude: Exclude, item: Item, host: str) -> bool:
-    return any(host in exclusion.hosts for exclusion in exclude(item))
-
-
-def _by_consumer(exclusions: Mapping[str, Exclude]) -> Exclude:
-    """One ``exclude`` function for a call in which each consumer has exclusions of its own."""
-
-    def exclude(item: Item) -> Sequence[Exclusion]:
-        own = dict.fromkeys(exclusions[name] for name in item.consumers if name in exclusions)
-        return [exclusion for each in own for exclusion in each(item)]
-
-    return exclude
 
 
 def resize(components: Components, call: ManagerCall, before: Claim) -> Any:
@@ -151,7 +135,7 @@ def _move_to(
     return call.run(lambda item: [others])
 
 
-def _exclusions_for_move(
+def exclusions_for_move(
     components: Components, before: Claim, after: Claim, kept: SharedProviders
 ) -> Exclusions:
     """A claim keeps its sharing providers, so it moves only among the hosts they share with."""

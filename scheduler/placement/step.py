@@ -14,7 +14,7 @@ from scheduler.model.claim import Claim
 from scheduler.model.errors import NoValidHost, Unavailable
 from scheduler.model.moves import parse_moves
 from scheduler.model.request import Request, parse_request
-from scheduler.placement import adopting, claim_allocations, moving, selecting
+from scheduler.placement import adopting, claim_allocations, moving, planning, selecting
 from scheduler.placement.aggregate_sync import placement_uuid
 from scheduler.placement.calls import ManagerCall
 from scheduler.placement.components import Components
@@ -47,6 +47,9 @@ class PlacementStep:
             "move_claim": lambda call: self._change_claim(call, moving.move),
             "move_claims": self._move_several,
             "resize_claim": lambda call: self._change_claim(call, moving.resize),
+            "plan_moves": lambda call: planning.plan(
+                self._components, call, self._allocated_claims
+            ),
             "audit": self._audit,
             **dict.fromkeys(("adopt_claims", "amend_claims"), self._adopt),
             **dict.fromkeys(("explain", "explain_host", "get_capacity"), self._question),

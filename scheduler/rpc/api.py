@@ -22,7 +22,7 @@ _METHODS = {
         explain_host get_decisions get_capacity audit get_snapshot apply_topology get_status
         amend_claims
     """,
-    "1.2": "move_claims",  # This version also adds the key keep_rules to items.
+    "1.2": "move_claims plan_moves",  # This version also adds the key keep_rules to items.
 }
 SCHEDULER_VERSION = list(_METHODS)[-1]
 METHOD_VERSIONS = {name: since for since, names in _METHODS.items() for name in names.split()}

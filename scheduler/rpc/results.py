@@ -183,3 +183,34 @@ class Finding(TypedDict):
     host: str | None
     message: str
     move: dict[str, Any] | None
+
+
+class PlannedMove(TypedDict):
+    consumer: str
+    from_host: str
+    host: str
+
+
+class StuckClaim(TypedDict):
+    consumer: str
+    message: str
+
+
+class FleetFigures(TypedDict):
+    empty: int
+    fullest: float
+
+
+class FleetChange(TypedDict):
+    kind: str
+    hosts: int
+    before: FleetFigures
+    after: FleetFigures
+
+
+class MovePlan(TypedDict):
+    complete: bool
+    message: str
+    waves: list[list[PlannedMove]]
+    stuck: list[StuckClaim]
+    fleet: list[FleetChange]

@@ -198,6 +198,7 @@ CALLS = {
         ],
         "ttl": 5,
     },
+    "plan_moves": {"goal": {"drain": ["r1", "h2"]}, "max_moves": 5},
     "abort_move": {"consumer": "moving"},
     "resize_claim": {"consumer": "built", "resources": {"DISK_GB": 5}},
     "adopt_claims": {

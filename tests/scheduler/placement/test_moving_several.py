@@ -62,3 +62,14 @@ def test_an_outage_stops_every_move(lab, gate, scheduler, moves):
     with gate.shut(), pytest.raises(Unavailable):
         scheduler.move_claims(moves=moves)
     assert_all_are_on("from_host", lab, scheduler, moves)
+
+
+def test_a_plan_avoids_a_host_that_another_service_has(lab, scheduler, moves):
+    goal = {"drain": [moves[0]["from_host"]]}
+    ((first,),) = scheduler.manager.call("plan_moves", {"goal": goal})["waves"]
+    lab.placement.take(first["host"], GOLD)
+    scheduler.step.refresh_candidates()
+    ((move,),) = scheduler.plan_moves(goal=goal)["waves"]
+    assert {first["host"], move["host"]} == {each["host"] for each in moves}
+    scheduler.move_claims(moves=[move])
+    assert lab.held("a") == {move["host"]: GOLD}

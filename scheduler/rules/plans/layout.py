@@ -1,0 +1,194 @@
+"""Where the claims would be after some steps, and which further steps are allowed."""
+
+import copy
+import dataclasses
+from collections.abc import Collection, Iterable, Sequence
+
+import numpy as np
+
+from scheduler.engine.arrays import Mask, only
+from scheduler.engine.kinds import KIND_RULES
+from scheduler.engine.planning import planner
+from scheduler.engine.planning.candidates import Candidates
+from scheduler.engine.planning.draft import Draft
+from scheduler.engine.planning.joint_moves import find_separation, without_affinity
+from scheduler.engine.planning.plan import planned_hosts
+from scheduler.engine.planning.searches import Searches, SearchNeeded
+from scheduler.model import limits
+from scheduler.model.allocation import Allocation
+from scheduler.model.claim import HELD
+from scheduler.model.errors import NoValidHost, Unavailable
+from scheduler.model.request import Item
+from scheduler.rules import snapshots
+from scheduler.rules.call import Call
+from scheduler.rules.placing.drafts import draft_for
+from scheduler.state.state import State
+
+# The destination of each consumer that moves in one step, in the order of the moves.
+Step = dict[str, str]
+
+
+@dataclasses.dataclass
+class Budget:
+    """What is left of one plan's work. Rules have no clock, so it is counted."""
+
+    microseconds: float  # as ``snapshots`` estimates them
+    solver_runs: int
+    # Whether some search was cut short, so that a better plan may exist.
+    cut_short: bool = False
+
+    def spend(self, microseconds: float) -> None:
+        self.microseconds -= microseconds
+        self.cut_short |= self.exhausted
+
+    @property
+    def exhausted(self) -> bool:
+        return self.microseconds <= 0
+
+
+class Layout:
+    def __init__(self, state: State, call: Call, max_moves: int) -> None:
+        self.state = state
+        self.fleet = state.fleet
+        self.draft = draft_for(state, call)
+        self.max_moves = max_moves
+        self.budget = Budget(limits.PLAN_SECONDS * 1e6, limits.PLAN_SOLVER_RUNS)
+        self.steps: list[Step] = []
+        self.moves = 0
+        # The host of each consumer that a step has moved.
+        self.moved: dict[str, str] = {}
+        # By host, the consumers whose claims were on it before any step.
+        self.claimed: dict[str, list[str]] = {}
+        for consumer, claim in state.claims.items():
+            self.claimed.setdefault(claim.host, []).append(consumer)
+        self._filtering_cost = {
+            kind: snapshots.cost_of_filtering(state, call.profile, [Item(kind, {})])
+            for kind in self.fleet.tables
+        }
+
+    def fork(self) -> "Layout":
+        """A layout that starts where this one stands. The two share one budget."""
+        other = copy.copy(self)
+        other.draft = self.draft.fork()
+        other.steps = self.steps.copy()
+        other.moved = self.moved.copy()
+        return other
+
+    # Reading it
+
+    def item(self, consumer: str) -> Item:
+        """What a consumer needs at its next host."""
+        claim = self.state.claims[consumer]
+        return (claim.moving_item or claim.item)._replace(consumers=(consumer,))
+
+    def host_of(self, consumer: str) -> str:
+        return self.moved.get(consumer) or self.state.claims[consumer].host
+
+    def unmoved_on(self, host: str) -> list[str]:
+        return sorted(c for c in self.claimed.get(host, ()) if c not in self.moved)
+
+    def is_deployed(self, consumer: str) -> bool:
+        """Whether a consumer has a whole node, and runs on it or will by the next wave."""
+        claim = self.state.claims[consumer]
+        confirmed = claim.state != HELD or consumer in self.moved
+        return confirmed and KIND_RULES[claim.item.kind].exclusive
+
+    def may_move(self, consumer: str) -> bool:
+        """A plan never moves a deployed node's server, nor redirects a move that is open."""
+        return not self.is_deployed(consumer) and not self.state.claims[consumer].moving_to
+
+    def has_moves_for(self, count: int) -> bool:
+        return self.moves + count <= self.max_moves
+
+    def candidates(self, item: Item, avoid: Collection[str] = ()) -> Candidates:
+        """The hosts, other than those to avoid, for an item's one consumer."""
+        self.budget.spend(self._filtering_cost[item.kind])
+        return _candidates(self.draft, item, self.all_but(item.kind, avoid))
+
+    def all_but(self, kind: str, names: Iterable[str]) -> Mask:
+        rows = self.fleet.tables[kind].rows
+        return ~only(len(rows), [rows[name] for name in names if name in rows])
+
+    def name_of(self, kind: str, row: int) -> str:
+        return self.fleet.tables[kind].states[row].name
+
+    def place(self, items: Sequence[Item], within: dict[str, Mask] | None = None) -> Step:
+        """Hosts for all of these consumers, as a selection would choose. Raises NoValidHost."""
+        batch = {consumer for item in items for consumer in item.consumers}
+        context = dataclasses.replace(self.draft.context, batch=batch, within=within)
+        searches: Searches = {}
+        while True:
+            self.budget.spend(sum(2 * self._filtering_cost[item.kind] for item in items))
+            self.budget.spend(snapshots.cost_of_picks(len(batch)))
+            draft = self.draft.fork(context)
+            for consumer in batch & self.state.claims.keys():
+                draft.remove(consumer, keep_room=True)
+            try:
+                return planned_hosts(planner.place(draft, items, searches))
+            except SearchNeeded as search:
+                if not self.budget.solver_runs:
+                    break
+                self.budget.solver_runs -= 1
+                search.run()  # A plan is made off the lock already.
+            except Unavailable:
+                break
+            except NoValidHost as refusal:
+                self.budget.cut_short |= refusal.code == "search_limit"
+                raise
+        self.budget.cut_short = True
+        raise NoValidHost("search_limit", "may fit, but the search reached its limit")
+
+    def opened(self, draft: Draft, step: Step) -> Draft | None:
+        """``draft`` with a step's moves holding both ends, or None if a move would be refused."""
+        moves = [Allocation(host, self.item(consumer)) for consumer, host in step.items()]
+        if find_separation(draft, moves):
+            return None
+        draft = draft.fork()
+        for move in moves:
+            (consumer,), kind = move.item.consumers, move.item.kind
+            if move.host == self.host_of(consumer):
+                return None
+            row = self.fleet.tables[kind].rows[move.host]
+            target = only(len(self.fleet.tables[kind]), [row])
+            if not _candidates(draft, without_affinity(self.fleet, move.item), target).passing()[
+                row
+            ]:
+                return None
+            draft.add(consumer, move)
+        return draft
+
+    def allows(self, step: Step) -> bool:
+        self.budget.spend(sum(self._filtering_cost[self.item(c).kind] for c in step))
+        return self.has_moves_for(len(step)) and self.opened(self.draft, step) is not None
+
+    # Changing it
+
+    def take(self, step: Step) -> None:
+        """Make a step's moves, and confirm them."""
+        for consumer, host in step.items():
+            self.draft.remove(consumer)
+            self.draft.add(consumer, Allocation(host, self.item(consumer)))
+        self.moved.update(step)
+        self.steps.append(step)
+        self.moves += len(step)
+
+    def after(self, steps: Iterable[Step]) -> "Layout | None":
+        """A fork that has taken these steps, or None if one of them is not allowed."""
+        layout = self.fork()
+        for step in steps:
+            if not layout.allows(step):
+                return None
+            layout.take(step)
+        return layout
+
+
+def _candidates(base: Draft, item: Item, within: Mask) -> Candidates:
+    """The consumer does not count against itself in its groups, but its room stays taken."""
+    context = dataclasses.replace(base.context, batch=item.consumers, within={item.kind: within})
+    draft = base.fork(context)
+    draft.remove(item.consumers[0], keep_room=True)
+    return Candidates(draft, item)
+
+
+def rows_of(mask: Mask) -> list[int]:
+    return list(np.flatnonzero(mask).tolist())

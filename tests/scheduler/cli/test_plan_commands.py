@@ -1,0 +1,46 @@
+"""``billet plan``, against the real daemon."""
+
+import json
+
+import pytest
+
+FC1, FC2, FC3 = (f"demo@san#fc-{n}" for n in (1, 2, 3))  # 820, 640 and 410 GB free
+
+
+@pytest.fixture
+def volume(billet):
+    billet.ok("select --volume 300 --consumer v --force-host", FC1)
+
+
+def test_a_drain_shows_its_waves_and_writes_them_to_a_file(billet, client, volume, tmp_path):
+    path = tmp_path / "plan.json"
+    lines = billet.ok("plan drain rack1 --output", str(path)).lines
+    assert lines[:2] == ["WAVE CONSUMER FROM TO", f"1 v {FC1} {FC3}"]
+    assert "volume 3 2 -> 2 59% -> 89%" in lines
+    assert lines[-1] == "Complete: 4 hosts would be empty after 1 move"
+    written = json.loads(path.read_text())
+    assert written["goal"] == {"drain": ["rack1"]}
+    assert client.move_claims(written["waves"][0])[0]["host"] == FC3
+
+
+def test_an_incomplete_drain_says_what_is_stuck(billet, volume):
+    done = billet("plan drain rack1 --max-moves 0")
+    assert done.status == 1
+    assert done.lines[:2] == ["STUCK WHY", "v would take the plan past 0 moves"]
+
+
+def test_room_is_made_for_a_request(billet, volume):
+    assert billet.ok("plan make-room --volume 800 -f value").lines == [f"1 v {FC1} {FC3}"]
+
+
+def test_pools_are_consolidated_and_balanced(billet, volume):
+    billet.ok("select --volume 200 --consumer w --force-host", FC3)
+    for goal in ("consolidate", "balance"):
+        ((move,),) = billet.json(f"plan {goal} --kind volume --max-moves 1")["waves"]
+        assert move["consumer"] in {"v", "w"}
+
+
+def test_a_file_that_cannot_be_written_is_named(billet, tmp_path):
+    done = billet("plan balance --output", str(tmp_path))
+    assert done.status == 2
+    assert f"cannot write {tmp_path}" in done.err
