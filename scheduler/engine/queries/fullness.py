@@ -22,11 +22,9 @@ class Fullness:
         self._rules = KIND_RULES[table.kind]
         # By resource class, each host's total. It is 0 where there is none, or it is not known.
         self.totals: dict[str, Floats] = {}
-        for row, host in enumerate(table.states):
-            for name, total in self._rules.total(host).items():
-                if name not in self.totals:
-                    self.totals[name] = np.zeros(len(table))
-                self.totals[name][row] = total
+        by_host = [self._rules.total(host) for host in table.states]
+        for name in sorted(set().union(*by_host)):
+            self.totals[name] = np.array([totals.get(name, 0) for totals in by_host], float)
         for column in self.totals.values():
             column[~np.isfinite(column)] = 0
 

@@ -140,7 +140,10 @@ def room_left(candidates: Candidates) -> Floats:
     """The cost for a best fit: each host's room, as a share of the most that any has."""
     total = np.zeros(len(candidates.hosts))
     for _, demand, room in candidates.limits():
-        total += room / room.max(where=np.isfinite(room), initial=max(demand, 1))
+        most = room.max(initial=0)
+        if not np.isfinite(most):
+            most = room.max(where=np.isfinite(room), initial=0)
+        total += room / max(most, demand, 1)
     return total
 
 

@@ -103,7 +103,13 @@ class Layout:
     def candidates(self, item: Item, avoid: Collection[str] = ()) -> Candidates:
         """The hosts, other than those to avoid, for an item's one consumer."""
         self.budget.spend(self._filtering_cost[item.kind])
-        return _candidates(self.draft, item, self.all_but(item.kind, avoid))
+        within = self.all_but(item.kind, avoid)
+        if item.groups:
+            return _candidates(self.draft, item, within)
+        # Without a fork, the next step need not copy the draft's columns.
+        candidates = Candidates(self.draft, item)
+        candidates.open &= within
+        return candidates
 
     def all_but(self, kind: str, names: Iterable[str]) -> Mask:
         rows = self.fleet.tables[kind].rows
