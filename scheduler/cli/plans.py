@@ -48,12 +48,14 @@ class _PlanCommand(base.ClientCommand):
             for move in wave
         ]
         if moves:
-            yield from [Table(["wave", "consumer", "from", "to"], moves), ""]
+            yield Table(["wave", "consumer", "from", "to"], moves)
+            yield ""
         if args.format != "table":
             return
         if plan["stuck"]:
             stuck = [[each["consumer"], each["message"]] for each in plan["stuck"]]
-            yield from [Table(["stuck", "why"], stuck), ""]
+            yield Table(["stuck", "why"], stuck)
+            yield ""
         fleet = [
             [
                 each["kind"],
@@ -64,7 +66,8 @@ class _PlanCommand(base.ClientCommand):
             for each in plan["fleet"]
         ]
         if fleet:
-            yield from [Table(["kind", "hosts", "empty", "fullest"], fleet), ""]
+            yield Table(["kind", "hosts", "empty", "fullest"], fleet)
+            yield ""
         yield f"{'Complete' if plan['complete'] else 'Incomplete'}: {plan['message']}"
 
 

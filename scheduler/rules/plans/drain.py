@@ -101,7 +101,8 @@ class Drain:
     def _move_directly(self, layout: Layout, units: list[Unit]) -> list[Unit]:
         """Returns the units that found no room. One move can free a domain, so this goes round."""
         while True:
-            left, failed, moves = [], set(), layout.moves
+            left, moves = [], layout.moves
+            failed: set[object] = set()
             for unit in units:
                 if unit[0] in layout.moved:
                     continue
