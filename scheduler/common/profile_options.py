@@ -15,6 +15,7 @@ _SERVER_FILTERS = [
     "AggregateImagePropertiesIsolation",
     "NumInstancesFilter",
 ]
+_RESOURCE_WEIGHERS = ["RAMWeigher", "CPUWeigher", "DiskWeigher", "FreeResourcesWeigher"]
 
 
 def _plugins(kind: str, role: str, default: list[str], note: str = "") -> cfg.Opt:
@@ -33,9 +34,17 @@ FILTER_SCHEDULER_OPTS = [
     _plugins("baremetal", "filters", _SERVER_FILTERS, _ALWAYS),
     _plugins("compute", "filters", _SERVER_FILTERS, _ALWAYS),
     _plugins("volume", "weighers", ["CapacityWeigher"]),
-    _plugins("baremetal", "weighers", []),
-    _plugins(
-        "compute", "weighers", ["RAMWeigher", "CPUWeigher", "DiskWeigher", "FreeResourcesWeigher"]
+    _plugins("baremetal", "weighers", ["BuildFailureWeigher"]),
+    _plugins("compute", "weighers", [*_RESOURCE_WEIGHERS, "BuildFailureWeigher"]),
+    cfg.StrOpt(
+        "compute_strategy",
+        default="spread",
+        choices=[
+            ("spread", "Follow compute_weighers, which by default prefer the emptiest host."),
+            ("pack", "Choose the best fit, in place of the weighers of free resources."),
+        ],
+        mutable=True,
+        help="How servers are placed on hypervisors.",
     ),
     _multiplier("capacity_weight_multiplier", 1.0, "CapacityWeigher", "roomy pools"),
     _multiplier(
@@ -48,6 +57,18 @@ FILTER_SCHEDULER_OPTS = [
     _multiplier("disk_weight_multiplier", 1.0, "DiskWeigher", "hosts with free disk"),
     _multiplier("free_resources_weight_multiplier", 1.0, "FreeResourcesWeigher", "roomy hosts"),
     _multiplier("num_instances_weight_multiplier", -1.0, "NumInstancesWeigher", "busy hosts"),
+    _multiplier(
+        "build_failure_weight_multiplier", 1e6, "BuildFailureWeigher", "hosts with no failed build"
+    ),
+    cfg.IntOpt(
+        "build_failure_time",
+        default=3600,
+        min=0,
+        max=limits.TTL,
+        mutable=True,
+        help="Seconds for which a failed build counts against a host, unless a claim is confirmed "
+        "there sooner.",
+    ),
     cfg.Opt(
         "weight_multipliers",
         type=types.Dict(_MULTIPLIER),
@@ -61,6 +82,12 @@ FILTER_SCHEDULER_OPTS = [
         min=1,
         mutable=True,
         help="Choose at random among this many of the best hosts.",
+    ),
+    cfg.BoolOpt(
+        "shuffle_best_same_weighed_hosts",
+        default=False,
+        mutable=True,
+        help="Choose at random among the best hosts when they tie.",
     ),
     cfg.IntOpt(
         topology.CAP_KEY,

@@ -31,6 +31,8 @@ class Profile:
     search_seconds: float = 5.0
     options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     chance: random.Random = dataclasses.field(default_factory=random.Random)
+    # This shuffles the hosts that tie for first. With None, the one that was known first wins.
+    tie_shuffler: random.Random | None = None
     # This is false if some plug-in cannot have a second instance.
     may_use_snapshots: bool = True
     _for_snapshots: "Profile | None" = dataclasses.field(default=None, init=False, compare=False)

@@ -17,7 +17,9 @@ from scheduler.engine.filters import Filter, hints, status
 from scheduler.engine.filters.capacity import CapacityFilter
 from scheduler.engine.filters.placement import PlacementFilter
 from scheduler.engine.filters.resource_class import ResourceClassFilter
-from scheduler.engine.weights import Weigher
+from scheduler.engine.weights import Weigher, resources
+from scheduler.engine.weights.best_fit import BestFitWeigher
+from scheduler.engine.weights.build_failures import BuildFailureWeigher
 from scheduler.model import fields
 from scheduler.model.errors import BadInput
 from scheduler.model.host import KINDS
@@ -41,6 +43,15 @@ _BUILT_IN = {
     *("ServerGroupAffinityFilter", "ServerGroupAntiAffinityFilter"),
     *("ServerGroupSoftAffinityWeigher", "ServerGroupSoftAntiAffinityWeigher"),
 }
+# These have no entry point, so that the default options work before a clone is installed again.
+_WITHOUT_ENTRY_POINT = (BuildFailureWeigher,)
+# ``compute_strategy = pack`` replaces these, but not a plug-in that subclasses one.
+_RESOURCE_WEIGHERS = (
+    resources.RAMWeigher,
+    resources.CPUWeigher,
+    resources.DiskWeigher,
+    resources.FreeResourcesWeigher,
+)
 _OPTS = {opt.dest: opt for opt in FILTER_SCHEDULER_OPTS}
 
 
@@ -89,8 +100,15 @@ def build_profile(options: Mapping[str, Any], chance: random.Random) -> Profile:
         last = [built_in(options) for built_in in _LAST]
         filters[kind] = [*first, *chosen, *last]
         weighers[kind] = _plugins(options, f"{kind}_weighers", "billet.weighers", Weigher)
+    if options["compute_strategy"] == "pack":
+        others = [each for each in weighers["compute"] if type(each) not in _RESOURCE_WEIGHERS]
+        weighers["compute"] = [BestFitWeigher(options), *others]
+    else:
+        _warn_of_mixed_signs(weighers["compute"], options)
+    shuffler = chance if options["shuffle_best_same_weighed_hosts"] else None
     subset, seconds = options["host_subset_size"], options["search_time_limit"]
-    return _with_second_instances(Profile(filters, weighers, subset, seconds, options, chance))
+    profile = Profile(filters, weighers, subset, seconds, options, chance, shuffler)
+    return _with_second_instances(profile)
 
 
 def _with_second_instances(profile: Profile) -> Profile:
@@ -107,6 +125,20 @@ def _with_second_instances(profile: Profile) -> Profile:
         )
         return dataclasses.replace(profile, may_use_snapshots=False)
     return profile
+
+
+def _warn_of_mixed_signs(weighers: list[Weigher], options: Mapping[str, Any]) -> None:
+    """Nova has no multiplier for other classes, so its way to stack still spreads GPUs here."""
+    names = [each.multiplier_name for each in weighers if type(each) in _RESOURCE_WEIGHERS]
+    stacking = [name for name in names if options[name] < 0]
+    spreading = [name for name in names if options[name] > 0]
+    if stacking and spreading:
+        LOG.warning(
+            "The signs of the [filter_scheduler] multipliers disagree: servers are stacked by %s, "
+            "but spread by %s. To stack by every resource class, set compute_strategy = pack",
+            ", ".join(stacking),
+            ", ".join(spreading),
+        )
 
 
 def _read_overrides(path: str) -> dict[str, Any]:
@@ -137,9 +169,10 @@ def typed(opt: cfg.Opt, value: Any, field: str) -> Any:
 def _plugins(options: Mapping[str, Any], option: str, namespace: str, base: type) -> list[Any]:
     made = {}
     field = f"[filter_scheduler] {option}"
+    built_in = [each for each in _WITHOUT_ENTRY_POINT if issubclass(each, base)]
     for name in options[option]:
         if name and name not in _BUILT_IN:
-            plugin = load_class(namespace, name, field, base)
+            plugin = load_class(namespace, name, field, base, built_in)
             try:
                 made[plugin] = plugin(options)
             except Exception as error:

@@ -106,6 +106,8 @@ class HostState:
 
     # For a cluster's pool, the member that reported it.
     cluster_member: str | None = None
+    # For a hypervisor or node, the builds that its agent says have failed in a row.
+    failed_builds: int = 0
 
     @property
     def zone(self) -> str | None:

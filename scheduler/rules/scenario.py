@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterator
 from typing import Any
 
+from scheduler.engine.fleet.table import FAILED_AT, FAILED_BUILDS
 from scheduler.model import fields, limits
 from scheduler.model.claim import Claim
 from scheduler.model.host import HostState
@@ -36,7 +37,7 @@ def _scenario(state: State, call: Call) -> Document:
     # Sizes and moves come before the aggregates and switches that might now forbid them.
     steps = [
         *_groups(state),
-        *_reports(state, call.now),
+        *_reports(state, call),
         *_claims(state),
         *_topology(state),
         *_disabled_hosts(state),
@@ -55,8 +56,17 @@ def _groups(state: State) -> Iterator[Document]:
         yield {"set_group": {"name": name, **group.to_document()}}
 
 
-def _reports(state: State, now: float) -> Iterator[Document]:
+def _reports(state: State, call: Call) -> Iterator[Document]:
+    now = call.now
+    failures_since = now - call.profile.options["build_failure_time"]
+
     def as_it_stands(host: HostState) -> HostState:
+        table = state.fleet.tables[host.kind]
+        row = table.rows[host.name]
+        recent = table.read(FAILED_AT)[row] > failures_since
+        failed_builds = int(table.read(FAILED_BUILDS)[row]) if recent else 0
+        if failed_builds != host.failed_builds:
+            host = dataclasses.replace(host, failed_builds=failed_builds)
         if (
             host.name in state.claim_cache.released_nodes.since
             and host.figures.provision_state == "available"

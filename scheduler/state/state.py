@@ -102,8 +102,12 @@ class State:
 
     def apply(self, changes: Iterable[Change], now: float) -> None:
         """Apply the changes of one journal entry."""
+        claims = self.claim_cache.claims
         for table, key, value in changes:
+            old = claims.get(key) if table == "claims" else None
             self._set(table, key, value, now, 0)
+            if old and value:
+                self.claim_cache.build_failures.follow_claim(old, claims[key], now)
 
     def load(self, rows: Iterable[Row], now: float) -> None:
         """Make the ledger's part match all of the ledger's rows. What reports have said stays."""

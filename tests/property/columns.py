@@ -17,6 +17,8 @@ def columns(scheduler):
         }
         for row in rows.values():
             row.pop("up_until", None)  # by each scheduler's own clock
+            for key in ("failed_builds", "failed_at"):  # A restart forgets these.
+                row.pop(key, None)
         return {
             "rows": rows,
             "places": dict(state.fleet.consumer_hosts),

@@ -66,5 +66,6 @@ def meets(key, wanted, result, members):
     return {
         "hosts": lambda: hosts == wanted,
         "among": lambda: hosts and all(host in wanted for host in hosts),
+        "spread": lambda: len(set(hosts)) >= wanted,
         "one_of": lambda: any(Counter(hosts) == Counter(option) for option in wanted),
     }[key]()

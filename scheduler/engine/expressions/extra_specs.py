@@ -1,4 +1,7 @@
-"""Cinder's extra spec operators, with their quirks. Where Cinder raises, nothing matches."""
+"""Cinder's and Nova's extra spec operators, with their quirks.
+
+Where Cinder or Nova would raise, nothing matches.
+"""
 
 import operator
 from collections.abc import Callable
@@ -28,8 +31,30 @@ _OPERATORS: dict[str, Callable[[Any, str], bool]] = {
 }
 
 
+def matches_for(kind: str, value: Any, spec: str) -> bool:
+    """Whether a capability meets a spec, by the rules for one kind of host."""
+    return matches_as_text(value, spec) if kind == "compute" else matches(value, spec)
+
+
+def matches_as_text(value: Any, spec: str) -> bool:
+    """Nova's rules: every operator is given the capability's text, even that of a list.
+
+    Two of Cinder's rules hold as well: ``<is>``, and that one element of a list is enough.
+    """
+    if value is None:
+        return False
+    word, *operands = spec.split() or [""]
+    if word == "<all-in>":
+        text = str(value)
+        return bool(operands) and all(operand in text for operand in operands)
+    if word == "<is>":
+        return matches(value, spec)
+    elements = value if isinstance(value, list) else []
+    return matches([str(each) for each in (value, *elements)], spec)
+
+
 def matches(value: Any, spec: str) -> bool:
-    """Whether a capability meets a spec. A list does if any of its elements does."""
+    """Cinder's rules: a capability keeps its type, and one element of a list is enough."""
     word, *operands = spec.split() or [""]
     values = value if isinstance(value, list) else [value]
     if word == "<or>":

@@ -24,7 +24,7 @@ class CapabilitiesFilter(Filter):
         mask = None
         for path, spec in _conditions(item):
             values = hosts.table.category(("capability", path), partial(_frozen, path))
-            mask = both(mask, values.where(spec, partial(_meets, spec)))
+            mask = both(mask, values.where(spec, partial(_meets, item.kind, spec)))
         return mask
 
     def why(self, host: Hosts, item: Item) -> str:
@@ -33,7 +33,7 @@ class CapabilitiesFilter(Filter):
             value = _frozen(path, host.first)
             if value is None:
                 reasons.append(f"reports no {':'.join(path)}")
-            elif not _meets(spec, value):
+            elif not _meets(item.kind, spec, value):
                 shown = _shown(_thawed(value))
                 reasons.append(f"has {':'.join(path)} {shown}, not {quoted(spec)}")
         return " and ".join(reasons[:5])
@@ -62,7 +62,9 @@ def _frozen(path: Path, host: HostState) -> Any:
     """
     value: Any = host.capabilities
     for key in path:
-        if not isinstance(value, _MAPPINGS) or key not in value:
+        if not isinstance(value, _MAPPINGS):
+            value = _nested_json(value) if host.kind == "compute" else {}
+        if key not in value:
             return None
         value = value[key]
     if not isinstance(value, _CONTAINERS):
@@ -70,6 +72,15 @@ def _frozen(path: Path, host: HostState) -> Any:
     if type(value) is list and set(map(type, value)) <= {str}:
         return tuple, tuple(value)
     return json, json.dumps(value)
+
+
+def _nested_json(value: Any) -> dict[str, Any]:
+    """As in Nova, a path goes on into text that holds a JSON object, such as ``cpu_info``."""
+    try:
+        parsed = json.loads(value) if isinstance(value, str) else None
+    except (ValueError, RecursionError):
+        return {}
+    return parsed if isinstance(parsed, dict) else {}
 
 
 def _thawed(frozen: Any) -> Any:
@@ -82,5 +93,5 @@ def _thawed(frozen: Any) -> Any:
     return value
 
 
-def _meets(spec: str, frozen: Hashable) -> bool:
-    return frozen is not None and extra_specs.matches(_thawed(frozen), spec)
+def _meets(kind: str, spec: str, frozen: Hashable) -> bool:
+    return frozen is not None and extra_specs.matches_for(kind, _thawed(frozen), spec)

@@ -1,5 +1,6 @@
 """The hosts of one kind, as rows of NumPy columns that are updated in place."""
 
+import math
 from collections.abc import Callable, Hashable, Iterable
 from operator import attrgetter
 from typing import Any, TypeVar
@@ -16,6 +17,9 @@ V = TypeVar("V", bound=Hashable)
 _Extract = Callable[[HostState], Any]
 
 UP_UNTIL = "up_until"
+# These are how many builds a host has failed, and when it failed the last.
+FAILED_BUILDS = "failed_builds"
+FAILED_AT = "failed_at"
 # This is charged like a resource class, once for each consumer. No real class has an empty name.
 CONSUMERS = ""
 # This is charged likewise, on pools only, for each consumer that the reported figures include.
@@ -36,6 +40,8 @@ class HostTable:
         self.states: list[HostState] = []
         self.rows: dict[str, int] = {}
         self.columns: dict[Hashable, Floats] = {}
+        # No host has failed a build since this time, so a fleet without failures reads no column.
+        self.last_failed_at = -math.inf
         self._zeros: Floats = np.zeros(0)
         # By namespace and key, the least recently used first.
         self._categories: dict[tuple[object, Hashable], tuple[Category[Any], _Extract]] = {}
@@ -48,6 +54,7 @@ class HostTable:
         other = HostTable(self.kind)
         other.states = self.states.copy()
         other.rows = self.rows.copy()
+        other.last_failed_at = self.last_failed_at
         other._zeros = self._zeros
         for key, column in self.columns.items():
             other.columns[key] = column.copy()

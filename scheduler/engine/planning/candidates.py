@@ -84,7 +84,7 @@ class Candidates:
         _ = self.scores
 
     def rank(self, also: Mask | None = None) -> Ranking:
-        """Order the hosts that pass, and are in ``also``, by soft policies and then by weight."""
+        """Order the hosts that pass, and are in ``also``, by failures, soft policies and weight."""
         ranks = []
         for policy in self.policies:
             if (rank := policy.rank(self.item.kind)) is not None:

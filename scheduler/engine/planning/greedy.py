@@ -14,7 +14,7 @@ RUNNERS_UP = 3
 SMALL_BATCH = 100
 
 # Narrows the candidates for an item's next pick, given how many of its consumers are left. It
-# comes after the soft policies and before the weighers, and it keeps at least one candidate.
+# comes after build failures and soft policies, and before the weighers. It keeps at least one.
 Preference = Callable[[Candidates, Mask, int], Mask]
 
 
@@ -36,7 +36,7 @@ def fill(
             if preferences:
                 allowed = _preferred(candidates, allowed, preferences, len(item.consumers) - done)
             ranking = candidates.rank(allowed)
-            best = ranking.best(max(shown, profile.host_subset_size))
+            best = ranking.best(max(shown, profile.host_subset_size), profile.tie_shuffler)
             if not best:
                 return plan
             if profile.host_subset_size > 1:
@@ -58,6 +58,8 @@ def _preferred(
     eligible = candidates.passing(allowed)
     if not eligible.any():
         return allowed
+    if (failures := candidates.scores.failure_rank) is not None:
+        eligible = eligible & (failures == failures[eligible].max())
     ranks = [policy.rank(candidates.item.kind) for policy in candidates.policies]
     soft = [rank for rank in ranks if rank is not None]
     if soft:

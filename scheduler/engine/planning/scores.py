@@ -6,6 +6,7 @@ scaled again only if the lowest or the highest value has moved.
 """
 
 import math
+import random
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from scheduler.engine.arrays import NO_ROWS, Floats, Mask, Rows
 from scheduler.engine.fleet.view import Hosts
 from scheduler.engine.weights.base import Weigher
+from scheduler.engine.weights.build_failures import BuildFailureWeigher
 from scheduler.model.request import Item
 
 
@@ -32,13 +34,14 @@ class _Column:
         self._multiplier = self._factor = multiplier
         self._passing = values
         self._low = self._high = math.nan
+        self._from_zero = declares(weigher, "scales_from_zero")
 
     def gather(self, rows: Rows) -> None:
         """Take the values of the hosts that pass, and scale them."""
         passing = self._passing = self._values.take(rows).astype(float, copy=False)
         if not isinstance(self._multiplier, float):
             self._factor = self._multiplier.take(rows)
-        self._rescale(_least(passing), _most(passing))
+        self._rescale(self._lowest(), _most(passing))
 
     def store(self, row: int, value: float) -> None:
         """Change a host's value for the next ``gather``."""
@@ -49,14 +52,16 @@ class _Column:
     def update(self, position: int, value: float) -> bool:
         """Change the value of a host that passes. Returns whether the other shares changed too."""
         passing, low, high = self._passing, self._low, self._high
+        if value < 0 and self._from_zero:
+            value = 0.0
         old, passing[position] = passing.item(position), value
         if not math.isfinite(high - low + value):
-            self._rescale(_least(passing), _most(passing))
+            self._rescale(self._lowest(), _most(passing))
             return True
         if value <= low:
             low = value
         elif old == low:
-            low = _least(passing)
+            low = self._lowest()
         if value >= high:
             high = value
         elif old == high:
@@ -68,6 +73,15 @@ class _Column:
             factor = self._factor if isinstance(self._factor, float) else self._factor[position]
             self.shares[position] = (value - low) * (factor / (high - low))
         return False
+
+    def _lowest(self) -> float:
+        """The value that scales to 0. If that is 0, any values below it are raised to it."""
+        low = _least(self._passing)
+        if not self._from_zero or math.isnan(low):
+            return low
+        if low < 0:
+            np.maximum(self._passing, 0, out=self._passing)
+        return 0.0
 
     def _rescale(self, low: float, high: float) -> None:
         """Scale the values from 0 to 1, and multiply them by the multiplier."""
@@ -91,6 +105,8 @@ class Scores:
         # as it finds all hosts alike.
         self.weighers: list[Weigher] = []
         self._columns: list[_Column | None] = []
+        # This is -1 for each host that comes last because it failed a build. No pick changes it.
+        self.failure_rank: Floats | None = None
         for weigher in hosts.context.profile.weighers[item.kind]:
             column = self._weigh_all(weigher)
             if column or not declares(weigher, "none_is_final"):
@@ -143,11 +159,18 @@ class Scores:
                     column.gather(self._rows)
                 self._add_up()
         rank = _sum([rank.take(self._rows) for rank in ranks]) if ranks else None
+        if self.failure_rank is not None:
+            rank = ordered_by(self.failure_rank.take(self._rows), rank)
         return Ranking(self._rows, self._shares, self._weight, rank)
 
     def _weigh_all(self, weigher: Weigher) -> _Column | None:
         values = weigher.weigh(self._hosts, self._item)
-        return None if values is None else _Column(weigher, values, weigher.multiplier(self._hosts))
+        if values is None:
+            return None
+        multiplier = weigher.multiplier(self._hosts)
+        if isinstance(weigher, BuildFailureWeigher):
+            self.failure_rank = weigher.rank(values, multiplier)
+        return _Column(weigher, values, multiplier)
 
     def _add_up(self) -> None:
         self._shares = [(column.weigher.name, column.shares) for column in self._columns if column]
@@ -171,16 +194,23 @@ class Ranking:
 
     def order(self) -> Floats | None:
         """One number a host, higher being better; None if all are alike."""
-        if self._rank is None or self._weight is None:
-            return self._weight if self._rank is None else self._rank
-        step = float(self._weight.max() - self._weight.min()) + 1
-        order: Floats = (self._rank - self._rank.max()) * step + self._weight
-        return order
+        return self._weight if self._rank is None else ordered_by(self._rank, self._weight)
 
-    def best(self, count: int) -> list[int]:
-        """Positions in ``rows`` of the best hosts, best first."""
+    def best(self, count: int, shuffle: random.Random | None = None) -> list[int]:
+        """Positions in ``rows`` of the best hosts, best first.
+
+        With ``shuffle``, the hosts that tie for first come in random order.
+        """
         count = min(count, len(self.rows))
         order = self.order() if count else None
+        if shuffle and count:
+            tied = (
+                np.arange(len(self.rows))
+                if order is None
+                else np.flatnonzero(order == _most(order))
+            )
+            drawn = [tied.item(n) for n in shuffle.sample(range(len(tied)), min(count, len(tied)))]
+            return drawn if len(drawn) == count else drawn + self.best(count)[len(drawn) :]
         if order is None:
             return list(range(count))
         if count > 16:
@@ -194,7 +224,7 @@ class Ranking:
         return found
 
     def top_rank(self, positions: list[int]) -> list[int]:
-        """Those of the best hosts that the soft policies like as much as the first."""
+        """Those of the best hosts that build failures and soft policies rank with the first."""
         rank = self._rank
         if rank is None:
             return positions
@@ -207,6 +237,15 @@ class Ranking:
             # Adding 0.0 turns -0.0 into 0.0.
             found[name] = 0.0 if column is None else column.item(position) + 0.0
         return found
+
+
+def ordered_by(first: Floats, then: Floats | None) -> Floats:
+    """One number a host, which orders hosts by ``first`` (whole numbers), and ties by ``then``."""
+    if then is None or not len(first):
+        return first
+    step = float(then.max() - then.min()) + 1
+    order: Floats = (first - first.max()) * step + then
+    return order
 
 
 def _sum(columns: list[Floats]) -> Floats | None:

@@ -11,6 +11,7 @@ from scheduler.engine.fleet.table import HostTable
 from scheduler.engine.kinds import KIND_RULES
 from scheduler.engine.planning.bounds import shared_sets
 from scheduler.engine.planning.feasibility import Feasibility, Need
+from scheduler.engine.planning.scores import ordered_by
 from scheduler.engine.solver.problem import Demand, GroupConstraint, HostSet, Overload, Problem
 
 
@@ -57,6 +58,8 @@ def _demand(need: Need) -> Demand:
         rank = policy.rank(need.item.kind)
         if rank is not None:
             score += np.maximum(rank, -10_000) * (len(candidates.hosts.context.batch) + 1)
+    if (failures := candidates.scores.failure_rank) is not None:
+        score = ordered_by(failures, score)
     candidates.drop_columns()
     item = need.item
     return Demand(item.kind, item.consumers, need.slots.copy(), need.limits, item.resources, score)

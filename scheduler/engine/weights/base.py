@@ -10,7 +10,8 @@ import numpy as np
 from scheduler.engine.arrays import Floats
 from scheduler.engine.fleet import namespaces
 from scheduler.engine.fleet.view import Hosts
-from scheduler.model import limits
+from scheduler.model import fields, limits
+from scheduler.model.errors import InvalidRequest
 from scheduler.model.host import HostState
 from scheduler.model.request import Item
 from scheduler.model.topology import Aggregate
@@ -26,6 +27,9 @@ class Weigher(abc.ABC):
     # These two attributes mean the same as in ``Filter``.
     by_column = False
     none_is_final = False
+    # Whether 0, and not the lowest value, scales to 0. A value below 0 then counts as 0. Like the
+    # two above, it counts only on a plug-in's own class.
+    scales_from_zero = False
 
     def __init__(self, options: Mapping[str, Any]) -> None:
         """``options`` are the ``[filter_scheduler]`` values. A change makes new weighers."""
@@ -69,12 +73,18 @@ class HostWeigher(Weigher):
 
 
 def aggregate_setting(hosts: Hosts, key: str, default: float) -> Floats | float:
-    """A number that aggregates may override for their hosts. As in Nova, the least one counts."""
+    """A number that aggregates may override for their hosts.
+
+    As in Nova, the least one counts, and a host with one that is not a number gets the default.
+    """
     if not hosts.context.fleet.metadata:
         return float(default)
 
     def least(aggregates: tuple[Aggregate, ...]) -> float:
-        values = [float(a.metadata[key]) for a in aggregates if key in a.metadata]
+        try:
+            values = [fields.figure(a.metadata[key], key) for a in aggregates if key in a.metadata]
+        except InvalidRequest:
+            return float(default)
         return min(values, default=float(default))
 
     found = hosts.table.membership.numbers((key, default), least)

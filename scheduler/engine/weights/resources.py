@@ -19,6 +19,7 @@ class _ClassWeigher(Weigher):
 class RAMWeigher(_ClassWeigher):
     by_column = True
     none_is_final = True
+    scales_from_zero = True
     resource_class = "MEMORY_MB"
     multiplier_name = "ram_weight_multiplier"
 
@@ -26,6 +27,7 @@ class RAMWeigher(_ClassWeigher):
 class CPUWeigher(_ClassWeigher):
     by_column = True
     none_is_final = True
+    scales_from_zero = True
     resource_class = "VCPU"
     multiplier_name = "cpu_weight_multiplier"
 
@@ -33,6 +35,7 @@ class CPUWeigher(_ClassWeigher):
 class DiskWeigher(_ClassWeigher):
     by_column = True
     none_is_final = True
+    scales_from_zero = True
     resource_class = "DISK_GB"
     multiplier_name = "disk_weight_multiplier"
 

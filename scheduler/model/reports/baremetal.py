@@ -49,6 +49,7 @@ def parse(node: dict[str, Any], origin: Origin) -> HostState:
         down=common.flag(node, "down"),
         node_name=name if name != identity else None,
         filed_under=tuple(aggregates.items()),
+        failed_builds=common.failed_builds(node),
     )
 
 

@@ -41,6 +41,16 @@ def flag(host: dict[str, Any], key: str) -> bool:
     return value is not None and fields.flag(value, key)
 
 
+def failed_builds(host: dict[str, Any]) -> int:
+    value = host.get("failed_builds")
+    if value is None:
+        return 0
+    count = fields.figure(value, "failed_builds")  # Nova keeps this count as text.
+    if count < 0 or not count.is_integer():
+        raise fields.wrong("failed_builds", "a whole number, 0 or more", value)
+    return int(count)
+
+
 def zone(host: dict[str, Any], report_zone: str | None) -> str | None:
     own = host.get("availability_zone")
     return report_zone if own in (None, "") else fields.name(own, "availability_zone")
@@ -48,11 +58,14 @@ def zone(host: dict[str, Any], report_zone: str | None) -> str | None:
 
 def written(host: HostState) -> dict[str, Any]:
     """These fields as an agent would send them."""
-    return {
+    found: dict[str, Any] = {
         "traits": sorted(host.traits),
         "availability_zone": host.availability_zone,
         "consumers": None if host.consumers is None else sorted(host.consumers),
     }
+    if host.failed_builds:
+        found["failed_builds"] = host.failed_builds
+    return found
 
 
 @functools.lru_cache(maxsize=1024)

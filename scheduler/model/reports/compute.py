@@ -39,6 +39,7 @@ def parse(host: dict[str, Any], origin: Origin) -> HostState:
         common.zone(host, origin.zone),
         common.consumers(host),
         down=common.flag(host, "down"),
+        failed_builds=common.failed_builds(host),
     )
 
 

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping
 
-from scheduler.model import limits
+from scheduler.model import fields, limits
 from scheduler.model.errors import Conflict, InvalidRequest, NotFound, Unavailable
 from scheduler.model.journal import Document
 from scheduler.model.text import printable
@@ -16,6 +16,8 @@ LOG = logging.getLogger(__name__)
 
 # This key gives an aggregate a level, such as rack. Its colon keeps it out of image isolation.
 LEVEL_KEY = "billet:level"
+# Every built-in multiplier has a name that ends so.
+_MULTIPLIER_SUFFIXES = ("_weight_multiplier", "volume_number_multiplier")
 
 
 def wanted(fleet: NovaFleet) -> dict[str, Document]:
@@ -27,6 +29,8 @@ def wanted(fleet: NovaFleet) -> dict[str, Document]:
         metadata = {key: value for key, value in aggregate.metadata.items() if key != ZONE_KEY}
         if aggregate.metadata and not metadata:
             continue
+        for key in _unreadable_multipliers(metadata):
+            del metadata[key]
         name = PREFIX + aggregate.name
         nodes = [node for host in aggregate.services for node in fleet.by_service.get(host, ())]
         copies[name if len(name) <= limits.NAME_LENGTH else PREFIX + aggregate.uuid] = {
@@ -36,6 +40,18 @@ def wanted(fleet: NovaFleet) -> dict[str, Document]:
             "level": aggregate.metadata.get(LEVEL_KEY) or None,
         }
     return copies
+
+
+def _unreadable_multipliers(metadata: Mapping[str, str]) -> list[str]:
+    """Nova uses the option in place of a multiplier that is not a number, so a copy omits it."""
+    found = []
+    for key, text in metadata.items():
+        if key.endswith(_MULTIPLIER_SUFFIXES):
+            try:
+                fields.figure(text, key)
+            except InvalidRequest:
+                found.append(key)
+    return found
 
 
 def fault_in(metadata: Mapping[str, str]) -> str | None:
@@ -63,10 +79,12 @@ class AggregateCopier:
         self._scheduler = scheduler
         # Each aggregate's errors are kept, so that they are logged only once.
         self._refused: dict[str, set[str]] = {}
+        self._unreadable: set[tuple[str, str]] = set()  # Each is an aggregate's name and a key.
 
     def update(self, fleet: NovaFleet) -> set[str]:
         """Write what differs. Returns the hosts that some of Nova's metadata does not fence."""
         copies, present = wanted(fleet), self._scheduler.copies("get_aggregates")
+        self._warn_of_multipliers(fleet)
         # Removals come first, or a host that changes rack would be in two.
         for name, old in present.items():
             if name not in copies:
@@ -86,6 +104,20 @@ class AggregateCopier:
             if not self._set(name, old, _valid_part(copy)):
                 raise Unavailable(f"no part of aggregate {printable(name)} can be copied")
         return unfenced
+
+    def _warn_of_multipliers(self, fleet: NovaFleet) -> None:
+        found = {
+            (aggregate.name, key)
+            for aggregate in fleet.aggregates
+            for key in _unreadable_multipliers(aggregate.metadata)
+        }
+        for name, key in sorted(found - self._unreadable):
+            LOG.warning(
+                "Ignoring %s of Nova's aggregate %s: it is not a number",
+                printable(key),
+                printable(name),
+            )
+        self._unreadable = found
 
     def _set(self, name: str, old: Document, new: Document) -> bool:
         """Write a copy unless it is already as wanted. Returns False if Billet refuses it."""

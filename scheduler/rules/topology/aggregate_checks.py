@@ -1,7 +1,7 @@
 """What an edit of aggregates must not do, and what its author should be warned of."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from scheduler.engine.context import Profile
 from scheduler.engine.filters.image import AggregateImagePropertiesIsolation
@@ -17,12 +17,19 @@ from scheduler.model.topology import Aggregate
 Edits = Mapping[str, Aggregate | None]
 
 
-def metadata(value: object, field: str) -> dict[str, str]:
+def multiplier_names(profile: Profile) -> set[str]:
+    """The metadata keys that a built-in weigher, or a plug-in that is in force, reads."""
+    built_in = {name for name in profile.options if name.endswith(topology.MULTIPLIER_SUFFIX)}
+    in_force = {each.multiplier_name for listed in profile.weighers.values() for each in listed}
+    return (built_in | in_force) - {""}
+
+
+def metadata(value: object, field: str, multipliers: Collection[str] = ()) -> dict[str, str]:
     """Check metadata, and the values that the scheduler itself will read."""
     found = fields.mapping(value, field, fields.scalar_text)
     for key, text in found.items():
         where = f"{field}[{quoted(key)}]"
-        if key.endswith(topology.MULTIPLIER_SUFFIX):
+        if key in multipliers:
             fields.figure(text, where)
         elif key == topology.CAP_KEY and not math.isclose(fields.figure(text, where) % 1, 0):
             raise fields.wrong(where, "a whole number", text)

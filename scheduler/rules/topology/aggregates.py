@@ -27,7 +27,7 @@ def set_aggregate(
 ) -> Outcome:
     given = {"name": name, "hosts": hosts, "level": level}
     given["metadata"] = {} if metadata is None else metadata
-    return _save(state, call, replacement(state, given, ""), [])
+    return _save(state, call, replacement(state, call, given, ""), [])
 
 
 @rpc_method()
@@ -46,7 +46,8 @@ def update_aggregate(
     added = fields.optional(_members, add_hosts, "add_hosts") or ()
     removed = fields.optional(_members, remove_hosts, "remove_hosts") or ()
     given = fields.mapping({} if metadata is None else metadata, "metadata", lambda value, _: value)
-    values = checks.metadata({k: v for k, v in given.items() if v is not None}, "metadata")
+    kept = {key: value for key, value in given.items() if value is not None}
+    values = checks.metadata(kept, "metadata", checks.multiplier_names(call.profile))
     enable = fields.optional(fields.flag, enabled, "enabled")
     new_reason = fields.optional(fields.text, reason, "reason")
     new_level = None if level == "" else fields.optional(fields.name, level, "level")
@@ -96,11 +97,14 @@ def _members(value: object, field: str) -> tuple[str, ...]:
     return fields.names(value, field, limits.AGGREGATE_MEMBERS)
 
 
-def replacement(state: State, given: dict[str, Any], prefix: str) -> Aggregate:
+def replacement(state: State, call: Call, given: dict[str, Any], prefix: str) -> Aggregate:
     """An aggregate as given. If it was disabled, it stays so until it is enabled."""
     name = fields.name(given["name"], f"{prefix}name")
     old = state.fleet.aggregates.get(name) or Aggregate(name)
-    metadata = fields.optional(checks.metadata, given.get("metadata"), f"{prefix}metadata")
+    metadata = given.get("metadata")
+    if metadata is not None:
+        multipliers = checks.multiplier_names(call.profile)
+        metadata = checks.metadata(metadata, f"{prefix}metadata", multipliers)
     new = dataclasses.replace(
         old,
         hosts=_members(given["hosts"], f"{prefix}hosts"),

@@ -26,7 +26,7 @@ def apply_topology(
     for index, entry in enumerate(fields.listing(aggregates, "aggregates", limits.AGGREGATES)):
         field = f"aggregates[{index}]"
         given = fields.record(entry, field, _FIELDS, required=("name", "hosts"))
-        listed.append(replacement(state, given, f"{field}."))
+        listed.append(replacement(state, call, given, f"{field}."))
     fields.distinct([aggregate.name for aggregate in listed], "aggregates[].name")
 
     edits = {**_displaced(state, listed, bool(pruning)), **{a.name: a for a in listed}}

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from scheduler.engine.fleet.fleet import Fleet
 from scheduler.model.claim import CONFIRMED, HELD, Claim
 from scheduler.model.host import HostState
+from scheduler.state.accounting.build_failures import BuildFailures
 from scheduler.state.accounting.deadlines import Deadlines
 from scheduler.state.accounting.holds import ClaimHolds
 from scheduler.state.accounting.released_nodes import ReleasedNodes
@@ -23,6 +24,7 @@ class ClaimCache:
         self.usage = UsageTracker(fleet)
         self.reported_consumers = ReportedConsumers(fleet)
         self.released_nodes = ReleasedNodes(fleet)
+        self.build_failures = BuildFailures(fleet)
         self.deadlines = Deadlines()
         # The consumers whose claims may have to change because of a report or the time.
         self.dirty: set[str] = set()

@@ -67,6 +67,7 @@ class HostSources:
             self.dirty_nodes.discard(name)
             self._claim_cache.set_listed(name, frozenset(), now)
             self._claim_cache.released_nodes.discard(name)
+            self._claim_cache.build_failures.discard(name)
             siblings = self._fleet.siblings(name)
             self._fleet.remove_host(name)
             self._claim_cache.update_shared_capacity(siblings, now)
@@ -120,6 +121,8 @@ class HostSources:
         if old is None or old.offers != host.offers:
             claim_cache.usage.recount(host.name)
         claim_cache.follow_figures(old, host, now)
+        if old is None or old.failed_builds != host.failed_builds:
+            claim_cache.build_failures.follow_report(old, host, now)
         if old is None:
             fleet.set_up_until(host.name, -math.inf)
             if siblings:

@@ -107,7 +107,7 @@ def test_hosts_kept_for_one_tenant_take_no_other(cloud):
 
 
 def test_hosts_whose_aggregate_cannot_be_copied_take_no_one(cloud):
-    cloud.aggregate(["near-1"], filter_tenant_id="red", ram_weight_multiplier="heavy")
+    cloud.aggregate(["near-1"], filter_tenant_id="red", max_instances_per_host="many")
 
     assert cloud.boot(project="red")["node"] == "near-2"
     assert not cloud.host("near-1")["up"]

@@ -65,7 +65,7 @@ def test_a_copy_that_overlaps_another_rack_keeps_its_metadata(scheduler, caplog)
 @pytest.mark.parametrize(
     "rejected",
     [
-        {"ram_weight_multiplier": "heavy"},
+        {"max_instances_per_host": "many"},
         {"aggregate_image_filter_strict_isolation": "very"},
         {f"filter_tenant_id{number}": "red" for number in range(300)},
     ],
@@ -85,6 +85,17 @@ def test_a_rejected_aggregate_closes_its_hosts_and_keeps_its_images_in(scheduler
     assert hosts_for(rejected) == "cd"
     assert hosts_for(rejected | fence, licence="oracle") == ""
     assert hosts_for(fence, licence="oracle") == "ab"
+
+
+def test_a_multiplier_that_is_no_number_is_ignored_as_in_nova(scheduler, caplog):
+    copier = AggregateCopier(scheduler)
+    metadata = {"ram_weight_multiplier": "heavy", "cpu_weight_multiplier": "2"}
+    for _ in range(2):
+        assert copier.update(fleet(rack("r1", "ab", **metadata))) == set()
+
+    copied = scheduler.named("get_aggregates", "nova:r1")["metadata"]
+    assert copied.keys() & metadata.keys() == {"cpu_weight_multiplier"}
+    assert sum("Ignoring ram_weight_multiplier" in line for line in caplog.messages) == 1
 
 
 def test_a_copy_does_not_fence_the_pools_on_a_hypervisor(scheduler):
