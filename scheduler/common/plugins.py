@@ -1,6 +1,5 @@
 """Finds a plug-in by its entry point name: a filter, a weigher, a driver or a node source."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from stevedore import named
@@ -10,13 +9,8 @@ from scheduler.model.errors import BadInput
 from scheduler.model.text import printable, quoted
 
 
-def load_class(
-    namespace: str, name: str, option: str, base: type | None = None, built_in: Iterable[type] = ()
-) -> Any:
-    """Return the plug-in's class. ``option`` is the one that named it, for error messages.
-
-    The classes in ``built_in`` go by their own names, unless an entry point has that name.
-    """
+def load_class(namespace: str, name: str, option: str, base: type | None = None) -> Any:
+    """Return the plug-in's class. ``option`` is the one that named it, for error messages."""
 
     def failed(manager: Any, entry_point: Any, error: BaseException) -> None:
         raise BadInput(f"{option}: {quoted(name)} cannot be loaded: {printable(error)}") from None
@@ -25,10 +19,7 @@ def load_class(
         namespace, [name], on_load_failure_callback=failed, on_missing_entrypoints_callback=None
     )
     if name not in manager.names():
-        classes = {each.__name__: each for each in built_in}
-        if name in classes:
-            return classes[name]
-        installed = sorted({*manager.entry_points_names(), *classes})
+        installed = sorted(set(manager.entry_points_names()))
         raise BadInput(
             f"{option}: the name must be one of {', '.join(installed)}, "
             f"not {quoted(name)}{fields.guess(name, installed)}"

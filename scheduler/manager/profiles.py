@@ -19,7 +19,6 @@ from scheduler.engine.filters.placement import PlacementFilter
 from scheduler.engine.filters.resource_class import ResourceClassFilter
 from scheduler.engine.weights import Weigher, resources
 from scheduler.engine.weights.best_fit import BestFitWeigher
-from scheduler.engine.weights.build_failures import BuildFailureWeigher
 from scheduler.model import fields
 from scheduler.model.errors import BadInput
 from scheduler.model.host import KINDS
@@ -43,8 +42,6 @@ _BUILT_IN = {
     *("ServerGroupAffinityFilter", "ServerGroupAntiAffinityFilter"),
     *("ServerGroupSoftAffinityWeigher", "ServerGroupSoftAntiAffinityWeigher"),
 }
-# These have no entry point, so that the default options work before a clone is installed again.
-_WITHOUT_ENTRY_POINT = (BuildFailureWeigher,)
 # ``compute_strategy = pack`` replaces these, but not a plug-in that subclasses one.
 _RESOURCE_WEIGHERS = (
     resources.RAMWeigher,
@@ -169,10 +166,9 @@ def typed(opt: cfg.Opt, value: Any, field: str) -> Any:
 def _plugins(options: Mapping[str, Any], option: str, namespace: str, base: type) -> list[Any]:
     made = {}
     field = f"[filter_scheduler] {option}"
-    built_in = [each for each in _WITHOUT_ENTRY_POINT if issubclass(each, base)]
     for name in options[option]:
         if name and name not in _BUILT_IN:
-            plugin = load_class(namespace, name, field, base, built_in)
+            plugin = load_class(namespace, name, field, base)
             try:
                 made[plugin] = plugin(options)
             except Exception as error:

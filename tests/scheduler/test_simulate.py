@@ -55,6 +55,8 @@ def ranking_of(explanation):
 def meets(key, wanted, result, members):
     if key == "count":
         return len(result) == wanted
+    if key == "has":
+        return {field: result[field] for field in wanted} == wanted
     if key == "passing":
         return sorted(ranking_of(result)) == sorted(wanted)
     if key == "best":

@@ -1,5 +1,7 @@
 """How hypervisors and nodes are ranked."""
 
+from scheduler.engine.weights.resources import CPUWeigher
+from scheduler.ledger.opening import open_url
 from tests.support.simulated import Simulated, node, server
 
 
@@ -32,6 +34,33 @@ def test_a_move_with_a_new_item_is_no_failure():
     cloud.select(server(1, "a"))
     cloud.move_claim(consumer="a", host="small", item={"resources": {"VCPU": 2}})
     assert cloud.ranked(server(1)) == ["big", "small"]
+
+
+def test_a_failure_counts_on_every_scheduler_until_its_time_has_passed(tmp_path):
+    url = f"sqlite:///{tmp_path}/ledger"
+    first, second = (Simulated(open_url(url), build_failure_time=30) for _ in range(2))
+    for cloud in (first, second):
+        cloud.hypervisors(big=sized(VCPU=9), small={})
+        cloud.wait(0)
+    assert first.select(server(1, "a")) == ["big"]
+    first.move_claim(consumer="a")
+    for cloud in (first, second):
+        assert cloud.ranked(server(1)) == ["small", "big"]
+        cloud.wait(29)
+        assert cloud.ranked(server(1)) == ["small", "big"]
+        cloud.wait(1)
+        assert cloud.ranked(server(1)) == ["big", "small"]
+
+
+def test_a_subclass_of_a_weigher_scales_from_its_own_lowest_value():
+    class Negated(CPUWeigher):
+        def weigh(self, hosts, item):
+            return -super().weigh(hosts, item)
+
+    cloud = Simulated(compute_weighers=[])
+    cloud.manager.policy.weighers["compute"].append(Negated(cloud.manager.policy.options))
+    cloud.hypervisors(big=sized(VCPU=9), small={})
+    assert cloud.ranked(server(1)) == ["small", "big"]
 
 
 def test_pack_spares_gpus_and_large_hosts():
