@@ -3,10 +3,11 @@
 import copy
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Self, cast
+from typing import Any, cast
 
 from oslo_config import cfg
 from oslo_context import context as oslo_context
+from typing_extensions import Self
 
 from scheduler.common.paging import every_row
 from scheduler.model.errors import (

@@ -8,9 +8,9 @@ from typing import Any, Protocol
 
 import oslo_messaging
 from oslo_config import cfg
-from oslo_service.backend.base import ServiceBase
 
 from scheduler import options
+from scheduler.common import service_backend
 from scheduler.common.background import BackgroundLoop
 from scheduler.common.conf_check import safe_message
 from scheduler.ledger.journal import Ledger
@@ -38,7 +38,7 @@ class Companion(Protocol):
     def stop(self) -> None: ...
 
 
-class SchedulerService(ServiceBase):  # type: ignore[misc]
+class SchedulerService(service_backend.service_base()):  # type: ignore[misc]
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         self._conf = conf
         self._profiles = ProfileSource(conf)

@@ -39,7 +39,7 @@ def load(cloud, fleet):
 
 def _replace(connection, name, rows):
     connection.exec_driver_sql(f"TRUNCATE {name}")
-    now = datetime.datetime.now(datetime.UTC).replace(tzinfo=None)
+    now = datetime.datetime.now(datetime.timezone.utc).replace(tzinfo=None)
     if rows:  # A small fleet has no rack for Windows.
         table = sa.table(name, *map(sa.column, ["created_at", *rows[0]]))
         connection.execute(table.insert(), [{"created_at": now, **row} for row in rows])

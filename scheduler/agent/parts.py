@@ -55,7 +55,7 @@ class Splitter:
     def _hash(self, host: Any) -> int:
         fields = host if isinstance(host, dict) else {}
         name = next((fields[field] for field in self._name_fields if fields.get(field)), "")
-        return int.from_bytes(hashlib.blake2b(ascii(name).encode(), digest_size=8).digest())
+        return int.from_bytes(hashlib.blake2b(ascii(name).encode(), digest_size=8).digest(), "big")
 
 
 def without_oversized_lists(agent: str, capabilities: dict[str, Any]) -> dict[str, Any]:

@@ -29,7 +29,7 @@ class _Attempt(threading.Thread):
 
     def run(self) -> None:
         feed = self._feed
-        timestamp = datetime.datetime.now(datetime.UTC).isoformat(timespec="microseconds")
+        timestamp = datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="microseconds")
         try:
             self.outcome = Reading(
                 feed.service_name, feed.host, feed.cluster_name, timestamp, feed.read()

@@ -6,27 +6,27 @@ from typing import Any
 
 import oslo_messaging
 from oslo_config import cfg
-from oslo_service.backend.base import ServiceBase
 
 from scheduler.agent.feed import Feed
 from scheduler.agent.reporter import Reporter
-from scheduler.common import concurrency
+from scheduler.common import concurrency, service_backend
 from scheduler.common.conf_check import safe_message
 from scheduler.model.errors import Unavailable
-from scheduler.rpc import api
+from scheduler.rpc import api, messaging_options
 from scheduler.rpc import transport as rpc_transport
 
 # How long start() and stop() wait for a broker that may be away.
 _BROKER_SECONDS = 3
 
 
-class Agent(ServiceBase):  # type: ignore[misc]
+class Agent(service_backend.service_base()):  # type: ignore[misc]
     """Reports each feed every ``report_interval``, and whenever a scheduler asks."""
 
     def __init__(self, conf: cfg.ConfigOpts, feeds: Sequence[Feed], transport: Any = None) -> None:
         self._conf = conf
         self._owns_transport = transport is None
         self._transport = transport or rpc_transport.connect(conf)
+        messaging_options.register(self._transport.conf)  # The caller may have made the transport.
         self._client = oslo_messaging.get_rpc_client(
             self._transport,
             oslo_messaging.Target(api.EXCHANGE, api.SCHEDULER_TOPIC, version="1.0", fanout=True),

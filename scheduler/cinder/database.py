@@ -8,10 +8,10 @@ from typing import Any
 from cinder import context as cinder_context
 from cinder.common import constants
 from cinder.db import api as db
-from cinder.db import models
 from oslo_utils import timeutils
 
 from scheduler.cinder import rows
+from scheduler.cinder.cinder_modules import main_context_manager, models
 from scheduler.cinder.records import Backend, Volume
 
 _VOLUME, _SNAPSHOT, _GROUP = models.Volume, models.Snapshot, models.Group
@@ -130,7 +130,7 @@ def _ids(table: Any, *conditions: Any) -> list[str]:
 
 
 def _select(columns: list[Any], *conditions: Any) -> list[Any]:
-    with db.main_context_manager.reader.using(_admin()) as session:
+    with main_context_manager.reader.using(_admin()) as session:
         return list(session.query(*columns).filter(*conditions))
 
 

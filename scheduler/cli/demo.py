@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import os
 import shlex
 import shutil
 import signal
@@ -39,6 +40,17 @@ nodes_file = nodes.csv
 """
 
 
+@contextlib.contextmanager
+def _in_temporary_directory() -> Iterator[None]:
+    previous = os.getcwd()
+    with tempfile.TemporaryDirectory(prefix="billet-") as name:
+        os.chdir(name)
+        try:
+            yield
+        finally:
+            os.chdir(previous)
+
+
 class Demo(base.Command):
     """Run a scheduler and both agents in this process, and show what they do. Needs no broker."""
 
@@ -49,7 +61,7 @@ class Demo(base.Command):
         from scheduler.rpc.transport import EMBEDDED_URL
 
         self._sections: list[dict[str, Any]] = []
-        with tempfile.TemporaryDirectory(prefix="billet-") as name, contextlib.chdir(name):
+        with _in_temporary_directory():
             for sample in resources.files("scheduler.cli").joinpath("sample").iterdir():
                 Path(sample.name).write_bytes(sample.read_bytes())
             for directory in ("disk-1", "disk-2"):

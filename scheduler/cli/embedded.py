@@ -7,9 +7,9 @@ from pathlib import Path
 
 from oslo_config import cfg
 from oslo_log import log
-from oslo_service import backend
 
 from scheduler.client import SchedulerClient
+from scheduler.common import service_backend
 from scheduler.common.conf import COMMON_OPTS
 from scheduler.model.errors import Unavailable
 
@@ -36,8 +36,7 @@ class Deployment:
     @contextlib.contextmanager
     def running(self, hosts: int) -> Iterator[SchedulerClient]:
         """Start everything, and wait until the scheduler is ready with that many hosts up."""
-        # This must come first: importing oslo.service's classes would choose eventlet.
-        backend.register_backend_default_hook(lambda: backend.BackendType.THREADING)
+        service_backend.choose("threading")
         from baremetal_agent import options as node_options
         from baremetal_agent.service import BaremetalAgent
         from scheduler import options

@@ -87,7 +87,7 @@ class BilletApp(app.App):
     NAME = "billet"
 
     def __init__(self, stdout: TextIO | None = None, stderr: TextIO | None = None) -> None:
-        commands = commandmanager.CommandManager()
+        commands = commandmanager.CommandManager("")
         for name, target in COMMANDS.items():
             entry = importlib.metadata.EntryPoint(name, f"scheduler.cli.{target}", "billet")
             commands.commands[name] = entry

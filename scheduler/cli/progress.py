@@ -4,7 +4,9 @@ import itertools
 import shutil
 import threading
 import time
-from typing import Self, TextIO
+from typing import TextIO
+
+from typing_extensions import Self
 
 from scheduler.cli.output import clipped
 from scheduler.model.text import printable

@@ -7,6 +7,8 @@ import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
+from scheduler.common import service_backend
+
 if TYPE_CHECKING:  # eventlet should be the first to import it
     import threading
 
@@ -26,9 +28,7 @@ def start() -> None:
             _refuse("BILLET_CONCURRENCY=eventlet needs the eventlet extra to be installed")
         eventlet.monkey_patch()
 
-    from oslo_service import backend
-
-    backend.init_backend(backend.BackendType(choice))
+    service_backend.choose(choice)
 
 
 def hush() -> None:

@@ -2,16 +2,15 @@
 
 import logging
 import os
+import select
 import signal
 import sys
 import threading
-import time
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from oslo_config import cfg
 from oslo_log import log
-from oslo_service import opts as service_opts
 from oslo_service import service as oslo_service
 from oslo_service import systemd
 
@@ -37,11 +36,13 @@ def run(
     Returns 2 for bad options or a ``BadInput`` from ``make_service``, and 1 for any other
     ``BilletError`` from it. Once the service is launched this never returns: the process exits 0
     on SIGTERM, or 1 with the message of a ``BilletError`` from its ``start()`` or ``wait()``.
-    ``wait()`` must block until the service has stopped. SIGHUP calls ``reset()``.
+    ``wait()`` must block until the service has stopped. SIGHUP calls ``reset()``, and SIGINT
+    exits 1 at once.
     """
 
     def register(conf: cfg.ConfigOpts) -> None:
-        service_opts.register_service_opts(conf)
+        for group, options in oslo_service.list_opts():
+            conf.register_opts(options, group)
         register_opts(conf)
 
     try:
@@ -63,9 +64,18 @@ def run(
 
     LOG.info("Starting %s as %s", name, conf.host)
     supervisor = _Supervisor(name, service, lambda: _reread(conf, argv))
-    # Without no_fork, the service would run in a worker process that SIGHUP replaces.
-    launcher = oslo_service.launch(conf, supervisor, restart_method="mutate", no_fork=True)
-    return int(launcher.wait() or 0)
+    if concurrency.is_green():
+        _apply_eventlet_options(conf)
+    return supervisor.run(conf.graceful_shutdown_timeout)
+
+
+def _apply_eventlet_options(conf: cfg.ConfigOpts) -> None:
+    """Obey the options that oslo.service offers only on eventlet."""
+    from oslo_service import eventlet_backdoor
+
+    eventlet_backdoor.initialize_if_enabled(conf)
+    if conf.log_options:
+        conf.log_opt_values(LOG, logging.DEBUG)
 
 
 def _set_up_logging(conf: cfg.ConfigOpts) -> None:
@@ -73,9 +83,6 @@ def _set_up_logging(conf: cfg.ConfigOpts) -> None:
         log.setup(conf, "billet")
     except (OSError, ValueError, TypeError, log.LogConfigError) as error:
         raise BadInput(f"cannot set up logging (see the log_* options): {error}") from None
-    logging.getLogger("oslo_service.backend._threading.service").addFilter(
-        lambda record: not str(record.msg).startswith("no_fork=True")
-    )
 
 
 def _reread(conf: cfg.ConfigOpts, argv: Sequence[str]) -> None:
@@ -90,11 +97,11 @@ def _print_error(name: str, error: Exception) -> None:
     print(f"{name}: {conf_check.safe_message(error)}", file=sys.stderr, flush=True)
 
 
-class _Supervisor(oslo_service.ServiceBase):  # type: ignore[misc]
+class _Supervisor:
     """Keeps a service off the main thread, where signal handlers run, and ends the process.
 
-    It also takes SIGHUP over from oslo.service, which exits if a file is broken and, on eventlet,
-    dies of a second SIGHUP that comes during the first.
+    oslo.service's launchers are not used. Most releases fork a worker that SIGHUP replaces, and
+    exit if a file is broken. On eventlet they die of a second SIGHUP that comes during the first.
     """
 
     def __init__(
@@ -104,43 +111,50 @@ class _Supervisor(oslo_service.ServiceBase):  # type: ignore[misc]
         self._service = service
         self._reread = reread
         # These are flags and not Events, because a signal handler must take no lock.
-        self._started = self._reload_wanted = self._stopping = self._ended = False
+        self._started = self._reload_wanted = self._stopping = False
         self._status = 0
-        # oslo.service would tell systemd as soon as start() has spawned its thread.
-        self._notify_socket = os.environ.pop("NOTIFY_SOCKET", None)
 
-    def start(self) -> None:
+    def run(self, stop_timeout: float) -> NoReturn:
+        """Serve until told to stop. A ``stop_timeout`` other than 0 can shorten the stop."""
+        wakeup = self._handle_signals()
         threading.Thread(target=self._serve, name="service", daemon=True).start()
-
-    def wait(self) -> NoReturn:
-        signal.signal(signal.SIGHUP, lambda *_: self.reset())
         reloader = None
-        while not self._ended:
+        while not self._stopping:
             if self._reload_wanted and self._started and not (reloader and reloader.is_alive()):
                 self._reload_wanted = False
                 reloader = threading.Thread(target=self._reload, name="reload", daemon=True)
                 reloader.start()
-            time.sleep(_POLL_SECONDS)
-        self.stop()
+            if select.select([wakeup], [], [], _POLL_SECONDS)[0]:
+                os.read(wakeup, 512)
+        self._stop(min(STOP_SECONDS, stop_timeout or STOP_SECONDS))
         logging.shutdown()
         # A normal exit would wait for threads that are stuck on the broker or a dead mount.
         os._exit(self._status)
 
-    def reset(self) -> None:
+    def _handle_signals(self) -> int:
+        """Returns a file descriptor that each signal makes readable."""
+        wakeup, writer = os.pipe()
+        os.set_blocking(writer, False)
+        signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+        signal.signal(signal.SIGHUP, self._want_reload)
+        signal.signal(signal.SIGTERM, self._want_stop)
+        signal.signal(signal.SIGINT, lambda *_: os._exit(1))
+        return wakeup
+
+    def _want_reload(self, *_: object) -> None:
         self._reload_wanted = True
 
-    def stop(self) -> None:
-        if self._stopping:
-            return
+    def _want_stop(self, *_: object) -> None:
         self._stopping = True
+
+    def _stop(self, seconds: float) -> None:
         stopper = threading.Thread(
             target=_attempt, args=(self._service.stop, "Cannot stop cleanly"), daemon=True
         )
         stopper.start()
-        concurrency.join(stopper, STOP_SECONDS)
+        concurrency.join(stopper, seconds)
         if stopper.is_alive():
-            LOG.warning("Still stopping after %s seconds; exiting now", STOP_SECONDS)
-        self._ended = True
+            LOG.warning("Still stopping after %s seconds; exiting now", seconds)
 
     def _reload(self) -> None:
         LOG.info("Reading the configuration again")
@@ -151,9 +165,7 @@ class _Supervisor(oslo_service.ServiceBase):  # type: ignore[misc]
         def serve() -> None:
             self._service.start()
             self._started = True
-            if self._notify_socket:
-                os.environ["NOTIFY_SOCKET"] = self._notify_socket
-                systemd.notify()
+            systemd.notify()
             self._service.wait()
 
         error = _attempt(serve, "Exiting")
@@ -162,7 +174,7 @@ class _Supervisor(oslo_service.ServiceBase):  # type: ignore[misc]
         if error:
             self._status = 1
             _print_error(self._name, error)
-        self._ended = True
+        self._stopping = True
 
 
 def _attempt(action: Callable[[], None], heading: str) -> Exception | None:

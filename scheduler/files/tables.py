@@ -108,7 +108,7 @@ def _records(path: Path, text: str, header: _Header) -> Iterator[tuple[int, list
     # The reader is strict, or a stray quote would swallow every row after it. A strict reader
     # refuses spaces after a closing quote, so those are removed first.
     if '" ' in text:
-        quoted_cell = rf'((?<![^\n{re.escape(header.delimiter)}]) *+"(?:[^"]++|"")*+") *'
+        quoted_cell = rf'((?<![^\n{re.escape(header.delimiter)}]) *"[^"]*(?:""[^"]*)*"(?!")) *'
         text = re.sub(quoted_cell, r"\1", text)
     reader = _reader(itertools.islice(io.StringIO(text), skipped, None), header.delimiter, True)
     line = skipped + 1

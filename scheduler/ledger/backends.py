@@ -146,11 +146,11 @@ class SQLite(DatabaseBackend):
         direct.on_driver(connection, sqlite3.Connection.rollback)
 
     def classify(self, error: BaseException) -> Fault:
-        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-        if code == sqlite3.SQLITE_BUSY:
+        # Python 3.10 gives no error code, only SQLite's fixed text for that code.
+        if str(error) == "database is locked":
             return Fault.BUSY
-        temporary = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_PROTOCOL)
-        return Fault.OTHER if code in temporary else Fault.SETUP
+        temporary = ("database or disk is full", "disk I/O error", "locking protocol")
+        return Fault.OTHER if str(error) in temporary else Fault.SETUP
 
     def _session_setup(self) -> list[str]:
         return ["PRAGMA synchronous = FULL", f"PRAGMA journal_size_limit = {SQLITE_LOG_BYTES}"]
@@ -224,7 +224,7 @@ class PostgreSQL(DatabaseBackend):
     driver = "postgresql+psycopg2"
     begin_read = ("BEGIN ISOLATION LEVEL REPEATABLE READ",)
     begin_write = ("BEGIN ISOLATION LEVEL READ COMMITTED",)
-    schema_lock = f"SELECT 1 FROM pg_advisory_xact_lock({int.from_bytes(b'billet')})"
+    schema_lock = f"SELECT 1 FROM pg_advisory_xact_lock({int.from_bytes(b'billet', 'big')})"
     generation = (
         "concat(pg_relation_filenode('billet_head'), ' ', pg_relation_filenode('billet_rows'))"
     )

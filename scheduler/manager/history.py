@@ -53,7 +53,7 @@ class History:
         if isinstance(decision.result, NoValidHost):
             LOG.info("Refused %s", printable(_refusal_line(decision, decision.result)))
         count = sum(len(item.consumers) for item in decision.items)
-        now = datetime.datetime.now(datetime.UTC)
+        now = datetime.datetime.now(datetime.timezone.utc)
         with self._queue_lock:
             self._waiting.append(_QueuedDecision(method, decision, request_id, now, count))
             self._backlog += count

@@ -92,7 +92,9 @@ class Notifications:
 
     def _send(self, notification: Notification, timestamp: float) -> None:
         name, payload = _describe(notification)
-        payload["time"] = datetime.datetime.fromtimestamp(timestamp, datetime.UTC).isoformat()
+        payload["time"] = datetime.datetime.fromtimestamp(
+            timestamp, datetime.timezone.utc
+        ).isoformat()
         # All are sent as info: each priority has its own queue, and an unread queue grows for ever.
         self._notifier.info({}, f"billet.{name}", payload)
 

@@ -227,4 +227,8 @@ def _inherited(snapshot_properties: Document) -> Document:
 def _clock(response: "Response") -> datetime.datetime:
     """The time of an answer, by its sender's clock."""
     date = response.headers.get("Date")
-    return email.utils.parsedate_to_datetime(date) if date else datetime.datetime.now(datetime.UTC)
+    return (
+        email.utils.parsedate_to_datetime(date)
+        if date
+        else datetime.datetime.now(datetime.timezone.utc)
+    )

@@ -9,7 +9,7 @@ import oslo_messaging
 
 from scheduler.common import concurrency
 from scheduler.common.conf_check import safe_message
-from scheduler.rpc import api
+from scheduler.rpc import api, messaging_options
 from scheduler.rpc.transport import RequestIds
 
 LOG = logging.getLogger(__name__)
@@ -22,6 +22,7 @@ class BrokerConnection:
     """One transport and its reply queue. No other class uses oslo.messaging's private names."""
 
     def __init__(self, transport: Any) -> None:
+        messaging_options.register(transport.conf)  # The caller may have made the transport.
         self._transport = transport
         self._driver = transport._driver
         url = self._driver._url
@@ -54,7 +55,7 @@ class BrokerConnection:
                 threading.Thread(target=self._open, args=[opening], daemon=True).start()
         try:
             opening.exception(CONNECT_SECONDS)
-        except TimeoutError:
+        except futures.TimeoutError:
             raise TimeoutError(f"no answer within {CONNECT_SECONDS:g} seconds") from None
         opening.result()
 

@@ -1,6 +1,8 @@
 """The shapes of the scheduler's answers. A newer scheduler may add fields to any of them."""
 
-from typing import Any, NotRequired, TypedDict
+from typing import Any
+
+from typing_extensions import NotRequired, TypedDict
 
 
 class Selection(TypedDict):

@@ -12,6 +12,7 @@ from oslo_context import context
 from scheduler.common import conf_check
 from scheduler.model import errors
 from scheduler.model.text import printable
+from scheduler.rpc import messaging_options
 
 LOG = logging.getLogger(__name__)
 
@@ -21,6 +22,7 @@ EMBEDDED_URL = "kombu+memory:////"
 
 def connect(conf: cfg.ConfigOpts, url: str | None = None) -> Any:
     """Make an RPC transport. It opens no connection until it is used."""
+    messaging_options.register(conf)
     try:
         return oslo_messaging.get_rpc_transport(
             conf, url=url, allowed_remote_exmods=[errors.__name__]

@@ -12,7 +12,7 @@ import sys
 import threading
 import time
 from collections import defaultdict
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 
 import oslo_messaging
 from kombu.exceptions import OperationalError
@@ -57,8 +57,8 @@ class Requests:
 
 
 def _age(report):
-    sampled = datetime.fromisoformat(report["timestamp"]).replace(tzinfo=UTC)
-    return (datetime.now(UTC) - sampled).total_seconds()
+    sampled = datetime.fromisoformat(report["timestamp"]).replace(tzinfo=timezone.utc)
+    return (datetime.now(timezone.utc) - sampled).total_seconds()
 
 
 def _cast(client, method, arguments):

@@ -29,7 +29,7 @@ def test_agents_outlast_the_broker(tmp_path, concurrency):
         metal.wait_for_log(FAILED)
 
         for _ in ("first start", "restart"):
-            back = datetime.datetime.now(datetime.UTC)
+            back = datetime.datetime.now(datetime.timezone.utc)
             broker.start()
             with listening(site.conf()) as (reports, ask):
                 heard = {}

@@ -10,6 +10,8 @@ import random
 
 import hypothesis
 
+from tests.support.notes import add_note
+
 SCALE = float(os.environ.get("BILLET_EXAMPLES", 1))
 FIRST_SEED = int(os.environ.get("BILLET_SEED", 0))
 
@@ -36,7 +38,7 @@ def example(seed, make):
     try:
         yield made
     except Exception as error:
-        error.add_note(f"BILLET_SEED={seed}, as a scenario: {json.dumps(made.scheduler.scenario)}")
+        add_note(error, f"BILLET_SEED={seed}, as a scenario: {json.dumps(made.scheduler.scenario)}")
         raise
     finally:
         made.scheduler.close()

@@ -64,6 +64,4 @@ class Driver:
 
 
 def _failure():
-    error = sqlite3.OperationalError("disk I/O error")
-    error.sqlite_errorcode = sqlite3.SQLITE_IOERR
-    return error
+    return sqlite3.OperationalError("disk I/O error")

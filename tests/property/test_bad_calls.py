@@ -14,6 +14,7 @@ from scheduler.simulate import play
 from tests.property.examples import examples, seeds
 from tests.support import calls
 from tests.support.calls import CALLS, item, paths, running_cloud, spoiled
+from tests.support.notes import add_note
 from tests.support.recording import Scheduler
 
 # Not Unavailable or NotReady: this ledger is sound, and a caller would retry them for ever.
@@ -35,7 +36,7 @@ def cloud():
         try:
             yield scheduler
         except Exception as error:
-            error.add_note(f"After running_cloud(): {scheduler.scenario['steps'][built:][-12:]!r}")
+            add_note(error, f"After running_cloud(): {scheduler.scenario['steps'][built:][-12:]!r}")
             raise
 
 

@@ -20,6 +20,7 @@ from scheduler.simulate import play
 from tests.property.examples import examples, seeds
 from tests.support import calls
 from tests.support.calls import CALLS, item, paths, running_cloud, spoiled
+from tests.support.notes import add_note
 
 OPERATORS = "= == != >= <= s== s!= s< s<= s> s>= <in> <is> <or>"
 TOKENS = """
@@ -180,7 +181,7 @@ def read_safely(read, path, text):
     except BadInput as error:
         assert str(error).isprintable() and len(str(error)) < 2000, text
     except Exception as error:
-        error.add_note(f"{path.name} held {text[:6000]!r}")
+        add_note(error, f"{path.name} held {text[:6000]!r}")
         raise
 
 

@@ -10,6 +10,7 @@ from tests.property.columns import columns
 from tests.property.examples import seeds
 from tests.property.faults import STEPS, Driver
 from tests.property.pair import Pair
+from tests.support.notes import add_note
 
 STEPS_PER_RUN = 120
 
@@ -46,5 +47,5 @@ def run(pair, seed):
                 assert columns(scheduler) == columns(rebuilt)
                 assert scheduler.get_hosts() == rebuilt.get_hosts()
     except Exception as error:
-        error.add_note("\n".join([f"BILLET_SEED={seed}", *pair.log]))
+        add_note(error, "\n".join([f"BILLET_SEED={seed}", *pair.log]))
         raise

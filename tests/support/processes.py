@@ -11,6 +11,8 @@ import sys
 import time
 from pathlib import Path
 
+from tests.support.notes import add_note
+
 LOOPBACK = "127.0.0.1"
 # Every wait is for a condition, so a long deadline costs nothing unless the test fails.
 PATIENCE = 120
@@ -92,7 +94,7 @@ class Process:
     def __exit__(self, kind, error, traceback):
         self.kill()
         if error is not None:
-            error.add_note(self.tail())
+            add_note(error, self.tail())
 
     @property
     def pid(self):

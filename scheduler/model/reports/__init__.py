@@ -8,6 +8,7 @@
 """
 
 import datetime
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -18,6 +19,11 @@ from scheduler.model.host import KINDS, HostState
 from scheduler.model.journal import Document
 from scheduler.model.reports import baremetal, common, compute, volume
 from scheduler.model.reports.origin import Origin
+
+if sys.version_info >= (3, 11):
+    _parse_time = datetime.datetime.fromisoformat
+else:  # Python 3.10 reads only what its own isoformat() writes: no "Z", and no nanoseconds.
+    from iso8601 import parse_date as _parse_time
 
 T = TypeVar("T")
 
@@ -149,7 +155,7 @@ def _part(value: object) -> tuple[int, int]:
 
 def _timestamp(value: Any, field: str) -> datetime.datetime:
     try:
-        parsed = datetime.datetime.fromisoformat(value)
+        parsed = _parse_time(value)
     except (TypeError, ValueError):
         raise fields.wrong(field, "an ISO 8601 time", value) from None
-    return parsed if parsed.tzinfo else parsed.replace(tzinfo=datetime.UTC)
+    return parsed if parsed.tzinfo else parsed.replace(tzinfo=datetime.timezone.utc)

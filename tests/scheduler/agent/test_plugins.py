@@ -2,7 +2,6 @@
 
 import importlib.metadata
 import sys
-import tomllib
 import types
 
 import pytest
@@ -14,6 +13,11 @@ from baremetal_agent.sources import NodeSource
 from scheduler.model.errors import BadInput
 from tests.support.agents import configured
 from tests.support.manual import blocks
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:  # pytest requires it.
+    import tomli as tomllib
 from tests.support.simulated import Simulated, volume
 from volume_agent import options as volume_options
 from volume_agent.drivers import VolumeDriver

@@ -1,6 +1,6 @@
 """The manual's example of a report from an agent that is not Billet's."""
 
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 
 import oslo_messaging
 
@@ -12,7 +12,7 @@ from tests.support.manual import blocks
 def test_its_hypervisor_is_listed(site, running):
     [example] = blocks("reports", "python")
     connection = transport.connect(embedded.Deployment(site / "billet.conf").conf())
-    given = {"oslo_messaging": oslo_messaging, "datetime": datetime, "UTC": UTC}
+    given = {"oslo_messaging": oslo_messaging, "datetime": datetime, "timezone": timezone}
 
     exec(example, {**given, "transport": connection})
 

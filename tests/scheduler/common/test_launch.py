@@ -1,7 +1,9 @@
 """Exit statuses and signals, with a small service in a process of its own."""
 
 import signal
+import socket
 import sys
+import uuid
 
 import pytest
 from oslo_config import cfg
@@ -11,7 +13,7 @@ from scheduler.model.errors import BadInput
 from scheduler.rpc.transport import EMBEDDED_URL
 from tests.support.agents import configured
 from tests.support.daemons import BIN
-from tests.support.processes import Process
+from tests.support.processes import PATIENCE, Process
 
 DAEMON = """
 from scheduler.common import concurrency
@@ -19,7 +21,7 @@ concurrency.start()
 import sys, threading
 from oslo_config import cfg
 from oslo_service import service
-from scheduler import launch
+from scheduler.common import launch
 from scheduler.model.errors import BilletError
 
 class Counter(service.ServiceBase):
@@ -111,3 +113,18 @@ def test_a_secret_value_is_not_repeated(tmp_path):
 def test_messages_lose_the_passwords_in_urls():
     error = ValueError("cannot reach rabbit://u:p@ss@a:1,u:p@b:1/\nnow")
     assert conf_check.safe_message(error) == "cannot reach rabbit://***@b:1/\\nnow"
+
+
+@both_runtimes
+def test_systemd_is_told_of_the_start_and_sigint_skips_the_stop(tmp_path, runtime, monkeypatch):
+    name = uuid.uuid4().hex
+    monkeypatch.setenv("NOTIFY_SOCKET", f"@{name}")
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(f"\0{name}")
+        systemd.settimeout(PATIENCE)
+        with daemon(tmp_path, runtime, "") as process:
+            assert systemd.recv(100) == b"READY=1"
+            assert "serving" in process.log()
+            process.send_signal(signal.SIGINT)
+            assert process.wait() == 1
+            assert "stopping" not in process.log()
