@@ -3,12 +3,15 @@
 import json
 from collections.abc import Iterable
 from http import HTTPStatus
-from wsgiref.types import StartResponse, WSGIEnvironment
+from typing import TYPE_CHECKING
 
 import prometheus_client
 from webob import Request, Response
 
 from scheduler.monitoring.health import Health
+
+if TYPE_CHECKING:  # Python 3.10 has no wsgiref.types.
+    from _typeshed.wsgi import StartResponse, WSGIEnvironment
 
 
 class MonitoringApp:
@@ -16,10 +19,12 @@ class MonitoringApp:
         self._metrics_app = prometheus_client.make_wsgi_app(registry)
         self._health = health
 
-    def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+    def __call__(
+        self, environ: "WSGIEnvironment", start_response: "StartResponse"
+    ) -> Iterable[bytes]:
         return self._respond(environ)(environ, start_response)
 
-    def _respond(self, environ: WSGIEnvironment) -> Response:
+    def _respond(self, environ: "WSGIEnvironment") -> Response:
         if environ["REQUEST_METHOD"] not in ("GET", "HEAD"):
             return _plain_text(HTTPStatus.NOT_IMPLEMENTED, "Use GET or HEAD.")
         if environ["PATH_INFO"] == "/metrics":
@@ -28,7 +33,7 @@ class MonitoringApp:
             return self._health_page()
         return _plain_text(HTTPStatus.NOT_FOUND, "Try /metrics or /health.")
 
-    def _metrics_page(self, environ: WSGIEnvironment) -> Response:
+    def _metrics_page(self, environ: "WSGIEnvironment") -> Response:
         # prometheus_client refuses HEAD, so it is always asked with GET. WebOb drops the body.
         request = Request({**environ, "REQUEST_METHOD": "GET", "QUERY_STRING": ""})
         response = request.get_response(self._metrics_app)

@@ -4,12 +4,15 @@ import logging
 import socket
 import threading
 from concurrent.futures import Future
-from wsgiref.types import WSGIApplication
+from typing import TYPE_CHECKING
 
 from cheroot import server, wsgi
 
 from scheduler.common import concurrency
 from scheduler.model.errors import BadInput
+
+if TYPE_CHECKING:  # Python 3.10 has no wsgiref.types.
+    from _typeshed.wsgi import WSGIApplication
 
 LOG = logging.getLogger(__name__)
 
@@ -24,7 +27,7 @@ class WebServer(wsgi.Server):
     max_request_body_size = _REQUEST_BYTES
     keep_alive_conn_limit = 0  # Each connection is closed after one answer.
 
-    def __init__(self, host: str, port: int, app: WSGIApplication) -> None:
+    def __init__(self, host: str, port: int, app: "WSGIApplication") -> None:
         super().__init__(
             (host, port),
             app,
