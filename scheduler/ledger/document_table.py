@@ -15,6 +15,8 @@ from scheduler.ledger.connection import Transaction
 
 StoredDocument = tuple[bytes, bytes, float]  # The name, the packed document and its age.
 
+_MOST_COMPRESSED_BYTES = 8 * 2**20
+
 
 class DocumentTable:
     def __init__(self, table: sa.Table, parts_per_read: int) -> None:
@@ -55,7 +57,11 @@ class DocumentTable:
         pages: list[bytes] = []
         after = {"name": b"", "part": -1}
         while page := transaction.query(self._page, after):
-            pages.append(zlib.compress(marshal.dumps([tuple(row) for row in page]), 1))
+            # Long documents are compressed already. Trying again would take so long that the
+            # server might end the transaction for being idle.
+            long = sum(len(row.body) for row in page) > _MOST_COMPRESSED_BYTES
+            data = marshal.dumps([tuple(row) for row in page])
+            pages.append(zlib.compress(data, level=0 if long else 1))
             after = {"name": page[-1].name, "part": page[-1].part}
         return _Pages(pages, now)
 
