@@ -118,6 +118,7 @@ class SchedulerService(service_backend.service_base()):  # type: ignore[misc]
         self.manager = Manager(ledger, settings, profile, name=conf.host)
         self._heartbeat = heartbeat.Heartbeat(self.manager, conf.host, self._fail)
         self.manager.link_status = self._heartbeat.status
+        self.manager.peer_faults = self._heartbeat.peer_faults
         self._monitor = Monitor(conf, self.manager)
         self._handler: CallHandler = self.manager
         # These are imported late because they need the OpenStack clients, which are an extra.

@@ -233,6 +233,11 @@ def _rack_label(host: CapacityRow, resource_class: str) -> str:
 
 
 def _scheduler_problems(status: "results.Status") -> Iterator[str]:
+    schedulers_with = defaultdict(list)
+    for fault in status.get("faults", ()):  # An earlier release reports none.
+        schedulers_with[fault["problem"], fault["cure"]].append(fault["scheduler"])
+    for (problem, cure), schedulers in schedulers_with.items():
+        yield f"On {some(schedulers)}: {problem}. {cure}"
     if not status["ready"]:
         awaited = some(status["waiting_for"]) or "the first reports"
         yield f"The scheduler is waiting for {awaited}. Until then a refusal is NotReady."

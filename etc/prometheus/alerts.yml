@@ -23,6 +23,13 @@ groups:
         annotations:
           summary: "Scheduler {{ $labels.instance }} fails its {{ $labels.check }} check. See /health."
 
+      - alert: BilletSchedulerWarning
+        expr: billet_warnings > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Scheduler {{ $labels.instance }} warns of {{ $labels.check }}. See billet status."
+
       - alert: BilletHostsDown
         expr: min by (kind) (billet_hosts{state="down"}) > 0
         for: 5m

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
+from scheduler.common.faults import Faults
 from scheduler.engine.context import Exclude, Profile
 from scheduler.engine.planning.searches import SearchNeeded
 from scheduler.ledger.journal import Ledger
@@ -50,8 +51,10 @@ class Manager:
         self.clock = clock
         self.history = History(ledger.decisions, name)
         self.signatures = {**process_methods.SIGNATURES, **methods.SIGNATURES}
-        # The daemon replaces this with what its heartbeats tell of the broker and of its peers.
+        # The daemon replaces these with what its heartbeats tell of the broker and of its peers.
         self.link_status: Callable[[], Document] = lambda: {"lag": 0.0, "peers": []}
+        self.peer_faults: Callable[[], list[Document]] = list
+        self.faults = Faults()
         self._ledger = ledger
         self._state = State(settings)
         self._listeners = Listeners()

@@ -31,7 +31,9 @@ def get_status(manager: "Manager") -> Document:
     status = manager.run(PendingCall(Rule(listings.get_status), {}))
     ledger_id, entry = manager.position
     ledger = {"id": ledger_id, "entry": entry, "most_tries": manager.most_tries}
-    return {**status, "scheduler": manager.name, "ledger": ledger, **manager.link_status()}
+    own = [{"scheduler": manager.name, **fault._asdict()} for fault in manager.faults.current()]
+    process = {"scheduler": manager.name, "ledger": ledger, "faults": own + manager.peer_faults()}
+    return {**status, **process, **manager.link_status()}
 
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {

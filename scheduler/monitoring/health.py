@@ -49,4 +49,9 @@ class Health:
             broker = "nothing has been heard from the broker yet"
         elif lag > LIVE_LAG:
             broker = f"the scheduler is {lag:.0f} seconds behind on reports"
-        return {"ledger": ledger, "broker": broker, "reports": waiting}
+        problems = {"ledger": ledger, "broker": broker, "reports": waiting}
+        for check in self._manager.faults.checks:
+            if not check.warning:
+                faults = (f"{fault.problem}. {fault.cure}" for fault in check.faults)
+                problems[check.name] = " ".join(faults) or None
+        return problems

@@ -73,6 +73,9 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         passing = {(check,): not problem for check, problem in self._health.problems().items()}
         yield _gauge("health", "1 if the check passes.", ["check"], passing)
+        checks = self._manager.faults.checks
+        warnings = {(check.name,): len(check.faults) for check in checks if check.warning}
+        yield _gauge("warnings", "Faults that do not stop scheduling.", ["check"], warnings)
         lag = self._manager.link_status()["lag"]
         lags: dict[tuple[()], float] = {} if lag is None else {(): lag}
         yield _gauge("report_lag_seconds", "Age of the last heartbeat to come back.", [], lags)

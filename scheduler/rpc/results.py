@@ -128,6 +128,14 @@ class AgentStatus(TypedDict):
 Agent = AgentStatus  # The name in earlier releases.
 
 
+class SchedulerFault(TypedDict):
+    scheduler: str
+    check: str
+    problem: str
+    cure: str
+    warning: bool  # The fault does not stop scheduling.
+
+
 class Status(TypedDict):
     scheduler: str
     ready: bool
@@ -138,6 +146,7 @@ class Status(TypedDict):
     hosts: dict[str, dict[str, int]]
     agents: dict[str, int]
     claims: dict[str, int]
+    faults: NotRequired[list[SchedulerFault]]
 
 
 class Aggregate(TypedDict):

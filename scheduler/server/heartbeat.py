@@ -1,7 +1,8 @@
 """Heartbeats, which each scheduler casts on the fanout that carries reports.
 
 A scheduler's own heartbeats come back through the same queue as the reports, and so show how far
-behind it is. The heartbeats of its peers show whether they all share one ledger.
+behind it is. The heartbeats of its peers show whether they all share one ledger, and carry their
+faults, so that ``billet status`` shows those whichever scheduler answers.
 """
 
 import logging
@@ -13,6 +14,7 @@ from typing import Any
 
 import cachetools
 
+from scheduler.common.faults import Fault
 from scheduler.manager import Manager
 from scheduler.model import fields
 from scheduler.model.errors import BilletError, InvalidRequest
@@ -48,7 +50,10 @@ class Heartbeat:
         self._id = uuid.uuid4().hex
         self._first_received = math.inf
         self._reports_lost = True
-        self._peers = cachetools.TTLCache[str, bool](_MOST_PEERS, _PEER_SECONDS, manager.clock)
+        # For each peer, these are the faults in its last heartbeat.
+        self._peers = cachetools.TTLCache[str, list[Fault]](
+            _MOST_PEERS, _PEER_SECONDS, manager.clock
+        )
         self._peers_lock = threading.Lock()
         self._changing = threading.Lock()
 
@@ -62,6 +67,7 @@ class Heartbeat:
             "ledger": ledger,
             "entry": max(entry, 0),
             "serving": self.serving.is_set(),
+            "faults": [fault._asdict() for fault in self._manager.faults.current()],
         }
 
     def receive(self, beat: dict[str, Any]) -> None:
@@ -93,6 +99,11 @@ class Heartbeat:
             "peers": peers,
         }
 
+    def peer_faults(self) -> list[Document]:
+        with self._peers_lock:
+            peers = sorted(self._peers.items())
+        return [{"scheduler": peer, **each._asdict()} for peer, faults in peers for each in faults]
+
     def _is_newly_late(self) -> bool:
         return not self._reports_lost and self._manager.clock() - self.caught_up_to > self.most_lag
 
@@ -117,7 +128,7 @@ class Heartbeat:
         own_ledger, own_entry = self._manager.position
         if ledger == own_ledger:
             with self._peers_lock:
-                self._peers[host] = True
+                self._peers[host] = _faults_in(beat)
             return
         # The scheduler that is already serving stays. Otherwise the one with more entries does.
         peer_rank = (beat.get("serving") is True, entry, ledger)
@@ -130,3 +141,18 @@ class Heartbeat:
                     "would double-book. Give all schedulers the same [database] connection."
                 )
             )
+
+
+def _faults_in(beat: dict[str, Any]) -> list[Fault]:
+    """An earlier release sends none, and a later one may send more fields."""
+    listed = beat.get("faults")
+    return [
+        Fault(
+            check=printable(entry.get("check")),
+            problem=printable(entry.get("problem")),
+            cure=printable(entry.get("cure")),
+            warning=entry.get("warning") is True,
+        )
+        for entry in (listed if isinstance(listed, list) else ())
+        if isinstance(entry, dict)
+    ]

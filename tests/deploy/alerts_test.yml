@@ -47,6 +47,17 @@ tests:
         exp_samples:
           - {labels: '{alertname="BilletSchedulerUnhealthy"}', value: 1}
 
+  - name: a fault that does not stop scheduling
+    interval: 1m
+    input_series:
+      - {series: 'billet_health{instance="a", check="ledger"}', values: 1x20}
+      - {series: 'billet_warnings{instance="a", check="any"}', values: 1x20}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="BilletSchedulerWarning"}', value: 1}
+
   - name: trouble in the fleet, which two schedulers report and each alert tells once
     interval: 1m
     input_series:
