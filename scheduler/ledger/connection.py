@@ -33,11 +33,18 @@ def fault_of(error: Unavailable) -> Fault:
 class Connection:
     """One database connection, which threads use one at a time.
 
-    It replaces oslo.db's pool, whose checkout and ping cost more than a commit does.
+    It replaces oslo.db's pool, whose checkout and ping cost more than a commit does. Its errors
+    call the database ``title``, and point to ``option`` when the URL is at fault.
     """
 
-    def __init__(self, backend: DatabaseBackend) -> None:
+    def __init__(
+        self,
+        backend: DatabaseBackend,
+        title: str = "The ledger",
+        option: str = "[database] connection",
+    ) -> None:
         self.backend = backend
+        self._title, self._option = title, option
         self.before_connecting: Callable[[], None] = lambda: None  # It may raise Unavailable.
         self._lock = threading.Lock()
         self._sql_connection: sa.Connection | None = None
@@ -122,7 +129,7 @@ class Connection:
         return self._unavailable(self._last_reason, fault)
 
     def _unavailable(self, reason: str, fault: Fault = Fault.OTHER) -> Unavailable:
-        error = Unavailable(f"The ledger at {self.backend.name} cannot be used: {reason}")
+        error = Unavailable(f"{self._title} at {self.backend.name} cannot be used: {reason}")
         error.fault = fault  # type: ignore[attr-defined]
         return error
 
@@ -165,7 +172,7 @@ class Connection:
         except sa.exc.DBAPIError:
             raise
         except Exception as error:  # An unknown parameter or a missing certificate, for example.
-            reason = f"{self.backend.explain(error)} (see [database] connection)"
+            reason = f"{self.backend.explain(error)} (see {self._option})"
             raise self._unavailable(reason, Fault.SETUP) from None
         try:
             for statement in self.backend.session_setup:

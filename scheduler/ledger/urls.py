@@ -21,9 +21,10 @@ _SCHEMES: dict[str, type[DatabaseBackend]] = {
 }
 
 
-def backend_for(text: str | sa.URL, timeouts: Timeouts) -> DatabaseBackend:
-    """The backend for ``[database] connection``. Errors never repeat the URL."""
-    option = "[database] connection"
+def backend_for(
+    text: str | sa.URL, timeouts: Timeouts, option: str = "[database] connection"
+) -> DatabaseBackend:
+    """The backend for the URL in ``option``. Errors never repeat the URL."""
     try:
         url = sa.make_url(text)
     except (sa.exc.ArgumentError, ValueError):

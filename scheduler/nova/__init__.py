@@ -7,6 +7,7 @@ Each layer imports only those below it:
 - ``sync`` reads Nova and Placement in the background, and makes the ledger follow them.
 - ``allocations`` writes servers' allocations, and takes back those of failed requests.
 - ``translate`` turns Nova's requests and hosts into Billet's. It writes nothing anywhere.
-- ``apis`` reads the REST APIs, ``scheduler_api`` calls Billet, and ``fleet`` holds Nova's nodes.
+- ``apis`` reads the REST APIs, ``cells`` reads Nova's databases, ``scheduler_api`` calls Billet,
+  and ``fleet`` holds Nova's nodes.
 - ``records`` and ``options`` are plain values.
 """

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from scheduler.model.journal import Document
 from scheduler.model.topology import ZONE_KEY
-from scheduler.nova.records import HostAggregate
+from scheduler.nova.records import ComputeNode, HostAggregate
 from scheduler.rest.provider_cache import CachedProvider
 
 KINDS = ("compute", "baremetal")
@@ -25,12 +25,13 @@ class Node(NamedTuple):
     name: str
     service: str  # This is the host of its nova-compute, which may have many nodes.
     kind: str
-    cell: str | None  # This is None unless a pattern in [nova] cells matches.
+    cell: str | None  # It is known from the cell's database, or from [nova] cells.
     zone: str
     in_service: bool
     capabilities: Document
     provider: CachedProvider
     unfenced: bool = False  # The node is in an aggregate that Billet could not copy whole.
+    row: ComputeNode | None = None  # It is None without access to the cell's database.
 
     @property
     def reserved(self) -> bool:
@@ -74,6 +75,7 @@ class NovaFleet:
             self._classes[node.kind].update(node.provider.inventories)
             for consumer in node.provider.allocations:
                 self.hosts_by_consumer.setdefault(consumer, []).append(node.name)
+        self.knows_cells = any(node.cell for node in self.nodes.values())
         # Only child providers have these classes, such as VGPU.
         self.nested_classes = nested_classes.difference(*self._classes.values())
 
@@ -100,6 +102,7 @@ def assemble(
     aggregates: Sequence[HostAggregate],
     cells: Mapping[str, str],
     default_zone: str,
+    rows: Mapping[str, ComputeNode] | None = None,
 ) -> list[Node]:
     """Join Nova's hypervisors to their providers. Those with no inventory yet are left out."""
     zones = {
@@ -114,7 +117,8 @@ def assemble(
         if provider is None or not provider.inventories:
             continue
         service = hypervisor["service"]["host"]
-        cell = cell_of(service, cells)
+        row = rows.get(hypervisor["id"]) if rows else None
+        cell = row.cell if row else cell_of(service, cells)
         node = Node(
             uuid=hypervisor["id"],
             name=hypervisor["hypervisor_hostname"],
@@ -127,6 +131,7 @@ def assemble(
             and (cell is not None or not cells),
             capabilities=_capabilities(hypervisor),
             provider=provider,
+            row=row,
         )
         nodes.append(node)
     return nodes

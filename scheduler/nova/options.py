@@ -6,6 +6,7 @@ from scheduler.rest import auth
 
 GROUP = "nova"
 MOST_ALTERNATES = 10  # A batch of any size may ask for this many for each server.
+_UUID = "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
 OPTS = [
     cfg.BoolOpt(
@@ -52,10 +53,41 @@ OPTS = [
     ),
     cfg.Opt(
         "cells",
-        type=types.Dict(types.String(regex=r"^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")),
+        type=types.Dict(types.String(regex=f"^{_UUID}$")),
         default={},
         help="With several cells, PATTERN:CELL_UUID pairs. The first shell-style pattern that "
         "matches a nova-compute's host gives its cell. A host that none matches is not used.",
+    ),
+    cfg.StrOpt(
+        "api_database",
+        secret=True,
+        help="Nova's [api_database] connection. Billet finds the cells there, and reads their "
+        "hosts' NUMA cells and PCI devices from their databases. It only ever reads.",
+    ),
+    cfg.StrOpt(
+        "cell_database_template",
+        secret=True,
+        help="Nova's [database] connection, whose parts fill in a cell's URL if that has "
+        "placeholders such as {hostname}.",
+    ),
+    cfg.MultiOpt(
+        "cell_database",
+        item_type=types.String(regex=rf"^{_UUID}\s+\S"),
+        secret=True,
+        help="A cell's UUID, a space and the URL of its database, in place of the URL in "
+        "api_database. Give it once for each cell.",
+    ),
+    cfg.IntOpt(
+        "service_down_time",
+        default=60,
+        min=1,
+        help="As Nova's [DEFAULT] service_down_time. It is used only with api_database.",
+    ),
+    cfg.StrOpt(
+        "servicegroup_driver",
+        default="db",
+        help="As Nova's [DEFAULT] servicegroup_driver. With any but db, Nova's API says which "
+        "hosts are up.",
     ),
     cfg.ListOpt(
         "spread_levels",

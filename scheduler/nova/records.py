@@ -1,5 +1,6 @@
 """The records of Nova, Glance and Cinder that Billet reads, as plain values."""
 
+import datetime
 import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -65,6 +66,52 @@ class Server(NamedTuple):
     def never_built(self) -> bool:
         """Whether the server failed before it had a host, so that it can only be deleted."""
         return self.status == "ERROR" and self.node is None
+
+
+class ComputeNode(NamedTuple):
+    """A row of a cell's ``compute_nodes``. The fields are its columns, except for ``cell``."""
+
+    cell: str
+    uuid: str
+    host: str  # This is the host of its nova-compute.
+    hypervisor_hostname: str
+    hypervisor_type: str
+    hypervisor_version: int
+    updated_at: datetime.datetime | None  # It is in UTC, by the clock of a conductor.
+    host_ip: str | None
+    vcpus: int
+    vcpus_used: int
+    memory_mb: int
+    free_ram_mb: int | None
+    local_gb: int
+    local_gb_used: int
+    free_disk_gb: int | None  # It is None until nova-compute has first counted its servers.
+    disk_available_least: int | None
+    cpu_allocation_ratio: float | None
+    ram_allocation_ratio: float | None
+    disk_allocation_ratio: float | None
+    cpu_info: Document
+    stats: Document  # The values are text, such as those of failed_builds and io_workload.
+    metrics: Sequence[Document]  # Each has a name and a value.
+    supported_instances: Sequence[Sequence[str]]  # Each is an architecture, a type and a mode.
+    # These two stay JSON, so that an unchanged one need not be translated again.
+    numa_topology: str | None
+    pci_stats: str | None
+
+
+class ComputeService(NamedTuple):
+    """A nova-compute, from a cell's ``services``."""
+
+    disabled: bool
+    forced_down: bool
+    last_seen_up: datetime.datetime | None
+    version: int
+
+    def is_up(self, now: datetime.datetime, down_time: float) -> bool:
+        """Whether it has reported lately. A report from too far in the future does not count."""
+        if self.forced_down or self.last_seen_up is None:
+            return False
+        return abs((now - self.last_seen_up).total_seconds()) <= down_time
 
 
 class Image(NamedTuple):

@@ -34,7 +34,7 @@ class Decider:
     def prepare(self, fleet: NovaFleet) -> None:
         """Refuse a request that Billet cannot honour, and look up the request's networks."""
         spec = self._spec
-        if not (spec.is_boot or spec.cell or self._settings.cells):
+        if not (spec.is_boot or spec.cell or fleet.knows_cells):
             raise Unsupported("a move to a host whose cell is not known")
         spec.item(fleet)
         self._network_conditions = list(prefilters.networks(spec, self._apis, self._settings))
@@ -70,7 +70,7 @@ class Decider:
             hints = item["hints"] | scope.hints(fleet, kind, conditions, unusable)
             return select(item | {"hints": hints})
 
-        if spec.cell and self._settings.cells:
+        if spec.cell and fleet.knows_cells:
             try:
                 return select_within([*required, lambda node: node.cell == spec.cell])
             except NoValidHost:

@@ -13,6 +13,7 @@ from scheduler.model.journal import Document
 from scheduler.model.text import counted
 from scheduler.nova.allocations import ServerAllocations
 from scheduler.nova.apis import Apis
+from scheduler.nova.cells.cells import Cells
 from scheduler.nova.fleet import KINDS, AgentHosts, NovaFleet, assemble
 from scheduler.nova.scheduler_api import SchedulerAPI
 from scheduler.nova.sync import adoption, aggregates
@@ -43,6 +44,7 @@ class NovaSync:
         self.allocations = ServerAllocations(apis.placement)
         self.claims = ClaimSync(scheduler, apis, self.allocations)
         self.groups = ServerGroupSync(scheduler, apis.nova, settings.spread_levels)
+        self.cells = Cells(settings, self.request_round)
         self.fleet = NovaFleet([])
         self.agent_hosts = dict.fromkeys(KINDS, AgentHosts())
         self.ready = threading.Event()
@@ -70,6 +72,7 @@ class NovaSync:
 
     def start(self) -> None:
         LOG.info("Reading Nova and Placement. None of Nova's calls is taken until that is done")
+        self.cells.start()
         self._listing.start()
         self._syncing.start()
         self._adopting.start()
@@ -77,6 +80,7 @@ class NovaSync:
     def stop(self) -> None:
         for loop in (self._listing, self._syncing, self._adopting):
             loop.stop()
+        self.cells.stop()
 
     def mark_stale(self, hosts: Iterable[str]) -> None:
         """Have these hosts read again in the next round."""
@@ -93,6 +97,7 @@ class NovaSync:
 
     def refresh(self) -> None:
         """Ask Nova and Placement now, except for a listing that would not come in time."""
+        self.cells.refresh(self._settings.timeout)
         if self._listing.last_duration < self._settings.timeout / 2:
             self._listing.wake()
             self._listing.wait(self._settings.timeout)
@@ -154,6 +159,8 @@ class NovaSync:
         found, now = self._apis.nova.aggregates()
         stale |= self.claims.changing_hosts()
         first = not self.ready.is_set()
+        if first:
+            self.cells.refresh(self._settings.timeout)
         if self._since and not first:
             for server in self._apis.nova.changed_servers(self._since - _CHANGES_OVERLAP):
                 stale.update(self.fleet.hosts_by_consumer.get(server, ()))
@@ -163,7 +170,7 @@ class NovaSync:
         read = self._providers.refresh(names, [uuid for uuid in names if names[uuid] in stale])
         stale.update(names[uuid] for uuid in (names if first else read))
         cells, zone = self._settings.cells, self._settings.default_availability_zone
-        nodes = assemble(hypervisors, self._providers.roots, found, cells, zone)
+        nodes = assemble(hypervisors, self._providers.roots, found, cells, zone, self.cells.nodes())
         return NovaFleet(nodes, found, self._providers.nested_classes)
 
     def _hosts_to_report(self, fleet: NovaFleet, read: set[str]) -> set[str]:
