@@ -62,7 +62,9 @@ class Export(_DatabaseCommand):
 
     def take_action(self, args: Args) -> dict[str, int]:
         with self.connected(create=False) as connection:
-            opening.require_usable(connection, create=False)
+            # The backup comes before the migration, so an earlier format is exported as it is.
+            with contextlib.suppress(opening.OldFormat):
+                opening.require_usable(connection, create=False)
             if args.file == "-":
                 return _row_counts(
                     transfer.export(connection, sys.stdout.buffer, check=not args.unchecked)

@@ -38,7 +38,8 @@ def _check_ledger(conf: cfg.ConfigOpts) -> Result:
         return Result(
             Code.WARNING,
             f"The ledger has format {error.found_format}, and this release needs {tables.FORMAT}. "
-            "Take a backup, then run: billet db sync",
+            "Take a backup, then run: billet db sync. Schedulers of format 1 can go on sharing it "
+            "until the first reservation, or the first claim on a part of a host, is written.",
         )
     return Result(Code.SUCCESS)
 

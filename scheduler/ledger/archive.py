@@ -45,7 +45,7 @@ def write(out: BinaryIO, version: schema.LedgerVersion, records: Iterable[Record
 
 
 class ArchiveReader:
-    """Reads an archive's records. ``entry`` is the journal entry's number, from the header.
+    """Reads an archive's records. ``entry`` and ``oldest_format`` are from the header.
 
     The checksum comes last, so no record can be trusted until iteration has ended.
     """
@@ -64,7 +64,7 @@ class ArchiveReader:
             raise self._damaged("is not a valid header")
         if oldest > FORMAT:
             raise BadInput(schema.too_new(name, oldest))
-        self.entry = entry
+        self.entry, self.oldest_format = entry, oldest
 
     def __iter__(self) -> Iterator[Record]:
         while line := self._next_line():

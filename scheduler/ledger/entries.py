@@ -8,6 +8,7 @@ from typing import Any, cast, get_args
 from scheduler.ledger import codec
 from scheduler.ledger.checksum import RowNames, new_token
 from scheduler.ledger.document_table import StoredDocument
+from scheduler.model.formats import format_needed
 from scheduler.model.journal import Change, Entry, Row, Table
 
 # A newer release that shares the ledger may have further tables. They are left alone.
@@ -29,9 +30,11 @@ class EncodedEntry:
     def __init__(self, entry: Entry, names: RowNames | None) -> None:
         self.number = entry.number
         self.rows: dict[bytes, bytes | None] = {}
+        self.oldest_format = 1  # Releases of an earlier format would misread or damage the entry.
         changes = []
         for table, key, value in entry.changes:
             text = codec.dump(value)
+            self.oldest_format = max(self.oldest_format, format_needed(table, value))
             self.rows[row_name(table, key)] = None if value is None else codec.pack(text)
             changes.append(b'["%s",%s,%s]' % (table.encode(), codec.dump(key), text))
         text = b"[%s]" % b",".join(changes)

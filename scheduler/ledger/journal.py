@@ -33,8 +33,10 @@ _ENTRIES_PER_DELETE = 500
 _ROWS_COUNTED_PER_SECOND = 2000
 
 _ROW_COUNT = sa.select(sa.func.count()).where(rows.c.part == 0).scalar_subquery().label("rows")
+# One statement both takes the entry's number and shuts out the releases that must not read it.
 _ADVANCE = (
-    f"UPDATE {head.name} SET number = ?, token = ?"
+    f"UPDATE {head.name} SET number = ?, token = ?,"
+    " oldest_format = CASE WHEN oldest_format < ? THEN ? ELSE oldest_format END"
     f" WHERE id = 1 AND number = ? AND token = ? AND oldest_format <= {FORMAT}"
 )
 _APPEND = (
@@ -272,7 +274,8 @@ class Ledger:
         return True
 
     def _write(self, transaction: Transaction, entry: EncodedEntry, parent: str) -> bool:
-        advance, values = _ADVANCE, [entry.number, entry.token, entry.number - 1, parent]
+        advance, oldest = _ADVANCE, entry.oldest_format
+        values = [entry.number, entry.token, oldest, oldest, entry.number - 1, parent]
         if self._generation is not None and not self._connection.backend.in_memory:
             advance, values = self._advance_if_same_tables, [*values, self._generation]
         if not transaction.write(advance, values):

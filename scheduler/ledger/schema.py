@@ -78,7 +78,8 @@ def sync(connection: Connection) -> LedgerVersion:
             add_head(transaction)
         elif before.format < FORMAT:
             transaction.run(upgrade)
-            transaction.execute(head.update().values(format=FORMAT, oldest_format=OLDEST_FORMAT))
+            oldest = max(before.oldest_format, OLDEST_FORMAT)
+            transaction.execute(head.update().values(format=FORMAT, oldest_format=oldest))
         after = _version(transaction, connection.backend.name)
         transaction.commit()
     assert after is not None

@@ -6,8 +6,9 @@ from sqlalchemy.dialects import mysql
 from scheduler.ledger.backends import DatabaseTime
 
 # This release writes this format. Format N is Alembic revision N, padded to four digits.
-FORMAT = 1
-# A release whose own format is at least this may share a ledger of FORMAT.
+FORMAT = 2
+# A release whose own format is at least this may share a ledger of FORMAT, until a row is written
+# that needs a later one. ``model/formats.py`` says which rows those are.
 OLDEST_FORMAT = 1
 VERSION_TABLE = "billet_revision"
 

@@ -69,7 +69,7 @@ class LoadedArchive:
 
     def __init__(self, source: BinaryIO, name: str) -> None:
         reader = archive.ArchiveReader(source, name)
-        self.entry = reader.entry
+        self.entry, self._oldest_format = reader.entry, reader.oldest_format
         self.counts: Counter[str] = Counter()
         self._rows: list[StoredDocument] = []
         self._reports: list[StoredDocument] = []
@@ -90,15 +90,18 @@ class LoadedArchive:
         uses it must not be mistaken for one that shares the copy.
         """
         with connection.transaction(write=True) as transaction:
-            number = transaction.query(sa.select(head.c.number).with_for_update())[0].number
+            found = transaction.query(schema.READ_VERSION.with_for_update())[0]
             if schema.has_records(transaction, tables.rows):
                 raise Conflict(
                     f"The ledger at {connection.backend.name} is not empty. Import into a new one."
                 )
             # No journal entry has this number, so any scheduler that is running reloads.
-            number = max(number, self.entry) + 1
+            number = max(found.number, self.entry) + 1
             token = new_token(RowNames(name for name, _, _ in self._rows).checksum)
-            transaction.execute(head.update().values(number=number, token=token))
+            oldest = max(found.oldest_format, self._oldest_format)
+            transaction.execute(
+                head.update().values(number=number, token=token, oldest_format=oldest)
+            )
             now = float(transaction.query(sa.select(DatabaseTime()))[0][0])
             ROWS.add(transaction, self._rows, now)
             # A report that is there already is newer than the archive's.

@@ -122,6 +122,7 @@ class Replica:
                     if due
                     else batch.decide(self.state, calls, self.profile, self._clock)
                 )
+                changes = self.state.unknown_fields.restore(changes)
                 won = self._commit(locked or self._ledger, changes)
 
             if not won:
@@ -131,7 +132,7 @@ class Replica:
                 proven_current = True  # The next round catches up with the head locked.
                 continue
             if due:
-                self._apply_due(due)
+                self._apply_due(due, changes)
                 proven_current = proven_current or bool(changes)
                 continue
             if changes:
@@ -144,12 +145,12 @@ class Replica:
                 return outcomes
             proven_current = True
 
-    def _apply_due(self, due: Reconciliation) -> None:
+    def _apply_due(self, due: Reconciliation, changes: Sequence[Change]) -> None:
         mark_done(self.state, due)
         for claim in due.lapsed:
             self._listeners.notify(events.Lapsed(claim))
-        if due.changes:
-            self._apply(self.last_entry + 1, due.changes)
+        if changes:
+            self._apply(self.last_entry + 1, changes)
 
     def _commit(self, journal: Any, changes: Sequence[Change]) -> bool:
         """Write the changes, if there are any. False means that another scheduler wrote first."""

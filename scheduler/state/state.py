@@ -21,6 +21,7 @@ from scheduler.state.accounting.claim_cache import ClaimCache
 from scheduler.state.reports.agent_reports import AgentReports
 from scheduler.state.reports.readiness import Readiness
 from scheduler.state.settings import Arrival, Settings
+from scheduler.state.unknown_fields import UnknownFields
 
 # A watcher is told of a claim before and after each change. None means that there is no claim.
 Watcher = Callable[[Claim | None, Claim | None], None]
@@ -33,6 +34,7 @@ class State:
         self.claim_cache = ClaimCache(self.fleet, settings)
         self.agent_reports = AgentReports(self.fleet, self.claim_cache)
         self.readiness = Readiness()
+        self.unknown_fields = UnknownFields()
         self.watchers: list[Watcher] = []
         self._last_item: tuple[Document, Item] | None = None
         self._items = cachetools.LRUCache[str, Item](_SHARED_ITEMS)
@@ -140,6 +142,7 @@ class State:
 
     def _set(self, table: Table, key: str, value: Document | None, now: float, age: float) -> None:
         fleet, claim_cache = self.fleet, self.claim_cache
+        self.unknown_fields.note(table, key, value)
         if table == "claims":
             old, new = claim_cache.claims.get(key), self._claim(key, value)
             claim_cache.set_claim(key, new, now, age)

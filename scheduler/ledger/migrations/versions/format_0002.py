@@ -1,0 +1,28 @@
+"""Format 2: reservations, and the parts of hosts that claims hold.
+
+Both are documents in ``billet_rows``, so no stored row changes. Releases of format 1 ignore the
+tables that are added here.
+"""
+
+from typing import Any
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+
+def create(name: str, *columns: sa.Column[Any] | sa.Index) -> None:
+    """Add a table and its indexes, or whichever of them a run that was cut short has not.
+
+    MariaDB and MySQL commit each statement by itself, and MySQL has no IF NOT EXISTS for an index.
+    """
+    table = sa.Table(name, sa.MetaData(), *columns, mysql_engine="InnoDB")
+    table.create(op.get_bind(), checkfirst=True)
+    for index in table.indexes:
+        index.create(op.get_bind(), checkfirst=True)
+
+
+def upgrade() -> None:
+    pass
