@@ -354,6 +354,27 @@ class SchedulerClient:
         """The fleet and ledger as a scenario. ``compressed`` gives its JSON in zlib and Base64."""
         return cast(dict[str, Any] | str, self._call("get_snapshot", compressed=compressed))
 
+    # Shadow mode
+
+    def record_shadowed_requests(
+        self, service: str, requests: Sequence[Document], notes: Sequence[str] | None = None
+    ) -> None:
+        """Store what a shadow has found, and note that it is running. Safe to repeat."""
+        self._call("record_shadowed_requests", service=service, requests=requests, notes=notes)
+
+    def get_shadow_report(
+        self,
+        since: str | None = None,
+        until: str | None = None,
+        service: str | None = None,
+        limit: int = 20,
+    ) -> results.ShadowReport:
+        """Count a period's shadowed requests, and list up to ``limit`` of each difference."""
+        report = self._call(
+            "get_shadow_report", since=since, until=until, service=service, limit=limit
+        )
+        return cast(results.ShadowReport, report)
+
     # Whole listings, fetched a page at a time
 
     def iter_claims(self, page_size: int = PAGE_SIZE, **filters: Any) -> Iterator[results.Claim]:

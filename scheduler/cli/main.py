@@ -68,6 +68,7 @@ COMMANDS = {
     "plan drain": "plans:Drain",
     "plan make-room": "plans:MakeRoom",
     "select": "placing:Select",
+    "shadow report": "shadow:Report",
     "simulate": "scenarios:Simulate",
     "snapshot": "scenarios:Snapshot",
     "status": "status:Status",

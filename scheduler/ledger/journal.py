@@ -18,6 +18,7 @@ from scheduler.ledger.direct import placeholders
 from scheduler.ledger.document_table import ROWS, StoredDocument
 from scheduler.ledger.entries import EncodedEntry, decode_entries, decode_rows
 from scheduler.ledger.reports import ReportStore
+from scheduler.ledger.shadowed_requests import ShadowedRequestStore
 from scheduler.ledger.sqlite_watch import FileWatch
 from scheduler.ledger.tables import FORMAT, head, journal, rows
 from scheduler.model.errors import Unavailable
@@ -66,6 +67,7 @@ class Ledger:
         self._writer = BackgroundWriter(background, self._guard_background)
         self.reports = ReportStore(self._writer)
         self.decisions = DecisionStore(self._writer)
+        self.shadowed_requests = ShadowedRequestStore(self._writer)
         backend = connection.backend
         self._files: FileWatch | None = None
         if isinstance(backend, SQLite) and backend.path:

@@ -75,3 +75,17 @@ decisions = sa.Table(
     sa.Index("billet_decisions_by_consumer", "consumer", "id"),
     mysql_engine="InnoDB",
 )
+
+shadowed_requests = sa.Table(
+    "billet_shadowed_requests",
+    metadata,
+    sa.Column("name", _KEY, primary_key=True),
+    sa.Column("service", sa.String(16), nullable=False),
+    sa.Column("outcome", sa.String(32), nullable=False),
+    sa.Column("asked", sa.Double, nullable=False),
+    sa.Column("microseconds", sa.BigInteger),
+    sa.Column("body", _BODY, nullable=False),
+    # A report's counts are read from this index alone.
+    sa.Index("billet_shadowed_by_time", "asked", "service", "outcome", "microseconds"),
+    mysql_engine="InnoDB",
+)

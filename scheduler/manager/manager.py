@@ -18,6 +18,7 @@ from scheduler.manager.listeners import Listeners
 from scheduler.manager.replica import Replica
 from scheduler.manager.report_gate import ReportGate
 from scheduler.manager.report_intake import ReportIntake
+from scheduler.manager.shadow_log import ShadowLog
 from scheduler.manager.stored_reports import StoredReports
 from scheduler.manager.worker import Worker
 from scheduler.model import events
@@ -50,6 +51,7 @@ class Manager:
         self.name = name
         self.clock = clock
         self.history = History(ledger.decisions, name)
+        self.shadow_log = ShadowLog(ledger.shadowed_requests)
         self.signatures = {**process_methods.SIGNATURES, **methods.SIGNATURES}
         # The daemon replaces these with what its heartbeats tell of the broker and of its peers.
         self.link_status: Callable[[], Document] = lambda: {"lag": 0.0, "peers": []}
@@ -221,6 +223,7 @@ class Manager:
         if trimming:
             self._trimmed_at = now
             self.history.trim()
+            self.shadow_log.trim()
             self._ledger.trim()
 
 

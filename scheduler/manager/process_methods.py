@@ -36,8 +36,30 @@ def get_status(manager: "Manager") -> Document:
     return {**status, **process, **manager.link_status()}
 
 
+def record_shadowed_requests(
+    manager: "Manager", service: object, requests: object, notes: object = None
+) -> None:
+    manager.shadow_log.record(service, requests, notes)
+
+
+def get_shadow_report(
+    manager: "Manager",
+    since: object = None,
+    until: object = None,
+    service: object = None,
+    limit: object = 20,
+) -> Document:
+    return manager.shadow_log.report(since, until, service, 20 if limit is None else limit)
+
+
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     function.__name__: function
-    for function in (update_service_capabilities, get_decisions, get_status)
+    for function in (
+        update_service_capabilities,
+        get_decisions,
+        get_status,
+        record_shadowed_requests,
+        get_shadow_report,
+    )
 }
 SIGNATURES = {name: Signature(function, skip=1) for name, function in FUNCTIONS.items()}

@@ -51,6 +51,12 @@ LEFT_HOSTS = 1000  # that a held claim remembers, so as not to move back
 DEPARTED_CLAIMS = 200_000  # lapsed claims that a report can still bring back
 DEPARTED_SECONDS = 30 * 24 * 3600
 
+SHADOWED_REQUESTS = 500_000  # whose records are kept
+SHADOWED_SECONDS = 30 * 24 * 3600
+SHADOWED_PER_CALL = 1000
+SHADOWED_LISTED = 500  # of each outcome, in one report
+SHADOW_NOTES = 100
+
 WAIT_SECONDS = 15  # that a call waits for its turn before it is refused
 UNWRITTEN_DECISIONS = 50_000
 FILE_BYTES = 256 * 2**20

@@ -22,7 +22,11 @@ _METHODS = {
         explain_host get_decisions get_capacity audit get_snapshot apply_topology get_status
         amend_claims
     """,
-    "1.2": "move_claims plan_moves",  # This version also adds the key keep_rules to items.
+    # This version also adds the key keep_rules to items.
+    "1.2": """
+        record_shadowed_requests get_shadow_report
+        move_claims plan_moves
+    """,
 }
 SCHEDULER_VERSION = list(_METHODS)[-1]
 METHOD_VERSIONS = {name: since for since, names in _METHODS.items() for name in names.split()}

@@ -225,3 +225,35 @@ class MovePlan(TypedDict):
     waves: list[list[PlannedMove]]
     stuck: list[StuckClaim]
     fleet: list[FleetChange]
+
+
+class ShadowedRequest(TypedDict):
+    id: str
+    time: str
+    service: str
+    operation: str
+    request_id: str | None
+    count: int
+    consumers: list[str]
+    outcome: str
+    hosts: list[str]
+    billet_hosts: list[str]
+    reason: str
+    seconds: float | None
+
+
+class ShadowStatus(TypedDict):
+    service: str
+    last_seen: str
+    checked_until: str | None
+    notes: list[str]
+
+
+class ShadowReport(TypedDict):
+    requests: int
+    first: str | None
+    counts: dict[str, int]
+    risks: int
+    seconds: dict[str, float] | None
+    findings: list[ShadowedRequest]
+    shadows: list[ShadowStatus]

@@ -179,6 +179,30 @@ CALLS = {
     "explain_host": {"request": REQUEST, "host": "h1"},
     "get_capacity": {"request": {"items": [item("compute", "new", **RULES)]}, "by": "rack"},
     "get_decisions": {"consumer": "held", "limit": 2},
+    "record_shadowed_requests": {
+        "service": "nova",
+        "requests": [
+            {
+                "id": "1",
+                "time": "2026-03-01T12:00:00Z",
+                "operation": "boot",
+                "request_id": "req-1",
+                "consumers": ["new"],
+                "outcome": "ruled_out",
+                "hosts": ["h1"],
+                "billet_hosts": ["h2"],
+                "reason": "h1 is disabled",
+                "seconds": 0.01,
+            }
+        ],
+        "notes": ["a note"],
+    },
+    "get_shadow_report": {
+        "since": "2026-03-01",
+        "until": "2026-03-02T00:00:00+01:00",
+        "service": "nova",
+        "limit": 2,
+    },
     "confirm_claims": {"consumers": ["held", "node"], "hosts": {"node": "n1"}},
     "renew_claims": {"consumers": ["held", "moving"], "ttl": 5},
     "release_claims": {"consumers": ["held"], "owner": "me"},

@@ -3,6 +3,7 @@
 import contextlib
 import random
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -12,6 +13,7 @@ from alembic.migration import MigrationContext
 
 from scheduler.ledger import codec, direct, tables
 from scheduler.ledger.opening import open_url
+from scheduler.ledger.shadowed_requests import Period
 from scheduler.model.errors import BadInput, NoValidHost, Unavailable
 from scheduler.model.journal import Change, Entry
 from tests.support.databases import connect, run_sql
@@ -266,6 +268,27 @@ class TestOutsideTheJournal(Opening):
             assert all(ledgers[0].commit(claim(n, "vm")) for n in range(1, 31))
             list(savers)
         assert sorted(value["n"] for _, value, _ in ledgers[0].reports.load()) == list(range(20))
+
+    def test_shadowed_requests_are_counted_listed_and_trimmed(self, ledger):
+        store, now = ledger.shadowed_requests, time.time()
+        period = Period(["nova"], 0, now + 1)
+        records = [
+            (now - 500 + n, {"id": f"\0{n}", "outcome": "ab"[n % 2], "seconds": 0.01234})
+            for n in range(500)
+        ]
+        store.save("nova", records)
+        store.save("nova", records[-2:])
+        store.save("cinder", records[:1])
+        store.save_shadow("nova", now, {"notes": []})
+
+        counts = sorted(row[:3] for row in store.count(period))
+        assert counts == [("a", 12000, 250), ("b", 12000, 250)]
+        assert [found["id"] for found in store.newest(period, "a", 2)] == ["\x00498", "\x00496"]
+        store.trim(max_age=3600, max_count=3)
+        assert len(store.newest(period, None, None)) == 3
+        assert store.shadow("nova") == {"service": "nova", "notes": []}
+        store.trim(max_age=0.5, max_count=3)
+        assert not store.count(period)
 
     def test_decisions_are_found_newest_first_and_trimmed(self, ledger, url):
         def found(consumer, limit=2**70):

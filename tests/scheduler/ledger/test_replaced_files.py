@@ -15,7 +15,7 @@ from scheduler.model.errors import Unavailable
 from tests.support.restores import Running, stored_claims
 
 SUFFIXES = ("", "-wal", "-shm")
-TABLES = ("head", "journal", "rows", "reports", "decisions", "revision")
+TABLES = ("head", "journal", "rows", "reports", "decisions", "shadowed_requests", "revision")
 
 
 @pytest.fixture

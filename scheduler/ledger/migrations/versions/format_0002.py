@@ -9,6 +9,8 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
+from scheduler.ledger.migrations.versions.format_0001 import BODY, KEY
+
 revision = "0002"
 down_revision = "0001"
 
@@ -25,4 +27,13 @@ def create(name: str, *columns: sa.Column[Any] | sa.Index) -> None:
 
 
 def upgrade() -> None:
-    pass
+    create(
+        "billet_shadowed_requests",
+        sa.Column("name", KEY, primary_key=True),
+        sa.Column("service", sa.String(16), nullable=False),
+        sa.Column("outcome", sa.String(32), nullable=False),
+        sa.Column("asked", sa.Double, nullable=False),
+        sa.Column("microseconds", sa.BigInteger),
+        sa.Column("body", BODY, nullable=False),
+        sa.Index("billet_shadowed_by_time", "asked", "service", "outcome", "microseconds"),
+    )

@@ -1,0 +1,89 @@
+"""What a shadow finds when it compares Billet's answer to a request with the real scheduler's."""
+
+import datetime
+import uuid
+from collections.abc import Sequence
+
+from scheduler.model import fields, limits
+from scheduler.model.journal import Document
+
+SERVICES = ("nova", "cinder")
+
+# The real scheduler placed the request, and Billet would have refused it.
+WOULD_REFUSE = "would_refuse"
+# Billet would have placed the request, but one of its rules forbids the real host.
+RULED_OUT = "ruled_out"
+# The real scheduler refused the request, and Billet would have placed it.
+WOULD_PLACE = "would_place"
+# The real pool had no room, once the requests before this one are counted.
+OVERCOMMITTED = "overcommitted"
+# The real host is against the policy of one of the request's groups.
+BROKE_GROUP = "broke_group"
+SAME_HOST = "same_host"
+# Billet would have chosen another host, and has nothing against the real one.
+OTHER_HOST = "other_host"
+BOTH_REFUSED = "both_refused"
+# The request never reached Billet, or did so too late.
+MISSED = "missed"
+UNJUDGED = "unjudged"
+
+RISKS = (WOULD_REFUSE, RULED_OUT)
+DIFFERENCES = (*RISKS, WOULD_PLACE, OVERCOMMITTED, BROKE_GROUP)
+AGREEMENTS = (SAME_HOST, OTHER_HOST, BOTH_REFUSED)
+LISTED = (*DIFFERENCES, MISSED, UNJUDGED)  # A report lists these, and only counts the others.
+OUTCOMES = (*DIFFERENCES, *AGREEMENTS, MISSED, UNJUDGED)
+
+_REQUIRED = ("id", "time", "operation", "consumers", "outcome")
+_OPTIONAL = ("request_id", "hosts", "billet_hosts", "reason", "seconds")
+
+
+def new_request(
+    time: datetime.datetime, operation: str, consumers: Sequence[str], request_id: str | None
+) -> Document:
+    """The fields of a record that are known before the request is judged."""
+    return {
+        "id": uuid.uuid4().hex,
+        "time": time_text(time),
+        "operation": operation,
+        "consumers": list(consumers),
+        "request_id": request_id,
+    }
+
+
+def parse_record(value: object, field: str) -> Document:
+    """One entry of ``record_shadowed_requests``, with every field present."""
+    given = fields.record(value, field, (*_REQUIRED, *_OPTIONAL), _REQUIRED)
+    seconds = fields.optional(fields.figure, given.get("seconds"), f"{field}.seconds")
+    if seconds is not None and not 0 <= seconds <= limits.REPORT_INTERVAL:
+        raise fields.wrong(f"{field}.seconds", f"from 0 to {limits.REPORT_INTERVAL}", seconds)
+
+    def names(key: str, least: int = 0) -> list[str]:
+        most = limits.CONSUMERS_PER_REQUEST
+        return list(fields.names(given.get(key, []), f"{field}.{key}", most, least))
+
+    return {
+        "id": fields.name(given["id"], f"{field}.id"),
+        "time": time_text(parse_time(given["time"], f"{field}.time")),
+        "operation": fields.name(given["operation"], f"{field}.operation"),
+        "request_id": fields.optional(fields.name, given.get("request_id"), f"{field}.request_id"),
+        "consumers": names("consumers", least=1),
+        "outcome": fields.choice(given["outcome"], f"{field}.outcome", OUTCOMES),
+        "hosts": names("hosts"),
+        "billet_hosts": names("billet_hosts"),
+        "reason": fields.text(given.get("reason", ""), f"{field}.reason"),
+        "seconds": seconds,
+    }
+
+
+def parse_time(value: object, field: str) -> datetime.datetime:
+    """An ISO 8601 date or time. Without an offset it is UTC, as OpenStack's times are."""
+    try:
+        moment = datetime.datetime.fromisoformat(fields.name(value, field).replace("Z", "+00:00"))
+        moment = moment.replace(tzinfo=moment.tzinfo or datetime.timezone.utc)
+        return moment.astimezone(datetime.timezone.utc)
+    except (ValueError, OverflowError):
+        raise fields.wrong(field, "a time such as 2026-03-01T12:00:00Z", value) from None
+
+
+def time_text(moment: datetime.datetime) -> str:
+    return moment.isoformat(timespec="milliseconds")
