@@ -68,8 +68,19 @@ class Server(NamedTuple):
         return self.status == "ERROR" and self.node is None
 
 
+class NodeServers(NamedTuple):
+    """The servers on a hypervisor, or moving to or from it, when its row was read."""
+
+    counted: frozenset[str] = frozenset()  # The row includes their NUMA cells and PCI devices.
+    uncertain: frozenset[str] = frozenset()  # They are being claimed, so the row may include them.
+    unbuilt: frozenset[str] = frozenset()  # Their build or their unshelving may yet fail.
+
+    def is_built(self, server: str) -> bool:
+        return server in self.counted and server not in self.unbuilt
+
+
 class ComputeNode(NamedTuple):
-    """A row of a cell's ``compute_nodes``. The fields are its columns, except for ``cell``."""
+    """A row of a cell's ``compute_nodes``. All but the first and last fields are its columns."""
 
     cell: str
     uuid: str
@@ -97,6 +108,7 @@ class ComputeNode(NamedTuple):
     # These two stay JSON, so that an unchanged one need not be translated again.
     numa_topology: str | None
     pci_stats: str | None
+    servers: NodeServers = NodeServers()
 
 
 class ComputeService(NamedTuple):

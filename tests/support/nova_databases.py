@@ -51,7 +51,16 @@ class ApiDatabase(Database):
 class CellDatabase(Database):
     def __init__(self, path):
         super().__init__(path)
-        self.execute(f"CREATE TABLE compute_nodes ({', '.join(ComputeNode._fields[1:])}, deleted)")
+        self.execute(
+            f"CREATE TABLE compute_nodes ({', '.join(ComputeNode._fields[1:-1])}, deleted)"
+        )
+        self.execute(
+            "CREATE TABLE instances (uuid, host, node, vm_state, task_state, updated_at, deleted)"
+        )
+        self.execute(
+            "CREATE TABLE migrations (instance_uuid, status, source_compute, source_node,"
+            " dest_compute, dest_node, updated_at, deleted)"
+        )
         self.execute(
             "CREATE TABLE services"
             " (host, binary, disabled, forced_down, last_seen_up, created_at, version, deleted)"
@@ -74,6 +83,17 @@ class CellDatabase(Database):
             "deleted": 0,
         }
         self.insert("compute_nodes", **node | columns)
+
+    def put_server(self, uuid, host, vm_state="active", task_state=None, updated_at=None):
+        self.execute("DELETE FROM instances WHERE uuid = ?", uuid)
+        state = {"vm_state": vm_state, "task_state": task_state, "updated_at": updated_at or now()}
+        self.insert("instances", uuid=uuid, host=host, node=host, deleted=0, **state)
+
+    def add_migration(self, server, source, destination, status, updated_at=None):
+        ends = {"source_compute": source, "source_node": source}
+        ends |= {"dest_compute": destination, "dest_node": destination}
+        state = {"status": status, "updated_at": updated_at or now(), "deleted": 0}
+        self.insert("migrations", instance_uuid=server, **ends, **state)
 
     def save(self, name, **columns):
         columns = {"updated_at": now()} | columns

@@ -3,6 +3,7 @@
 A node's row is several kilobytes, so each read lists only when every row was saved, and fetches
 those that have changed. Nova stamps every save, but MySQL keeps only the seconds, and two saves can
 share one. So a row is fetched until it has once been read well after its stamp first appeared.
+A row is also fetched, with its servers, while one of those is on its way in.
 
 The columns named here are in every release since 2024.1.
 """
@@ -17,19 +18,21 @@ import sqlalchemy as sa
 
 from scheduler.common.batches import batches
 from scheduler.ledger.connection import Connection
+from scheduler.nova.cells.servers import with_servers
 from scheduler.nova.records import ComputeNode, ComputeService
 
-_ROWS_AT_ONCE = 500
+_ROWS_AT_ONCE = 200
 # After this many seconds no further save gets the same stamp, even from another conductor.
 _STAMP_SHARED_FOR = 3
 # A stamp this far in the past is final at first sight. Nova itself needs clocks closer than this.
 _LONG_AGO = datetime.timedelta(minutes=5)
 _JSON_COLUMNS = {"cpu_info": dict, "stats": dict, "metrics": list, "supported_instances": list}
 
+_COLUMNS = ComputeNode._fields[1:-1]
 _NODES = sa.table(
     "compute_nodes",
     sa.column("updated_at", sa.DateTime),
-    *(sa.column(name) for name in ComputeNode._fields if name not in ("cell", "updated_at")),
+    *(sa.column(name) for name in _COLUMNS if name != "updated_at"),
     sa.column("deleted"),
 )
 _SERVICES = sa.table(
@@ -40,7 +43,7 @@ _SERVICES = sa.table(
 )
 _LIVE_NODES = sa.and_(_NODES.c.deleted == 0, _NODES.c.uuid.is_not(None))
 _STAMPS = sa.select(_NODES.c.uuid, _NODES.c.updated_at).where(_LIVE_NODES)
-_WHOLE_ROWS = sa.select(*(_NODES.c[name] for name in ComputeNode._fields[1:])).where(
+_WHOLE_ROWS = sa.select(*(_NODES.c[name] for name in _COLUMNS)).where(
     _LIVE_NODES, _NODES.c.uuid.in_(sa.bindparam("uuids", expanding=True))
 )
 _COMPUTE_SERVICES = sa.select(_SERVICES).where(
@@ -77,7 +80,7 @@ class CellReader:
         due = [
             uuid
             for uuid, stamp in stamps.items()
-            if uuid not in nodes or uuid in self._recent or nodes[uuid].updated_at != stamp
+            if uuid not in nodes or uuid in self._recent or _may_differ(nodes[uuid], stamp)
         ]
         recent = {}
         for node in self._fetch(due):
@@ -94,11 +97,13 @@ class CellReader:
         return CellContents(nodes, services, now)
 
     def _fetch(self, uuids: Sequence[str]) -> list[ComputeNode]:
-        return [
-            _compute_node(self._cell, row._asdict())
-            for batch in batches(uuids, _ROWS_AT_ONCE)
-            for row in self._database.query(_WHOLE_ROWS, {"uuids": batch})
-        ]
+        fetched = []
+        for batch in batches(uuids, _ROWS_AT_ONCE):
+            with self._database.transaction(write=False) as snapshot:
+                rows = snapshot.query(_WHOLE_ROWS, {"uuids": batch})
+                nodes = [_compute_node(self._cell, row._asdict()) for row in rows]
+                fetched += with_servers(nodes, snapshot)
+        return fetched
 
     def _services(self) -> dict[str, ComputeService]:
         return {
@@ -110,6 +115,10 @@ class CellReader:
             )
             for row in self._database.query(_COMPUTE_SERVICES)
         }
+
+
+def _may_differ(node: ComputeNode, stamp: datetime.datetime | None) -> bool:
+    return node.updated_at != stamp or bool(node.servers.uncertain or node.servers.unbuilt)
 
 
 def _compute_node(cell: str, columns: dict[str, Any]) -> ComputeNode:

@@ -16,11 +16,11 @@ class Cell(CellDatabase):
         self.seconds = 0
         self.fetched = []
         self.connection = connect(f"{self.url}?plugin=dbcounter", "The cell", "its URL")
-        self.reader = CellReader(CELL1, self, lambda: self.seconds)
+        self.reader = CellReader(CELL1, self.connection, lambda: self.seconds)
+        sa.event.listen(self.connection.backend.engine, "before_execute", self._note)
 
-    def query(self, statement, parameters=None):
-        self.fetched += parameters["uuids"] if parameters else []
-        return self.connection.query(statement, parameters)
+    def _note(self, connection, statement, many, parameters, options):
+        self.fetched += parameters.get("uuids", [])
 
     def read(self, after=0):
         self.seconds += after
@@ -68,3 +68,47 @@ def test_a_driver_without_cpu_info_has_none(cell, text):
 def test_the_connection_cannot_write(cell):
     with pytest.raises(Unavailable, match=r"The cell at .* readonly"):
         cell.connection.query(sa.text("DELETE FROM compute_nodes"))
+
+
+@pytest.mark.parametrize(
+    ("vm_state", "task_state", "row_saved_later", "counted"),
+    [
+        ("active", None, False, True),
+        ("building", None, False, False),
+        ("building", None, True, True),
+        ("building", "spawning", False, True),
+        ("shelved_offloaded", "spawning", False, False),
+        ("shelved_offloaded", "spawning", True, True),
+    ],
+)
+def test_a_row_counts_a_server_once_its_claim_is_over(
+    cell, vm_state, task_state, row_saved_later, counted
+):
+    stamp = now()
+    cell.add_host("a", updated_at=stamp + datetime.timedelta(seconds=row_saved_later))
+    cell.put_server("s", "a", vm_state, task_state, stamp)
+    servers = cell.read()["uuid-a"].servers
+    assert (servers.counted, servers.uncertain) == (({"s"}, set()) if counted else (set(), {"s"}))
+    assert servers.is_built("s") == (vm_state == "active")
+
+
+@pytest.mark.parametrize(
+    ("status", "on_destination"),
+    [("pre-migrating", False), ("accepted", False), ("running", True), ("error", False)],
+)
+def test_a_moving_server_counts_on_its_destination_once_claimed(cell, status, on_destination):
+    for name in "ab":
+        cell.add_host(name)
+    cell.put_server("s", "a")
+    cell.add_migration("s", "a", "b", status)
+    nodes = cell.read()
+    assert nodes["uuid-a"].servers.counted == {"s"}
+    assert ("s" in nodes["uuid-b"].servers.counted) == on_destination
+
+
+def test_a_build_is_followed_to_its_end_although_the_row_does_not_change(cell):
+    cell.add_host("a", updated_at=now() - datetime.timedelta(days=1))
+    cell.put_server("s", "a", "building", "spawning")
+    cell.read()
+    cell.put_server("s", "a")
+    assert cell.read()["uuid-a"].servers.is_built("s")
