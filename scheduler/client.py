@@ -310,10 +310,16 @@ class SchedulerClient:
         self._call("delete_aggregate", name=name)
 
     def apply_topology(
-        self, aggregates: Sequence[Document], prune: bool = False, dry_run: bool = False
+        self,
+        aggregates: Sequence[Document],
+        prune: bool = False,
+        dry_run: bool = False,
+        add: bool = False,
     ) -> results.TopologyResult:
-        """Set many aggregates in one commit."""
-        applied = self._call("apply_topology", aggregates=aggregates, prune=prune, dry_run=dry_run)
+        """Set many aggregates in one commit. With ``add``, each keeps what it already has."""
+        applied = self._call(
+            "apply_topology", aggregates=aggregates, prune=prune, dry_run=dry_run, add=add or None
+        )
         return cast(results.TopologyResult, applied)
 
     def set_group(

@@ -110,16 +110,35 @@ def read_nodes(path: str) -> tuple[list[dict[str, Any]], list[str]]:
 
 def _entries(path: str) -> list[tuple[str, Any]]:
     if files.is_table(path):
-        return [(f"line {line}", row) for line, row in files.read_table(path, _SPELLINGS)]
+        rows = files.read_table(path, _SPELLINGS)
+        if not rows:
+            # An export that failed looks like this, and would take every node away.
+            raise fault(path, "there are no rows under the header")
+        return [(f"line {line}", row) for line, row in rows]
     document = files.read_document(path)
     if isinstance(document, dict):
         if stray := document.keys() & _READERS:
             raise fault(path, f"{min(stray)} is outside the list of nodes; check its indentation")
         lists = [value for key, value in document.items() if files.normalise_header(key) == "nodes"]
-        document = lists[0] if len(lists) == 1 else None
+        document = lists[0] if len(lists) == 1 else document
+    if _is_keyed_by_name(document):
+        return [(f"node {quoted(name)}", _named(name, node)) for name, node in document.items()]
     if not isinstance(document, list):
-        raise fault(path, "expected a list of nodes, alone or under the key nodes")
+        raise fault(
+            path, "expected a list of nodes, alone or under the key nodes, or nodes by name"
+        )
     return [(f"node {number}", entry) for number, entry in enumerate(document, 1)]
+
+
+def _is_keyed_by_name(document: Any) -> bool:
+    """Whether each key is a node's name, as in Bifrost's inventory."""
+    return isinstance(document, dict) and any(isinstance(node, dict) for node in document.values())
+
+
+def _named(name: str, node: Any) -> Any:
+    if isinstance(node, dict) and "name" not in map(files.normalise_header, node):
+        return {"name": name, **node}
+    return node
 
 
 def _node(entry: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:

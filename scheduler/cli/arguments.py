@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import NoReturn, TypeVar
 
+from scheduler.cli import sizes
 from scheduler.model.errors import BadInput
 from scheduler.model.text import quoted
 
@@ -43,6 +44,18 @@ def natural(text: str) -> int:
     return whole(text, least=0)
 
 
+def amount(text: str, resource_class: str) -> int:
+    """An amount of a class, above 0. A size may have a unit, as in ``2TB``."""
+    try:
+        return whole(str(sizes.amount(text, resource_class)))
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def gigabytes(text: str) -> int:
+    return amount(text, "DISK_GB")
+
+
 def seconds(text: str) -> float:
     """A time above 0, and of a day at most."""
     try:
@@ -67,7 +80,8 @@ def amounts(text: str) -> list[tuple[str, int]]:
     parts = [part.partition("=") for part in text.split(",")]
     if not all(name.strip() and equals for name, equals, _ in parts):
         raise argparse.ArgumentTypeError(f"expected CLASS=AMOUNT, not {quoted(text)}")
-    return [(name.strip().upper(), whole(amount)) for name, _, amount in parts]
+    classes = [(name.strip().upper(), figure) for name, _, figure in parts]
+    return [(name, amount(figure, name)) for name, figure in classes]
 
 
 def mapping(pairs: Iterable[tuple[str, T]] | None, option: str) -> dict[str, T]:

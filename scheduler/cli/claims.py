@@ -1,15 +1,28 @@
 """``billet claim``, except ``adopt``, which is in ``adoption``."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from scheduler import files
-from scheduler.cli import arguments, base, words
+from scheduler.cli import arguments, base, confirmation, request, words
 from scheduler.cli.base import Args, Parser
 from scheduler.cli.output import Block, Table, record
 from scheduler.cli.placing import selection_table
-from scheduler.model.errors import NotFound
-from scheduler.model.text import duration, quoted
+from scheduler.model import limits
+from scheduler.model.errors import BadInput, NotFound
+from scheduler.model.text import counted, duration, quoted
 from scheduler.rpc.results import Claim, Selection
+
+# Each filter's flag, with its argument to get_claims and its help.
+_FILTERS = {
+    "host": ("host", "only claims on this host"),
+    "aggregate": ("aggregate", "only claims on the hosts of this rack or other aggregate"),
+    "group": ("group", "only members of this group"),
+    "owner": ("owner", "only claims with this label"),
+    "project": ("project_id", "only this project's claims"),
+    "state": ("state", "only claims in this state"),
+}
+_PREVIEWED = 20
 
 
 class List(base.Listing):
@@ -17,15 +30,10 @@ class List(base.Listing):
 
     def add_arguments(self, parser: Parser) -> None:
         parser.add_argument("consumers", metavar="CONSUMER", nargs="*", help="only these")
-        parser.add_argument("--host", help="only claims on this host")
-        parser.add_argument("--group", help="only members of this group")
-        parser.add_argument("--state", choices=["held", "confirmed"], help="only in this state")
-        parser.add_argument("--owner", help="only claims with this label")
+        _add_filters(parser)
 
     def take_action(self, args: Args) -> list[Claim]:
-        filters = {key: getattr(args, key) for key in ("host", "group", "state", "owner")}
-        claims = self.client.iter_claims(consumers=args.consumers or None, **filters)
-        return self.collect(claims, "claims")
+        return _matching(self, args)
 
     def present(self, claims: list[Claim], args: Args) -> Iterator[Block]:
         columns = ["consumer", "host", "state", "resources", "groups", "owner", "lapses in"]
@@ -74,43 +82,80 @@ class Resize(_OneClaim):
         return self.client.resize_claim(args.consumer, resources)
 
 
-class _ManyClaims(base.ClientCommand):
-    def add_arguments(self, parser: Parser) -> None:
-        parser.add_argument("consumers", metavar="CONSUMER", nargs="+")
-
-
-class Confirm(_ManyClaims):
-    """Make held claims, or moves, final."""
+class _Chosen(base.ClientCommand):
+    """A command on the claims that are named, or on all that match its filters."""
 
     def add_arguments(self, parser: Parser) -> None:
-        super().add_arguments(parser)
-        parser.add_argument("--host", help="refuse unless they are on, or moving to, this host")
+        parser.add_argument("consumers", metavar="CONSUMER", nargs="*", help="only these")
+        _add_filters(parser)
 
     def take_action(self, args: Args) -> None:
-        hosts = None if args.host is None else dict.fromkeys(args.consumers, args.host)
-        self.client.confirm_claims(args.consumers, hosts)
+        self._summary: str | None = None
+
+    def present(self, result: None, args: Args) -> Iterator[Block]:
+        if self._summary:
+            yield self._summary
+
+    def matching(self, args: Args) -> list[Claim]:
+        if not args.consumers and not _filters(args):
+            flags = ", ".join(f"--{name}" for name in _FILTERS)
+            raise BadInput(f"name a CONSUMER, or choose claims with {flags}")
+        return _matching(self, args)
 
 
-class Renew(_ManyClaims):
+class Confirm(_Chosen):
+    """Make held claims, or moves, final.
+
+    With --host, named consumers are refused unless they are on, or moving to, that host.
+    """
+
+    def take_action(self, args: Args) -> None:
+        super().take_action(args)
+        if args.consumers and _filters(args).keys() <= {"host"}:
+            hosts = None if args.host is None else dict.fromkeys(args.consumers, args.host)
+            self.client.confirm_claims(args.consumers, hosts)
+            return
+        waiting = [c for c in self.matching(args) if c["state"] == "held" or c["moving_to"]]
+        for batch in _batches(waiting):
+            # Naming the hosts refuses a claim that has gone elsewhere since it was listed.
+            hosts = {claim["consumer"]: claim["moving_to"] or claim["host"] for claim in batch}
+            self.client.confirm_claims(list(hosts), hosts)
+        self._summary = f"Confirmed {counted(len(waiting), 'claim')}."
+
+
+class Renew(base.ClientCommand):
     """Restart the time after which held claims, or moves, lapse."""
 
     def add_arguments(self, parser: Parser) -> None:
-        super().add_arguments(parser)
+        parser.add_argument("consumers", metavar="CONSUMER", nargs="+")
         _add_ttl(parser)
 
     def take_action(self, args: Args) -> None:
         self.client.renew_claims(args.consumers, args.ttl)
 
 
-class Release(_ManyClaims):
-    """Free claims. A consumer that has none is no error."""
+class Release(_Chosen):
+    """Free claims. A consumer that has none is no error.
+
+    If no consumer is named, it shows the claims that match, and asks first.
+    """
 
     def add_arguments(self, parser: Parser) -> None:
         super().add_arguments(parser)
-        parser.add_argument("--owner", help="release only claims with this label")
+        confirmation.add_argument(parser)
 
     def take_action(self, args: Args) -> None:
-        self.client.release_claims(args.consumers, args.owner)
+        super().take_action(args)
+        if args.consumers and _filters(args).keys() <= {"owner"}:
+            self.client.release_claims(args.consumers, args.owner)
+            return
+        claims = self.matching(args)
+        count = counted(len(claims), "claim")
+        if claims and not args.consumers:
+            confirmation.confirm(self, args, _preview(claims), f"Release {count}?")
+        for batch in _batches(claims):
+            self.client.release_claims([claim["consumer"] for claim in batch], args.owner)
+        self._summary = f"Released {count}."
 
 
 class Move(base.ClientCommand):
@@ -131,6 +176,7 @@ class Move(base.ClientCommand):
 
     def take_action(self, args: Args) -> Selection:
         item = None if args.item is None else files.read_document(args.item)
+        request.restore_types(item)
         return self.client.move_claim(
             args.consumer, args.host, args.from_host, args.force, item, args.ttl
         )
@@ -149,6 +195,35 @@ class Abort(base.ClientCommand):
         self.client.abort_move(args.consumer)
 
 
+def _add_filters(parser: Parser) -> None:
+    for flag, (_, text) in _FILTERS.items():
+        choices = ["held", "confirmed"] if flag == "state" else None
+        parser.add_argument(f"--{flag}", choices=choices, help=text)
+
+
+def _filters(args: Args) -> dict[str, Any]:
+    given = {name: getattr(args, flag) for flag, (name, _) in _FILTERS.items()}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def _matching(command: base.ClientCommand, args: Args) -> list[Claim]:
+    claims = command.client.iter_claims(consumers=args.consumers or None, **_filters(args))
+    return command.collect(claims, "claims")
+
+
+def _batches(claims: list[Claim]) -> Iterator[list[Claim]]:
+    for start in range(0, len(claims), limits.CONSUMERS_PER_REQUEST):
+        yield claims[start : start + limits.CONSUMERS_PER_REQUEST]
+
+
+def _preview(claims: list[Claim]) -> Iterator[Block]:
+    columns = ["consumer", "host", "state", "resources", "groups", "owner"]
+    rows = map(_fields, claims[:_PREVIEWED])
+    yield Table(columns, [[row[name] for name in columns] for row in rows])
+    if len(claims) > _PREVIEWED:
+        yield f"and {len(claims) - _PREVIEWED} more"
+
+
 def _add_ttl(parser: Parser) -> None:
     parser.add_argument("--ttl", metavar="SECONDS", type=arguments.whole, help="time to lapse")
 
@@ -160,7 +235,7 @@ def _fields(claim: Claim) -> dict[str, object]:
         "moving to": claim["moving_to"],
         "kind": claim["kind"],
         "state": claim["state"],
-        "resources": words.amounts(claim["resources"]),
+        "resources": "unknown" if claim.get("size_unknown") else words.amounts(claim["resources"]),
         "groups": claim["groups"],
         "owner": claim["owner"],
         "project": claim["project_id"],

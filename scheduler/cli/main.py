@@ -79,6 +79,9 @@ COMMANDS = {
     "why": "placing:Why",
 }
 
+# Most commands take these, and they may come before the command's name as well as after it.
+_COMMON_OPTIONS = [("-f", "--format"), ("-c", "--column"), ("--timeout",)]
+
 REFUSED, BAD_INPUT, UNREACHABLE = 1, 2, 3
 
 
@@ -148,6 +151,7 @@ class BilletApp(app.App):
 
     def run_subcommand(self, argv: list[str]) -> int:
         try:
+            argv = _command_first(argv)
             if argv[0] == "help":
                 self._print_help(" ".join(itertools.takewhile(lambda w: w[:1] != "-", argv[1:])))
                 return 0
@@ -198,6 +202,25 @@ class BilletApp(app.App):
         for name in names:
             summary = self._find(name.split())[0].get_description().splitlines()[0]
             self.stdout.write(f"  {name:{width}}  {summary.partition('. ')[0].rstrip('.')}\n")
+
+
+def _command_first(argv: list[str]) -> list[str]:
+    """The arguments, with the common options that came before the command moved behind its name."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    for flags in _COMMON_OPTIONS:
+        parser.add_argument(*flags)
+    parser.add_argument("rest", nargs=argparse.REMAINDER)
+    if not argv[0].startswith("-"):
+        return argv
+    try:
+        rest = parser.parse_known_args(argv)[0].rest
+    except argparse.ArgumentError as error:
+        raise errors.BadInput(str(error)) from None
+    early = argv[: len(argv) - len(rest)]
+    for length in range(len(rest), 0, -1):
+        if " ".join(rest[:length]) in COMMANDS:
+            return [*rest[:length], *early, *rest[length:]]
+    return rest or argv
 
 
 def _family(words: str) -> list[str]:

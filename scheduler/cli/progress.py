@@ -1,9 +1,11 @@
 """A line on the terminal that says what a slow command is doing."""
 
+import contextlib
 import itertools
 import shutil
 import threading
 import time
+from collections.abc import Iterator
 from typing import TextIO
 
 from typing_extensions import Self
@@ -22,6 +24,7 @@ class Progress:
         self.text = text
         self._stream = stream
         self._done = threading.Event()
+        self._terminal = threading.RLock()
         self._thread = threading.Thread(target=self._spin, daemon=True)
         self._enabled = enabled and stream.isatty()
 
@@ -34,6 +37,14 @@ class Progress:
         self._done.set()
         if self._enabled:
             self._thread.join()
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """Leave the terminal to the caller, such as for a question."""
+        with self._terminal:
+            if self._enabled:
+                self._show("")
+            yield
 
     def _spin(self) -> None:
         began = time.monotonic()
@@ -48,5 +59,6 @@ class Progress:
         self._show("")
 
     def _show(self, line: str) -> None:
-        self._stream.write(_ERASE + line)
-        self._stream.flush()
+        with self._terminal:
+            self._stream.write(_ERASE + line)
+            self._stream.flush()

@@ -1,12 +1,14 @@
 """A placement request, from a command's flags or from a file."""
 
+import argparse
+import contextlib
 import secrets
 from typing import Any
 
 import os_resource_classes
 
 from scheduler import files
-from scheduler.cli import arguments
+from scheduler.cli import arguments, sizes
 from scheduler.cli.base import Args, Parser
 from scheduler.files.source import fault
 from scheduler.model import limits
@@ -24,13 +26,19 @@ _HINTS = [
 # These flags describe the request's one item. A file has its own items, so they cannot be mixed.
 _ITEM_FLAGS = ["consumer", "count", "spec", "trait", "forbid-trait", "image", "zone", "project"]
 _ITEM_FLAGS += ["shared"] + [flag.removeprefix("--") for flag, *_ in _HINTS]
+_NAME_KEYS = ["consumer", "consumers", "host", "groups", "project_id", "availability_zone"]
 
 
-def add_resources(parser: Parser, file_help: str) -> None:
-    """Add the choice between a file and the three kinds of consumer."""
+def add_resources(parser: Parser, file_help: str) -> "argparse._MutuallyExclusiveGroup":
+    """Add the choice between a file and the three kinds of consumer, and return it."""
     what = parser.add_mutually_exclusive_group(required=True)
     what.add_argument("file", metavar="FILE", nargs="?", help=file_help)
-    what.add_argument("--volume", metavar="GB", type=arguments.whole, help="a volume of this size")
+    what.add_argument(
+        "--volume",
+        metavar="SIZE",
+        type=arguments.gigabytes,
+        help="a volume, such as 100 (GB) or 2TB",
+    )
     what.add_argument("--baremetal", metavar="CLASS", help="a node of this class, such as gold")
     what.add_argument(
         "--compute",
@@ -39,6 +47,7 @@ def add_resources(parser: Parser, file_help: str) -> None:
         action="extend",
         help="a virtual machine, such as VCPU=4,MEMORY_MB=8192",
     )
+    return what
 
 
 def add_arguments(parser: Parser) -> None:
@@ -105,9 +114,42 @@ def refuse_flags_with_file(args: Args, flags: list[str]) -> None:
             raise BadInput(f"--{flag} cannot be used with a file; put it in the file")
 
 
+def restore_types(item: object) -> None:
+    """Undo what templates do to an item: numbers in quotes, 4096.0, and ids that look like numbers.
+
+    Anything else is left for the parser to refuse.
+    """
+    if not isinstance(item, dict):
+        return
+    for key in ("resources", "shared_resources"):
+        if isinstance(item.get(key), dict):
+            item[key] = {name: _amount(value, name) for name, value in item[key].items()}
+    for key in _NAME_KEYS:
+        value = item.get(key)
+        if isinstance(value, list):
+            item[key] = [str(name) if type(name) is int else name for name in value]
+        elif type(value) is int:
+            item[key] = str(value)
+    if isinstance(item.get("extra_specs"), dict):
+        specs = item["extra_specs"].items()
+        item["extra_specs"] = {k: str(v) if isinstance(v, int | float) else v for k, v in specs}
+
+
+def _amount(value: object, resource_class: str = "") -> object:
+    if isinstance(value, str | float):
+        with contextlib.suppress(ValueError):
+            return sizes.amount(str(value), resource_class)
+    return value
+
+
 def _from_file(args: Args) -> Document:
     refuse_flags_with_file(args, _ITEM_FLAGS)
     request: Document = files.read_document(args.file)
+    if isinstance(request, dict):
+        request |= {key: _amount(request[key]) for key in ("alternates", "ttl") if key in request}
+        if isinstance(request.get("items"), list):
+            for item in request["items"]:
+                restore_types(item)
     try:
         parse_request(request, question=True)
     except InvalidRequest as error:

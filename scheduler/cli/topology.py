@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from scheduler import files
-from scheduler.cli import base, topology_file
+from scheduler.cli import arguments, base, columns, topology_file, topology_sheet
 from scheduler.cli.base import Args, Parser
 from scheduler.cli.output import Block, Table
 from scheduler.model.errors import BadInput
 from scheduler.model.text import counted, some
-from scheduler.rpc.results import TopologyResult
+from scheduler.rpc.results import Aggregate, TopologyResult
 
 
 class Apply(base.Listing):
@@ -24,8 +24,12 @@ class Apply(base.Listing):
     def add_arguments(self, parser: Parser) -> None:
         parser.add_argument("file", metavar="FILE")
         parser.add_argument("--dry-run", action="store_true", help="only show the changes")
-        parser.add_argument(
+        others = parser.add_mutually_exclusive_group()
+        others.add_argument(
             "--prune", action="store_true", help="delete other aggregates of the file's levels"
+        )
+        others.add_argument(
+            "--add", action="store_true", help="keep the hosts and metadata that the file omits"
         )
         parser.add_argument(
             "--level",
@@ -33,19 +37,11 @@ class Apply(base.Listing):
             default=[],
             help="read this CSV column and pass over the others; repeatable",
         )
+        columns.add_map_argument(parser, "Device=host or Cabinet=rack")
 
     def take_action(self, args: Args) -> TopologyResult:
-        if files.is_table(args.file):
-            entries, warnings = topology_file.read_table(args.file, args.level)
-        elif args.level:
-            raise BadInput("--level picks the columns of a CSV file")
-        else:
-            entries, warnings = topology_file.read_document(args.file), []
-        known = self._known_levels().union(args.level)
-        if files.is_table(args.file):
-            topology_file.restore_level_spellings(entries, known)
-        warnings += topology_file.likely_mistakes(entries, known)
-        result = self.client.apply_topology(entries, args.prune, args.dry_run)
+        entries, warnings = self._read(args)
+        result = self.client.apply_topology(entries, args.prune, args.dry_run, args.add)
         unmatched = defaultdict(list)
         for member in result["unmatched"]:
             unmatched[member["host"]].append(member["aggregate"])
@@ -75,10 +71,26 @@ class Apply(base.Listing):
         else:
             yield f"Changed {counted(len(changes), 'aggregate')}."
 
-    def _known_levels(self) -> set[str]:
-        levels = [aggregate["level"] for aggregate in self.client.iter_aggregates()]
+    def _read(self, args: Args) -> tuple[list[topology_sheet.Entry], list[str]]:
+        column_map = arguments.mapping(args.map, "--map")
+        if files.is_table(args.file):
+            # The sheet is checked first, so that a bad one is refused without a broker.
+            sheet = topology_sheet.read(args.file, args.level, column_map)
+            existing, known = self._aggregates_and_levels(args)
+            entries, warnings = topology_sheet.as_aggregates(sheet, existing, known)
+            topology_file.restore_level_spellings(entries, known)
+        elif args.level or column_map:
+            raise BadInput("--level and --map pick the columns of a CSV file")
+        else:
+            entries, warnings = topology_file.read_document(args.file), []
+            _, known = self._aggregates_and_levels(args)
+        return entries, [*warnings, *topology_file.likely_mistakes(entries, known)]
+
+    def _aggregates_and_levels(self, args: Args) -> tuple[list[Aggregate], set[str]]:
+        aggregates = self.collect(self.client.iter_aggregates(), "aggregates")
+        levels = [aggregate["level"] for aggregate in aggregates]
         levels += [group["level"] for group in self.client.iter_groups()]
-        return set(filter(None, levels))
+        return aggregates, set(filter(None, [*levels, *args.level]))
 
 
 class Export(base.ClientCommand):
@@ -98,6 +110,6 @@ class Export(base.ClientCommand):
 
     def present(self, document: dict[str, Any], args: Args) -> Iterator[Block]:
         entries = document["aggregates"]
-        yield topology_file.as_table(entries)
+        yield topology_sheet.as_table(entries)
         if left_out := [e["name"] for e in entries if not (e.get("level") and e["hosts"])]:
             self.warn(f"warning: left out for want of a level or of hosts: {some(left_out)}")

@@ -13,6 +13,22 @@ from scheduler.model.text import counted, quoted
 _DELIMITERS = ",;\t|"
 _DECLARED_DELIMITER = re.compile(r'"?sep=([^"\n])"?[,;\t]*\n', re.IGNORECASE)
 _HEADER_WITHIN = 50  # The header is one of the first so many lines that are not blank.
+_TOTALS = re.compile(r"(.* |sub-?)?totals?( ?[:(].*| [0-9].*)?|sum:?", re.IGNORECASE)
+_FIGURE = re.compile(r"[0-9][0-9.,'\s]*([KMGTP]i?B)?", re.IGNORECASE)
+
+Rows = list[tuple[int, dict[str, str]]]  # (line number, {normalised header: cell})
+
+
+class Sheet(NamedTuple):
+    path: Path
+    headers: dict[str, str]  # each column's header as it was written, by its normalised form
+    delimiter: str
+    rows: Rows
+
+    def find(self, header: str) -> str | None:
+        """The column with this header, whatever its case and spacing."""
+        wanted = _without_separators(header)
+        return next((name for name in self.headers if _without_separators(name) == wanted), None)
 
 
 class _Header(NamedTuple):
@@ -20,6 +36,7 @@ class _Header(NamedTuple):
     lines_before: int
     delimiter: str
     names: list[str]
+    written: list[str]
 
 
 def is_table(path: Path) -> bool:
@@ -32,15 +49,22 @@ def normalise_header(header: str) -> str:
     return re.sub(r"[\s_-]+", "_", header.replace("\u200b", "").lower()).strip("_")
 
 
-def read_table(path: Path, known_headers: Collection[str]) -> list[tuple[int, dict[str, str]]]:
-    """Read a CSV file's rows as (line number, {normalised header: cell}).
+def read_table(path: Path, known_headers: Collection[str]) -> Rows:
+    """The rows of ``read_sheet``."""
+    return read_sheet(path, known_headers).rows
+
+
+def read_sheet(path: Path, known_headers: Collection[str]) -> Sheet:
+    """Read a CSV file.
 
     The header is the early line with the most ``known_headers``; that also settles the delimiter.
-    Titles above it, blank rows, ``#`` comments and repeats of it are skipped. Every row has every
-    named column, known or not, and cells are stripped.
+    Titles above it, blank rows, ``#`` comments, totals and repeats of it are skipped. Every row has
+    every named column, known or not, and cells are stripped.
     """
     text = read_text(path)
-    known = {_without_separators(name): normalise_header(name) for name in known_headers}
+    known: dict[str, str] = {}
+    for name in known_headers:
+        known.setdefault(_without_separators(name), normalise_header(name))
     header = _find_header(text, known)
     if header is None:
         raise fault(path, f"no header line; expected columns from: {', '.join(known.values())}")
@@ -52,7 +76,7 @@ def read_table(path: Path, known_headers: Collection[str]) -> list[tuple[int, di
 
     rows = []
     for line, cells in _records(path, text, header):
-        if not any(cells) or _is_comment(cells) or _repeats_header(cells, header, known):
+        if is_passed_over(cells) or _repeats_header(cells, header, known):
             continue
         row = {}
         for column, (name, cell) in enumerate(
@@ -68,7 +92,16 @@ def read_table(path: Path, known_headers: Collection[str]) -> list[tuple[int, di
                     line,
                 )
         rows.append((line, row))
-    return rows
+    headers = {name: cell for name, cell in zip(header.names, header.written, strict=False) if name}
+    return Sheet(path, headers, header.delimiter, rows)
+
+
+def is_passed_over(cells: list[str]) -> bool:
+    """Whether a row is blank, a comment, or the totals of the rows above it."""
+    first, *rest = [cell for cell in cells if cell] or [""]
+    if not first or cells[0] == "#" or cells[0].startswith("# "):
+        return True
+    return bool(_TOTALS.fullmatch(first)) and all(map(_FIGURE.fullmatch, rest))
 
 
 def _without_separators(header: str) -> str:
@@ -90,12 +123,13 @@ def _find_header(text: str, known: dict[str, str]) -> _Header | None:
     for index, line in itertools.islice(lines, _HEADER_WITHIN):
         for delimiter in delimiters:
             try:
-                names = _names(next(_reader(iter([line]), delimiter, strict=False)), known)
+                cells = next(_reader(iter([line]), delimiter, strict=False))
             except csv.Error:
                 continue
+            names = _names(cells, known)
             count = len(set(known.values()).intersection(names))
             if count > (best.known_columns if best else 0):
-                best = _Header(count, index, delimiter, names)
+                best = _Header(count, index, delimiter, names, [cell.strip() for cell in cells])
     return best
 
 
@@ -119,10 +153,6 @@ def _records(path: Path, text: str, header: _Header) -> Iterator[tuple[int, list
     except csv.Error as error:
         problem = "a quote is never closed" if "end of data" in str(error) else error
         raise fault(path, f"not valid CSV: {problem}", line) from None
-
-
-def _is_comment(cells: list[str]) -> bool:
-    return cells[0] == "#" or cells[0].startswith("# ")
 
 
 def _repeats_header(cells: list[str], header: _Header, known: dict[str, str]) -> bool:

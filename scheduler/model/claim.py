@@ -8,6 +8,7 @@ from scheduler.model.request import Item
 
 HELD = "held"
 CONFIRMED = "confirmed"
+SIZE_UNKNOWN = "was adopted without its size, and cannot move until it is adopted again with one"
 
 
 class Claim(NamedTuple):
@@ -38,6 +39,9 @@ class Claim(NamedTuple):
     # Whether a move gave the held claim a new item, and chose the host that it was already on. This
     # tells a repeat of that move from a new one, until the claim is confirmed or changes again.
     moved_in_place: bool = False
+    # Whether the claim was adopted from a list that gives no sizes. Its amounts are then stand-ins,
+    # so it cannot move until it is given real ones.
+    size_unknown: bool = False
 
     @property
     def groups(self) -> tuple[str, ...]:
@@ -57,6 +61,8 @@ class Claim(NamedTuple):
         if (host, item) == (self.host, self.item):
             return self
         claim = self._replace(item=item, moved_in_place=False)
+        if self.size_unknown and (host, item.resources) != (self.host, self.item.resources):
+            claim = claim._replace(size_unknown=False)
         if host != self.host:
             return claim._replace(host=host, seen=False, adopted=False, grown_from=None)
         before = self.item.resources
@@ -107,4 +113,5 @@ class Claim(NamedTuple):
             get("grown_from"),
             get("notes"),
             get("moved_in_place", False),
+            get("size_unknown", False),
         )

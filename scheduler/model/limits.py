@@ -57,6 +57,7 @@ SHADOWED_PER_CALL = 1000
 SHADOWED_LISTED = 500  # of each outcome, in one report
 SHADOW_NOTES = 100
 
+FINDINGS_OF_A_TYPE = 10_000  # in one audit
 WAIT_SECONDS = 15  # that a call waits for its turn before it is refused
 UNWRITTEN_DECISIONS = 50_000
 FILE_BYTES = 256 * 2**20

@@ -22,22 +22,27 @@ _METHODS = {
         explain_host get_decisions get_capacity audit get_snapshot apply_topology get_status
         amend_claims
     """,
-    # This version also adds the key keep_rules to items.
     "1.2": """
         record_shadowed_requests get_shadow_report
         move_claims plan_moves
     """,
 }
+# Version 1.2 also adds these arguments to older methods, and these keys to the items of claims.
+ARGUMENTS_SINCE_1_2 = {
+    "apply_topology": ["add"],
+}
+_KEYS_SINCE_1_2 = ["keep_rules", "size_unknown"]
 SCHEDULER_VERSION = list(_METHODS)[-1]
 METHOD_VERSIONS = {name: since for since, names in _METHODS.items() for name in names.split()}
 
 
 def version_needed(method: str, arguments: Mapping[str, Any]) -> tuple[str, str]:
     """The oldest version that can carry a call, and the name of what needs that version."""
-    if any(
-        isinstance(item, Mapping) and "keep_rules" in item for item in _items(method, arguments)
-    ):
-        return "1.2", f"{method} with keep_rules"
+    added = [name for name in ARGUMENTS_SINCE_1_2.get(method, ()) if name in arguments]
+    items = [item for item in _items(method, arguments) if isinstance(item, Mapping)]
+    added += [key for key in _KEYS_SINCE_1_2 if any(key in item for item in items)]
+    if added:
+        return "1.2", f"{method} with {added[0]}"
     return METHOD_VERSIONS[method], method
 
 

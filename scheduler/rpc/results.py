@@ -87,6 +87,7 @@ class Claim(TypedDict):
     expires_in: float | None
     shared_resources: NotRequired[dict[str, int]]
     volume_type_id: NotRequired[str]
+    size_unknown: NotRequired[bool]
 
 
 class Host(TypedDict):

@@ -121,6 +121,7 @@ def _claim_row(claim: Claim, deadline: float | None, now: float) -> Document:
         "image": dict(item.image) or None,
         "expires_in": None if deadline is None else round(deadline - now, 1),
         **shared,
+        **({"size_unknown": True} if claim.size_unknown else {}),
         **{key: value for key, value in item.volume.items() if key == "volume_type_id"},
     }
 

@@ -120,6 +120,8 @@ def _adoption(state: State, claim: Claim) -> Document:
         ]
     if usage.unreported(claim.host, claim.consumer, growth=False):
         entry["unreported"] = True
+    if claim.size_unknown:
+        entry["size_unknown"] = True
     if claim.owner:
         entry["owner"] = claim.owner
     return entry

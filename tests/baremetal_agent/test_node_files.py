@@ -107,6 +107,18 @@ def test_a_bad_value_is_sent_as_it_is_and_its_line_named(read):
     assert faults == ["line 2: maintenance must be true or false, not 'maybe'"]
 
 
+@pytest.mark.parametrize("top", ["", "nodes:\n"])
+def test_nodes_may_be_keyed_by_name(read, top):
+    text = f"{top} a: {{resource_class: gold, driver: ipmi}}\n b: {{name: c, resource_class: gold}}"
+    nodes = [{"name": name, "resource_class": "gold"} for name in "ac"]
+    assert read(text) == (nodes, [])
+
+
+def test_a_header_alone_is_not_an_empty_fleet(read):
+    with pytest.raises(BadInput, match="no rows under the header"):
+        read("name,resource_class\n,\n", "nodes.csv")
+
+
 def test_a_repeated_node_is_pointed_out(read):
     _, faults = read("name,resource_class\na,gold\na,silver", "a.csv")
     assert faults == ["line 3: 'a' repeats line 2, and replaces it"]

@@ -64,7 +64,14 @@ def numbers(version):
 
 
 def written_out(method, parameters):
-    arguments = ", ".join(str(each.replace(annotation=each.empty)) for each in parameters)
+    """The method with the arguments that callers of released versions may give it."""
+    added = api.ARGUMENTS_SINCE_1_2.get(method, [])
+    released, later = (
+        parameters[: len(parameters) - len(added)],
+        parameters[len(parameters) - len(added) :],
+    )
+    assert sorted(each.name for each in later) == sorted(added), "new arguments come last"
+    arguments = ", ".join(str(each.replace(annotation=each.empty)) for each in released)
     return f"{api.METHOD_VERSIONS[method]} {method}({arguments})"
 
 

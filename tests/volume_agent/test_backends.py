@@ -1,3 +1,4 @@
+import json
 import os
 import types
 from concurrent.futures import ThreadPoolExecutor
@@ -110,9 +111,21 @@ def test_static_pools_take_the_reserve_and_mean_what_they_say(static):
     ]
 
 
+def cinder_pools(*names):
+    figures = {"total_capacity_gb": 10, "free_capacity_gb": 4, "storage_protocol": "FC"}
+    return json.dumps({"pools": [{"name": name, "capabilities": figures} for name in names]})
+
+
+@pytest.mark.parametrize("names", [["h@x#p"], ["h@a#p", "h@b#p", "h@b#q"]])
+def test_cinders_listing_gives_this_back_ends_pools(static, names):
+    [pool] = static(cinder_pools(*names))["pools"]
+    assert (pool["pool_name"], pool["free_capacity_gb"]) == ("p", 4)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        (cinder_pools("h@x#p", "h@y#p"), r"several back ends \(h@x, h@y\)"),
         ("total_capacity_gb: 1,000", "pools.yaml: total_capacity_gb must be a plain number"),
         ("reserved_precentage: 10", "did you mean reserved_percentage"),
         ("pools: [a]", "pool 1: expected a mapping"),

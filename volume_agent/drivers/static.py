@@ -12,7 +12,7 @@ from scheduler.agent import fields
 from scheduler.agent.options import located, required
 from scheduler.common import concurrency
 from scheduler.files.source import fault
-from scheduler.model.text import quoted
+from scheduler.model.text import quoted, some
 from volume_agent.drivers import VolumeDriver
 
 
@@ -94,9 +94,27 @@ class StaticDriver(VolumeDriver):
             reserve = {"reserved_percentage": stats["reserved_percentage"]}
             stats["pools"] = [
                 reserve | self._read(pool, f"pool {number}: ")
-                for number, pool in enumerate(stats["pools"], 1)
+                for number, pool in enumerate(self._own_pools(stats["pools"]), 1)
             ]
         return stats
+
+    def _own_pools(self, pools: list[Any]) -> list[Any]:
+        """The list as it is, or this back end's part of a listing from Cinder's ``get_pools``."""
+        by_backend: dict[str, list[Any]] = {}
+        for pool in pools:
+            entry = {k.lower(): v for k, v in pool.items()} if isinstance(pool, dict) else {}
+            if entry.keys() != {"name", "capabilities"} or type(entry["capabilities"]) is not dict:
+                return pools
+            backend, mark, name = str(entry["name"]).partition("#")
+            named = entry["capabilities"] | {"pool_name": name if mark else backend}
+            by_backend.setdefault(backend if mark else "", []).append(named)
+        found = list(by_backend)
+        if len(found) > 1:
+            found = [name for name in found if name.partition("@")[2] == self.backend]
+            if len(found) != 1:
+                problem = f"it lists the pools of several back ends ({some(list(by_backend))})"
+                raise fault(self._path, f"{problem}; keep one, or name this section after one")
+        return by_backend[found[0]] if found else []
 
     def _read(self, entry: Any, where: str) -> dict[str, Any]:
         if not isinstance(entry, dict):

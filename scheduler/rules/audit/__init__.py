@@ -1,5 +1,6 @@
 """Finds claims that break a rule because of later edits, adoptions or reports."""
 
+from scheduler.model import limits
 from scheduler.model.text import printable
 from scheduler.rules.audit import groups, hosts
 from scheduler.rules.audit.suggested_moves import mending_moves
@@ -7,8 +8,6 @@ from scheduler.rules.call import Call, Outcome
 from scheduler.rules.registry import rpc_method
 from scheduler.rules.snapshots import on_snapshot
 from scheduler.state.state import State
-
-MOST_OF_A_TYPE = 10_000
 
 
 @rpc_method()
@@ -28,7 +27,9 @@ def _audit(state: State, call: Call) -> Outcome:
         hosts.unclaimed(state),
         hosts.in_conflicting_aggregates(state),
     )
-    findings = [f for source in sources for f in sorted(source, key=str)[:MOST_OF_A_TYPE]]
+    findings = [
+        f for source in sources for f in sorted(source, key=str)[: limits.FINDINGS_OF_A_TYPE]
+    ]
     moves = mending_moves(state, call, findings)
     answer = [
         {

@@ -17,7 +17,7 @@ from scheduler.rules.rows import forget_departure, write
 from scheduler.state.state import State
 
 # The keys of an entry that describe the claim. The other keys describe its item.
-_CLAIM_KEYS = ("consumer", "host", "owner", "unreported", kept_rules.KEY)
+_CLAIM_KEYS = ("consumer", "host", "owner", "unreported", "size_unknown", kept_rules.KEY)
 _ADOPT_KEYS = (*_CLAIM_KEYS, *(set(Item._fields) - {"consumers", "tenant_groups"}))
 _AMENDED_ITEM_KEYS = ("resources", "groups", "image")
 _AMEND_KEYS = ("consumer", "host", *_AMENDED_ITEM_KEYS)
@@ -86,11 +86,20 @@ def _adopted(state: State, call: Call, entry: Document, field: str) -> Claim:
     check_groups_exist(state, [item])
     owner = fields.optional(fields.name, entry.get("owner"), f"{field}.owner")
     unreported = fields.flag(entry.get("unreported", False), f"{field}.unreported")
-    return Claim(entry["consumer"], name, item.rules(), CONFIRMED, owner, adopted=not unreported)
+    size_unknown = fields.flag(entry.get("size_unknown", False), f"{field}.size_unknown")
+    claim = Claim(entry["consumer"], name, item.rules(), CONFIRMED, owner, adopted=not unreported)
+    return claim._replace(size_unknown=True) if size_unknown else claim
 
 
 def _corrected(old: Claim, new: Claim) -> Claim:
-    """Adopt over an existing claim. A repeat changes nothing. Only the owner may alter a claim."""
+    """Adopt over an existing claim. A repeat changes nothing. Only the owner may alter a claim.
+
+    But anybody may replace a claim of unknown size.
+    """
+    if new.size_unknown:
+        return old  # Any claim says more than one that has no size.
+    if old.size_unknown and not old.moving_to and new.item.kind == old.item.kind:
+        return new._replace(seen=old.seen and new.host == old.host)
     item = new.item if new.item.groups else new.item._replace(groups=old.item.groups)
     owned = new.owner is not None and new.owner == old.owner
     alike = (new.host, item.resources, item.groups) == (old.host, old.item.resources, old.groups)

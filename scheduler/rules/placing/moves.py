@@ -10,7 +10,7 @@ from scheduler.engine.planning.plan import Plan
 from scheduler.engine.queries.alternates import find_alternates
 from scheduler.model import fields, limits
 from scheduler.model.allocation import Allocation
-from scheduler.model.claim import HELD, Claim
+from scheduler.model.claim import HELD, SIZE_UNKNOWN, Claim
 from scheduler.model.errors import Conflict, InvalidRequest, NoValidHost
 from scheduler.model.journal import Document
 from scheduler.model.moves import parse_moves
@@ -177,6 +177,9 @@ def _hints_allow(state: State, item: Item, host: str) -> bool:
 
 def _item_at_destination(claim: Claim, item: object) -> Item:
     rules = (claim.moving_item or claim.item)._replace(consumers=(claim.consumer,))
+    states_size = claim.moving_item or (isinstance(item, dict) and item.get("resources"))
+    if claim.size_unknown and not states_size:
+        raise Conflict(f"consumer {quoted(claim.consumer)} {SIZE_UNKNOWN}")
     if item is None:
         return rules
     implied = {"consumers": [claim.consumer], "kind": rules.kind}

@@ -11,6 +11,7 @@ from collections.abc import Collection, Sequence
 from scheduler.engine.kinds import KIND_RULES
 from scheduler.engine.planning.joint_moves import affinity_groups
 from scheduler.model import limits
+from scheduler.model.claim import SIZE_UNKNOWN
 from scheduler.model.errors import NotFound, NoValidHost
 from scheduler.model.journal import Document
 from scheduler.model.request import Item
@@ -189,6 +190,8 @@ class Drain:
             key = likeness(layout, unit), claim.state
             if claim.moving_to in self._hosts:
                 reason = f"is moving to {claim.moving_to}; confirm or abort that, and plan again"
+            elif claim.size_unknown and not claim.moving_to:
+                reason = SIZE_UNKNOWN
             elif claim.moving_to or (unit[0] in movable and not layout.has_moves_for(len(unit))):
                 reason = _past_max_moves(layout)
             elif key in known:

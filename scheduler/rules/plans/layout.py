@@ -94,8 +94,9 @@ class Layout:
         return confirmed and KIND_RULES[claim.item.kind].exclusive
 
     def may_move(self, consumer: str) -> bool:
-        """A plan never moves a deployed node's server, nor redirects a move that is open."""
-        return not self.is_deployed(consumer) and not self.state.claims[consumer].moving_to
+        """A plan moves no deployed server or claim of unknown size, and redirects no move."""
+        claim = self.state.claims[consumer]
+        return not (self.is_deployed(consumer) or claim.moving_to or claim.size_unknown)
 
     def has_moves_for(self, count: int) -> bool:
         return self.moves + count <= self.max_moves

@@ -3,7 +3,9 @@
 import dataclasses
 
 from scheduler.model import fields, limits
+from scheduler.model.errors import InvalidRequest
 from scheduler.model.journal import Document
+from scheduler.model.text import quoted
 from scheduler.model.topology import Aggregate
 from scheduler.rules.call import Call, Outcome
 from scheduler.rules.reconcile.nodes import pinned
@@ -17,16 +19,26 @@ _FIELDS = ("name", "hosts", "level", "metadata")
 
 @rpc_method()
 def apply_topology(
-    state: State, call: Call, aggregates: object, prune: object = False, dry_run: object = False
+    state: State,
+    call: Call,
+    aggregates: object,
+    prune: object = False,
+    dry_run: object = False,
+    add: object = False,
 ) -> Outcome:
     fleet = state.fleet
     pruning = fields.optional(fields.flag, prune, "prune")
     only_show = fields.optional(fields.flag, dry_run, "dry_run")
+    adding = fields.optional(fields.flag, add, "add")
+    if adding and pruning:
+        raise InvalidRequest("add and prune cannot both be set")
     listed = []
     for index, entry in enumerate(fields.listing(aggregates, "aggregates", limits.AGGREGATES)):
         field = f"aggregates[{index}]"
         given = fields.record(entry, field, _FIELDS, required=("name", "hosts"))
-        listed.append(replacement(state, call, given, f"{field}."))
+        new = replacement(state, call, given, f"{field}.")
+        old = fleet.aggregates.get(new.name)
+        listed.append(_merged(state, old, new) if adding and old else new)
     fields.distinct([aggregate.name for aggregate in listed], "aggregates[].name")
 
     edits = {**_displaced(state, listed, bool(pruning)), **{a.name: a for a in listed}}
@@ -40,6 +52,20 @@ def apply_topology(
         "warnings": checks.fencing_warnings(fleet, call.profile, edits),
     }
     return Outcome(answer, [] if only_show else changes)
+
+
+def _merged(state: State, old: Aggregate, new: Aggregate) -> Aggregate:
+    """The new aggregate, with the hosts, metadata and level that only the old one has."""
+    hosts = identities_of(state.fleet, old) | identities_of(state.fleet, new)
+    if len(hosts) > limits.AGGREGATE_MEMBERS:
+        raise InvalidRequest(f"{quoted(old.name)} would have over {limits.AGGREGATE_MEMBERS} hosts")
+    metadata = {**old.metadata, **new.metadata}
+    if len(metadata) > limits.MAPPING_KEYS:
+        raise InvalidRequest(f"{quoted(old.name)} would have over {limits.MAPPING_KEYS} keys")
+    merged = dataclasses.replace(
+        new, hosts=tuple(hosts.values()), metadata=metadata, level=new.level or old.level
+    )
+    return pinned(state, merged)
 
 
 def _displaced(state: State, listed: list[Aggregate], prune: bool) -> dict[str, Aggregate | None]:
