@@ -9,6 +9,7 @@ from scheduler.model.text import quoted
 _BYTES = {f"{prefix}B": 1024**power for power, prefix in enumerate("KMGTP", 1)}
 _CLASS_UNITS = {"DISK_GB": "GB", "MEMORY_MB": "MB"}
 _SIZE = re.compile(r"([0-9][0-9.,'\u2019\s]{0,30}?)\s*(?:([KMGTP])(?:I?B)?)?", re.IGNORECASE)
+_AMBIGUOUS = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
 _GROUPED = r"[1-9][0-9]{{0,2}}(?:{mark}[0-9]{{3}})+"
 
 
@@ -42,11 +43,15 @@ def amount(
     )
     if not found or (found[2] and not own_unit):
         raise not_whole
+    unit = parse_unit(found[2] or "") or unit or own_unit
+    # Nobody counts thousandths of a megabyte, so there the mark separates thousands.
+    if thousands is None and unit == "MB" and _AMBIGUOUS.fullmatch(found[1]):
+        thousands = found[1][-4]
     number = _number(found[1], thousands)
     if number is None:
         raise not_whole
-    if own_unit:
-        number = number * _BYTES[parse_unit(found[2] or "") or unit or own_unit] / _BYTES[own_unit]
+    if own_unit and unit:
+        number = number * _BYTES[unit] / _BYTES[own_unit]
     if number != number.to_integral_value():
         raise not_whole
     return int(number)
@@ -54,7 +59,7 @@ def amount(
 
 def _number(text: str, thousands: str | None) -> Decimal | None:
     text = re.sub(r"['\u2019\s]", " ", text)
-    if thousands is None and re.fullmatch(r"[1-9][0-9]{0,2}[.,][0-9]{3}", text):
+    if thousands is None and _AMBIGUOUS.fullmatch(text):
         raise Ambiguous(f"{quoted(text)} may have a decimal mark or a thousands mark")
     for mark in [" ", thousands] if thousands else " ,.":
         grouped = re.fullmatch(f"({_GROUPED.format(mark=re.escape(mark))})([.,][0-9]+)?", text)

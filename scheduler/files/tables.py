@@ -98,10 +98,10 @@ def read_sheet(path: Path, known_headers: Collection[str]) -> Sheet:
 
 def is_passed_over(cells: list[str]) -> bool:
     """Whether a row is blank, a comment, or the totals of the rows above it."""
-    first, *rest = [cell for cell in cells if cell] or [""]
-    if not first or cells[0] == "#" or cells[0].startswith("# "):
+    if not any(cells) or cells[0] == "#" or cells[0].startswith("# "):
         return True
-    return bool(_TOTALS.fullmatch(first)) and all(map(_FIGURE.fullmatch, rest))
+    words = [cell for cell in cells if cell and not _FIGURE.fullmatch(cell)]
+    return len(words) == 1 and bool(_TOTALS.fullmatch(words[0]))
 
 
 def _without_separators(header: str) -> str:

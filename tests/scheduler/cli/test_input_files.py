@@ -232,7 +232,7 @@ def test_map_names_the_host_and_a_level(saved):
     assert aggregates(entries) == {"c1": ("rack", ["n1"])}
 
 
-SERVERS = 'ID,Name,Host,vCPUs,RAM,Disk\ns1,web,h1,8,"16,384",80\nTotal,,,8,"16,384",80\n'
+SERVERS = 'ID,Name,Host,vCPUs,RAM,Disk\ns1,web,h1,8,"16,384",80\n,,Total,8,"16,384",80\n'
 
 
 def test_a_sheet_of_servers_is_read_in_openstacks_units_and_says_so(saved):
@@ -251,7 +251,8 @@ def test_a_sheet_of_servers_is_read_in_openstacks_units_and_says_so(saved):
         ("RAM", "8 GB", {}, {"MEMORY_MB": 8192}),
         ("RAM", "8", {"column_map": {"ram": "MEMORY_GB"}}, {"MEMORY_MB": 8192}),
         ("MEMORY_MB", "16\u00a0384", {}, {"MEMORY_MB": 16384}),
-        ("MEMORY_MB", "16.384", {"thousands": "."}, {"MEMORY_MB": 16384}),
+        ("MEMORY_MB", "16,384", {}, {"MEMORY_MB": 16384}),
+        ("DISK_GB", "1.500", {"thousands": "."}, {"DISK_GB": 1500}),
         ("MEMORY_MB", "1.048.576,00", {}, {"MEMORY_MB": 1048576}),
         ("size_tb", "1.5", {}, {"DISK_GB": 1536}),
         ("GPUs", "2", {"column_map": {"GPUs": "VGPU"}}, {"VGPU": 2}),
@@ -267,7 +268,7 @@ def test_amounts_are_read_in_their_units(saved, header, cell, options, resources
     [
         ("ID,Host,RAM\ns1,h1,8\n", "'8' is not likely to be in MB; .* --map RAM=MEMORY_GB"),
         ("ID,Host,Disk\ns1,h1,40960\n", "not likely to be in GB; .* --map Disk=DISK_MB"),
-        ("ID;Host;RAM\ns1;h1;4,096\n", "--thousands"),
+        ("ID;Host;Disk\ns1;h1;4,096\n", "--thousands"),
         ("Name,Host,RAM\ns1,h1,512\n", "--map COLUMN=consumer"),
         ("ID,Host,RAM,MEMORY_MB\ns1,h1,512,512\n", "both give MEMORY_MB.*--map MEMORY_MB="),
         ("ID,Host,VCPU,Cost Centre\ns1,h1,1,x\n", "pass over with --map 'Cost Centre='"),
