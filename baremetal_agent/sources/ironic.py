@@ -6,6 +6,7 @@ from oslo_config import cfg
 
 from baremetal_agent.sources import NodeSource
 from scheduler.common.conf_check import safe_message
+from scheduler.common.faults import NeedsOperator
 from scheduler.model import limits
 from scheduler.model.errors import BadInput, BilletError
 from scheduler.model.text import quoted
@@ -103,7 +104,8 @@ class IronicSource(NodeSource):
                 "/nodes", params=query, microversion=self._version, connect_retries=0
             )
         except (ClientException, SDKException, OSError) as error:
-            raise BilletError(f"Cannot reach Ironic: {safe_message(error)}") from None
+            problem = f"Cannot reach Ironic: {safe_message(error)}"
+            raise NeedsOperator(problem, getattr(error, "cure", "")) from None
 
     def _reported(self, node: dict[str, Any]) -> dict[str, Any]:
         reported = {field: node.get(field) for field in FIELDS}

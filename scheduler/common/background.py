@@ -42,6 +42,8 @@ class FailureLog:
 
     def failed(self, error: Exception) -> None:
         message = safe_message(error)
+        if cure := getattr(error, "cure", ""):
+            message = f"{message}. {cure}"
         if message == self._last_message and time.monotonic() < self._remind_at:
             return
         # Only an error that may be a bug needs its traceback.

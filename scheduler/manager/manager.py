@@ -3,6 +3,7 @@
 Manager.call -> GroupCommit.submit -> Replica.transact -> rules.batch.decide -> the rule
 """
 
+import functools
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
@@ -11,7 +12,7 @@ from scheduler.common.faults import Faults
 from scheduler.engine.context import Exclude, Profile
 from scheduler.engine.planning.searches import SearchNeeded
 from scheduler.ledger.journal import Ledger
-from scheduler.manager import process_methods
+from scheduler.manager import process_methods, refusals
 from scheduler.manager.group_commit import GroupCommit
 from scheduler.manager.history import History
 from scheduler.manager.listeners import Listeners
@@ -28,7 +29,7 @@ from scheduler.model.journal import Document
 from scheduler.model.text import quoted
 from scheduler.rules import methods
 from scheduler.rules.batch import PendingCall
-from scheduler.rules.call import Call, Outcome
+from scheduler.rules.call import Call, DecisionRecord, Outcome
 from scheduler.rules.claims import lifecycle
 from scheduler.rules.registry import Rule
 from scheduler.state.settings import Settings
@@ -97,8 +98,12 @@ class Manager:
         arguments: Mapping[str, Any],
         exclude: Exclude | None = None,
         request_id: str | None = None,
+        provisional: bool = False,
     ) -> Any:
-        """Serve one RPC method. ``exclude`` rules out hosts for this call only."""
+        """Serve one RPC method. ``exclude`` rules out hosts for this call only.
+
+        A caller that may try again asks for a ``provisional`` refusal, and records only its last.
+        """
         if method not in self.signatures:
             raise InvalidRequest(f"there is no method {quoted(method)}")
         self.signatures[method].check(method, arguments)
@@ -109,12 +114,23 @@ class Manager:
         with self._report_gate:
             outcome = self._decide(PendingCall(methods.RULES[method], arguments, exclude))
         outcome = self._finish(outcome)
-        if outcome.decision:
-            self.history.record(method, outcome.decision, request_id)
-            if self._listeners:
-                seconds = self.clock() - began
-                self._listeners.notify(outcome.decision.event(method, seconds, request_id))
+        if decision := outcome.decision:
+            seconds = self.clock() - began
+            if provisional and isinstance(decision.result, NoValidHost):
+                record = functools.partial(self._record, method, decision, seconds, request_id)
+                raise refusals.ProvisionalRefusal(decision.result, record)
+            self._record(method, decision, seconds, request_id)
         return _answer_or_raise(outcome)
+
+    def record_refusal(
+        self, request: Document, refusal: NoValidHost, request_id: str | None
+    ) -> None:
+        """Record and announce a provisional refusal, or one that its caller made of ``request``."""
+        if isinstance(refusal, refusals.ProvisionalRefusal):
+            refusal.record()
+        else:
+            decision = refusals.without_judging_hosts(request, refusal)
+            self._record("select_destinations", decision, 0, request_id)
 
     def preview(
         self, method: str, arguments: Mapping[str, Any], exclude: Exclude | None = None
@@ -145,6 +161,13 @@ class Manager:
     def run(self, call: PendingCall) -> Any:
         """The answer of a rule that is no RPC method. It leaves no record in the history."""
         return _answer_or_raise(self._finish(self._decide(call)))
+
+    def _record(
+        self, method: str, decision: DecisionRecord, seconds: float, request_id: str | None
+    ) -> None:
+        self.history.record(method, decision, request_id)
+        if self._listeners:
+            self._listeners.notify(decision.event(method, seconds, request_id))
 
     def _decide(self, call: PendingCall) -> Outcome:
         """Submit a call. If its rule needs the solver, search off the lock and submit it again."""

@@ -9,5 +9,6 @@ Each layer imports only those below it:
 - ``translate`` turns Nova's requests and hosts into Billet's. It writes nothing anywhere.
 - ``apis`` reads the REST APIs, ``cells`` reads Nova's databases, ``scheduler_api`` calls Billet,
   and ``fleet`` holds Nova's nodes.
-- ``records`` and ``options`` are plain values.
+- ``broker`` listens on Nova's broker.
+- ``records`` and ``options`` are plain values, and ``releases`` has what differs between Novas.
 """

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
+from scheduler.common import request_ids
 from scheduler.nova.fleet import DISABLED_TRAIT, Node, StaleHosts
 from scheduler.nova.records import Server
 from scheduler.nova.translate.request import RequestSpec
@@ -31,7 +32,9 @@ class ServerAllocations:
         """
         # An operator may disable a host and migrate off it at once, before any poll shows that.
         # This is rare, so the write does not wait for the answer, and is undone if need be.
-        listing = self._pool.submit(self._placement.providers, required=DISABLED_TRAIT)
+        listing = self._pool.submit(
+            request_ids.carried_to(self._placement.providers), required=DISABLED_TRAIT
+        )
         try:
             self._replace(spec, chosen, source)
             disabled = {provider.uuid for provider in listing.result()}

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from oslo_config import cfg
 from oslo_utils import timeutils
 
+from scheduler.common import request_ids
 from scheduler.common.conf_check import safe_message
+from scheduler.common.faults import NeedsOperator
 from scheduler.model.errors import BadInput, NoValidHost, Unavailable
 from scheduler.model.journal import Document
 from scheduler.model.topology import is_true
@@ -33,6 +35,12 @@ if TYPE_CHECKING:
 COMPUTE_VERSION = "2.87"
 VOLUME_VERSION = "3.27"  # This is the first version with attachments.
 
+# Nova's own page of 1,000 hypervisors takes it about as long as the default [nova] timeout.
+_PAGE = 200
+# nova-api waits this many seconds for a cell that does not answer, and then does without it.
+_CELL_TIMEOUT = 60
+_TOKEN_CURE = f"Check that [{options.GROUP}] signs in with the Keystone that this service uses."
+
 # Nova adds these properties to those that a server's snapshot inherits.
 _SNAPSHOT_RECORD = re.compile(
     "base_image_ref|boot_roles|image_(location|state|type)|instance_(owner|uuid)|user_id|"
@@ -51,19 +59,26 @@ class _Api:
         self._adapter = adapter
 
     def _get(self, path: str, may_be_gone: bool = False, **query: Any) -> "Response":
+        return self._request(path, may_be_gone, params=query)
+
+    def _request(self, path: str, may_be_gone: bool = False, **options: Any) -> "Response":
         from keystoneauth1.exceptions import ClientException
 
         try:
-            response: Response = self._adapter.get(self._url(path), params=query, raise_exc=False)
+            response: Response = self._adapter.get(
+                self._url(path), headers=request_ids.header(), raise_exc=False, **options
+            )
         except (ClientException, OSError) as error:
-            raise Unavailable(f"{self.name} is unavailable: {safe_message(error)}") from None
+            raise self._unavailable(error) from None
         status = response.status_code
         if status == 200 or (may_be_gone and status == 404):
             return response
-        message = f"{self.name} answered {status} to GET {path}"
-        if status in (401, 403):
-            message += f"; [{options.GROUP}] needs an admin's credentials"
-        raise Unavailable(message)
+        cure = {401: _TOKEN_CURE, 403: auth.POLICY_CURE}.get(status, "")
+        raise NeedsOperator(f"{self.name} answered {status} to GET {path}", cure)
+
+    def _unavailable(self, error: Exception) -> NeedsOperator:
+        problem = f"{self.name} is unavailable: {safe_message(error)}"
+        return NeedsOperator(problem, getattr(error, "cure", ""))
 
     def _url(self, path: str) -> str:
         endpoint = self._adapter.get_endpoint() if self.version_path else None
@@ -82,8 +97,31 @@ class _Api:
 class Nova(_Api):
     name = "Nova"
 
+    @property
+    def is_admin(self) -> bool:
+        """Whatever its policy says, Nova hides some of other projects' records from anyone else.
+
+        Credentials that do not tell their roles are taken for an admin's.
+        """
+        access = getattr(self._adapter.session.auth, "auth_ref", None)
+        return not (access and access.role_names) or "admin" in map(str.lower, access.role_names)
+
     def hypervisors(self) -> list[Document]:
-        return list(self._pages("/os-hypervisors/detail", "hypervisors"))
+        path, found = "/os-hypervisors/detail", list[Document]()
+        while True:
+            after = {"marker": found[-1]["id"]} if found else {}
+            found += self._pages(path, "hypervisors", limit=_PAGE, **after)
+            # A short page is also empty if all its hosts are unmapped. A full one gets past those.
+            after = {"marker": found[-1]["id"]} if found else {}
+            if not (beyond := self._field(self._get(path, False, **after), "hypervisors")):
+                return found
+            found += beyond
+
+    def compute_services(self) -> dict[str, Document]:
+        """Each nova-compute by its host. One whose cell is away has only the status UNKNOWN."""
+        timeout = (self._adapter.session.timeout or 0) + _CELL_TIMEOUT
+        response = self._request("/os-services", params={"binary": "nova-compute"}, timeout=timeout)
+        return {service["host"]: service for service in self._field(response, "services")}
 
     def flavors(self) -> list[Document]:
         return list(self._pages("/flavors/detail", "flavors", is_public="None"))
@@ -100,11 +138,15 @@ class Nova(_Api):
         return found, _clock(response)
 
     def server(self, uuid: str) -> Server | None:
-        found = self._field(self._get(f"/servers/{uuid}", may_be_gone=True), "server")
-        return Server.read(found) if found else None
+        if found := self._field(self._get(f"/servers/{uuid}", may_be_gone=True), "server"):
+            return Server.read(found)
+        if self.is_admin:
+            return None
+        # Only a listing shows such a user another project's server.
+        return next((server for server in self.servers(uuid=uuid) if server.uuid == uuid), None)
 
     def servers(self, **filters: str) -> Iterator[Server]:
-        listed = self._pages("/servers/detail", "servers", all_tenants=1, **filters)
+        listed = self._pages("/servers/detail", "servers", all_tenants=1, limit=_PAGE, **filters)
         return map(Server.read, listed)
 
     def changed_servers(self, since: datetime.datetime) -> set[str]:
@@ -196,7 +238,7 @@ def connect(conf: cfg.ConfigOpts) -> Apis:
     """Clients that share the credentials in ``[nova]``. They make no request yet."""
     settings = conf[options.GROUP]
     if not auth.is_configured(conf, options.GROUP):
-        raise BadInput(f"[{options.GROUP}] needs an admin's credentials: set auth_type or cloud")
+        raise BadInput(f"[{options.GROUP}] needs credentials: set auth_type or cloud")
     compute = auth.adapter(conf, options.GROUP, "compute")
     compute.additional_headers = {"OpenStack-API-Version": f"compute {COMPUTE_VERSION}"}
 

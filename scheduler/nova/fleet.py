@@ -1,21 +1,19 @@
 """Nova's compute nodes as one round of ``sync`` read them, each with its resource provider."""
 
 import fnmatch
+import functools
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from scheduler.model.journal import Document
 from scheduler.model.topology import ZONE_KEY
+from scheduler.nova import releases
 from scheduler.nova.records import ComputeNode, HostAggregate
 from scheduler.rest.provider_cache import CachedProvider
 
 KINDS = ("compute", "baremetal")
 DISABLED_TRAIT = "COMPUTE_STATUS_DISABLED"
-
-# Nova's API does not say which guests a hypervisor runs, but its architecture and type imply it.
-_ALSO_RUNS = {"x86_64": ["i686"], "ppc64": ["ppc"]}
-_IMAGE_TYPES = {"qemu": ["qemu", "kvm"], "vmware vcenter server": ["vmware"]}
 
 
 class Node(NamedTuple):
@@ -79,6 +77,18 @@ class NovaFleet:
         # Only child providers have these classes, such as VGPU.
         self.nested_classes = nested_classes.difference(*self._classes.values())
 
+    @functools.cached_property
+    def unreported_traits(self) -> set[str]:
+        """The traits that a request must not imply, because every host is too old for them."""
+        return releases.unreported_traits(
+            {t for n in self.nodes.values() for t in n.provider.traits}
+        )
+
+    @functools.cached_property
+    def zones(self) -> set[str]:
+        """The zones that have an aggregate."""
+        return {each.metadata[ZONE_KEY] for each in self.aggregates if each.metadata.get(ZONE_KEY)}
+
     def with_unfenced(self, unfenced: Collection[str]) -> "NovaFleet":
         """A copy with these nodes out of service, since what may run on them is not known."""
         if not unfenced:
@@ -105,12 +115,12 @@ def assemble(
     rows: Mapping[str, ComputeNode] | None = None,
 ) -> list[Node]:
     """Join Nova's hypervisors to their providers. Those with no inventory yet are left out."""
-    zones = {
-        service: aggregate.metadata[ZONE_KEY]
-        for aggregate in aggregates
-        if aggregate.metadata.get(ZONE_KEY)
-        for service in aggregate.services
-    }
+    zone_of_service: dict[str, str] = {}
+    zone_of_node: dict[str, str] = {}
+    for aggregate in aggregates:
+        if zone := aggregate.metadata.get(ZONE_KEY):
+            zone_of_service |= dict.fromkeys(aggregate.whole_services, zone)
+            zone_of_node |= dict.fromkeys(aggregate.nodes, zone)
     nodes = []
     for hypervisor in hypervisors:
         provider = providers.get(hypervisor["id"])
@@ -125,11 +135,11 @@ def assemble(
             service=service,
             kind="baremetal" if hypervisor["hypervisor_type"] == "ironic" else "compute",
             cell=cell,
-            zone=zones.get(service, default_zone),
+            zone=zone_of_node.get(hypervisor["id"]) or zone_of_service.get(service, default_zone),
             in_service=(hypervisor["state"], hypervisor["status"]) == ("up", "enabled")
             and DISABLED_TRAIT not in provider.traits
             and (cell is not None or not cells),
-            capabilities=_capabilities(hypervisor),
+            capabilities=_capabilities(hypervisor, provider.traits),
             provider=provider,
             row=row,
         )
@@ -141,16 +151,13 @@ def cell_of(service: str, cells: Mapping[str, str]) -> str | None:
     return next((cell for glob, cell in cells.items() if fnmatch.fnmatchcase(service, glob)), None)
 
 
-def _capabilities(hypervisor: Document) -> Document:
-    cpu_info: dict[str, Any] = hypervisor.get("cpu_info") or {}
-    arch = cpu_info.get("arch")
-    family = hypervisor["hypervisor_type"].lower()
+def _capabilities(hypervisor: Document, traits: Sequence[str]) -> Document:
     return {
         "host": hypervisor["service"]["host"],
         "hypervisor_hostname": hypervisor["hypervisor_hostname"],
         "hypervisor_type": hypervisor["hypervisor_type"],
         "hypervisor_version": hypervisor["hypervisor_version"],
-        "cpu_info": cpu_info,
-        "hw_architecture": [arch, *_ALSO_RUNS.get(arch, [])] if arch else [],
-        "img_hv_type": _IMAGE_TYPES.get(family, [family]),
+        "cpu_info": hypervisor.get("cpu_info") or {},
+        "hw_architecture": releases.guest_architectures(hypervisor, traits),
+        "img_hv_type": releases.image_types(hypervisor, traits),
     }

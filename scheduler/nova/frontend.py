@@ -9,15 +9,17 @@ from typing import Any
 import oslo_messaging
 from oslo_config import cfg
 
+from scheduler.model import limits
 from scheduler.model.errors import BilletError, InvalidRequest, NotReady, NoValidHost, Unavailable
 from scheduler.model.journal import Document
 from scheduler.model.text import printable
-from scheduler.nova import apis, options
+from scheduler.nova import apis, broker, options
 from scheduler.nova.placing.attempt import ServerPlacer
 from scheduler.nova.scheduler_api import LocalManager, SchedulerAPI
-from scheduler.nova.sync.nova_sync import NovaSync
+from scheduler.nova.sync.nova_sync import CHECK, NovaSync
 from scheduler.nova.translate import wire
 from scheduler.nova.translate.request import Malformed, RequestSpec
+from scheduler.rest.placement_client import Refused
 from scheduler.rpc import transport
 
 LOG = logging.getLogger(__name__)
@@ -28,7 +30,11 @@ VERSION = "4.5"
 # These are Nova's own words for a refusal, which people and tools look for.
 _REFUSED = "No valid host was found."
 _FAILED = "The scheduler could not handle this request. Try again later."
+_FAILED_CURE = "Check that service. This fault ends when a request is placed."
+_FAILED_SECONDS = 300  # It also ends after this long, in case no further request comes.
 _RETRY_PAUSE = 1
+_STARTING = "Nova's calls are not taken until Nova and Placement have been read"
+_STARTING_CURE = "Wait, unless another fault is shown: a large cloud takes minutes."
 
 
 class NovaFrontEnd:
@@ -39,15 +45,18 @@ class NovaFrontEnd:
         scheduler, clients = SchedulerAPI(manager), apis.connect(conf)
         self._sync = NovaSync(settings, scheduler, clients)
         self._stopping = threading.Event()
-        self._server: Any = None
-        self._transport = transport.connect(conf, settings.transport_url)
-        self._new_server = functools.partial(
+        self._check = manager.faults.check(CHECK)
+        self._check.fail(_STARTING, _STARTING_CURE, "broker", log=False)
+        novas = transport.connect(conf, broker.with_classic_fanout(settings.transport_url))
+        target = oslo_messaging.Target(settings.control_exchange, TOPIC, server=conf.host)
+        new_server = functools.partial(
             oslo_messaging.get_rpc_server,
-            self._transport,
-            oslo_messaging.Target(settings.control_exchange, TOPIC, server=conf.host),
+            novas,
+            target,
             [NovaEndpoint(settings, scheduler, clients, self._sync, self._stopping)],
             serializer=transport.RequestIds(),  # This drops the user's token.
         )
+        self._listener = broker.NovaListener(novas, target, new_server, self._check)
 
     def start(self) -> None:
         self._sync.start()
@@ -56,17 +65,12 @@ class NovaFrontEnd:
     def stop(self) -> None:
         """Finish the calls under way."""
         self._stopping.set()
-        if self._server:
-            self._server.stop()
-            self._server.wait()
-            self._transport.cleanup()
+        self._listener.stop()
         self._sync.stop()
 
     def _serve(self) -> None:
         self._sync.ready.wait()
-        self._server = transport.listen(self._new_server, "Nova's broker", self._stopping)
-        if self._server:
-            LOG.info("Serving Nova's scheduler RPC")
+        self._listener.run()
 
 
 class NovaEndpoint:
@@ -83,6 +87,8 @@ class NovaEndpoint:
         stopping: threading.Event,
     ) -> None:
         self._settings = settings
+        self._scheduler = scheduler
+        self._check = scheduler.faults.check(CHECK)
         self._placer = ServerPlacer(settings, scheduler, clients, sync)
         self._sync = sync
         self._stopping = stopping
@@ -98,10 +104,14 @@ class NovaEndpoint:
         **older_arguments: Any,
     ) -> list[list[Document]]:
         servers = printable(", ".join(map(str, instance_uuids or ()))[:400])
+        spec = None
         try:
             if spec_obj is None or not return_objects:
                 raise BilletError(f"Nova's [upgrade_levels] scheduler is below {VERSION}")
-            return self._select(RequestSpec(spec_obj, instance_uuids), return_alternates)
+            spec = RequestSpec(spec_obj, instance_uuids)
+            selections = self._select(spec, return_alternates)
+            self._check.clear("requests")
+            return selections
         except InvalidRequest as error:
             failure: Exception = Malformed("The flavor, the image or a hint", error)
         except Exception as error:
@@ -110,7 +120,14 @@ class NovaEndpoint:
         # traceback would reach the tenant in the server's fault.
         if isinstance(failure, NoValidHost):
             LOG.warning("No valid host for %s: %s", servers, printable(failure))
+            if spec:
+                self._record(spec, failure)
             raise wire.NovaRefusal(f"{_REFUSED} {failure.public_message}")
+        if isinstance(failure, Unavailable | Refused):
+            # Reading may go well while every request fails, as when Billet may not allocate.
+            problem = f"Nova's last request failed: {failure}"
+            cure = getattr(failure, "cure", "") or _FAILED_CURE
+            self._check.fail(problem, cure, "requests", log=False, seconds=_FAILED_SECONDS)
         fault = None if isinstance(failure, BilletError) else failure
         LOG.error("Cannot schedule %s: %s", servers, printable(failure), exc_info=fault)
         raise wire.NovaRefusal(f"{_REFUSED} {_FAILED}")
@@ -140,3 +157,17 @@ class NovaEndpoint:
             except (NotReady, Unavailable):
                 if time.monotonic() >= deadline or self._stopping.wait(_RETRY_PAUSE):
                     raise
+
+    def _record(self, spec: RequestSpec, refusal: NoValidHost) -> None:
+        # The amounts may be the very thing that is malformed, and an item needs at least one.
+        valid = {name: min(amount, limits.AMOUNT) for name, amount in spec.resources.items()}
+        item = {
+            "consumers": spec.servers,
+            "kind": self._sync.fleet.kind_for(valid),
+            "resources": valid or {"VCPU": 1},
+            "project_id": spec.project_id,
+        }
+        try:
+            self._scheduler.record_refusal(item, refusal)
+        except InvalidRequest as error:
+            LOG.warning("Leaving a refusal out of the history: %s", printable(error))

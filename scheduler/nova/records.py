@@ -23,6 +23,14 @@ class HostAggregate(NamedTuple):
     name: str
     services: frozenset[str]  # These are the hosts of nova-compute services, and not nodes.
     metadata: Mapping[str, str]
+    # Placement has these nodes in the aggregate, by UUID, and they belong to these services.
+    nodes: frozenset[str] = frozenset()
+    services_by_node: frozenset[str] = frozenset()
+
+    @property
+    def whole_services(self) -> frozenset[str]:
+        """The services whose nodes are all members, since Placement singles out none of them."""
+        return self.services - self.services_by_node
 
 
 class ServerGroup(NamedTuple):

@@ -4,9 +4,11 @@ import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol, TypeVar
 
+from scheduler.common import request_ids
 from scheduler.common.batches import batches
+from scheduler.common.faults import Faults
 from scheduler.common.paging import every_row
-from scheduler.model.errors import NotFound
+from scheduler.model.errors import NotFound, NoValidHost
 from scheduler.model.journal import Document
 from scheduler.rules.placing.safe_alternates import safe_alternates
 from scheduler.state.state import State
@@ -22,7 +24,15 @@ _PAGE = 500  # A call with this many rows does not hold the scheduler's lock for
 class LocalManager(Protocol):
     """What this package needs of the manager, which it does not import."""
 
-    def call(self, method: str, arguments: dict[str, Any]) -> Any: ...
+    faults: Faults
+
+    def call(
+        self, method: str, arguments: dict[str, Any], *, request_id: str | None, provisional: bool
+    ) -> Any: ...
+
+    def record_refusal(
+        self, request: Document, refusal: NoValidHost, request_id: str | None
+    ) -> None: ...
 
     def read(self, reader: Callable[[State], T], /) -> T: ...
 
@@ -32,9 +42,17 @@ class LocalManager(Protocol):
 class SchedulerAPI:
     def __init__(self, manager: LocalManager) -> None:
         self._manager = manager
+        self.faults = manager.faults
 
     def call(self, method: str, **arguments: Any) -> Any:
-        return self._manager.call(method, arguments)
+        """A refusal is not recorded, since a fresh reading or another cell may overturn it."""
+        request_id = request_ids.current()
+        return self._manager.call(method, arguments, request_id=request_id, provisional=True)
+
+    def record_refusal(self, item: Document, refusal: NoValidHost) -> None:
+        """Record and announce the refusal that Nova is given. ``item`` says who asked for what."""
+        request = {"items": [item], "owner": OWNER}
+        self._manager.record_refusal(request, refusal, request_ids.current())
 
     def report(self, service_name: str, capabilities: Document) -> None:
         self._manager.report(service_name, OWNER, capabilities)
@@ -74,6 +92,16 @@ class SchedulerAPI:
             return [selection["alternates"] for selection in selections]
         return self._manager.read(
             lambda state: [safe_alternates(state, groups, s) for s in selections]
+        )
+
+    def capabilities(self, hosts: list[str]) -> dict[str, Document]:
+        """What was last reported of these hosts, before a restart too."""
+        return self._manager.read(
+            lambda state: {
+                name: dict(host.capabilities)
+                for name in hosts
+                if (host := state.fleet.hosts.get(name))
+            }
         )
 
     def copies(self, method: str) -> dict[str, Document]:

@@ -1,11 +1,13 @@
 """Reaching an OpenStack service, from keystoneauth's options or from ``clouds.yaml``.
 
-The clients are an extra, so they are imported only when a section is put to use.
+The clients are an extra, so they are imported only when a section is put to use. SIGHUP reads
+the credentials again, but nothing else in the section.
 """
 
 import contextlib
 import importlib.util
-from typing import TYPE_CHECKING
+import logging
+from typing import TYPE_CHECKING, Any
 
 from oslo_config import cfg
 
@@ -14,6 +16,10 @@ from scheduler.model.errors import BadInput
 
 if TYPE_CHECKING:
     from keystoneauth1.adapter import Adapter
+
+LOG = logging.getLogger(__name__)
+
+POLICY_CURE = "Give Billet's user its role, and install the files in etc/policy."
 
 _AUTH_TYPE = cfg.StrOpt(
     "auth_type",
@@ -31,6 +37,7 @@ OPTS = [
     *_SWITCHES,
     cfg.FloatOpt("timeout", default=15, min=0.1, help="Seconds to wait for an HTTP answer."),
 ]
+_secret_options: set[str] = set()
 
 
 def register(conf: cfg.ConfigOpts, group: str) -> None:
@@ -49,13 +56,36 @@ def require_clients(group: str) -> None:
 def adapter(conf: cfg.ConfigOpts, group: str, service_type: str) -> "Adapter":
     """An adapter for the service that a registered section describes. It makes no request."""
     require_clients(group)
+    client = _new_adapter(conf, group, service_type)
+    client.session.timeout = conf[group].timeout
+
+    def take_new_credentials(*_: object) -> None:
+        try:
+            old, new = client.session.auth, _new_adapter(conf, group, service_type).session.auth
+        except BadInput as error:
+            LOG.error("Keeping the credentials as they were: %s", error)
+            return
+        # Unchanged credentials keep their token, in case Keystone is away just now.
+        unchanged = old and new and old.get_cache_id() and old.get_cache_id() == new.get_cache_id()
+        if not unchanged:
+            client.session.auth = new
+
+    conf.register_mutate_hook(take_new_credentials)
+    return client
+
+
+def _new_adapter(conf: cfg.ConfigOpts, group: str, service_type: str) -> "Adapter":
     from keystoneauth1 import exceptions
 
+    from scheduler.rest import sign_in
+
+    cloud = conf[group].cloud
     try:
-        client = (_from_cloud if conf[group].cloud else _from_options)(conf, group, service_type)
+        client = (_from_cloud if cloud else _from_options)(conf, group, service_type)
     except (exceptions.ClientException, TypeError) as error:
         raise BadInput(f"[{group}]: {safe_message(error)}") from None
-    client.session.timeout = conf[group].timeout
+    source = f"clouds.yaml for {cloud}" if cloud else f"[{conf[group].auth_section or group}]"
+    sign_in.back_off(client.session.auth, source)
     return client
 
 
@@ -69,7 +99,7 @@ def _from_options(conf: cfg.ConfigOpts, group: str, service_type: str) -> "Adapt
     if section := conf[group].auth_section:
         with contextlib.suppress(cfg.DuplicateOptError):
             conf.register_opt(_AUTH_TYPE, section)
-    auth = loading.load_auth_from_conf_options(conf, group)
+    auth = _plugin(conf, section or group)
     if auth is None and not conf[group].endpoint_override:
         raise BadInput(f"[{group}] needs auth_type, cloud or endpoint_override")
     session = loading.load_session_from_conf_options(conf, group, auth=auth)
@@ -77,6 +107,35 @@ def _from_options(conf: cfg.ConfigOpts, group: str, service_type: str) -> "Adapt
     client.service_type = client.service_type or service_type
     client.interface = client.interface or ["internal", "public"]
     return client
+
+
+def _plugin(conf: cfg.ConfigOpts, section: str) -> Any:
+    if not conf[section].auth_type:
+        return None
+    loader = register_plugin_options(conf, section)
+    return loader.load_from_options_getter(lambda opt: conf[section][opt.dest])
+
+
+def register_plugin_options(conf: cfg.ConfigOpts, section: str) -> Any:
+    """Register the options of the section's ``auth_type`` as mutable. Returns its loader."""
+    from keystoneauth1 import loading
+
+    loader: Any = loading.get_plugin_loader(conf[section].auth_type)
+    for opt in loading.get_auth_plugin_conf_options(loader):
+        opt.mutable = True
+        if opt.dest not in conf[section]:
+            conf.register_opt(opt, section)
+        if opt.secret:
+            _secret_options.add(opt.name)
+    logging.getLogger(cfg.__name__).addFilter(_hide_secrets)
+    return loader
+
+
+def _hide_secrets(record: logging.LogRecord) -> bool:
+    """On SIGHUP, oslo.config logs a changed option's old and new values, even if it is secret."""
+    if isinstance(record.args, dict) and record.args.get("option") in _secret_options:
+        record.args = {**record.args, "old_val": "****", "new_val": "****"}
+    return True
 
 
 def _from_cloud(conf: cfg.ConfigOpts, group: str, service_type: str) -> "Adapter":

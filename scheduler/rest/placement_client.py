@@ -6,8 +6,10 @@ from urllib.parse import urlencode
 
 from oslo_config import cfg
 
+from scheduler.common import request_ids
 from scheduler.common.conf_check import safe_message
-from scheduler.model.errors import BilletError, Unavailable
+from scheduler.common.faults import NeedsOperator
+from scheduler.model.errors import BilletError
 from scheduler.model.text import printable
 from scheduler.rest import auth, placement_options
 
@@ -21,7 +23,7 @@ CONCURRENT_UPDATE = "placement.concurrent_update"
 Allocations = dict[str, dict[str, int]]
 
 
-class PlacementDown(Unavailable):
+class PlacementDown(NeedsOperator):
     """Placement did not answer, failed, or does not accept our credentials."""
 
 
@@ -33,6 +35,7 @@ class Refused(BilletError):
         self.status = status
         self.code = code
         self.detail = detail
+        self.cure = auth.POLICY_CURE if status == 403 else ""
 
     def __str__(self) -> str:
         return f"Placement answered {self.status}: {self.detail}"
@@ -83,12 +86,13 @@ class Placement:
         from keystoneauth1.exceptions import ClientException
 
         headers = {"OpenStack-API-Version": f"placement {version}", "Accept": "application/json"}
+        headers |= request_ids.header()
         try:
             response = self._adapter.request(
                 path, method, json=json, headers=headers, raise_exc=False
             )
         except (ClientException, OSError) as error:
-            raise self._down(safe_message(error)) from None
+            raise self._down(safe_message(error), getattr(error, "cure", "")) from None
         status = response.status_code
         try:
             body = response.json() if response.content else None
@@ -160,9 +164,9 @@ class Placement:
         bodies = {consumer: allocation_body(held) for consumer, held in states.items()}
         self.request("POST", "/allocations", bodies, version)
 
-    def _down(self, reason: str) -> PlacementDown:
+    def _down(self, reason: str, cure: str = "") -> PlacementDown:
         self.last_failure = f"Placement is unavailable: {reason}"
-        return PlacementDown(self.last_failure)
+        return PlacementDown(self.last_failure, cure)
 
 
 def connect(conf: cfg.ConfigOpts) -> Placement:

@@ -129,7 +129,7 @@ class AgentStatus(TypedDict):
 Agent = AgentStatus  # The name in earlier releases.
 
 
-class SchedulerFault(TypedDict):
+class StatusFault(TypedDict):
     scheduler: str
     check: str
     problem: str
@@ -147,7 +147,7 @@ class Status(TypedDict):
     hosts: dict[str, dict[str, int]]
     agents: dict[str, int]
     claims: dict[str, int]
-    faults: NotRequired[list[SchedulerFault]]
+    faults: NotRequired[list[StatusFault]]
 
 
 class Aggregate(TypedDict):

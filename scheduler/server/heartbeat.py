@@ -14,7 +14,7 @@ from typing import Any
 
 import cachetools
 
-from scheduler.common.faults import Fault
+from scheduler.common.faults import CheckFault
 from scheduler.manager import Manager
 from scheduler.model import fields
 from scheduler.model.errors import BilletError, InvalidRequest
@@ -51,7 +51,7 @@ class Heartbeat:
         self._first_received = math.inf
         self._reports_lost = True
         # For each peer, these are the faults in its last heartbeat.
-        self._peers = cachetools.TTLCache[str, list[Fault]](
+        self._peers = cachetools.TTLCache[str, list[CheckFault]](
             _MOST_PEERS, _PEER_SECONDS, manager.clock
         )
         self._peers_lock = threading.Lock()
@@ -143,11 +143,11 @@ class Heartbeat:
             )
 
 
-def _faults_in(beat: dict[str, Any]) -> list[Fault]:
+def _faults_in(beat: dict[str, Any]) -> list[CheckFault]:
     """An earlier release sends none, and a later one may send more fields."""
     listed = beat.get("faults")
     return [
-        Fault(
+        CheckFault(
             check=printable(entry.get("check")),
             problem=printable(entry.get("problem")),
             cure=printable(entry.get("cure")),

@@ -6,6 +6,7 @@ from typing import Any
 
 from scheduler.model.errors import NoValidHost
 from scheduler.model.journal import Document
+from scheduler.nova import releases
 from scheduler.nova.apis import Apis
 from scheduler.nova.fleet import AgentHosts, Node, NovaFleet, StaleHosts
 from scheduler.nova.scheduler_api import SchedulerAPI
@@ -50,6 +51,12 @@ class Decider:
         spec = self._spec
         item = spec.item(fleet) | constraints
         item["traits"] = sorted({*item["traits"], *prefilters.traits(spec, self._settings)})
+        if any(trait.startswith(releases.TPM) for trait in item["traits"]):
+            implied = fleet.unreported_traits - flavors.named_traits(spec.flavor, spec.properties)
+            item["traits"] = [trait for trait in item["traits"] if trait not in implied]
+        default_zone = self._settings.default_availability_zone
+        if item.get("availability_zone") == default_zone and default_zone not in fleet.zones:
+            del item["availability_zone"]  # Nova confines a request only to a zone's aggregates.
         kind = item["kind"]
         from_agents = agent_hosts[kind]
         capabilities_known = kind == "compute" or from_agents.usable

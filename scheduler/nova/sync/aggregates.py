@@ -21,7 +21,7 @@ _MULTIPLIER_SUFFIXES = ("_weight_multiplier", "volume_number_multiplier")
 
 
 def wanted(fleet: NovaFleet) -> dict[str, Document]:
-    """The copies, by name. Where Nova lists service hosts, a copy lists those hosts' nodes."""
+    """The copies, by name. Each lists the nodes of Nova's service hosts, and those of Placement."""
     copies = {}
     for aggregate in fleet.aggregates:
         # The zone is left out, since reports carry it. A zone that was copied as an aggregate would
@@ -33,8 +33,9 @@ def wanted(fleet: NovaFleet) -> dict[str, Document]:
             del metadata[key]
         name = PREFIX + aggregate.name
         nodes = [node for host in aggregate.services for node in fleet.by_service.get(host, ())]
+        nodes += [fleet.by_uuid[uuid] for uuid in aggregate.nodes if uuid in fleet.by_uuid]
         copies[name if len(name) <= limits.NAME_LENGTH else PREFIX + aggregate.uuid] = {
-            "hosts": sorted(node.name for node in nodes),
+            "hosts": sorted({node.name for node in nodes}),
             # Nova's metadata must not fence Cinder's pools on the same machines.
             "metadata": metadata | {POOLS_KEY: "false"},
             "level": aggregate.metadata.get(LEVEL_KEY) or None,

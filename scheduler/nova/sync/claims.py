@@ -93,10 +93,14 @@ class ClaimSync:
             if claim["host"] not in fleet.nodes:
                 self.watch(claim["consumer"])
 
-    def reconcile(self, fleet: NovaFleet) -> None:
-        """Correct the claims of the servers that have been watched longest."""
+    def reconcile(self, fleet: NovaFleet, away: frozenset[str] = frozenset()) -> None:
+        """Correct the claims of the servers that have been watched longest.
+
+        Those on the ``away`` hosts wait, since Nova can say nothing of them and may be slow to.
+        """
         with self._lock:
-            batch = list(self._watched)[:_PER_ROUND]
+            reachable = [name for name, hosts in self._watched.items() if away.isdisjoint(hosts)]
+        batch = reachable[:_PER_ROUND]
         for consumer in batch:
             with self._lock:
                 hosts = self._watched.pop(consumer)

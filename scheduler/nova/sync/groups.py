@@ -55,8 +55,10 @@ class ServerGroupSync:
             listed.add(group.uuid)
             if self._scheduler.claims(group.members):
                 self.prepare(group)
-        for name in self._scheduler.copies("get_groups"):
+        for name, copy in self._scheduler.copies("get_groups").items():
             uuid = name.split(":")[1]
+            if copy["members"] and not self._nova.is_admin:
+                continue  # To such a user, another project's group looks like a deleted one.
             # The listing is paged by offset, so it can miss a group while another is deleted.
             if uuid not in listed and is_uuid(uuid) and not self._nova.has_server_group(uuid):
                 with contextlib.suppress(NotFound, Conflict):

@@ -8,7 +8,8 @@ import time
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from scheduler.common.background import BackgroundLoop
+from scheduler.common.background import BackgroundLoop, FailureLog
+from scheduler.model.errors import Unavailable
 from scheduler.model.journal import Document
 from scheduler.model.text import counted
 from scheduler.nova.allocations import ServerAllocations
@@ -20,6 +21,8 @@ from scheduler.nova.sync import adoption, aggregates
 from scheduler.nova.sync.agent_hosts import find_agent_hosts
 from scheduler.nova.sync.claims import ClaimSync
 from scheduler.nova.sync.groups import ServerGroupSync
+from scheduler.nova.sync.hypervisors import HypervisorLister
+from scheduler.nova.sync.memberships import Memberships
 from scheduler.nova.sync.providers import NodeProviders
 from scheduler.nova.sync.reporter import FleetReporter
 from scheduler.nova.translate.reports import reports
@@ -28,6 +31,8 @@ LOG = logging.getLogger(__name__)
 
 # Nova's machines disagree a little about the time, and it marks a server before it frees it.
 _CHANGES_OVERLAP = datetime.timedelta(seconds=10)
+CHECK = "nova"
+_CHECK_APIS = "Check that service and its address. Nova's hosts go down until it answers."
 
 
 class NovaSync:
@@ -52,7 +57,11 @@ class NovaSync:
         self._providers = NodeProviders(apis.placement, settings.resync_interval)
         self._aggregates = aggregates.AggregateCopier(scheduler)
         self._reporters = {kind: FleetReporter(scheduler, kind) for kind in KINDS}
-        self._hypervisors: list[Document] | None = None
+        self._check = scheduler.faults.check(CHECK)
+        self._hypervisors = HypervisorLister(settings, scheduler, apis, self.cells, self._check)
+        self._memberships = Memberships(apis.placement, settings.resync_interval)
+        self._away: frozenset[str] = frozenset()  # These hosts are in a cell that is away.
+        self._changes_failures = FailureLog("Listing Nova's changed servers")
         self._since: datetime.datetime | None = None
         self._next_resync = -math.inf
         self._lock = threading.Lock()
@@ -108,22 +117,26 @@ class NovaSync:
 
     def adopt(self, consumers: Iterable[str]) -> bool:
         """Make claims for the servers that have none. Returns whether there were any."""
+        if away := self._away:
+            hosts_of = self.fleet.hosts_by_consumer
+            consumers = [name for name in consumers if away.isdisjoint(hosts_of.get(name, ()))]
         hosts = adoption.adopt(self._scheduler, self._apis, self.fleet, consumers)
         self.mark_stale(hosts)  # A server may have moved while it was being adopted.
         return bool(hosts)
 
     def _list_hypervisors(self) -> None:
-        known = self._hypervisors
-        try:
-            self._hypervisors = self._apis.nova.hypervisors()
-        except Exception:
-            self._hypervisors = None  # An old listing must not be reported as current.
-            raise
-        if known is None:
+        before = self._hypervisors.has_listing
+        with self._check.attempt("listing", _CHECK_APIS):
+            self._hypervisors.read()
+        if not before:
             self._syncing.wake()
 
     def _sync(self) -> None:
-        if (hypervisors := self._hypervisors) is None:
+        with self._check.attempt("reading", _CHECK_APIS):
+            self._read_and_report()
+
+    def _read_and_report(self) -> None:
+        if (listing := self._hypervisors.latest()) is None:
             if self._since is None:
                 # In a large cloud this and the first listing each take minutes, so they overlap.
                 _, now = self._apis.nova.aggregates()
@@ -134,14 +147,17 @@ class NovaSync:
         with self._lock:
             stale, self._stale = self._stale, set()
             report_all, self._report_all = self._report_all, False
+        # The servers of a cell that is back were neither adopted nor followed meanwhile.
+        stale |= self._away - listing.away
+        self._away = listing.away
         try:
-            fleet = self._read(hypervisors, stale)
+            fleet = self._read(listing.hypervisors, stale)
             fleet = fleet.with_unfenced(self._aggregates.update(fleet))
             unclaimed = self.claims.compare(fleet, stale & fleet.nodes.keys())
         except Exception:
             self.mark_stale(stale)
             raise
-        self.claims.reconcile(fleet)
+        self.claims.reconcile(fleet, listing.away)
         due = fleet.nodes.keys() if report_all else self._hosts_to_report(fleet, stale)
         # The fleet is set before it is reported, so that a request can find any host it is given.
         self.fleet = fleet
@@ -162,16 +178,31 @@ class NovaSync:
         if first:
             self.cells.refresh(self._settings.timeout)
         if self._since and not first:
-            for server in self._apis.nova.changed_servers(self._since - _CHANGES_OVERLAP):
-                stale.update(self.fleet.hosts_by_consumer.get(server, ()))
-        if self._since is None or not first:
-            self._since = now
+            stale |= self._hosts_of_changed_servers(self._since, now)
+        self._since = self._since or now
         names = {entry["id"]: entry["hypervisor_hostname"] for entry in hypervisors}
         read = self._providers.refresh(names, [uuid for uuid in names if names[uuid] in stale])
         stale.update(names[uuid] for uuid in (names if first else read))
+        services = {entry["id"]: entry["service"]["host"] for entry in hypervisors}
+        found = self._memberships.added_to(found, self._providers.roots, services)
         cells, zone = self._settings.cells, self._settings.default_availability_zone
         nodes = assemble(hypervisors, self._providers.roots, found, cells, zone, self.cells.nodes())
         return NovaFleet(nodes, found, self._providers.nested_classes)
+
+    def _hosts_of_changed_servers(
+        self, since: datetime.datetime, now: datetime.datetime
+    ) -> set[str]:
+        """This asks every cell, so it may fail while one is away. A later round then catches up."""
+        try:
+            changed = self._apis.nova.changed_servers(since - _CHANGES_OVERLAP)
+        except Unavailable as error:
+            if getattr(error, "cure", ""):
+                raise
+            self._changes_failures.failed(error)
+            return set()
+        self._changes_failures.succeeded()
+        self._since = now
+        return {host for server in changed for host in self.fleet.hosts_by_consumer.get(server, ())}
 
     def _hosts_to_report(self, fleet: NovaFleet, read: set[str]) -> set[str]:
         """The hosts whose claims may have changed, and not those that were merely read again."""
@@ -193,7 +224,8 @@ class NovaSync:
             self._next_resync = -math.inf  # The adopted servers may be members of groups.
         with self._lock:
             self._unclaimed -= unclaimed
-        if time.monotonic() >= self._next_resync:
+        # Nova cannot list server groups while a cell with any of their members is away.
+        if time.monotonic() >= self._next_resync and not self._away:
             self.claims.watch_orphans(self.fleet)
             self.groups.resync()
             self._next_resync = time.monotonic() + self._settings.resync_interval

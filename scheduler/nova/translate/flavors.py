@@ -104,12 +104,14 @@ def resources(flavor: Flavor, volume_backed: bool = False) -> dict[str, int]:
 
 def traits(flavor: Flavor, properties: Mapping[str, Any]) -> list[str]:
     """The traits that are named or implied. ``!`` forbids one."""
+    return sorted({*named_traits(flavor, properties), *_implied_traits(flavor, properties)})
+
+
+def named_traits(flavor: Flavor, properties: Mapping[str, Any]) -> set[str]:
     signs = {"required": "", "forbidden": "!"}
     named = _scoped(flavor.specs, "trait:")
     found = {signs[value] + name for name, value in named.items() if value in signs}
-    found.update(properties.get("traits_required") or ())
-    found.update(_implied_traits(flavor, properties))
-    return sorted(found)
+    return found.union(properties.get("traits_required") or ())
 
 
 def capabilities(flavor: Flavor, properties: Mapping[str, Any], kind: str) -> dict[str, str]:

@@ -61,5 +61,8 @@ def hints(
 
 
 def within(aggregates: Iterable[HostAggregate]) -> Condition:
-    services = {service for aggregate in aggregates for service in aggregate.services}
-    return lambda node: node.service in services
+    nodes, whole_services = set[str](), set[str]()
+    for aggregate in aggregates:
+        nodes |= aggregate.nodes
+        whole_services |= aggregate.whole_services
+    return lambda node: node.uuid in nodes or node.service in whole_services

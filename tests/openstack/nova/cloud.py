@@ -67,6 +67,9 @@ class Cloud(contextlib.ExitStack):
         self.set_service("flaky", status="disabled")
         self.spare_zone = self.aggregate(["flaky"], availability_zone="spare")
         self._keep = {self.spare_zone, self.aggregate(["far-1"], availability_zone="far")}
+        # Without an aggregate, the default zone would confine no server.
+        self.near_zone = self.aggregate(["near-1", "near-2", "metal"], availability_zone="nova")
+        self._keep.add(self.near_zone)
         self.plain_image = self.stubs.image()
         self.small, self.gold = self.flavor(), self.flavor(**GOLD)
 
@@ -92,18 +95,16 @@ class Cloud(contextlib.ExitStack):
             "cells": f"far-*:{FAR},*:{NEAR}",
             "placement_endpoint_override": "",
             "query_placement_for_routed_network_aggregates": True,
-            "poll_interval": 2,
-            "timeout": 120,
-            "retry_timeout": 300,
+            "poll_interval": 2,  # Tests wait less for a round, and it hides no fault.
         }
-        options = {"DEFAULT": {"service_down_time": 600}, "nova": self.settings}
+        options = {"nova": self.settings}
         deployment = Deployment(self.directory / "billet", self.broker.fresh_url(), options)
         self.deployment = self.enter_context(deployment)
 
     def _start_billet(self):
         self.scheduler = self.deployment.scheduler()
         self.scheduler.wait_for_log("Serving Nova's scheduler RPC")
-        self.billet = self.enter_context(SchedulerClient(self.deployment.conf(), timeout=120))
+        self.billet = self.enter_context(SchedulerClient(self.deployment.conf()))
         count = len(COMPUTES) - 1 + len(self.nodes)
         self.wait(lambda: len(self.billet.get_hosts()) == count, "Billet to know every host")
 
