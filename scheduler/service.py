@@ -17,8 +17,9 @@ from scheduler.ledger.journal import Ledger
 from scheduler.ledger.opening import open_ledger
 from scheduler.manager import Manager
 from scheduler.manager.profiles import ProfileSource
-from scheduler.model.errors import BilletError, Unavailable
+from scheduler.model.errors import BadInput, BilletError, Unavailable
 from scheduler.monitoring.monitor import Monitor
+from scheduler.nova import configuration
 from scheduler.rest import placement_options
 from scheduler.rpc import api, transport
 from scheduler.server import heartbeat, tuning
@@ -41,7 +42,9 @@ class Companion(Protocol):
 class SchedulerService(service_backend.service_base()):  # type: ignore[misc]
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         self._conf = conf
-        self._profiles = ProfileSource(conf)
+        self._nova = configuration.follow(conf)
+        configuration.share_broker(conf)
+        self._profiles = ProfileSource(conf, named=self._nova.profiles if self._nova else None)
         self._transport = transport.connect(conf)
         # The option exists only if the transport is RabbitMQ.
         with contextlib.suppress(cfg.NoSuchGroupError, cfg.NoSuchOptError):
@@ -91,6 +94,7 @@ class SchedulerService(service_backend.service_base()):  # type: ignore[misc]
     def reset(self) -> None:
         if self._ledger:
             self._configure()
+            self._read_nova_conf_again()
 
     def stop(self) -> None:
         self._begin_stopping()
@@ -127,7 +131,11 @@ class SchedulerService(service_backend.service_base()):  # type: ignore[misc]
 
             self._handler = step = PlacementStep(conf, self.manager)
             self._companions.append(step)
-        if conf.nova.enabled:
+        if conf.nova.enabled and self._nova and self._nova.lacking:
+            LOG.error("Not serving Nova: %s", self._nova.problem)
+            check = self.manager.faults.check("nova_configuration")
+            check.fail(f"Nova is not served: {self._nova.problem}", configuration.CURE)
+        elif conf.nova.enabled:
             from scheduler.nova.frontend import NovaFrontEnd
 
             self._companions.append(NovaFrontEnd(conf, self.manager))
@@ -163,6 +171,18 @@ class SchedulerService(service_backend.service_base()):  # type: ignore[misc]
             self.manager.history.max_count = conf.scheduler.history_max_count
             most_lag = min(settings.report_interval, settings.service_down_time / 2)
             self._heartbeat.most_lag = max(most_lag, LIVE_LAG)
+
+    def _read_nova_conf_again(self) -> None:
+        """Take the filters and weighers that Nova has now, unless Billet lacks one of them."""
+        found = configuration.read(self._conf)
+        if found is None:
+            return
+        if found.lacking and self._conf.nova.enabled:
+            raise BadInput(f"{found.problem}. {configuration.CURE}")
+        with self._configuring:
+            self._profiles.set_named(found.profiles)
+            configuration.apply(self._conf, found)
+        self._configure()
 
     def _beat(self) -> None:
         self._heartbeat.check()

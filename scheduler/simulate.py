@@ -12,7 +12,7 @@ from scheduler.common import conf as common
 from scheduler.ledger.journal import Ledger
 from scheduler.ledger.opening import private_ledger
 from scheduler.manager import Manager
-from scheduler.manager.profiles import ProfileSource, typed
+from scheduler.manager.profiles import ProfileSource, typed, typed_options
 from scheduler.model import fields
 from scheduler.model.errors import BadInput, BilletError, InvalidRequest
 from scheduler.model.journal import Document
@@ -30,11 +30,13 @@ class Simulation:
     """A manager that is ready at once, and whose time passes only in ``wait``."""
 
     def __init__(self, config: object = None, ledger: Ledger | None = None) -> None:
-        conf = _configuration({} if config is None else config)
+        given = fields.record({} if config is None else config, "config", [*_SECTIONS, "profiles"])
+        conf = _configuration({name: given[name] for name in given if name in _SECTIONS})
+        named = fields.mapping(given.get("profiles", {}), "config.profiles", typed_options)
         self.now = 0.0
         self.ledger = ledger or private_ledger()
         # The random choices are seeded, so that a scenario plays the same way each time.
-        profile = ProfileSource(conf, random.Random(0)).profile
+        profile = ProfileSource(conf, random.Random(0), named).profile
         self.manager = Manager(
             self.ledger, options.read_settings(conf), profile, lambda: self.now, "simulation"
         )

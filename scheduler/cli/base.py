@@ -144,8 +144,10 @@ class ClientCommand(Command):
         """The client is made on first use, so that bad input is refused without a broker."""
         from scheduler.client import SchedulerClient
         from scheduler.common import conf_check
+        from scheduler.nova import configuration
 
         conf, timeout = self.app.conf, self._timeout
+        configuration.share_broker(conf)
         try:
             return SchedulerClient(conf, timeout=timeout, retries=0, patience=timeout)
         finally:

@@ -37,10 +37,14 @@ def _parse_as_utf8(parser: cfg.ConfigParser) -> None:
         iniparser.BaseParser.parse(parser, lines)
 
 
+def read_files_as_utf8() -> None:
+    """oslo.config has no setting for the encoding, and fails on a byte-order mark."""
+    cfg.ConfigParser.parse = _parse_as_utf8  # type: ignore[method-assign, assignment]
+
+
 def load(argv: Sequence[str], register: Callable[[cfg.ConfigOpts], None]) -> cfg.ConfigOpts:
     """Read a daemon's command line and files. ``register`` adds the daemon's own options."""
-    # oslo.config has no setting for the encoding, and fails on a byte-order mark.
-    cfg.ConfigParser.parse = _parse_as_utf8  # type: ignore[method-assign, assignment]
+    read_files_as_utf8()
     conf = cfg.ConfigOpts()
     log.register_options(conf)
     conf.register_opts(COMMON_OPTS)

@@ -28,6 +28,10 @@ def _multiplier(name: str, default: float, weigher: str, meaning: str) -> cfg.Op
     return cfg.Opt(name, type=_MULTIPLIER, default=default, mutable=True, help=text)
 
 
+def _list(name: str, text: str) -> cfg.Opt:
+    return cfg.ListOpt(name, default=[], mutable=True, help=text)
+
+
 _ALWAYS = " State, hints, resource class, capacity and groups are always checked."
 FILTER_SCHEDULER_OPTS = [
     _plugins("volume", "filters", [f for f in _SERVER_FILTERS if "Image" not in f], _ALWAYS),
@@ -59,6 +63,25 @@ FILTER_SCHEDULER_OPTS = [
     _multiplier("num_instances_weight_multiplier", -1.0, "NumInstancesWeigher", "busy hosts"),
     _multiplier(
         "build_failure_weight_multiplier", 1e6, "BuildFailureWeigher", "hosts with no failed build"
+    ),
+    _multiplier("io_ops_weight_multiplier", -1.0, "IoOpsWeigher", "hosts with work under way"),
+    _multiplier("pci_weight_multiplier", 1.0, "PCIWeigher", "hosts with few free PCI devices"),
+    _multiplier("metrics_weight_multiplier", 1.0, "MetricsWeigher", "hosts with high metrics"),
+    _multiplier(
+        "hypervisor_version_weight_multiplier", 1.0, "HypervisorVersionWeigher", "newer hypervisors"
+    ),
+    _multiplier(
+        "image_props_weight_multiplier", 0.0, "ImagePropertiesWeigher", "hosts with like images"
+    ),
+    _multiplier("cross_cell_move_weight_multiplier", 1e6, "CrossCellWeigher", "the same cell"),
+    _multiplier(
+        "soft_affinity_weight_multiplier", 1.0, "ServerGroupSoftAffinityWeigher", "being together"
+    ),
+    _multiplier(
+        "soft_anti_affinity_weight_multiplier",
+        1.0,
+        "ServerGroupSoftAntiAffinityWeigher",
+        "being apart",
     ),
     cfg.IntOpt(
         "build_failure_time",
@@ -110,6 +133,58 @@ FILTER_SCHEDULER_OPTS = [
         mutable=True,
         help="The metadata keys that isolate images. By default, all keys without a colon that "
         "the scheduler does not itself read.",
+    ),
+    cfg.StrOpt(
+        "aggregate_image_isolation_prefix",
+        mutable=True,
+        help="Of the metadata keys that isolate images by default, only those that begin so count.",
+    ),
+    cfg.BoolOpt(
+        "nova_semantics",
+        default=False,
+        mutable=True,
+        help="For hypervisors and nodes, follow Nova wherever its filter or weigher differs from "
+        "Billet's of the same name.",
+    ),
+    cfg.IntOpt(
+        "max_io_ops_per_host",
+        default=8,
+        min=0,
+        max=limits.AMOUNT,
+        mutable=True,
+        help="IoOpsFilter's cap on the builds, resizes and the like that a host has under way.",
+    ),
+    cfg.StrOpt(
+        "image_properties_default_architecture",
+        mutable=True,
+        help="The architecture that ImagePropertiesFilter assumes for an image that names none.",
+    ),
+    _list("isolated_hosts", "IsolatedHostsFilter's hosts."),
+    _list("isolated_images", "The ids of the images that may run only on isolated_hosts."),
+    cfg.BoolOpt(
+        "restrict_isolated_hosts_to_isolated_images",
+        default=True,
+        mutable=True,
+        help="Keep other images off isolated_hosts.",
+    ),
+    _list(
+        "image_props_weight_setting",
+        "PROPERTY=RATIO pairs for ImagePropertiesWeigher. With none, every property counts once.",
+    ),
+    _list("metrics_weight_setting", "METRIC=RATIO pairs for MetricsWeigher and MetricsFilter."),
+    cfg.BoolOpt(
+        "metrics_required",
+        default=True,
+        mutable=True,
+        help="Have MetricsWeigher put a host last if it lacks one of those metrics.",
+    ),
+    cfg.FloatOpt(
+        "metrics_weight_of_unavailable",
+        default=-10000.0,
+        min=-limits.FIGURE,
+        max=limits.FIGURE,
+        mutable=True,
+        help="MetricsWeigher's value for such a host, if metrics_required is false.",
     ),
     cfg.FloatOpt(
         "search_time_limit",

@@ -12,6 +12,7 @@ from scheduler.engine.fleet.namespaces import is_built_in
 from scheduler.engine.fleet.view import Hosts
 from scheduler.engine.kinds import KIND_RULES, Kind
 from scheduler.engine.weights.base import Weigher
+from scheduler.engine.weights.soft_groups import SoftGroupWeigher
 from scheduler.model.host import Exclusion
 from scheduler.model.request import Item
 
@@ -35,19 +36,28 @@ class Profile:
     tie_shuffler: random.Random | None = None
     # This is false if some plug-in cannot have a second instance.
     may_use_snapshots: bool = True
+    # These are the other profiles, which an item may name.
+    named: Mapping[str, "Profile"] = dataclasses.field(default_factory=dict)
     _for_snapshots: "Profile | None" = dataclasses.field(default=None, init=False, compare=False)
+
+    def of(self, item: Item) -> "Profile":
+        """The profile that places an item. A claim may name one that is no longer configured."""
+        return self.named.get(item.profile, self) if item.profile else self
 
     @property
     def has_third_party_plugins(self) -> bool:
         lists = (*self.filters.values(), *self.weighers.values())
-        return not all(is_built_in(plugin) for plugins in lists for plugin in plugins)
+        if not all(is_built_in(plugin) for plugins in lists for plugin in plugins):
+            return True
+        return any(profile.has_third_party_plugins for profile in self.named.values())
 
     def for_snapshots(self) -> "Profile":
         """This profile with a second instance of each plug-in. They are made on first use."""
         second = self._for_snapshots
         if second is None:
             filters, weighers = self._made_again(self.filters), self._made_again(self.weighers)
-            second = dataclasses.replace(self, filters=filters, weighers=weighers)
+            named = {name: profile.for_snapshots() for name, profile in self.named.items()}
+            second = dataclasses.replace(self, filters=filters, weighers=weighers, named=named)
             object.__setattr__(self, "_for_snapshots", second)
         return second
 
@@ -77,6 +87,16 @@ class Context:
     def placing(self, batch: Collection[str]) -> "Context":
         """A copy of this context, for other consumers."""
         return dataclasses.replace(self, batch=batch)
+
+    def unweighed_groups(self, item: Item) -> Sequence[str]:
+        """The item's groups, less those whose soft policy its profile leaves to a weigher."""
+        if not item.groups:
+            return ()
+        weighers = self.profile.of(item).weighers.get(item.kind, ())
+        weighed = [each.policy for each in weighers if isinstance(each, SoftGroupWeigher)]
+        if not weighed:
+            return item.groups
+        return [name for name in item.groups if self.fleet.groups[name].policy not in weighed]
 
     def hosts_of(self, consumer: str) -> tuple[str, ...]:
         """The hosts that a consumer counts on in the fleet as it is."""

@@ -1,4 +1,4 @@
-"""Builds the profile from the ``[filter_scheduler]`` options and the file that overrides them."""
+"""Builds the profiles from the ``[filter_scheduler]`` options and whatever overrides them."""
 
 import dataclasses
 import logging
@@ -15,9 +15,11 @@ from scheduler.common.profile_options import FILTER_SCHEDULER_OPTS
 from scheduler.engine.context import Profile
 from scheduler.engine.filters import Filter, hints, status
 from scheduler.engine.filters.capacity import CapacityFilter
+from scheduler.engine.filters.compute_capabilities import ComputeCapabilitiesFilter
+from scheduler.engine.filters.num_instances import AggregateNumInstancesFilter
 from scheduler.engine.filters.placement import PlacementFilter
 from scheduler.engine.filters.resource_class import ResourceClassFilter
-from scheduler.engine.weights import Weigher, resources
+from scheduler.engine.weights import Weigher, resources, soft_groups
 from scheduler.engine.weights.best_fit import BestFitWeigher
 from scheduler.model import fields
 from scheduler.model.errors import BadInput
@@ -38,9 +40,20 @@ _LAST = (hints.SameHostFilter, hints.DifferentHostFilter, CapacityFilter, Placem
 # Nova's and Cinder's configurations use these names for checks that Billet always makes.
 _BUILT_IN = {
     *(built_in.__name__ for built_in in (*_FIRST, *_LAST)),
-    *("ComputeFilter", "SameBackendFilter", "DifferentBackendFilter"),
+    *("AllHostsFilter", "ComputeFilter", "SameBackendFilter", "DifferentBackendFilter"),
+    *("NUMATopologyFilter", "PciPassthroughFilter"),
     *("ServerGroupAffinityFilter", "ServerGroupAntiAffinityFilter"),
     *("ServerGroupSoftAffinityWeigher", "ServerGroupSoftAntiAffinityWeigher"),
+}
+# With ``nova_semantics``, these take the place of what their names otherwise stand for.
+_AS_NOVA: dict[str, type] = {
+    plugin.__name__: plugin
+    for plugin in (
+        AggregateNumInstancesFilter,
+        ComputeCapabilitiesFilter,
+        soft_groups.ServerGroupSoftAffinityWeigher,
+        soft_groups.ServerGroupSoftAntiAffinityWeigher,
+    )
 }
 # ``compute_strategy = pack`` replaces these, but not a plug-in that subclasses one.
 _RESOURCE_WEIGHERS = (
@@ -53,14 +66,23 @@ _OPTS = {opt.dest: opt for opt in FILTER_SCHEDULER_OPTS}
 
 
 class ProfileSource:
-    """Follows the options and ``scheduler_json_config_location``, keeping the last good values."""
+    """Follows the options and ``scheduler_json_config_location``, keeping the last good values.
 
-    def __init__(self, conf: cfg.ConfigOpts, chance: random.Random | None = None) -> None:
+    ``named`` has, by name, the options in which each further profile differs from the first.
+    """
+
+    def __init__(
+        self,
+        conf: cfg.ConfigOpts,
+        chance: random.Random | None = None,
+        named: Mapping[str, Mapping[str, Any]] | None = None,
+    ) -> None:
         self._conf = conf
+        self._named = named or {}
         self._chance = chance or random.Random()
         self._overrides: dict[str, Any] = {}
         self._logged_error: str | None = None
-        self.profile = self._build({})
+        self.profile = self._build({}, self._named)
         self.refresh()
 
     def refresh(self) -> None:
@@ -76,36 +98,45 @@ class ProfileSource:
                 LOG.error("Keeping the last good options: %s", printable(error))
             self._use(self._overrides)
 
+    def set_named(self, named: Mapping[str, Mapping[str, Any]]) -> None:
+        """Replace the further profiles. If one is bad this raises BadInput, and changes nothing."""
+        if named != self._named:
+            self.profile, self._named = self._build(self._overrides, named), named
+
     def _use(self, overrides: dict[str, Any]) -> None:
         if {**self._conf.filter_scheduler, **overrides} != self.profile.options:
-            self.profile = self._build(overrides)
+            self.profile = self._build(overrides, self._named)
             LOG.info("The [filter_scheduler] options have changed; overridden: %s", overrides)
         self._overrides = overrides
 
-    def _build(self, overrides: Mapping[str, Any]) -> Profile:
-        return build_profile({**self._conf.filter_scheduler, **overrides}, self._chance)
+    def _build(
+        self, overrides: Mapping[str, Any], named: Mapping[str, Mapping[str, Any]]
+    ) -> Profile:
+        options = {**self._conf.filter_scheduler, **overrides}
+        others = {name: _make({**options, **own}, self._chance) for name, own in named.items()}
+        profile = dataclasses.replace(_make(options, self._chance), named=others)
+        return _with_second_instances(profile)
 
 
-def build_profile(options: Mapping[str, Any], chance: random.Random) -> Profile:
+def _make(options: Mapping[str, Any], chance: random.Random) -> Profile:
     for name, value in {**options, **options["weight_multipliers"]}.items():
         if isinstance(value, float) and math.isnan(value):  # NaN passes oslo.config's bounds.
             raise BadInput(f"[filter_scheduler] {printable(name)} must be a number")
     filters, weighers = {}, {}
     for kind in KINDS:
-        chosen = _plugins(options, f"{kind}_filters", "billet.filters", Filter)
+        chosen = _plugins(options, kind, "filters", Filter)
         first = [built_in(options) for built_in in _FIRST]
         last = [built_in(options) for built_in in _LAST]
         filters[kind] = [*first, *chosen, *last]
-        weighers[kind] = _plugins(options, f"{kind}_weighers", "billet.weighers", Weigher)
+        weighers[kind] = _plugins(options, kind, "weighers", Weigher)
     if options["compute_strategy"] == "pack":
         others = [each for each in weighers["compute"] if type(each) not in _RESOURCE_WEIGHERS]
         weighers["compute"] = [BestFitWeigher(options), *others]
-    else:
+    elif not options["nova_semantics"]:
         _warn_of_mixed_signs(weighers["compute"], options)
     shuffler = chance if options["shuffle_best_same_weighed_hosts"] else None
     subset, seconds = options["host_subset_size"], options["search_time_limit"]
-    profile = Profile(filters, weighers, subset, seconds, options, chance, shuffler)
-    return _with_second_instances(profile)
+    return Profile(filters, weighers, subset, seconds, options, chance, shuffler)
 
 
 def _with_second_instances(profile: Profile) -> Profile:
@@ -151,6 +182,12 @@ def _read_overrides(path: str) -> dict[str, Any]:
     return overrides
 
 
+def typed_options(value: object, field: str) -> dict[str, Any]:
+    """Check and convert a JSON mapping of ``[filter_scheduler]`` options."""
+    given = fields.record(value, field, _OPTS)
+    return {name: typed(_OPTS[name], entry, f"{field}.{name}") for name, entry in given.items()}
+
+
 def typed(opt: cfg.Opt, value: Any, field: str) -> Any:
     """Convert a JSON value to an option's type, as if it were text in a configuration file."""
     if isinstance(value, list):
@@ -163,12 +200,17 @@ def typed(opt: cfg.Opt, value: Any, field: str) -> Any:
         raise BadInput(f"{field} is not valid: {printable(error)}") from None
 
 
-def _plugins(options: Mapping[str, Any], option: str, namespace: str, base: type) -> list[Any]:
+def _plugins(options: Mapping[str, Any], kind: str, role: str, base: type) -> list[Any]:
     made = {}
+    option = f"{kind}_{role}"
+    as_nova = _AS_NOVA if options["nova_semantics"] and kind != "volume" else {}
     field = f"[filter_scheduler] {option}"
     for name in options[option]:
-        if name and name not in _BUILT_IN:
-            plugin = load_class(namespace, name, field, base)
+        plugin = as_nova.get(name)
+        if plugin and not issubclass(plugin, base):
+            continue
+        if plugin or (name and name not in _BUILT_IN):
+            plugin = plugin or load_class(f"billet.{role}", name, field, base)
             try:
                 made[plugin] = plugin(options)
             except Exception as error:

@@ -11,7 +11,8 @@ from scheduler.model.journal import Document
 
 # A field belongs here only if format 1 has it, or if losing it does no harm. That is so for
 # ``moved_in_place``, which only tells a repeated call from a new one, and for ``size_unknown``,
-# which only forbids moves that format 1 allows in any case.
+# which only forbids moves that format 1 allows in any case. It is also so for the last four fields
+# of an item, which Nova sends again with each move.
 _FORMAT_1_CLAIM = frozenset(
     {"host", "item", "state", "owner", "ttl", "lease", "moving_to", "moving_item", "left"}
     | {"seen", "adopted", "grown_from", "notes", "moved_in_place", "size_unknown"}
@@ -19,6 +20,7 @@ _FORMAT_1_CLAIM = frozenset(
 _FORMAT_1_ITEM = frozenset(
     {"kind", "resources", "consumers", "traits", "extra_specs", "image", "availability_zone"}
     | {"project_id", "groups", "tenant_groups", "hints", "qos_specs", "volume", "shared_resources"}
+    | {"profile", "flavor", "image_id", "scheduler_hints"}
 )
 
 

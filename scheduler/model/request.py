@@ -34,6 +34,12 @@ class Item(NamedTuple):
     qos_specs: Mapping[str, str] = NOTHING
     volume: Mapping[str, str] = NOTHING
     shared_resources: Mapping[str, int] = NOTHING
+    # The name of the filters and weighers that place it, if not those of [filter_scheduler].
+    profile: str | None = None
+    flavor: str | None = None
+    image_id: str | None = None
+    # Free text for the filters and weighers that read it, such as JsonFilter's query.
+    scheduler_hints: Mapping[str, str] = NOTHING
 
     def rules(self) -> "Item":
         """What a claim keeps of its item: the part that still holds when it moves."""
@@ -42,7 +48,11 @@ class Item(NamedTuple):
         volume = self.volume
         if "size" in volume:
             volume = {key: value for key, value in volume.items() if key != "size"}
-        return self._replace(consumers=(), tenant_groups=(), hints=hints or NOTHING, volume=volume)
+        kept = self._replace(consumers=(), tenant_groups=(), hints=hints or NOTHING, volume=volume)
+        if self.profile and ":" in self.profile:
+            # A profile NAME:VARIANT is for one decision. Later moves go by NAME.
+            return kept._replace(profile=self.profile.partition(":")[0])
+        return kept
 
     def joining(self, groups: tuple[str, ...]) -> "Item":
         """The item as a member of these groups too."""
@@ -170,4 +180,8 @@ _CHECKS: dict[str, Callable[[Any, str], Any]] = {
     "qos_specs": partial(fields.mapping, check=fields.scalar_text),
     "volume": partial(fields.mapping, check=fields.scalar_text),
     "shared_resources": partial(fields.mapping, check=fields.whole),
+    "profile": fields.name,
+    "flavor": fields.name,
+    "image_id": fields.name,
+    "scheduler_hints": partial(fields.mapping, check=fields.text),
 }

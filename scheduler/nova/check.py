@@ -95,6 +95,7 @@ def _flavor_problems(flavor: Flavor, fleet: NovaFleet, by_aggregate: bool) -> It
     resources = flavor_specs.resources(flavor)
     kind = fleet.kind_for(resources)
     refused = dict(flavor_specs.unsupported_specs(flavor, kind))
+    refused.update(flavor_specs.unread_specs(flavor, kind))
     for name in sorted(resources.keys() & fleet.nested_classes):
         refused.setdefault(f"resources:{name}", flavor_specs.NESTED)
     for key, feature in refused.items():

@@ -73,6 +73,7 @@ class NovaFleet:
             self._classes[node.kind].update(node.provider.inventories)
             for consumer in node.provider.allocations:
                 self.hosts_by_consumer.setdefault(consumer, []).append(node.name)
+        self.has_rows = any(node.row for node in self.nodes.values())
         self.knows_cells = any(node.cell for node in self.nodes.values())
         # Only child providers have these classes, such as VGPU.
         self.nested_classes = nested_classes.difference(*self._classes.values())

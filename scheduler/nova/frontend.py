@@ -13,7 +13,7 @@ from scheduler.model import limits
 from scheduler.model.errors import BilletError, InvalidRequest, NotReady, NoValidHost, Unavailable
 from scheduler.model.journal import Document
 from scheduler.model.text import printable
-from scheduler.nova import apis, broker, options
+from scheduler.nova import apis, broker, configuration, options
 from scheduler.nova.placing.attempt import ServerPlacer
 from scheduler.nova.scheduler_api import LocalManager, SchedulerAPI
 from scheduler.nova.sync.nova_sync import CHECK, NovaSync
@@ -47,7 +47,8 @@ class NovaFrontEnd:
         self._stopping = threading.Event()
         self._check = manager.faults.check(CHECK)
         self._check.fail(_STARTING, _STARTING_CURE, "broker", log=False)
-        novas = transport.connect(conf, broker.with_classic_fanout(settings.transport_url))
+        url = broker.with_classic_fanout(settings.transport_url)
+        novas = transport.connect(configuration.messaging(conf), url)
         target = oslo_messaging.Target(settings.control_exchange, TOPIC, server=conf.host)
         new_server = functools.partial(
             oslo_messaging.get_rpc_server,

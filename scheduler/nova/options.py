@@ -2,17 +2,35 @@
 
 from oslo_config import cfg, types
 
+from scheduler.model import limits
 from scheduler.rest import auth
 
 GROUP = "nova"
 MOST_ALTERNATES = 10  # A batch of any size may ask for this many for each server.
+MOST_ATTEMPTS = limits.ALTERNATES + 1
+# With config_files, Nova's requests name these profiles. Nova runs no filter on a forced host.
+PROFILE = "nova"
+FORCED_PROFILE = "nova:forced"
 _UUID = "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
+CONFIG_FILES = cfg.ListOpt(
+    "config_files",
+    default=[],
+    help="nova-scheduler's configuration files, and folders of them, in the order that it reads "
+    "them. They choose the filters and weighers for Nova's requests, and give the defaults of the "
+    "other options here, credentials included.",
+)
 OPTS = [
     cfg.BoolOpt(
         "enabled",
         default=False,
         help="Serve Nova's scheduler RPC, in place of nova-scheduler.",
+    ),
+    CONFIG_FILES,
+    cfg.ListOpt(
+        "waived",
+        default=[],
+        help="Filters and weighers that config_files turns on and Billet lacks, to do without.",
     ),
     cfg.StrOpt(
         "transport_url",
@@ -98,8 +116,25 @@ OPTS = [
         "max_attempts",
         default=3,
         min=1,
-        max=MOST_ALTERNATES + 1,
+        max=MOST_ATTEMPTS,
         help="As Nova's [scheduler] max_attempts: the chosen host and its alternates.",
+    ),
+    cfg.BoolOpt(
+        "enable_isolated_aggregate_filtering",
+        default=False,
+        help="As Nova's [scheduler] option of this name. Without config_files, "
+        "AggregateRequiredTraitsFilter applies the same rule.",
+    ),
+    cfg.BoolOpt(
+        "disable_group_policy_check_upcall",
+        default=False,
+        help="As the [workarounds] option of this name on every nova-compute. Only with it can "
+        "spread_by put the virtual machines of an affinity group on several hosts.",
+    ),
+    cfg.BoolOpt(
+        "disable_fallback_pcpu_query",
+        default=False,
+        help="As Nova's [workarounds] disable_fallback_pcpu_query.",
     ),
     cfg.StrOpt(
         "default_availability_zone",

@@ -8,8 +8,11 @@ from scheduler.common import request_ids
 from scheduler.common.batches import batches
 from scheduler.common.faults import Faults
 from scheduler.common.paging import every_row
+from scheduler.engine.context import Profile
+from scheduler.engine.filters.image import AggregateImagePropertiesIsolation
 from scheduler.model.errors import NotFound, NoValidHost
 from scheduler.model.journal import Document
+from scheduler.nova import options
 from scheduler.rules.placing.safe_alternates import safe_alternates
 from scheduler.state.state import State
 
@@ -25,6 +28,9 @@ class LocalManager(Protocol):
     """What this package needs of the manager, which it does not import."""
 
     faults: Faults
+
+    @property
+    def policy(self) -> Profile: ...
 
     def call(
         self, method: str, arguments: dict[str, Any], *, request_id: str | None, provisional: bool
@@ -43,6 +49,21 @@ class SchedulerAPI:
     def __init__(self, manager: LocalManager) -> None:
         self._manager = manager
         self.faults = manager.faults
+
+    @property
+    def profile(self) -> Profile | None:
+        """The filters and weighers that ``nova.conf`` chooses, if Billet follows one."""
+        return self._manager.policy.named.get(options.PROFILE)
+
+    def reads_custom_image_properties(self) -> bool:
+        """Whether any host could be refused for a property that Nova's request leaves out."""
+        if (profile := self.profile) is None:
+            return True
+        filters = profile.filters["compute"]
+        isolating = [f for f in filters if isinstance(f, AggregateImagePropertiesIsolation)]
+        return self._manager.read(
+            lambda state: any(each.reads_custom_properties(state.fleet) for each in isolating)
+        )
 
     def call(self, method: str, **arguments: Any) -> Any:
         """A refusal is not recorded, since a fresh reading or another cell may overturn it."""

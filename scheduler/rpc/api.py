@@ -31,7 +31,7 @@ _METHODS = {
 ARGUMENTS_SINCE_1_2 = {
     "apply_topology": ["add"],
 }
-_KEYS_SINCE_1_2 = ["keep_rules", "size_unknown"]
+_KEYS_SINCE_1_2 = ["keep_rules", "size_unknown", "profile", "flavor", "image_id", "scheduler_hints"]
 SCHEDULER_VERSION = list(_METHODS)[-1]
 METHOD_VERSIONS = {name: since for since, names in _METHODS.items() for name in names.split()}
 

@@ -19,6 +19,8 @@ def check_groups_exist(state: State, items: Sequence[Item]) -> None:
 def check_admission(state: State, call: Call, items: Sequence[Item]) -> None:
     """Refuse items that no state of the fleet could serve."""
     for item in items:
+        if item.profile and item.profile not in call.profile.named:
+            raise NotFound(f"profile {quoted(item.profile)} is not configured")
         for name in item.tenant_groups:
             group = state.fleet.groups.get(name)
             # One answer for both, so that a tenant cannot find out which groups exist.

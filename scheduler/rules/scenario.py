@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterator
 from typing import Any
 
+from scheduler.engine.context import Profile
 from scheduler.engine.fleet.table import FAILED_AT, FAILED_BUILDS
 from scheduler.model import fields, limits
 from scheduler.model.claim import Claim
@@ -46,9 +47,15 @@ def _scenario(state: State, call: Call) -> Document:
     config = {
         "scheduler": {"claim_ttl": settings.pop("claim_ttl")},
         "DEFAULT": settings,
-        "filter_scheduler": {k: v for k, v in call.profile.options.items() if v is not None},
+        "filter_scheduler": _options(call.profile),
     }
+    if named := call.profile.named:
+        config["profiles"] = {name: _options(profile) for name, profile in named.items()}
     return {"name": "Snapshot", "config": config, "steps": steps}
+
+
+def _options(profile: Profile) -> Document:
+    return {name: value for name, value in profile.options.items() if value is not None}
 
 
 def _groups(state: State) -> Iterator[Document]:

@@ -34,13 +34,13 @@ def is_slow(state: State, cost: float) -> bool:
 
 def cost_of_filtering(state: State, profile: Profile, items: Sequence[Item]) -> float:
     """What it costs to filter and weigh every host once for each item."""
-    by_kind = {}
-    for kind in {item.kind for item in items}:
-        plugins = (*profile.filters[kind], *profile.weighers[kind])
+    costs = {}
+    for (kind, name), item in {(item.kind, item.profile): item for item in items}.items():
+        plugins = (*profile.of(item).filters[kind], *profile.of(item).weighers[kind])
         per_host = any(isinstance(plugin, HostFilter | HostWeigher) for plugin in plugins)
         each = _PLUGIN_HOST if per_host else _COLUMN_HOST
-        by_kind[kind] = _ITEM + each * len(state.fleet.tables[kind])
-    return sum(by_kind[item.kind] for item in items)
+        costs[kind, name] = _ITEM + each * len(state.fleet.tables[kind])
+    return sum(costs[item.kind, item.profile] for item in items)
 
 
 def cost_of_picks(count: int) -> float:

@@ -36,6 +36,11 @@ def matches_for(kind: str, value: Any, spec: str) -> bool:
     return matches_as_text(value, spec) if kind == "compute" else matches(value, spec)
 
 
+def matches_as_nova(text: str, spec: str) -> bool:
+    """Nova's rules and no others, so ``<is> True`` is only text to be equal to."""
+    return text == spec if spec.split()[:1] == ["<is>"] else matches_as_text(text, spec)
+
+
 def matches_as_text(value: Any, spec: str) -> bool:
     """Nova's rules: every operator is given the capability's text, even that of a list.
 

@@ -29,6 +29,8 @@ class Filter(abc.ABC):
     none_is_final = False
     # The code of a refusal that it alone stands behind: no_match, no_capacity or hosts_down.
     code = "no_match"
+    # Whether it can refuse the new image when Nova rebuilds a server on its own host.
+    run_on_rebuild = False
 
     def __init__(self, options: Mapping[str, Any]) -> None:
         """``options`` are the ``[filter_scheduler]`` values. A change makes new filters."""

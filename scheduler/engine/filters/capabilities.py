@@ -1,10 +1,10 @@
 """Extra specs, matched against the capabilities that a host reports."""
 
-import json
 from collections.abc import Hashable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
+from scheduler.engine import attributes
 from scheduler.engine.arrays import Mask, both
 from scheduler.engine.expressions import extra_specs
 from scheduler.engine.filters.base import Filter
@@ -16,7 +16,6 @@ from scheduler.model.text import quoted
 Path = tuple[str, ...]
 
 _MAPPINGS = (dict, Mapping)
-_CONTAINERS = (list, dict)
 
 
 class CapabilitiesFilter(Filter):
@@ -34,7 +33,7 @@ class CapabilitiesFilter(Filter):
             if value is None:
                 reasons.append(f"reports no {':'.join(path)}")
             elif not _meets(item.kind, spec, value):
-                shown = _shown(_thawed(value))
+                shown = _shown(attributes.thawed(value))
                 reasons.append(f"has {':'.join(path)} {shown}, not {quoted(spec)}")
         return " and ".join(reasons[:5])
 
@@ -56,42 +55,17 @@ def _conditions(item: Item) -> Iterator[tuple[Path, str]]:
 
 
 def _frozen(path: Path, host: HostState) -> Any:
-    """A capability in hashable form, or None if it is missing.
-
-    The type is kept, since true, 1 and 1.0 are equal in Python but meet different specs.
-    """
+    """A capability in hashable form, or None if it is missing."""
     value: Any = host.capabilities
-    for key in path:
-        if not isinstance(value, _MAPPINGS):
-            value = _nested_json(value) if host.kind == "compute" else {}
-        if key not in value:
-            return None
-        value = value[key]
-    if not isinstance(value, _CONTAINERS):
-        return type(value), value
-    if type(value) is list and set(map(type, value)) <= {str}:
-        return tuple, tuple(value)
-    return json, json.dumps(value)
-
-
-def _nested_json(value: Any) -> dict[str, Any]:
-    """As in Nova, a path goes on into text that holds a JSON object, such as ``cpu_info``."""
-    try:
-        parsed = json.loads(value) if isinstance(value, str) else None
-    except (ValueError, RecursionError):
-        return {}
-    return parsed if isinstance(parsed, dict) else {}
-
-
-def _thawed(frozen: Any) -> Any:
-    """The capability that ``_frozen`` was given."""
-    form, value = frozen
-    if form is tuple:
-        return list(value)
-    if form is json:
-        return json.loads(value)
-    return value
+    if host.kind == "compute":
+        value = attributes.follow(value, path)
+    elif host.kind == "baremetal" and path == ("hypervisor_type",):
+        value = attributes.fixed(host, path[0])
+    else:
+        for key in path:
+            value = value.get(key) if isinstance(value, _MAPPINGS) else None
+    return None if value is None else attributes.frozen(value)
 
 
 def _meets(kind: str, spec: str, frozen: Hashable) -> bool:
-    return frozen is not None and extra_specs.matches_for(kind, _thawed(frozen), spec)
+    return frozen is not None and extra_specs.matches_for(kind, attributes.thawed(frozen), spec)

@@ -7,7 +7,7 @@ from scheduler.engine.filters.base import LimitFilter
 from scheduler.engine.fleet.table import CONSUMERS
 from scheduler.engine.fleet.view import Hosts
 from scheduler.engine.kinds import Limit
-from scheduler.engine.weights.base import aggregate_setting
+from scheduler.engine.weights.base import aggregate_count, aggregate_setting
 from scheduler.model.request import Item
 from scheduler.model.topology import CAP_KEY
 
@@ -26,4 +26,16 @@ class NumInstancesFilter(LimitFilter):
         return f"already has {host.consumers[0]:.0f} consumers, which is its cap"
 
     def _cap(self, hosts: Hosts) -> Floats | float:
-        return aggregate_setting(hosts, CAP_KEY, self.options[CAP_KEY] or math.inf)
+        cap = float(self.options[CAP_KEY] or math.inf)
+        # Nova leaves the aggregates to a filter of another name.
+        if self.options.get("nova_semantics") and hosts.table.kind != "volume":
+            return cap
+        return aggregate_setting(hosts, CAP_KEY, cap)
+
+
+class AggregateNumInstancesFilter(NumInstancesFilter):
+    by_column = True
+    none_is_final = True
+
+    def _cap(self, hosts: Hosts) -> Floats | float:
+        return aggregate_count(hosts, CAP_KEY, self.options[CAP_KEY] or math.inf)

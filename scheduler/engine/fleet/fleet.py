@@ -9,6 +9,7 @@ from typing import Protocol, TypeVar
 
 import cachetools
 
+from scheduler.engine.fleet.image_index import ImageIndex
 from scheduler.engine.fleet.member_index import Index, MemberIndex, add_to_index, remove_from_index
 from scheduler.engine.fleet.table import UP_UNTIL, HostTable
 from scheduler.model.host import KINDS, HostState
@@ -48,6 +49,9 @@ class Fleet:
         self.consumer_hosts: dict[str, tuple[str, ...]] = {}
         self.compute_classes = Counter[str]()
         self.index = MemberIndex()
+        self.images = ImageIndex(
+            {}
+        )  # Whoever keeps the claims replaces this, and keeps it current.
         self._kinds = kinds
         self._pools_under: Index = {}  # by host or back end
         self._domain_sets = _new_domain_set_cache()

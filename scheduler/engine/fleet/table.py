@@ -24,6 +24,8 @@ FAILED_AT = "failed_at"
 CONSUMERS = ""
 # This is charged likewise, on pools only, for each consumer that the reported figures include.
 REPORTED_CONSUMERS = "reported consumers"
+# This is charged on hypervisors only, for each consumer that the reported figures may lack.
+UNREPORTED_CONSUMERS = "unreported consumers"
 CACHED_CATEGORIES = 64
 
 _aggregates = attrgetter("aggregates")
@@ -45,6 +47,8 @@ class HostTable:
         self._zeros: Floats = np.zeros(0)
         # By namespace and key, the least recently used first.
         self._categories: dict[tuple[object, Hashable], tuple[Category[Any], _Extract]] = {}
+        # By key, the columns of ``numbers``, the oldest first.
+        self._numbers: dict[Hashable, tuple[Floats, _Extract]] = {}
 
     def __len__(self) -> int:
         return len(self.states)
@@ -59,6 +63,8 @@ class HostTable:
         for key, column in self.columns.items():
             other.columns[key] = column.copy()
             other.columns[key].flags.writeable = False
+        for key, (column, extract) in self._numbers.items():
+            other._numbers[key] = column.copy(), extract
         for (namespace, key), (category, extract) in self._categories.items():
             # A plug-in's categories belong to its instance, which never runs on a snapshot.
             if namespace is None:
@@ -92,6 +98,20 @@ class HostTable:
         self._categories[full_key] = found
         return found[0]
 
+    def numbers(self, key: Hashable, extract: Callable[[HostState], float]) -> Floats:
+        """The same as ``category``, for a number that few hosts share. ``extract`` must not fail.
+
+        The column is longer than the table.
+        """
+        found = self._numbers.get(key)
+        if found is None:
+            column = np.zeros(len(self._zeros))
+            column[: len(self.states)] = [extract(host) for host in self.states]
+            if len(self._numbers) >= CACHED_CATEGORIES:
+                del self._numbers[next(iter(self._numbers))]
+            found = self._numbers[key] = column, extract
+        return found[0]
+
     def failure(self, row: int) -> Failure | None:
         """How a host made one of the running plug-in's category functions fail, if it did."""
         for (namespace, _), (category, _) in self._categories.items():
@@ -108,6 +128,8 @@ class HostTable:
         row = self.rows.get(host.name)
         if row is not None:
             self.states[row] = host
+            for column, extract in self._numbers.values():
+                column[row] = extract(host)
             for category, extract in self._categories.values():
                 # This runs for each host of each report, so it does not pay for ``attempt``.
                 try:
@@ -121,6 +143,9 @@ class HostTable:
             self._zeros = with_room_for(self._zeros, row)
             self._zeros.flags.writeable = False
             self.columns = {key: with_room_for(old, row) for key, old in self.columns.items()}
+            self._numbers.clear()
+        for column, extract in self._numbers.values():
+            column[row] = extract(host)
         for category, extract in self._categories.values():
             category.append(attempt(extract, host))
         return row
@@ -132,7 +157,7 @@ class HostTable:
         if row != last:
             self.states[row] = moved
             self.rows[moved.name] = row
-        for column in self.columns.values():
+        for column in (*self.columns.values(), *(column for column, _ in self._numbers.values())):
             column[row] = column[last]
             column[last] = 0
         for category, _ in self._categories.values():

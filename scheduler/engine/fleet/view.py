@@ -27,6 +27,8 @@ class Hosts:
     hosts_of: Callable[[str], tuple[str, ...]]
     # The hosts that no earlier filter refused. A slow filter need not judge the others.
     among: Mask | None = None
+    # Given a soft group and a kind, this says how much the group's policy prefers each host.
+    soft_rank: Callable[[str, str], Floats | None] | None = None
 
     def __len__(self) -> int:
         return int(self.rows.stop - self.rows.start)
@@ -38,7 +40,10 @@ class Hosts:
 
     def one(self, row: int) -> "Hosts":
         """A view of the host in one row of the table."""
-        return Hosts(self.context, self.table, slice(row, row + 1), self.overlay, self.hosts_of)
+        rows = slice(row, row + 1)
+        return Hosts(
+            self.context, self.table, rows, self.overlay, self.hosts_of, None, self.soft_rank
+        )
 
     def column(self, key: Hashable) -> Floats:
         column = self.overlay.get(key)

@@ -49,7 +49,7 @@ class Candidates:
         self.usage_filters: list[Filter] = []
         # Whether ``limits`` is all that decides how many consumers a host takes.
         self.countable = True
-        for plugin in draft.context.profile.filters[item.kind]:
+        for plugin in draft.context.profile.of(item).filters[item.kind]:
             mask = plugin.mask(hosts, item)
             if mask is not None:
                 self._filtered.append(FilterResult(plugin, mask))

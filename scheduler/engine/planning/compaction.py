@@ -31,7 +31,7 @@ class FewestDomains:
         self._items = items
         by_group: dict[str, list[Item]] = {}
         for item in items:
-            for name in item.groups:
+            for name in draft.context.unweighed_groups(item):
                 by_group.setdefault(name, []).append(item)
         self._batches: dict[str, _Batch] = {}
         for name, joining in by_group.items():

@@ -142,14 +142,16 @@ class Draft:
     def hosts(self, kind: str) -> Hosts:
         """The hosts of a kind. The view follows later changes to the draft."""
         table = self.context.fleet.tables[kind]
-        return Hosts(self.context, table, slice(0, len(table)), self._columns[kind], self.hosts_of)
+        rows, columns = slice(0, len(table)), self._columns[kind]
+        return Hosts(self.context, table, rows, columns, self.hosts_of, None, self._soft_rank)
 
     def hosts_of(self, consumer: str) -> tuple[str, ...]:
         usage = self._changed.get(consumer)
         return self.context.hosts_of(consumer) if usage is None else usage.hosts
 
     def policies(self, item: Item) -> list[GroupPolicy]:
-        return [policy for name in item.groups for policy in self.group(name)]
+        groups = self.context.unweighed_groups(item)
+        return [policy for name in groups for policy in self.group(name)]
 
     def group(self, name: str) -> list[GroupPolicy]:
         """The policies in force for a group: none if waived, and two if hardened."""
@@ -166,6 +168,10 @@ class Draft:
         policy = self.group(name)[-1]
         assert isinstance(policy, Affinity)
         return policy
+
+    def _soft_rank(self, group: str, kind: str) -> Floats | None:
+        policies = self.group(group)
+        return policies[0].rank(kind) if policies else None
 
     def _member_hosts(self, group: str) -> list[tuple[str, ...]]:
         fleet, changed = self.context.fleet, self._changed

@@ -25,10 +25,10 @@ def fill(
     preferences: Sequence[Preference] = (),
 ) -> Plan:
     """Pick until every consumer has a host, or until one finds none."""
-    profile = draft.context.profile
     shown = 1 + (RUNNERS_UP if len(draft.context.batch) <= SMALL_BATCH else 0)
     plan: Plan = {}
     for item in items:
+        profile = draft.context.profile.of(item)
         candidates = Candidates(draft, item)
         filter_counts = candidates.filter_counts()
         for done, consumer in enumerate(item.consumers):

@@ -47,7 +47,8 @@ def place(base: Draft, items: Sequence[Item], searches: Searches) -> Plan:
 
 def _worth_hardening(base: Draft, items: Sequence[Item]) -> tuple[str, ...]:
     """The new soft-affinity groups for which some domain might hold the whole batch."""
-    groups = (base.context.fleet.groups[name] for item in items for name in item.groups)
+    context = base.context
+    groups = (context.fleet.groups[n] for item in items for n in context.unweighed_groups(item))
     soft = {group.name for group in groups if group.soft and not group.apart}
     if not soft or len(base.context.batch) == 1:
         return ()

@@ -107,7 +107,7 @@ class Scores:
         self._columns: list[_Column | None] = []
         # This is -1 for each host that comes last because it failed a build. No pick changes it.
         self.failure_rank: Floats | None = None
-        for weigher in hosts.context.profile.weighers[item.kind]:
+        for weigher in hosts.context.profile.of(item).weighers[item.kind]:
             column = self._weigh_all(weigher)
             if column or not declares(weigher, "none_is_final"):
                 self.weighers.append(weigher)
@@ -169,7 +169,7 @@ class Scores:
             return None
         multiplier = weigher.multiplier(self._hosts)
         if isinstance(weigher, BuildFailureWeigher):
-            self.failure_rank = weigher.rank(values, multiplier)
+            self.failure_rank = weigher.rank(values, multiplier, self._item)
         return _Column(weigher, values, multiplier)
 
     def _add_up(self) -> None:

@@ -34,7 +34,7 @@ def find_alternates(
                 elsewhere = ~only(len(rows), [rows[name] for name in usage.hosts if name in rows])
                 hinted = batch_hints.mask(candidates.hosts, consumer, planned)
                 ranking = candidates.rank(both(elsewhere, hinted))
-                positions = ranking.best(count, base.context.profile.tie_shuffler)
+                positions = ranking.best(count, base.context.profile.of(item).tie_shuffler)
                 best = weighed_hosts(candidates, ranking, positions)
                 found[consumer] = [host for host, _, _ in best]
         shared.drop_columns()

@@ -41,8 +41,9 @@ def reasons_against(base: Draft, item: Item, name: str) -> list[tuple[str, str]]
     row = hosts.table.rows[name]
     # Slow filters skip hosts that are already refused, so this one is marked as not refused.
     hosts.among = only(len(hosts), [row])
+    filters = base.context.profile.of(item).filters[kind]
     verdicts: list[tuple[Filter | GroupPolicy, Mask | None]] = [
-        *((plugin, plugin.mask(hosts, item)) for plugin in base.context.profile.filters[kind]),
+        *((plugin, plugin.mask(hosts, item)) for plugin in filters),
         *((policy, policy.mask(kind)) for policy in draft.policies(item)),
     ]
     refusers = (plugin for plugin, mask in verdicts if mask is not None and not mask[row])

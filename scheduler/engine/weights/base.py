@@ -1,8 +1,9 @@
 """The weigher interfaces."""
 
 import abc
+import contextlib
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -72,7 +73,29 @@ class HostWeigher(Weigher):
         return weights
 
 
-def aggregate_setting(hosts: Hosts, key: str, default: float) -> Floats | float:
+def ratios(setting: Iterable[str]) -> list[tuple[str, float]]:
+    """The ``NAME=RATIO`` entries of an option. As in Nova, any other entry is passed over."""
+    found = []
+    for entry in setting:
+        name, _, text = entry.partition("=")
+        with contextlib.suppress(InvalidRequest):
+            if name:
+                found.append((name, fields.figure(text, name)))
+    return found
+
+
+def aggregate_count(hosts: Hosts, key: str, default: float) -> Floats | float:
+    """The same as ``aggregate_setting``, for a setting that must be a whole number."""
+    return aggregate_setting(hosts, key, default, _whole)
+
+
+def _whole(text: str, key: str) -> float:
+    return fields.figure(int(text), key)
+
+
+def aggregate_setting(
+    hosts: Hosts, key: str, default: float, parse: Callable[[str, str], float] = fields.figure
+) -> Floats | float:
     """A number that aggregates may override for their hosts.
 
     As in Nova, the least one counts, and a host with one that is not a number gets the default.
@@ -82,10 +105,10 @@ def aggregate_setting(hosts: Hosts, key: str, default: float) -> Floats | float:
 
     def least(aggregates: tuple[Aggregate, ...]) -> float:
         try:
-            values = [fields.figure(a.metadata[key], key) for a in aggregates if key in a.metadata]
-        except InvalidRequest:
+            values = [parse(a.metadata[key], key) for a in aggregates if key in a.metadata]
+        except (InvalidRequest, ValueError):
             return float(default)
         return min(values, default=float(default))
 
-    found = hosts.table.membership.numbers((key, default), least)
+    found = hosts.table.membership.numbers((key, default, parse), least)
     return found if isinstance(found, float) else found[hosts.rows]

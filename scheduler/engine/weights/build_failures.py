@@ -10,7 +10,11 @@ from scheduler.model.request import Item
 
 
 class BuildFailureWeigher(Weigher):
-    """Its value is minus the number of failures, so a positive multiplier avoids them."""
+    """Its value is minus the number of failures, so a positive multiplier avoids them.
+
+    Nova has the minus sign on the multiplier instead. That ranks hosts differently only where their
+    aggregates give them different multipliers.
+    """
 
     by_column = True
     none_is_final = True
@@ -21,9 +25,16 @@ class BuildFailureWeigher(Weigher):
         since = hosts.context.now - self.options["build_failure_time"]
         if hosts.table.last_failed_at <= since:
             return None
-        return np.where(hosts.column(FAILED_AT) > since, -hosts.column(FAILED_BUILDS), 0.0)
+        failures = np.where(hosts.column(FAILED_AT) > since, hosts.column(FAILED_BUILDS), 0.0)
+        return failures if self.options.get("nova_semantics") else -failures
 
-    def rank(self, values: Floats, multiplier: Floats | float) -> Floats | None:
+    def multiplier(self, hosts: Hosts) -> Floats | float:
+        configured = super().multiplier(hosts)
+        return -configured if self.options.get("nova_semantics") else configured
+
+    def rank(self, values: Floats, multiplier: Floats | float, item: Item) -> Floats | None:
         """A failing host stays empty, so soft anti-affinity would otherwise always choose it."""
-        last = (values < 0) & (multiplier >= BuildFailureWeigher.default_multiplier)
+        if "prefer_cell" in item.scheduler_hints:  # Staying in the cell weighs just as much.
+            return None
+        last = np.sign(values) * multiplier <= -BuildFailureWeigher.default_multiplier
         return np.where(last, -1.0, 0.0) if last.any() else None

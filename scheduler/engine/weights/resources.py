@@ -1,17 +1,29 @@
 """Weighers of hypervisors by their free resources."""
 
+from scheduler.engine import attributes
 from scheduler.engine.arrays import Floats
 from scheduler.engine.fleet.view import Hosts
 from scheduler.engine.kinds import compute
 from scheduler.engine.weights.base import Weigher
 from scheduler.model.request import Item
 
+# Nova applies an allocation ratio only to CPUs.
+_AS_NOVA = {
+    "MEMORY_MB": attributes.free_ram_mb,
+    "VCPU": attributes.free_vcpus,
+    "DISK_GB": attributes.free_disk_mb,
+}
+
 
 class _ClassWeigher(Weigher):
     resource_class: str
 
     def weigh(self, hosts: Hosts, item: Item) -> Floats | None:
-        if item.kind != "compute" or self.resource_class not in hosts.context.fleet.compute_classes:
+        if item.kind != "compute":
+            return None
+        if self.options.get("nova_semantics"):
+            return _AS_NOVA[self.resource_class](hosts)
+        if self.resource_class not in hosts.context.fleet.compute_classes:
             return None
         return compute.room(hosts, self.resource_class)
 

@@ -3,6 +3,7 @@
 import logging
 from typing import Any
 
+from scheduler.model import limits
 from scheduler.model.errors import NoValidHost
 from scheduler.model.journal import Document
 from scheduler.model.text import printable
@@ -38,6 +39,8 @@ class ServerPlacer:
     def attempt(self, spec: RequestSpec, with_alternates: bool) -> list[list[Document]]:
         """For each server, the ``Selection`` of its host and then those of its alternates."""
         self._sync.wait_for_round()
+        if profile := self._scheduler.profile:
+            spec = spec.under(profile.options["compute_filters"])
         if spec.is_rebuild:
             choices = [[self._rebuild(spec)]]
         else:
@@ -46,9 +49,10 @@ class ServerPlacer:
 
     def _rebuild(self, spec: RequestSpec) -> Node:
         node = rebuild.node_of(spec, self._sync.fleet)
-        with self._images.tags(spec, kept=None, shelved=False) as image:
+        custom = self._scheduler.reads_custom_image_properties()
+        with self._images.tags(spec, kept=None, shelved=False, custom=custom) as image:
             rebuild.check_image(spec, self._scheduler, node, image)
-        self._scheduler.amend([{"consumer": spec.servers[0], "image": image}])
+        self._scheduler.amend([{"consumer": spec.servers[0], "image": image, **spec.image_id}])
         return node
 
     def _place(self, spec: RequestSpec, alternates: int) -> list[list[Node]]:
@@ -56,13 +60,17 @@ class ServerPlacer:
         decider.prepare(self._sync.fleet)  # This refuses a request before anything is changed.
 
         # Some alternates are of no use to Nova, so Billet is asked for more than Nova wants.
-        asked_for = MOST_ALTERNATES if alternates else 0
+        most = limits.ALTERNATES_PER_REQUEST // len(spec.servers)
+        asked_for = min(max(MOST_ALTERNATES, alternates), most) if alternates else 0
         committer = Committer(spec, self._scheduler, self._sync, asked_for)
         if not spec.is_boot:
             committer.prepare_move(self._apis.nova.server(spec.servers[0]))
         groups = committer.prepare_groups()
         try:
-            with self._images.tags(spec, committer.claimed_image, committer.shelved) as image:
+            custom = self._scheduler.reads_custom_image_properties()
+            with self._images.tags(
+                spec, committer.claimed_image, committer.shelved, custom
+            ) as image:
                 choices = self._decide_and_commit(decider, committer, {"image": image, **groups})
         finally:
             committer.close()

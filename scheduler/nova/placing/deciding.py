@@ -59,8 +59,12 @@ class Decider:
             del item["availability_zone"]  # Nova confines a request only to a zone's aggregates.
         kind = item["kind"]
         from_agents = agent_hosts[kind]
-        capabilities_known = kind == "compute" or from_agents.usable
-        if not capabilities_known and flavors.capabilities(spec.flavor, spec.properties, kind):
+        stats_known = kind == "compute" or from_agents.usable or fleet.has_rows
+        if (
+            not stats_known
+            and spec.applies("ComputeCapabilitiesFilter")
+            and flavors.needs_node_stats(flavors.capabilities(spec.flavor, spec.properties, kind))
+        ):
             raise Unsupported(flavors.NODE_CAPABILITIES)
 
         # After one failure a host is read again, and may still have room for part of a batch.
@@ -68,6 +72,7 @@ class Decider:
         unusable = from_agents.unusable | failed_twice
         required = [*scope.conditions(spec, fleet), *self._network_conditions]
         required += prefilters.tenant(spec, fleet, self._settings)
+        required += prefilters.isolated_aggregates(spec, fleet, self._settings)
         if from_agents.usable and "availability_zone" in item:
             # An agent does not report Nova's zones, so the zone becomes a list of hosts.
             zone = item.pop("availability_zone")
@@ -77,7 +82,8 @@ class Decider:
             hints = item["hints"] | scope.hints(fleet, kind, conditions, unusable)
             return select(item | {"hints": hints})
 
-        if spec.cell and fleet.knows_cells:
+        # With nova.conf, CrossCellWeigher decides whether a server that may leave its cell does.
+        if spec.cell and fleet.knows_cells and "prefer_cell" not in item.get("scheduler_hints", ()):
             try:
                 return select_within([*required, lambda node: node.cell == spec.cell])
             except NoValidHost:

@@ -116,7 +116,7 @@ def named_traits(flavor: Flavor, properties: Mapping[str, Any]) -> set[str]:
 
 def capabilities(flavor: Flavor, properties: Mapping[str, Any], kind: str) -> dict[str, str]:
     """The conditions of ComputeCapabilitiesFilter and ImagePropertiesFilter, as extra specs."""
-    unscoped = _HYPERVISOR_FACTS if kind == "compute" else ("cpu_arch",)
+    unscoped = _HYPERVISOR_FACTS if kind == "compute" else ("cpu_arch", "hypervisor_type")
     wanted = {key: flavor.specs[key] for key in unscoped if key in flavor.specs}
     wanted |= _scoped(flavor.specs, "capabilities:")
     specs = {f"capabilities:{key}": value for key, value in wanted.items()}
@@ -125,6 +125,11 @@ def capabilities(flavor: Flavor, properties: Mapping[str, Any], kind: str) -> di
         if bits := _setting("hw:maxphysaddr_bits", flavor, properties):
             specs["capabilities:cpu_info:maxphysaddr:bits"] = f">= {bits}"
     return specs
+
+
+def needs_node_stats(specs: Mapping[str, str]) -> bool:
+    """Whether these capabilities go beyond what Nova's API shows of an Ironic node."""
+    return any(key.split(":")[1] not in _HYPERVISOR_FACTS for key in specs)
 
 
 def image_capabilities(properties: Mapping[str, Any]) -> dict[str, str]:
@@ -144,6 +149,11 @@ def unsupported_specs(flavor: Flavor, kind: str) -> Iterator[tuple[str, str]]:
         for key_pattern, value_pattern, feature in _UNSUPPORTED_SPECS:
             if re.fullmatch(key_pattern, key) and re.fullmatch(value_pattern, value.strip()):
                 yield key, feature
+
+
+def unread_specs(flavor: Flavor, kind: str) -> Iterator[tuple[str, str]]:
+    """The same, for the specs that only the filters in ``nova.conf`` can read."""
+    for key in flavor.specs:
         scope, _, path = key.partition(":")
         fact = path.partition(":")[0]
         unknown = kind == "compute" and scope == "capabilities" and fact not in _HYPERVISOR_FACTS
@@ -155,6 +165,10 @@ def unsupported_properties(properties: Mapping[str, Any]) -> Iterator[str]:
     """Features that an image asks for. Those that imply a NUMA topology arrive as one."""
     if is_true(properties.get("hw_mem_encryption")):
         yield "encrypted memory"
+
+
+def unread_properties(properties: Mapping[str, Any]) -> Iterator[str]:
+    """The features that only the filters in ``nova.conf`` can check."""
     if properties.get("img_hv_requested_version"):
         yield "a hypervisor version"
     if properties.get("hw_vm_mode") not in (None, "hvm"):

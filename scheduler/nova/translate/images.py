@@ -10,12 +10,13 @@ import cachetools
 
 from scheduler.model import limits
 from scheduler.model.errors import NoValidHost, Unavailable
+from scheduler.model.image_properties import IN_EVERY_RELEASE, STANDARD
 from scheduler.model.journal import Document
 from scheduler.model.text import printable
 from scheduler.model.topology import KNOWN_KEYS
 from scheduler.nova.apis import Apis
 from scheduler.nova.records import BootableVolume
-from scheduler.nova.translate.properties import STANDARD, could_give
+from scheduler.nova.translate.properties import could_give
 from scheduler.nova.translate.request import RequestSpec
 
 LOG = logging.getLogger(__name__)
@@ -23,9 +24,11 @@ LOG = logging.getLogger(__name__)
 # The tag KNOWN_KEYS says which properties are known. Without that tag, all of them are.
 # Nothing is known of an image that cannot be found, unless Nova's request is at hand.
 UNKNOWN = {KNOWN_KEYS: ""}
-_ONLY_STANDARD = {KNOWN_KEYS: ",".join(sorted(STANDARD))}
+_ONLY_STANDARD = {KNOWN_KEYS: ",".join(sorted(IN_EVERY_RELEASE))}
 # Guessed properties all count as known, but are looked up again for the next move.
 _GUESSED = {KNOWN_KEYS: "*"}
+# This is much shorter than the list above, which matters since every claim would have it.
+_NOT_LOOKED_UP = {KNOWN_KEYS: "hw_*,img_*,os_*"}
 _CACHED = 1000
 _GIB = 2**30
 
@@ -39,13 +42,17 @@ class ImageLookup:
 
     @contextlib.contextmanager
     def tags(
-        self, spec: RequestSpec, kept: Document | None, shelved: bool
+        self, spec: RequestSpec, kept: Document | None, shelved: bool, custom: bool = True
     ) -> Iterator[dict[str, str]]:
         """Yield the image properties, as tags, with which to try a request.
 
         ``kept`` is the properties in the server's claim, which outlive the image. If an outage hid
         some properties and the request is then refused, the outage is raised to cause a retry.
+        Without ``custom``, no filter would read more than the request has, so nothing is looked up.
         """
+        if not custom and not _is_whole(kept, spec):
+            yield _as_nova_reads(spec) | _NOT_LOOKED_UP
+            return
         found, outage = None, None
         try:
             found = kept if _is_whole(kept, spec) else self._find(spec, shelved)
@@ -57,7 +64,8 @@ class ImageLookup:
             )
             outage = error
         try:
-            yield _combined(spec, found, kept)
+            tags = _combined(spec, found, kept)
+            yield tags if spec.enabled_filters is None else _with_novas_values(tags, spec)
         except NoValidHost as refusal:
             if outage and refusal.code != "unsupported":
                 raise outage from None
@@ -104,15 +112,25 @@ def _is_whole(kept: Document | None, spec: RequestSpec) -> bool:
     if not kept or KNOWN_KEYS in kept:
         return False
     # Older ledgers have only the standard properties of a root volume, and no mark of that.
-    return not spec.volume_backed or bool(kept.keys() - STANDARD - spec.properties.keys())
+    return not spec.volume_backed or bool(kept.keys() - IN_EVERY_RELEASE - spec.properties.keys())
 
 
 def _combined(spec: RequestSpec, found: Document | None, kept: Document | None) -> dict[str, str]:
     whole = None if found is None else as_tags(found, spec.properties)
     if whole is not None and len(whole) <= limits.MAPPING_KEYS:
         return whole
-    standard = {key: value for key, value in (kept or {}).items() if key in STANDARD}
+    standard = {key: value for key, value in (kept or {}).items() if key in IN_EVERY_RELEASE}
     return as_tags(standard, spec.properties, _ONLY_STANDARD)
+
+
+def _as_nova_reads(spec: RequestSpec) -> dict[str, str]:
+    """The standard properties, spelled as Nova's filters compare them: ``True``, not ``yes``."""
+    scalars = ((key, v) for key, v in spec.properties.items() if isinstance(v, str | int))
+    return {key: str(value)[: limits.VALUE_LENGTH] for key, value in scalars}
+
+
+def _with_novas_values(tags: dict[str, str], spec: RequestSpec) -> dict[str, str]:
+    return {key: value for key, value in tags.items() if key not in STANDARD} | _as_nova_reads(spec)
 
 
 def as_tags(*sources: Mapping[str, Any]) -> dict[str, str]:

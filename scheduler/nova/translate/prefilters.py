@@ -1,6 +1,7 @@
 """What nova-scheduler's optional request filters add to a request: traits, and sets of hosts."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from scheduler.model.errors import NoValidHost
@@ -8,10 +9,12 @@ from scheduler.model.topology import TENANT_PREFIX
 from scheduler.nova.apis import Apis
 from scheduler.nova.fleet import NovaFleet
 from scheduler.nova.records import HostAggregate
+from scheduler.nova.translate import flavors
 from scheduler.nova.translate.request import RequestSpec
 from scheduler.nova.translate.scope import Condition, within
 from scheduler.rest.placement_client import Placement, Refused
 
+_GROUP_SUFFIX = re.compile(r"^trait[\w-]{1,64}:")
 # Each entry is an image property, and the prefix of the trait that its value calls for.
 _DEVICE_TRAITS = [
     ("hw_architecture", "HW_ARCH"),
@@ -28,16 +31,20 @@ def traits(spec: RequestSpec, settings: Any) -> list[str]:
     """The traits that the image's format and devices call for."""
     wanted = []
     if settings.query_placement_for_image_type_support and not spec.volume_backed:
-        wanted.append(("COMPUTE_IMAGE_TYPE", spec.image.get("disk_format")))
+        wanted += _if_all_exist([("COMPUTE_IMAGE_TYPE", spec.image.get("disk_format"))])
     if settings.image_metadata_prefilter:
-        wanted += [(stem, spec.properties.get(key)) for key, stem in _DEVICE_TRAITS]
+        wanted += _if_all_exist((stem, spec.properties.get(key)) for key, stem in _DEVICE_TRAITS)
+    return wanted
+
+
+def _if_all_exist(wanted: Iterable[tuple[str, str | None]]) -> list[str]:
+    """The traits for these prefixes and values. If one does not exist, Nova asks for none."""
     names = [f"{stem}_{value}".upper().replace("-", "_") for stem, value in wanted if value]
     if not names:
         return []
     import os_traits
 
-    # No host can report a trait that does not exist, so Nova does not ask for one.
-    return list(os_traits.check_traits(names)[0])
+    return [] if os_traits.check_traits(names)[1] else names
 
 
 def tenant(spec: RequestSpec, fleet: NovaFleet, settings: Any) -> Iterator[Condition]:
@@ -45,6 +52,27 @@ def tenant(spec: RequestSpec, fleet: NovaFleet, settings: Any) -> Iterator[Condi
         own = [aggregate for aggregate in fleet.aggregates if _is_for(aggregate, spec.project_id)]
         if own or settings.placement_aggregate_required_for_tenants:
             yield within(own)
+
+
+def isolated_aggregates(spec: RequestSpec, fleet: NovaFleet, settings: Any) -> Iterator[Condition]:
+    """An aggregate with ``trait:NAME=required`` takes only the servers that require that trait."""
+    if not settings.enable_isolated_aggregate_filtering:
+        return
+    asked = {f"trait:{name}" for name in flavors.traits(spec.flavor, spec.properties)}
+    # The traits of numbered request groups count too, and so do those of ports and devices.
+    groups: list[Any] = spec.listed("requested_resources")
+    asked.update(f"trait:{name}" for group in groups for name in group.get("required_traits", ()))
+    specs = spec.flavor.specs.items()
+    asked.update(_GROUP_SUFFIX.sub("trait:", key) for key, value in specs if value == "required")
+    closed = [aggregate for aggregate in fleet.aggregates if _required_keys(aggregate) - asked]
+    if closed:
+        inside = within(closed)
+        yield lambda node: not inside(node)
+
+
+def _required_keys(aggregate: HostAggregate) -> set[str]:
+    metadata = aggregate.metadata.items()
+    return {key for key, value in metadata if key.startswith("trait:") and value == "required"}
 
 
 def networks(spec: RequestSpec, apis: Apis, settings: Any) -> Iterator[Condition]:

@@ -5,24 +5,7 @@ from typing import Any
 
 from oslo_utils import strutils
 
-# A prefix proves nothing, since Nova drops whatever it has no field for. Lists are left out,
-# as they make no tags, and so are the fields that only its latest releases have.
-_BY_PREFIX = {
-    "hw_": "architecture auto_disk_config boot_menu cdrom_bus device_id disk_bus disk_type "
-    "emulation_architecture ephemeral_encryption ephemeral_encryption_format firmware_type "
-    "floppy_bus input_bus ipxe_boot locked_memory machine_type mem_encryption mem_page_size "
-    "numa_nodes pci_numa_affinity_policy pmu pointer_model qemu_guest_agent rescue_bus "
-    "rescue_device rng_model scsi_model serial_port_count time_hpet tpm_model tpm_version "
-    "video_model video_ram vif_model vif_multiqueue_enabled viommu_model vm_mode watchdog_action",
-    "hw_cpu_": "cores max_cores max_sockets max_threads policy realtime_mask sockets "
-    "thread_policy threads",
-    "img_": "bdm_v2 bittorrent cache_in_nova compression_level config_drive hide_hypervisor_id "
-    "hv_requested_version hv_type linked_clone owner_id root_device_name signature "
-    "signature_certificate_uuid signature_hash_method signature_key_type use_agent version",
-    "os_": "admin_user command_line distro require_quiesce secure_boot "
-    "skip_agent_inject_files_at_boot skip_agent_inject_ssh type",
-}
-STANDARD = frozenset(prefix + name for prefix, text in _BY_PREFIX.items() for name in text.split())
+from scheduler.model.image_properties import IN_EVERY_RELEASE
 
 # Nova fills these from older names too, as hw_architecture from architecture.
 _OLD_NAMES = {
@@ -55,7 +38,7 @@ _RESPELLED = ("hw_architecture", "hw_scsi_model", "hw_vif_model", "hw_vm_mode", 
 
 def could_give(stored: Mapping[str, Any], passed: Mapping[str, Any]) -> bool:
     """Whether Nova may have made the properties that it ``passed`` out of the ``stored`` ones."""
-    return all(_could_give(stored, key, passed.get(key)) for key in STANDARD)
+    return all(_could_give(stored, key, passed.get(key)) for key in IN_EVERY_RELEASE)
 
 
 def _could_give(stored: Mapping[str, Any], key: str, value: Any) -> bool:

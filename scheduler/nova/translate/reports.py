@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from scheduler.model.journal import Document
 from scheduler.nova.fleet import Node, NovaFleet
+from scheduler.nova.translate import attributes
 
 
 def reports(fleet: NovaFleet, evacuated: Mapping[str, set[str]]) -> dict[str, Document]:
@@ -19,6 +20,7 @@ def reports(fleet: NovaFleet, evacuated: Mapping[str, set[str]]) -> dict[str, Do
             "traits": list(node.provider.traits),
             "availability_zone": node.zone,
             "down": not node.in_service,
+            **attributes.report_fields(node),
             "consumers": sorted(node.provider.allocations.keys() - evacuated.get(node.name, ())),
         }
         if node.kind == "compute":
@@ -37,7 +39,6 @@ def _hypervisor_fields(node: Node) -> Document:
     return {
         "name": node.name,
         "inventories": {name: {**entry, "used": used[name]} for name, entry in inventories.items()},
-        "capabilities": node.capabilities,
     }
 
 

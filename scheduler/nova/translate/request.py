@@ -1,18 +1,21 @@
 """One ``select_destinations`` call of Nova's, and the item that it becomes."""
 
-from collections.abc import Iterator, Sequence
+import copy
+from collections.abc import Collection, Iterator, Sequence
 
 from scheduler.model import fields as checks
 from scheduler.model import limits
 from scheduler.model.errors import InvalidRequest, NoValidHost
 from scheduler.model.journal import Document
+from scheduler.nova import options
 from scheduler.nova.fleet import NovaFleet
 from scheduler.nova.records import ServerGroup
-from scheduler.nova.translate import flavors, wire
+from scheduler.nova.translate import filter_inputs, flavors, wire
 from scheduler.nova.translate.flavors import Flavor, Unsupported
 
-# These hints are for filters that Billet lacks. Ignoring them would misplace a server.
-_UNSUPPORTED_HINTS = ("query", "build_near_host_ip")
+# Only nova.conf says whether a filter reads these hints. Ignoring them could misplace a server.
+_UNREAD_HINTS = ("query", "build_near_host_ip")
+_HINT_FILTERS = (("same_host", "SameHostFilter"), ("different_host", "DifferentHostFilter"))
 # These hints hold names, each up to the given number.
 _NAMING_HINTS = {
     "billet_group": limits.GROUPS_PER_ITEM,
@@ -52,6 +55,46 @@ class RequestSpec:
         self.cell: str | None = (self.destination.get("cell") or {}).get("uuid")
         group = fields.get("instance_group")
         self.group = ServerGroup.read(group) if group else None
+        # This is None unless Billet follows nova.conf. Then only these filters' rules hold.
+        self.enabled_filters: Collection[str] | None = None
+
+    def under(self, enabled_filters: Collection[str]) -> "RequestSpec":
+        """The request as a nova-scheduler with these filters would see it."""
+        other = copy.copy(self)
+        other.enabled_filters = enabled_filters
+        return other
+
+    def applies(self, filter_name: str) -> bool:
+        """Whether one of Nova's filters has a say in this request."""
+        if self.enabled_filters is None:
+            return True
+        return filter_name in self.enabled_filters and not self.is_forced
+
+    def filter_inputs(self) -> Document:
+        """The item's profile, and what the filters and weighers in ``nova.conf`` may read."""
+        hints = filter_inputs.scheduler_hints(self._fields.get("scheduler_hints") or {})
+        if self.cell and self.destination.get("allow_cross_cell_move"):
+            hints["prefer_cell"] = self.cell
+        name = self._fields["flavor"].get("name")
+        return {
+            "profile": options.FORCED_PROFILE if self.is_forced else options.PROFILE,
+            "extra_specs": dict(self.flavor.specs),
+            "scheduler_hints": hints,
+            **({"flavor": name} if name else {}),
+            **self.image_id,
+        }
+
+    @property
+    def image_id(self) -> Document:
+        """The item's field of this name, if it is to have one."""
+        found = self.image.get("id")
+        return {"image_id": found} if found and self.enabled_filters is not None else {}
+
+    @property
+    def is_forced(self) -> bool:
+        """Whether Nova would skip its filters, as it does for ``--availability-zone ZONE:HOST``."""
+        named = self.listed("force_hosts") or self.listed("force_nodes")
+        return bool(named) and not self.hint("_nova_check_type")
 
     def listed(self, field: str) -> list[str]:
         return list(self._fields.get(field) or ())
@@ -95,8 +138,10 @@ class RequestSpec:
             "extra_specs": flavors.capabilities(self.flavor, self.properties, kind)
             | flavors.aggregate_conditions(self.flavor),
             "project_id": self.project_id,
-            "hints": {name: self.hint(name) for name in ("same_host", "different_host")},
+            "hints": {name: self.hint(name) for name, by in _HINT_FILTERS if self.applies(by)},
         }
+        if self.enabled_filters is not None:
+            item |= self.filter_inputs()
         if zone := self._fields.get("availability_zone"):
             item["availability_zone"] = zone
         return item
@@ -111,6 +156,10 @@ class RequestSpec:
     def _unsupported(self, fleet: NovaFleet, kind: str) -> Iterator[str]:
         yield from (feature for _, feature in flavors.unsupported_specs(self.flavor, kind))
         yield from flavors.unsupported_properties(self.properties)
+        if self.enabled_filters is None:
+            yield from (feature for _, feature in flavors.unread_specs(self.flavor, kind))
+            yield from flavors.unread_properties(self.properties)
+            yield from (f"the hint {name}" for name in _UNREAD_HINTS if self.hint(name))
         if self._fields.get("numa_topology"):
             yield flavors.NUMA
         if (self._fields.get("pci_requests") or {}).get("requests"):
@@ -121,4 +170,3 @@ class RequestSpec:
             yield flavors.NESTED
         if not self.resources:
             yield "no resources at all"
-        yield from (f"the hint {name}" for name in _UNSUPPORTED_HINTS if self.hint(name))

@@ -28,7 +28,7 @@ def misplaced(state: State, context: Context) -> Iterator[Finding]:
             by_item.setdefault(id(claim.item), []).append(claim)
     for claims in by_item.values():
         kind = claims[0].item.kind
-        for plugin in context.profile.filters[kind]:
+        for plugin in context.profile.of(claims[0].item).filters[kind]:
             if isinstance(plugin, AvailabilityZoneFilter):
                 yield from _refused_by(plugin, "zone", context.hosts(kind), claims)
             elif isinstance(plugin, MetadataFilter):

@@ -19,7 +19,7 @@ from scheduler.state.state import State
 # The keys of an entry that describe the claim. The other keys describe its item.
 _CLAIM_KEYS = ("consumer", "host", "owner", "unreported", "size_unknown", kept_rules.KEY)
 _ADOPT_KEYS = (*_CLAIM_KEYS, *(set(Item._fields) - {"consumers", "tenant_groups"}))
-_AMENDED_ITEM_KEYS = ("resources", "groups", "image")
+_AMENDED_ITEM_KEYS = ("resources", "groups", "image", "image_id")
 _AMEND_KEYS = ("consumer", "host", *_AMENDED_ITEM_KEYS)
 
 

@@ -52,7 +52,9 @@ def resize_refusal(draft: Draft, host: str, item: Item, growth: Amounts) -> NoVa
         return NoValidHost("hosts_down", f"{needs}; {host} is not reported") if growth else None
     asked = _GROWING if growth else _SHRINKING
     filters = {each.name: each for each in context.profile.filters[item.kind] if each.name in asked}
-    profile = dataclasses.replace(context.profile, filters={item.kind: list(filters.values())})
+    profile = dataclasses.replace(
+        context.profile, filters={item.kind: list(filters.values())}, named={}
+    )
     reasons = reasons_against(draft.fork(dataclasses.replace(context, profile=profile)), item, host)
     if not reasons:
         return None

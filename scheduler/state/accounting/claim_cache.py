@@ -5,6 +5,7 @@ from collections import OrderedDict
 from collections.abc import Iterable
 
 from scheduler.engine.fleet.fleet import Fleet
+from scheduler.engine.fleet.image_index import ImageIndex
 from scheduler.model.claim import CONFIRMED, HELD, Claim
 from scheduler.model.host import HostState
 from scheduler.state.accounting.build_failures import BuildFailures
@@ -29,6 +30,7 @@ class ClaimCache:
         # The consumers whose claims may have to change because of a report or the time.
         self.dirty: set[str] = set()
         self._fleet = fleet
+        fleet.images = ImageIndex(self.claims)
         self._holds = ClaimHolds(fleet, self.usage, self.reported_consumers, settings)
 
     @property
@@ -41,7 +43,7 @@ class ClaimCache:
 
     def snapshot(self, fleet: Fleet) -> "ClaimCache":
         other = ClaimCache(fleet, self.settings)
-        other.claims = self.claims.copy()
+        other.claims.update(self.claims)
         other.departed = dict(self.departed)  # A plain dictionary is much quicker to make.
         other.usage = self.usage.snapshot(fleet)
         other.reported_consumers = self.reported_consumers.snapshot(fleet)
@@ -69,6 +71,7 @@ class ClaimCache:
         self._fleet.update_groups(
             consumer, old.groups if old else (), claim.groups if claim else ()
         )
+        self._fleet.images.follow(old, claim)
         self._set_deadline(consumer, old, claim, now)
         self._holds.update(consumer, claim, now, age)
         if claim is None:

@@ -9,7 +9,12 @@ import math
 from collections.abc import Collection, Mapping
 
 from scheduler.engine.fleet.fleet import Fleet
-from scheduler.engine.fleet.table import CONSUMERS, REPORTED_CONSUMERS, charged
+from scheduler.engine.fleet.table import (
+    CONSUMERS,
+    REPORTED_CONSUMERS,
+    UNREPORTED_CONSUMERS,
+    charged,
+)
 from scheduler.engine.kinds import KIND_RULES
 from scheduler.model.host import Offer
 from scheduler.state.settings import Arrival
@@ -195,8 +200,8 @@ class UsageTracker:
         row = table.rows[name]
         if isinstance(key, str):
             table.writable(charged(CONSUMERS))[row] += sign
-            if host.kind == "volume" and _is_reported(hold):
-                table.writable(charged(REPORTED_CONSUMERS))[row] += sign
+            if count := _other_count(host.kind, hold):
+                table.writable(charged(count))[row] += sign
         if KIND_RULES[host.kind].exclusive:
             return
         for offer in host.offers:
@@ -213,6 +218,13 @@ def _to_subtract(hold: _Hold, offer: Offer) -> int:
     for part in hold.parts:
         amount += part.amounts.get(offer.resource_class, 0)
     return amount
+
+
+def _other_count(kind: str, hold: _Hold) -> str | None:
+    """The count that a consumer's own hold is in, besides that of all consumers."""
+    if kind == "volume":
+        return REPORTED_CONSUMERS if _is_reported(hold) else None
+    return UNREPORTED_CONSUMERS if kind == "compute" and hold.parts else None
 
 
 def _is_reported(hold: _Hold) -> bool:

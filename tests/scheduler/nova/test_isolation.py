@@ -7,10 +7,10 @@ import pytest
 from scheduler.engine.filters.image import AggregateImagePropertiesIsolation
 from scheduler.model import limits
 from scheduler.model.errors import NoValidHost, Unavailable
+from scheduler.model.image_properties import IN_EVERY_RELEASE
 from scheduler.model.topology import KNOWN_KEYS, STRICT_KEY, split_values
 from scheduler.nova.records import BootableVolume
 from scheduler.nova.translate import images
-from scheduler.nova.translate.properties import STANDARD
 from tests.support.nova_builders import spec, versioned
 from tests.support.nova_rig import SERVER
 
@@ -116,5 +116,5 @@ def test_every_standard_property_is_known_to_be_absent(rig):
     fence(rig, "a", "os_distro")
     assert "a" not in rig.place(boot())
     marker = rig.claims()[SERVER]["image"][KNOWN_KEYS]
-    assert split_values(marker) == STANDARD
+    assert split_values(marker) == IN_EVERY_RELEASE
     assert len(marker) < limits.VALUE_LENGTH

@@ -1,0 +1,50 @@
+"""Weighers of hosts by one attribute each, as Nova has them."""
+
+from scheduler.engine import attributes
+from scheduler.engine.arrays import Floats
+from scheduler.engine.fleet.view import Hosts
+from scheduler.engine.weights.base import Weigher
+from scheduler.model.host import HostState
+from scheduler.model.request import Item
+
+
+class IoOpsWeigher(Weigher):
+    by_column = True
+    scales_from_zero = True
+    multiplier_name = "io_ops_weight_multiplier"
+
+    def weigh(self, hosts: Hosts, item: Item) -> Floats | None:
+        return attributes.num_io_ops(hosts)
+
+
+class HypervisorVersionWeigher(Weigher):
+    by_column = True
+    none_is_final = True
+    multiplier_name = "hypervisor_version_weight_multiplier"
+
+    def weigh(self, hosts: Hosts, item: Item) -> Floats | None:
+        versions = hosts.table.category("version", _version).numbers("version", float)
+        return None if isinstance(versions, float) else versions[hosts.rows]
+
+
+class CrossCellWeigher(Weigher):
+    """Prefers the cell in the hint ``prefer_cell``, which is the one that a moving server is in."""
+
+    by_column = True
+    none_is_final = True
+    multiplier_name = "cross_cell_move_weight_multiplier"
+
+    def weigh(self, hosts: Hosts, item: Item) -> Floats | None:
+        if "prefer_cell" not in item.scheduler_hints:
+            return None
+        cell = item.scheduler_hints["prefer_cell"]
+        inside = hosts.table.category("cell", _cell).numbers(cell, lambda own: own == cell)
+        return None if isinstance(inside, float) else inside[hosts.rows]
+
+
+def _version(host: HostState) -> float:
+    return attributes.number(host.capabilities.get("hypervisor_version"))
+
+
+def _cell(host: HostState) -> str:
+    return str(host.capabilities.get("cell_uuid"))
