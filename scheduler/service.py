@@ -182,6 +182,7 @@ class SchedulerService(service_backend.service_base()):  # type: ignore[misc]
         with self._configuring:
             self._profiles.set_named(found.profiles)
             configuration.apply(self._conf, found)
+        self._conf.mutate_config_files()  # Its hooks take the credentials, which may be new.
         self._configure()
 
     def _beat(self) -> None:

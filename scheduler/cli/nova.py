@@ -11,7 +11,7 @@ from scheduler.cli.base import LISTING_FORMATS, Args, Command, Parser
 from scheduler.cli.output import Block, Table
 from scheduler.common import conf_check
 from scheduler.files import source
-from scheduler.nova import apis, check, fleet, options
+from scheduler.nova import apis, check, configuration, fleet, options
 from scheduler.nova.sync.providers import NodeProviders
 from scheduler.options import FILTER_SCHEDULER_OPTS
 
@@ -34,7 +34,7 @@ class Check(Command):
             type=Path,
             action="append",
             default=[],
-            help="nova-scheduler's configuration, to check its filters and options; repeatable",
+            help="nova-scheduler's configuration, if [nova] config_files is not set; repeatable",
         )
 
     def take_action(self, args: Args) -> list[dict[str, str]]:
@@ -42,7 +42,7 @@ class Check(Command):
         options.register_opts(conf)
         conf.register_opts(FILTER_SCHEDULER_OPTS, "filter_scheduler")
         conf_check.check(conf)
-        settings = conf[options.GROUP]
+        settings, followed = conf[options.GROUP], configuration.follow(conf)
         nova_conf = read_nova_conf(args.nova_conf)
         clients = apis.connect(conf)
 
@@ -52,11 +52,13 @@ class Check(Command):
         nodes = fleet.assemble(hypervisors, providers.roots, (), {}, "")
         hosts = fleet.NovaFleet(nodes, (), providers.nested_classes)
         findings = [
-            *sorted(check.flavors(clients.nova.flavors(), hosts, nova_conf)),
-            *check.aggregates(clients.nova.aggregates()[0]),
+            *sorted(check.flavors(clients.nova.flavors(), hosts, nova_conf, bool(followed))),
+            *check.aggregates(clients.nova.aggregates()[0], bool(followed)),
             *check.hosts(hypervisors, settings.cells),
         ]
-        if args.nova_conf:
+        if followed:
+            findings += check.remaining(followed)
+        elif args.nova_conf:
             cap = conf.filter_scheduler.max_instances_per_host
             findings += check.configuration(nova_conf, settings, cap)
         else:

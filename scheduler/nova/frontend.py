@@ -14,6 +14,7 @@ from scheduler.model.errors import BilletError, InvalidRequest, NotReady, NoVali
 from scheduler.model.journal import Document
 from scheduler.model.text import printable
 from scheduler.nova import apis, broker, configuration, options
+from scheduler.nova.notifications import NovaNotifications
 from scheduler.nova.placing.attempt import ServerPlacer
 from scheduler.nova.scheduler_api import LocalManager, SchedulerAPI
 from scheduler.nova.sync.nova_sync import CHECK, NovaSync
@@ -48,19 +49,29 @@ class NovaFrontEnd:
         self._check = manager.faults.check(CHECK)
         self._check.fail(_STARTING, _STARTING_CURE, "broker", log=False)
         url = broker.with_classic_fanout(settings.transport_url)
-        novas = transport.connect(configuration.messaging(conf), url)
+        messaging = configuration.messaging(conf)
+        novas = transport.connect(messaging, url)
+        self._notifications = (
+            NovaNotifications(messaging, conf.host) if settings.config_files else None
+        )
         target = oslo_messaging.Target(settings.control_exchange, TOPIC, server=conf.host)
         new_server = functools.partial(
             oslo_messaging.get_rpc_server,
             novas,
             target,
-            [NovaEndpoint(settings, scheduler, clients, self._sync, self._stopping)],
+            [
+                NovaEndpoint(
+                    settings, scheduler, clients, self._sync, self._stopping, self._notifications
+                )
+            ],
             serializer=transport.RequestIds(),  # This drops the user's token.
         )
         self._listener = broker.NovaListener(novas, target, new_server, self._check)
 
     def start(self) -> None:
         self._sync.start()
+        if self._notifications:
+            self._notifications.start()
         threading.Thread(target=self._serve, name="Nova's RPC", daemon=True).start()
 
     def stop(self) -> None:
@@ -68,6 +79,8 @@ class NovaFrontEnd:
         self._stopping.set()
         self._listener.stop()
         self._sync.stop()
+        if self._notifications:
+            self._notifications.stop()
 
     def _serve(self) -> None:
         self._sync.ready.wait()
@@ -86,7 +99,9 @@ class NovaEndpoint:
         clients: apis.Apis,
         sync: NovaSync,
         stopping: threading.Event,
+        notifications: NovaNotifications | None = None,
     ) -> None:
+        self._notifications = notifications
         self._settings = settings
         self._scheduler = scheduler
         self._check = scheduler.faults.check(CHECK)
@@ -110,7 +125,9 @@ class NovaEndpoint:
             if spec_obj is None or not return_objects:
                 raise BilletError(f"Nova's [upgrade_levels] scheduler is below {VERSION}")
             spec = RequestSpec(spec_obj, instance_uuids)
+            self._announce("start", spec_obj)
             selections = self._select(spec, return_alternates)
+            self._announce("end", spec_obj, spec.servers[-1])
             self._check.clear("requests")
             return selections
         except InvalidRequest as error:
@@ -158,6 +175,10 @@ class NovaEndpoint:
             except (NotReady, Unavailable):
                 if time.monotonic() >= deadline or self._stopping.wait(_RETRY_PAUSE):
                     raise
+
+    def _announce(self, phase: str, spec_obj: Document, server: str | None = None) -> None:
+        if self._notifications:
+            self._notifications.announce(phase, spec_obj, server)
 
     def _record(self, spec: RequestSpec, refusal: NoValidHost) -> None:
         # The amounts may be the very thing that is malformed, and an item needs at least one.

@@ -58,6 +58,7 @@ class Server(NamedTuple):
     project_id: str | None
     image_id: str | None
     status: str = ""
+    flavor: str | None = None
 
     @classmethod
     def read(cls, fields: Document) -> "Server":
@@ -68,6 +69,7 @@ class Server(NamedTuple):
             fields.get("tenant_id"),
             (fields.get("image") or {}).get("id"),
             fields["status"],
+            (fields.get("flavor") or {}).get("original_name"),
         )
 
     @property

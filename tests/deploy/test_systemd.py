@@ -30,6 +30,12 @@ def test_systemd_finds_no_fault(analyze, tmp_path, name, drop_in):
     assert name not in run(analyze, "verify", unit)
 
 
+def test_systemd_finds_no_fault_in_the_timer_for_host_discovery(analyze):
+    name = "billet-discover-hosts"
+    units = [ROOT / "etc/systemd" / f"{name}.{suffix}" for suffix in ("timer", "service")]
+    assert name not in run(analyze, "verify", *units)
+
+
 @pytest.mark.parametrize("name", UNITS)
 def test_exposure_is_at_most_2_of_10(analyze, name):
     run(analyze, "security", "--offline=true", "--threshold=20", f"etc/systemd/{name}.service")

@@ -1,6 +1,5 @@
 """Makes the values in ``nova.conf`` the defaults of Billet's own options."""
 
-import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -79,18 +78,18 @@ def _take_credentials(conf: cfg.ConfigOpts, nova: cfg.ConfigOpts) -> None:
     auth.require_clients(options.GROUP)
     from keystoneauth1 import exceptions, loading
 
+    _set_default(conf, "auth_type", auth_type)
     try:
-        plugin_opts = loading.get_auth_plugin_conf_options(auth_type)
+        loader = auth.register_plugin_options(conf, options.GROUP)
     except exceptions.ClientException as error:
         raise BadInput(f"nova.conf's [{section}] auth_type: {safe_message(error)}") from None
     shared = loading.get_session_conf_options()
     shared += loading.get_adapter_conf_options(include_deprecated=False)
     connection_opts = [opt for opt in shared if opt.dest in _CONNECTION]
-    _set_default(conf, "auth_type", auth_type)
+    conf.register_opts(connection_opts, options.GROUP)
+    plugin_opts = loading.get_auth_plugin_conf_options(loader)
     for source, opts in ((section, plugin_opts), (group, connection_opts)):
         for opt in opts:
-            with contextlib.suppress(cfg.DuplicateOptError):
-                conf.register_opt(opt, options.GROUP)
             names = (opt.dest, _OLDER_NAMES.get(opt.dest, opt.dest))
             if value := next(filter(None, (nova_conf.text(nova, source, n) for n in names)), None):
                 _set_default(conf, opt.dest, value)

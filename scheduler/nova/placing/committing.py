@@ -59,7 +59,10 @@ class Committer:
         members = spec.group.members if spec.group else ()
         related = {*members, *spec.hint("same_host"), *spec.hint("different_host")}
         self._sync.adopt(related.difference(spec.servers))
-        copies = self._sync.groups.prepare(spec.group, spec.hint("spread_by"))
+        kind = self._sync.fleet.kind_for(spec.resources)
+        copies = self._sync.groups.prepare(spec.group, spec.hint("spread_by"), kind)
+        if spec.waives_group_policy:  # The servers join the copy once they have been placed.
+            copies = group_names.unchecked_by_nova(copies)
         # A member may still move after its group has been closed to its project.
         joined = group_names.operators_groups(self._claim["groups"]) if self._claim else []
         asked = [name for name in spec.hint("billet_group") if name not in joined]
@@ -81,6 +84,9 @@ class Committer:
         servers = self._spec.servers
         chosen = {server: nodes[0] for server, nodes in zip(servers, choices, strict=True)}
         disabled = self._sync.allocations.write(self._spec, chosen, self._source)
+        if self._spec.waives_group_policy:
+            with contextlib.suppress(Unavailable):  # The group's next request does this too.
+                self._sync.groups.prepare(self._spec.group)
         if self._claim:
             self._sync.claims.watch(servers[0], [self._claim["host"], chosen[servers[0]].name])
         return [[node for node in nodes if node.uuid not in disabled] for nodes in choices]

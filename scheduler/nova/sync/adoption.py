@@ -9,11 +9,12 @@ from scheduler.model import limits
 from scheduler.model.errors import Conflict, InvalidRequest, NotFound
 from scheduler.model.journal import Document
 from scheduler.model.text import printable
+from scheduler.nova import options
 from scheduler.nova.apis import Apis
 from scheduler.nova.fleet import NovaFleet
 from scheduler.nova.records import Image, Server
 from scheduler.nova.scheduler_api import OWNER, SchedulerAPI, pages
-from scheduler.nova.translate import images
+from scheduler.nova.translate import images, properties
 
 LOG = logging.getLogger(__name__)
 
@@ -32,8 +33,9 @@ def adopt(
         servers = apis.nova.servers()
     find_image = functools.cache(apis.glance.image)
     # Other consumers are migrations, belong to other services, or have been leaked by Nova.
+    as_nova = scheduler.profile is not None
     entries = [
-        _entry(server, fleet, find_image)
+        _entry(server, fleet, find_image, as_nova)
         for server in servers
         if server
         and server.uuid in unclaimed
@@ -47,12 +49,15 @@ def adopt(
 
 
 def _entry(
-    server: Server, fleet: NovaFleet, find_image: Callable[[str | None], Image | None]
+    server: Server,
+    fleet: NovaFleet,
+    find_image: Callable[[str | None], Image | None],
+    as_nova: bool,
 ) -> Document:
     node = fleet.nodes[str(server.node)]
     image = find_image(server.image_id)
     tags = images.as_tags(image.properties) if image else images.UNKNOWN
-    return {
+    entry: Document = {
         "consumer": server.uuid,
         "host": node.name,
         "resources": node.provider.allocations[server.uuid],
@@ -60,6 +65,11 @@ def _entry(
         "project_id": server.project_id,
         "image": tags if len(tags) <= limits.MAPPING_KEYS else images.UNKNOWN,
     }
+    if as_nova:
+        entry["image"] = properties.spelled_as_nova(entry["image"])
+        known = {"profile": options.PROFILE, "flavor": server.flavor, "image_id": server.image_id}
+        entry |= {key: value for key, value in known.items() if value}
+    return entry
 
 
 def _record(scheduler: SchedulerAPI, entries: list[Document]) -> None:

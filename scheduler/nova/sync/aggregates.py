@@ -7,7 +7,14 @@ from scheduler.model import fields, limits
 from scheduler.model.errors import Conflict, InvalidRequest, NotFound, Unavailable
 from scheduler.model.journal import Document
 from scheduler.model.text import printable
-from scheduler.model.topology import FENCE_PREFIX, POOLS_KEY, SHARED_KEY, ZONE_KEY
+from scheduler.model.topology import (
+    CAP_KEY,
+    FENCE_PREFIX,
+    POOLS_KEY,
+    SHARED_KEY,
+    STRICT_KEY,
+    ZONE_KEY,
+)
 from scheduler.nova.fleet import NovaFleet
 from scheduler.nova.scheduler_api import PREFIX, SchedulerAPI
 from scheduler.rules.topology import aggregate_checks
@@ -20,7 +27,7 @@ LEVEL_KEY = "billet:level"
 _MULTIPLIER_SUFFIXES = ("_weight_multiplier", "volume_number_multiplier")
 
 
-def wanted(fleet: NovaFleet) -> dict[str, Document]:
+def wanted(fleet: NovaFleet, as_nova: bool = False) -> dict[str, Document]:
     """The copies, by name. Each lists the nodes of Nova's service hosts, and those of Placement."""
     copies = {}
     for aggregate in fleet.aggregates:
@@ -31,6 +38,8 @@ def wanted(fleet: NovaFleet) -> dict[str, Document]:
             continue
         for key in _unreadable_multipliers(metadata):
             del metadata[key]
+        if as_nova:
+            metadata = without_dormant(metadata)
         name = PREFIX + aggregate.name
         nodes = [node for host in aggregate.services for node in fleet.by_service.get(host, ())]
         nodes += [fleet.by_uuid[uuid] for uuid in aggregate.nodes if uuid in fleet.by_uuid]
@@ -53,6 +62,15 @@ def _unreadable_multipliers(metadata: Mapping[str, str]) -> list[str]:
             except InvalidRequest:
                 found.append(key)
     return found
+
+
+def without_dormant(metadata: Mapping[str, str]) -> dict[str, str]:
+    """The metadata less what Nova passes over, and Billet would refuse the whole aggregate for."""
+    return {
+        key: value
+        for key, value in metadata.items()
+        if key != SHARED_KEY and not (key in (CAP_KEY, STRICT_KEY) and fault_in({key: value}))
+    }
 
 
 def fault_in(metadata: Mapping[str, str]) -> str | None:
@@ -84,7 +102,8 @@ class AggregateCopier:
 
     def update(self, fleet: NovaFleet) -> set[str]:
         """Write what differs. Returns the hosts that some of Nova's metadata does not fence."""
-        copies, present = wanted(fleet), self._scheduler.copies("get_aggregates")
+        copies = wanted(fleet, as_nova=self._scheduler.profile is not None)
+        present = self._scheduler.copies("get_aggregates")
         self._warn_of_multipliers(fleet)
         # Removals come first, or a host that changes rack would be in two.
         for name, old in present.items():

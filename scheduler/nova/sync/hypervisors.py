@@ -50,6 +50,11 @@ class HypervisorLister:
     def has_listing(self) -> bool:
         return self._latest is not None
 
+    @property
+    def last_read(self) -> HypervisorListing | None:
+        """What ``read`` last found. Unlike ``latest``, this costs nothing."""
+        return self._latest
+
     def latest(self) -> HypervisorListing | None:
         """None if Nova has not been read yet, or could not be the last time."""
         if not self._databases_will_do():

@@ -25,6 +25,7 @@ from scheduler.nova.sync.hypervisors import HypervisorLister
 from scheduler.nova.sync.memberships import Memberships
 from scheduler.nova.sync.providers import NodeProviders
 from scheduler.nova.sync.reporter import FleetReporter
+from scheduler.nova.sync.unmapped_hosts import UnmappedHosts
 from scheduler.nova.translate.reports import reports
 
 LOG = logging.getLogger(__name__)
@@ -48,7 +49,9 @@ class NovaSync:
         self._apis = apis
         self.allocations = ServerAllocations(apis.placement)
         self.claims = ClaimSync(scheduler, apis, self.allocations)
-        self.groups = ServerGroupSync(scheduler, apis.nova, settings.spread_levels)
+        self.groups = ServerGroupSync(
+            scheduler, apis.nova, settings.spread_levels, settings.disable_group_policy_check_upcall
+        )
         self.cells = Cells(settings, self.request_round)
         self.fleet = NovaFleet([])
         self.agent_hosts = dict.fromkeys(KINDS, AgentHosts())
@@ -59,6 +62,7 @@ class NovaSync:
         self._reporters = {kind: FleetReporter(scheduler, kind) for kind in KINDS}
         self._check = scheduler.faults.check(CHECK)
         self._hypervisors = HypervisorLister(settings, scheduler, apis, self.cells, self._check)
+        self._unmapped = UnmappedHosts(scheduler.faults, self.cells, apis.placement)
         self._memberships = Memberships(apis.placement, settings.resync_interval)
         self._away: frozenset[str] = frozenset()  # These hosts are in a cell that is away.
         self._changes_failures = FailureLog("Listing Nova's changed servers")
@@ -130,6 +134,7 @@ class NovaSync:
             self._hypervisors.read()
         if not before:
             self._syncing.wake()
+        self._unmapped.update(self._hypervisors.last_read)
 
     def _sync(self) -> None:
         with self._check.attempt("reading", _CHECK_APIS):

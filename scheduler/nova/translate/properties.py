@@ -34,6 +34,19 @@ _OLD_NAMES = {
 }
 # Nova has synonyms for the values of these properties, such as amd64 for x86_64.
 _RESPELLED = ("hw_architecture", "hw_scsi_model", "hw_vif_model", "hw_vm_mode", "img_hv_type")
+_BOOLEANS = (
+    "hw_boot_menu hw_ephemeral_encryption hw_firmware_stateless hw_ipxe_boot hw_locked_memory "
+    "hw_mem_encryption hw_pmu hw_qemu_guest_agent hw_time_hpet hw_vif_multiqueue_enabled "
+    "hw_virtio_packed_ring img_bdm_v2 img_bittorrent img_cache_in_nova img_hide_hypervisor_id "
+    "img_linked_clone img_use_agent os_require_quiesce os_skip_agent_inject_files_at_boot "
+    "os_skip_agent_inject_ssh"
+)
+
+
+def spelled_as_nova(tags: Mapping[str, str]) -> dict[str, str]:
+    """An image's tags with each standard boolean as ``True`` or ``False``, as a request has it."""
+    booleans = tags.keys() & _BOOLEANS.split()
+    return {**tags, **{key: str(strutils.bool_from_string(tags[key])) for key in booleans}}
 
 
 def could_give(stored: Mapping[str, Any], passed: Mapping[str, Any]) -> bool:

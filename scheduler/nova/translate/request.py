@@ -16,6 +16,10 @@ from scheduler.nova.translate.flavors import Flavor, Unsupported
 # Only nova.conf says whether a filter reads these hints. Ignoring them could misplace a server.
 _UNREAD_HINTS = ("query", "build_near_host_ip")
 _HINT_FILTERS = (("same_host", "SameHostFilter"), ("different_host", "DifferentHostFilter"))
+_GROUP_FILTERS = {
+    "affinity": "ServerGroupAffinityFilter",
+    "anti-affinity": "ServerGroupAntiAffinityFilter",
+}
 # These hints hold names, each up to the given number.
 _NAMING_HINTS = {
     "billet_group": limits.GROUPS_PER_ITEM,
@@ -69,6 +73,12 @@ class RequestSpec:
         if self.enabled_filters is None:
             return True
         return filter_name in self.enabled_filters and not self.is_forced
+
+    @property
+    def waives_group_policy(self) -> bool:
+        """Whether the server group has a hard policy whose filter has no say."""
+        name = _GROUP_FILTERS.get(self.group.policy) if self.group else None
+        return name is not None and not self.applies(name)
 
     def filter_inputs(self) -> Document:
         """The item's profile, and what the filters and weighers in ``nova.conf`` may read."""

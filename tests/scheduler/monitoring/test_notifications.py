@@ -5,6 +5,7 @@ import oslo_messaging
 import pytest
 from oslo_config import cfg
 
+from scheduler.common import send_queue
 from scheduler.common.conf import COMMON_OPTS
 from scheduler.model.errors import BadInput, NoValidHost
 from scheduler.monitoring import census, notifications, options
@@ -18,7 +19,7 @@ from tests.support.processes import PATIENCE
 def configure(tmp_path):
     def configure(text=""):
         path = tmp_path / "billet.conf"
-        path.write_text(f"[DEFAULT]\ntransport_url = fake:/\n[{notifications.GROUP}]\n{text}")
+        path.write_text(f"[DEFAULT]\ntransport_url = fake:/\n[{send_queue.GROUP}]\n{text}")
         conf = cfg.ConfigOpts()
         conf.register_opts(COMMON_OPTS)
         options.register_opts(conf)
