@@ -1,4 +1,4 @@
-"""All that differs between SQLite, MariaDB and PostgreSQL."""
+"""All that differs between SQLite, the kinds of MySQL, and PostgreSQL."""
 
 import select
 import sqlite3
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import sqlalchemy as sa
+from sqlalchemy.dialects import registry
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 
@@ -19,6 +20,8 @@ from scheduler.model.text import printable
 Query = Callable[[sa.Executable], Sequence[Any]]
 
 SQLITE_LOG_BYTES = 16 * 2**20  # SQLite cuts a longer write-ahead log back to this size.
+
+registry.register("mysql.billet", "scheduler.ledger.mysql_dialect", "Dialect")
 
 
 class Timeouts(NamedTuple):
@@ -37,7 +40,7 @@ class Fault(Enum):
     """What a driver's error means."""
 
     BUSY = auto()  # SQLite's lock is taken, so the statement should be tried again.
-    RACE = auto()  # A deadlock or a duplicate key has undone the transaction.
+    RACE = auto()  # Another writer has undone the transaction, as by a deadlock or a duplicate key.
     LOST = auto()  # The connection is gone.
     SETUP = auto()  # Waiting will not help, as with a wrong password or a damaged file.
     OTHER = auto()
@@ -78,6 +81,9 @@ class DatabaseBackend:
     schema_unlock: ClassVar[str | None] = None  # It is set if that lock outlasts a transaction.
     # This expression's value changes when the head's table is created again, as by a restore.
     generation: ClassVar[str]
+    # In a cluster each connection may reach another node, and a lock holds on one node only.
+    # Writers do not wait for each other: the later commit fails. It is known once connected.
+    clustered = False
 
     def __init__(self, url: sa.URL, timeouts: Timeouts) -> None:
         self.url = url.set(drivername=self.driver)
@@ -104,6 +110,10 @@ class DatabaseBackend:
         """A driver's error as one line, without credentials."""
         text = str(error.args[-1] if error.args else "").strip().partition("\n")[0]
         return printable(without_passwords(text)[:300]) or type(error).__name__
+
+    def set_up_session(self, connection: sa.Connection) -> None:
+        for statement in self.session_setup:
+            connection.exec_driver_sql(statement)
 
     def unfinished_restore(self, query: Query) -> str | None:
         """What in the catalog shows that a dump has been only partly restored, if anything."""
@@ -165,15 +175,17 @@ class SQLite(DatabaseBackend):
 
 
 def _created(table: str) -> str:
-    """When MariaDB made a table, to the second."""
+    """When MySQL made a table, to the second."""
     return (
         "(SELECT unix_timestamp(create_time) FROM information_schema.tables"
         f" WHERE table_schema = database() AND table_name = '{table}')"
     )
 
 
-class MariaDB(DatabaseBackend):
-    driver = "mysql+pymysql"
+class MySQL(DatabaseBackend):
+    """MariaDB or Oracle's MySQL, alone or as a node of a Galera cluster."""
+
+    driver = "mysql+billet"
     begin_read = (
         "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ",
         "START TRANSACTION WITH CONSISTENT SNAPSHOT",
@@ -182,6 +194,21 @@ class MariaDB(DatabaseBackend):
     schema_lock = "SELECT get_lock(md5(concat('billet ', database())), @@lock_wait_timeout)"
     schema_unlock = "SELECT release_lock(md5(concat('billet ', database())))"
     generation = f"concat({_created('billet_head')})"
+    sync_wait: int | None = None  # This is [database] mysql_wsrep_sync_wait.
+
+    def set_up_session(self, connection: sa.Connection) -> None:
+        super().set_up_session(connection)
+        shown = connection.exec_driver_sql(
+            "SHOW VARIABLES WHERE variable_name IN ('wsrep_on', 'wsrep_sync_wait')"
+        )
+        galera = {row[0]: row[1] for row in shown}
+        self.clustered = galera.get("wsrep_on") == "ON"
+        if self.clustered:
+            # With the lowest bit set, a read or a new transaction first waits for the node to
+            # apply all that the cluster has committed. Otherwise a call that changes nothing,
+            # such as the release of a claim that seems not to exist, is answered from the past.
+            wait = int(galera["wsrep_sync_wait"]) | 1 if self.sync_wait is None else self.sync_wait
+            connection.exec_driver_sql(f"SET wsrep_sync_wait = {wait:d}")
 
     def unfinished_restore(self, query: Query) -> str | None:
         # A dump replaces the head first and the rows last. Rebuilding or copying the head's table
@@ -200,6 +227,11 @@ class MariaDB(DatabaseBackend):
         code = error.args[0] if error.args else None
         if code in (1020, 1062, 1213):  # A changed row, a duplicate key or a deadlock.
             return Fault.RACE
+        # Through another node, a second migration has made a table, column or index first.
+        if self.clustered and code in (1050, 1060, 1061, 1412):
+            return Fault.RACE
+        if code == 1047:  # This node has left its cluster. A new connection may reach another.
+            return Fault.LOST
         # These codes mean that access is denied, or that a database or column does not exist.
         if code in (1044, 1045, 1046, 1049, 1054, 1130, 1142, 1698):
             return Fault.SETUP
@@ -212,7 +244,10 @@ class MariaDB(DatabaseBackend):
             "SET time_zone = '+00:00', sql_mode = 'TRADITIONAL',"
             f" innodb_lock_wait_timeout = {lock}, lock_wait_timeout = {lock},"
             f" net_read_timeout = {holder}, net_write_timeout = {holder}"
-            f" /*M! , idle_transaction_timeout = {holder} */",
+            # Only MariaDB runs the first comment, and only Oracle's MySQL the second. MySQL's
+            # timeout also ends a connection that is idle outside a transaction, which is reopened.
+            f" /*M! , idle_transaction_timeout = {holder} */"
+            f" /*!80000 , wait_timeout = {holder}, information_schema_stats_expiry = 0 */",
         ]
 
     def _engine_options(self) -> dict[str, Any]:

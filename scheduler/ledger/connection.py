@@ -1,6 +1,8 @@
 """A connection to the database that stays open, reconnects, and raises only Unavailable."""
 
 import contextlib
+import functools
+import random
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -18,8 +20,13 @@ Parameters = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
 # After a timeout, calls fail at once for this long. Otherwise each of the callers that queued
 # meanwhile would wait for a timeout of its own, one after another.
 FAIL_FAST_SECONDS = 1.0
-# Each lost race means that another writer has finished, so this is enough for many schedulers.
-_RACE_ATTEMPTS = 32
+_LONGEST_RACE_PAUSE = 0.02
+
+
+def unavailable(message: str, fault: Fault) -> Unavailable:
+    error = Unavailable(message)
+    error.fault = fault  # type: ignore[attr-defined]
+    return error
 
 
 def fault_of(error: Unavailable) -> Fault:
@@ -80,16 +87,27 @@ class Connection:
 
     def write_batches(self, batches: Iterable[T], write: Callable[["Transaction", T], Any]) -> None:
         """Do background work in short transactions, leaving the database free half the time."""
+
+        def write_one(batch: T) -> None:
+            with self.transaction(write=True) as transaction:
+                write(transaction, batch)
+                transaction.commit()
+
         for batch in self.paced(batches):
-            for attempts_left in self.paced(reversed(range(_RACE_ATTEMPTS))):
-                try:
-                    with self.transaction(write=True) as transaction:
-                        write(transaction, batch)
-                        transaction.commit()
-                    break
-                except Unavailable as error:
-                    if fault_of(error) is not Fault.RACE or not attempts_left:
-                        raise
+            self.despite_races(functools.partial(write_one, batch))
+
+    def despite_races(self, work: Callable[[], T]) -> T:
+        """Repeat ``work`` while other writers undo it, for as long as a lock is waited for."""
+        deadline = time.monotonic() + self.backend.timeouts.lock
+        while True:
+            started = time.monotonic()
+            try:
+                return work()
+            except Unavailable as error:
+                if fault_of(error) is not Fault.RACE or started >= deadline:
+                    raise
+            # The pause is random, so that two writers do not meet again and again.
+            time.sleep(random.uniform(0, min(time.monotonic() - started, _LONGEST_RACE_PAUSE)))
 
     @staticmethod
     def paced(steps: Iterable[T]) -> Iterator[T]:
@@ -129,9 +147,7 @@ class Connection:
         return self._unavailable(self._last_reason, fault)
 
     def _unavailable(self, reason: str, fault: Fault = Fault.OTHER) -> Unavailable:
-        error = Unavailable(f"{self._title} at {self.backend.name} cannot be used: {reason}")
-        error.fault = fault  # type: ignore[attr-defined]
-        return error
+        return unavailable(f"{self._title} at {self.backend.name} cannot be used: {reason}", fault)
 
     @contextlib.contextmanager
     def _exclusive(self) -> Iterator[None]:
@@ -161,7 +177,8 @@ class Connection:
             waited = time.monotonic() - started
             self._roll_back()
             stale = reused and fault is Fault.LOST
-            if waited >= self.backend.timeouts.lock or not (stale or fault is Fault.BUSY):
+            passing = stale or fault in (Fault.BUSY, Fault.RACE)
+            if waited >= self.backend.timeouts.lock or not passing:
                 raise failure
             time.sleep(min(0.0005 + waited / 10, 0.02))
 
@@ -175,8 +192,7 @@ class Connection:
             reason = f"{self.backend.explain(error)} (see {self._option})"
             raise self._unavailable(reason, Fault.SETUP) from None
         try:
-            for statement in self.backend.session_setup:
-                sql_connection.exec_driver_sql(statement)
+            self.backend.set_up_session(sql_connection)
         except BaseException:
             sql_connection.invalidate()
             raise

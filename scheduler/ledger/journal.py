@@ -3,8 +3,8 @@
 import contextlib
 import logging
 import time
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
@@ -12,11 +12,12 @@ from scheduler.ledger import consistency, schema
 from scheduler.ledger.backends import Fault, SQLite
 from scheduler.ledger.background import BackgroundWriter
 from scheduler.ledger.checksum import Checksum, RowNames
-from scheduler.ledger.connection import Connection, Transaction, fault_of
+from scheduler.ledger.connection import Connection, Transaction, fault_of, unavailable
 from scheduler.ledger.decisions import DecisionStore
 from scheduler.ledger.direct import placeholders
 from scheduler.ledger.document_table import ROWS, StoredDocument
 from scheduler.ledger.entries import EncodedEntry, decode_entries, decode_rows
+from scheduler.ledger.lease import Lease
 from scheduler.ledger.reports import ReportStore
 from scheduler.ledger.shadowed_requests import ShadowedRequestStore
 from scheduler.ledger.sqlite_watch import FileWatch
@@ -25,6 +26,8 @@ from scheduler.model.errors import Unavailable
 from scheduler.model.journal import Entry, Row
 
 LOG = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 # What trim() keeps. A scheduler that is further behind reloads.
 KEPT_ENTRIES = 20_000
@@ -64,6 +67,7 @@ class Ledger:
         self.id = ledger_id
         self._connection = connection
         self._background = background
+        self._lease = Lease(connection)
         self._writer = BackgroundWriter(background, self._guard_background)
         self.reports = ReportStore(self._writer)
         self.decisions = DecisionStore(self._writer)
@@ -138,6 +142,7 @@ class Ledger:
 
     def commit(self, entry: Entry) -> bool:
         """Write the entry durably if its number is next. If not, return False: catch up first."""
+        self._lease.wait_for_others()
         number, parent = self._newest
         if number != entry.number - 1:
             parent = _query_head(self._connection, self._read_head).token
@@ -148,11 +153,23 @@ class Ledger:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator["LockedLedger"]:
-        """Keep other writers out until the block commits or ends. They wait, so be brief."""
+        """Keep other writers out until the block commits or ends. They wait, so be brief.
+
+        In a cluster, a commit that was already on its way can still undo the block. So run it in
+        ``despite_races``.
+        """
         self._reopen_changed_files()
         with contextlib.ExitStack() as stack:
+            stack.enter_context(self._lease.held())
             transaction = stack.enter_context(self._connection.transaction(write=True))
             yield LockedLedger(self, transaction, stack)
+
+    def despite_races(self, work: Callable[[], T]) -> T:
+        """Repeat ``work`` for a while, if it fails only because another scheduler has written."""
+        try:
+            return self._connection.despite_races(work)
+        finally:
+            self._lease.release()
 
     def trim(self, entries: int = KEPT_ENTRIES, size: int = KEPT_BYTES) -> None:
         """Drop the oldest entries, down to a count and a size in bytes. The newest stays."""
@@ -212,7 +229,15 @@ class Ledger:
 
     def _guard_background(self, transaction: Transaction) -> None:
         self._require_same_files()
-        if self._was_replaced(_query_head(transaction, self._read_head)):
+        head_row = _query_head(transaction, self._read_head)
+        backend = self._background.backend
+        if backend.clustered:
+            # This connection may reach another node, which made its tables at another moment.
+            schema.require_restored(transaction, backend)
+            replaced = self._needs_snapshot or head_row.ledger_id != self.id
+        else:
+            replaced = self._was_replaced(head_row)
+        if replaced:
             raise Unavailable("The ledger has yet to be reloaded.")
 
     def _row_names_at(self, token: str) -> RowNames | None:
@@ -298,9 +323,17 @@ class Ledger:
         # A commit in flight holds the head's lock. Once that lock has been free, the commit has
         # either taken effect or never will, so it cannot change what is read next.
         if self._commit_in_doubt:
-            with self._connection.transaction(write=True) as transaction:
-                _query_head(transaction, self._lock_head)
+            self._connection.despite_races(self._pass_through_lock)
             self._commit_in_doubt = False
+
+    def _pass_through_lock(self) -> None:
+        with self._connection.transaction(write=True) as transaction:
+            _query_head(transaction, self._lock_head)
+            if self._connection.backend.clustered:
+                # Only a write is felt on other nodes, where it aborts the commit in flight.
+                for step in (1, -1):
+                    transaction.execute(head.update().values(number=head.c.number + step))
+                transaction.commit()
 
 
 class LockedLedger:
@@ -322,8 +355,7 @@ class LockedLedger:
             raise ValueError(f"entry {entry.number} does not follow {self._top.number}")
         encoded = EncodedEntry(entry, self._ledger._row_names_at(self._top.token))
         if not self._ledger._commit(self._transaction, self._held, encoded, self._top.token):
-            # A Galera cluster locks on one node only.
-            raise Unavailable("Another scheduler wrote to the ledger through another server.")
+            raise unavailable("The ledger changed although its head was locked.", Fault.RACE)
 
 
 def _query_head(source: Connection | Transaction, statement: sa.Executable) -> Any:

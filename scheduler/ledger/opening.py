@@ -11,7 +11,7 @@ from oslo_config import cfg
 from oslo_db import options
 
 from scheduler.ledger import schema, sqlite_file, tables, urls
-from scheduler.ledger.backends import DatabaseBackend, Fault, MariaDB, SQLite, Timeouts
+from scheduler.ledger.backends import DatabaseBackend, Fault, MySQL, SQLite, Timeouts
 from scheduler.ledger.connection import Connection, fault_of
 from scheduler.ledger.journal import Ledger
 from scheduler.model.errors import BadInput, Unavailable
@@ -73,8 +73,8 @@ def configured(conf: cfg.ConfigOpts, timeouts: Timeouts = TIMEOUTS) -> DatabaseB
     if parameters:
         url += ("&" if "?" in url else "?") + parameters
     backend = urls.backend_for(url, timeouts)
-    if isinstance(backend, MariaDB) and sync_wait is not None:
-        backend.session_setup.append(f"SET wsrep_sync_wait = {sync_wait:d}")
+    if isinstance(backend, MySQL):
+        backend.sync_wait = sync_wait
     return backend
 
 

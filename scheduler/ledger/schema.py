@@ -3,9 +3,9 @@
 import contextlib
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import sqlalchemy as sa
 
@@ -17,8 +17,11 @@ from scheduler.ledger.tables import FORMAT, OLDEST_FORMAT, head
 from scheduler.model.errors import BadInput, Unavailable
 from scheduler.model.text import quoted
 
+T = TypeVar("T")
+
 MIGRATIONS = Path(__file__).with_name("migrations")
 _ALEMBIC = threading.Lock()  # Alembic keeps the running migration in a global.
+_LOOKS_AT_DAMAGE = 4
 
 
 class LedgerVersion(NamedTuple):
@@ -52,18 +55,50 @@ def require_restored(transaction: Transaction, backend: DatabaseBackend) -> None
 
 def version(connection: Connection) -> LedgerVersion | None:
     """The ledger's id, format and newest entry, or None if the database has no ledger yet."""
-    with _schema_locked(connection) as transaction:
-        return _version(transaction, connection.backend.name)
+
+    def look() -> LedgerVersion | None:
+        with _schema_locked(connection) as transaction:
+            return _version(transaction, connection.backend.name)
+
+    return _despite_migrations(connection, look)
 
 
 def sync(connection: Connection) -> LedgerVersion:
     """Create the ledger or migrate it, even if others try at once. A newer one is left alone."""
+    return _despite_migrations(connection, lambda: _sync(connection))
+
+
+def _despite_migrations(connection: Connection, work: Callable[[], T]) -> T:
+    """In a cluster no lock keeps others from changing the schema, so a failure is tried again.
+
+    Damage is believed only once it has been seen several times, since a ledger that grows between
+    two queries looks damaged.
+    """
+    for _ in range(_LOOKS_AT_DAMAGE - 1):
+        try:
+            return connection.despite_races(work)
+        except BadInput:
+            if not connection.backend.clustered:
+                raise
+    return connection.despite_races(work)
+
+
+def _keep_newest_revision(sql_connection: sa.Connection) -> None:
+    """Two migrations at once can each leave a revision, and Alembic refuses to go on from two."""
+    if sa.inspect(sql_connection).has_table(tables.VERSION_TABLE):
+        table = sa.table(tables.VERSION_TABLE, sa.column("version_num"))
+        revision = table.c.version_num
+        if newest := sql_connection.scalar(sa.select(sa.func.max(revision))):
+            sql_connection.execute(table.delete().where(revision < newest))
+
+
+def _sync(connection: Connection) -> LedgerVersion:
     # Most starts have nothing to migrate, and Alembic is slow to import.
     from alembic import command, config, util
 
     def upgrade(sql_connection: sa.Connection) -> None:
-        if not getattr(sql_connection.dialect, "is_mariadb", True):
-            raise BadInput("Oracle's MySQL cannot hold the ledger. Use MariaDB or PostgreSQL.")
+        if connection.backend.clustered:
+            _keep_newest_revision(sql_connection)
         settings = config.Config(attributes={"connection": sql_connection})
         settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
         try:
@@ -107,11 +142,13 @@ def _schema_locked(connection: Connection) -> Iterator[Transaction]:
     """
     backend = connection.backend
     with connection.transaction(write=True) as transaction:
-        if transaction.query(sa.text(backend.schema_lock))[0][0] != 1:
+        # A cluster's nodes do not share this lock, and some refuse to give it.
+        locking = not backend.clustered
+        if locking and transaction.query(sa.text(backend.schema_lock))[0][0] != 1:
             raise Unavailable(f"Another process is migrating the ledger at {backend.name}.")
         require_restored(transaction, backend)  # Or else empty tables would be given a head.
         yield transaction
-    if backend.schema_unlock:  # After an error, closing the connection releases the lock.
+    if locking and backend.schema_unlock:  # After an error, closing the connection releases it.
         connection.query(sa.text(backend.schema_unlock))
 
 

@@ -89,3 +89,13 @@ shadowed_requests = sa.Table(
     sa.Index("billet_shadowed_by_time", "asked", "service", "outcome", "microseconds"),
     mysql_engine="InnoDB",
 )
+
+# In a Galera cluster, its one row says which scheduler the others wait for: see ``lease``.
+lease = sa.Table(
+    "billet_lease",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("holder", sa.String(32), nullable=False),
+    sa.Column("written", sa.Double, nullable=False, server_default=DatabaseTime()),
+    mysql_engine="InnoDB",
+)

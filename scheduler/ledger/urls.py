@@ -4,7 +4,7 @@ import re
 
 import sqlalchemy as sa
 
-from scheduler.ledger.backends import DatabaseBackend, MariaDB, PostgreSQL, SQLite, Timeouts
+from scheduler.ledger.backends import DatabaseBackend, MySQL, PostgreSQL, SQLite, Timeouts
 from scheduler.model.errors import BadInput
 
 # A second @ is in order only in the value of a parameter.
@@ -12,10 +12,10 @@ _SECOND_AT = re.compile(r"[^@]*@[^?]*(\?[^=]*)?@")
 _SCHEMES: dict[str, type[DatabaseBackend]] = {
     "sqlite": SQLite,
     "sqlite+pysqlite": SQLite,
-    "mysql": MariaDB,
-    "mysql+pymysql": MariaDB,
-    "mariadb": MariaDB,
-    "mariadb+pymysql": MariaDB,
+    "mysql": MySQL,
+    "mysql+pymysql": MySQL,
+    "mariadb": MySQL,
+    "mariadb+pymysql": MySQL,
     "postgresql": PostgreSQL,
     "postgresql+psycopg2": PostgreSQL,
 }

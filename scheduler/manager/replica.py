@@ -90,7 +90,7 @@ class Replica:
         if self._outage:
             raise Unavailable(str(self._outage))
         try:
-            outcomes = self._commit_loop(calls)
+            outcomes = self._ledger.despite_races(lambda: self._commit_loop(calls))
         except Unavailable as error:
             self._outage = error
             LOG.error("The ledger is unavailable: %s", error)

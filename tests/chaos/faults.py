@@ -7,6 +7,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.chaos.cloud import SHRINKING, SHRUNK_SIZE
+from tests.support.galera import Galera
 from tests.support.processes import PATIENCE, wait_until
 
 GRANTS_BETWEEN_FAULTS = 25
@@ -66,6 +67,8 @@ class Faults:
                 ("restart database", self._database),
                 ("restart agent", dice.choice(self._cloud.twins)),
             ]
+            if isinstance(self._database, Galera):
+                victims.append(("restart database node", self._database.nodes[1]))
             for name, victim in dice.sample(victims, len(victims)):
                 # Killed just after a queue is declared, RabbitMQ never elects it a leader.
                 gently = victim is self._broker or dice.random() < 0.3

@@ -7,8 +7,8 @@ import pytest
 
 from tests.chaos.history import OK, History
 from tests.support.daemons import Deployment
-from tests.support.databases import SERVERS
 from tests.support.fleet import Fleet, volumes
+from tests.support.ledger_servers import SERVERS
 
 POOL = "north@disks#pool"
 

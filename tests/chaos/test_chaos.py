@@ -19,7 +19,8 @@ from tests.chaos.history import UNKNOWN
 from tests.chaos.holds import holds_in, stories
 from tests.chaos.operations import REQUIRED, count_operations
 from tests.chaos.relay import MISCHIEF
-from tests.support.databases import SERVERS
+from tests.support.databases import PostgreSQL
+from tests.support.ledger_servers import SERVERS
 
 SECONDS = float(os.environ.get("BILLET_CHAOS_SECONDS") or 20)
 
@@ -61,7 +62,7 @@ def test_no_rule_is_broken_whatever_fails(kind, broker, seed, tmp_path):
 def test_the_checker_fails_without_the_conflict_check(broker, seed, tmp_path):
     command = [sys.executable, Path(__file__).with_name("without_conflict_check.py")]
     with (
-        SERVERS["postgresql"]() as database,
+        PostgreSQL() as database,
         running(tmp_path, broker, database.url, seed, command=command) as cloud,
         calling(cloud, seed),
     ):

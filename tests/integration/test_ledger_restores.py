@@ -9,18 +9,10 @@ import pytest
 import sqlalchemy as sa
 
 from scheduler.model.errors import BadInput, Unavailable
-from tests.support.databases import PASSWORD, SERVERS, USER, run_sql
+from tests.support.databases import PASSWORD, USER, run_sql
+from tests.support.ledger_servers import SERVERS
 from tests.support.processes import LOOPBACK, wait_until
 from tests.support.restores import Running, stored_claims
-
-DUMP = {
-    "mariadb": ["mariadb-dump", "--no-defaults", "--single-transaction", "--hex-blob"],
-    "postgresql": ["pg_dump", "--clean", "--if-exists"],
-}
-CLIENT = {
-    "mariadb": ["mariadb", "--no-defaults"],
-    "postgresql": ["psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1"],
-}
 
 
 @pytest.fixture(scope="module", params=SERVERS)
@@ -35,7 +27,7 @@ def url(server):
 
 
 def run_tool(server, url, command, text=None):
-    user = "--user" if server.name == "mariadb" else "--username"
+    user = "--user" if server.family == "mysql" else "--username"
     where = [f"--host={LOOPBACK}", f"--port={server.port}", f"{user}={USER}"]
     env = os.environ | {"MYSQL_PWD": PASSWORD, "PGPASSWORD": PASSWORD}
     command = [*command, *where, sa.make_url(url).database]
@@ -46,7 +38,7 @@ def run_tool(server, url, command, text=None):
 
 def steps(server, dump):
     """A dump's statements that change tables, each with the settings that it needs."""
-    if server.name == "mariadb":
+    if server.family == "mysql":
         return re.findall(r"^(?:DROP|CREATE|INSERT) .*?;$", dump, re.MULTILINE | re.DOTALL)
     pattern = r"^(?:COPY .*?^\\\.|(?:ALTER|DROP|CREATE|SELECT pg_catalog.setval).*?;)$"
     return re.findall(pattern, dump, re.MULTILINE | re.DOTALL)
@@ -54,7 +46,7 @@ def steps(server, dump):
 
 def next_second(server):
     """MariaDB tells to the second when a table was made, and no real ledger is that young."""
-    if server.name == "mariadb":
+    if server.family == "mysql":
         [(now,)] = server.sql("SELECT unix_timestamp()")
         wait_until(lambda: server.sql(f"SELECT unix_timestamp(now(3)) > {now}.1 + 1")[0][0], "1 s")
 
@@ -78,14 +70,14 @@ def test_nothing_is_acknowledged_from_the_head_s_restore_to_the_rows(server, url
         if not checksums:
             remove_checksums(url)
         assert running.claims() == idle.claims() == {"a", "b"}
-        options = ["--skip-extended-insert"] if server.name == "mariadb" else []
-        statements = steps(server, run_tool(server, url, DUMP[server.name] + options))
+        options = ["--skip-extended-insert"] if server.family == "mysql" else []
+        statements = steps(server, run_tool(server, url, [*server.dump_command, *options]))
         running.claim(*later)
         next_second(server)
         first = next(n for n, s in enumerate(statements) if re.match("DROP TABLE.*_(head|rows)", s))
         last = max(n for n, s in enumerate(statements) if "billet_rows" in s)
         for number, statement in enumerate(statements):
-            run_tool(server, url, CLIENT[server.name], statement + "\n")
+            run_tool(server, url, server.load_command, statement + "\n")
             if first <= number < last:
                 running.assert_unavailable()
                 with contextlib.suppress(Unavailable):
@@ -101,7 +93,7 @@ def test_nothing_is_acknowledged_from_the_head_s_restore_to_the_rows(server, url
 
 
 def tables_query(server):
-    schema = "database()" if server.name == "mariadb" else "'public'"
+    schema = "database()" if server.family == "mysql" else "'public'"
     return (
         "SELECT 1 FROM information_schema.tables"
         f" WHERE table_schema = {schema} AND table_name <> 'billet_revision'"
@@ -111,21 +103,21 @@ def tables_query(server):
 def test_a_commit_right_after_the_very_same_head_is_back_is_refused(server, url):
     with Running(url) as running:
         running.claim("a", "b")
-        statements = steps(server, run_tool(server, url, DUMP[server.name]))
+        statements = steps(server, run_tool(server, url, server.dump_command))
         next_second(server)
         head = next(n for n, s in enumerate(statements) if re.match("(INSERT|COPY).*_head", s))
-        run_tool(server, url, CLIENT[server.name], "\n".join([*statements[: head + 1], ""]))
+        run_tool(server, url, server.load_command, "\n".join([*statements[: head + 1], ""]))
         running.assert_unavailable()
-        run_tool(server, url, CLIENT[server.name], "\n".join([*statements[head + 1 :], ""]))
+        run_tool(server, url, server.load_command, "\n".join([*statements[head + 1 :], ""]))
         assert running.claims() == {"a", "b"}
 
 
 def test_a_whole_dump_is_reloaded(server, url):
     with Running(url) as running:
         running.claim("a", "b")
-        dump = run_tool(server, url, DUMP[server.name])
+        dump = run_tool(server, url, server.dump_command)
         running.claim("c")
-        run_tool(server, url, CLIENT[server.name], dump)
+        run_tool(server, url, server.load_command, dump)
         running.claim("d")
         assert running.claims() == stored_claims(url) == set("abd")
 
@@ -135,9 +127,9 @@ def test_rebuilding_the_tables_fails_no_call(server, url):
         running.claim("a")
         next_second(server)
         rebuild = {
-            "mariadb": "OPTIMIZE TABLE billet_head, billet_rows",
+            "mysql": "OPTIMIZE TABLE billet_head, billet_rows",
             "postgresql": "VACUUM FULL",
         }
-        run_sql(url, rebuild[server.name])
+        run_sql(url, rebuild[server.family])
         running.claim("b")
         assert running.claims() == stored_claims(url) == {"a", "b"}

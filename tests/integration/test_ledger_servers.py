@@ -1,4 +1,4 @@
-"""The ledger on MariaDB and PostgreSQL: the common suite, and what only a server can suffer."""
+"""The ledger on database servers: the common suite, and what only a server can suffer."""
 
 import contextlib
 import signal
@@ -13,8 +13,9 @@ from scheduler.ledger.opening import open_url
 from scheduler.model.errors import BadInput, Unavailable
 from scheduler.model.journal import Change, Entry
 from tests.support import ledger_command_suite, ledger_suite
-from tests.support.databases import PASSWORD, SERVERS, run_sql
+from tests.support.databases import PASSWORD, run_sql
 from tests.support.ledger_proxy import Proxy
+from tests.support.ledger_servers import SERVERS
 from tests.support.ledgers import append, claim, content, noise
 from tests.support.processes import Process, free_port, wait_until
 
@@ -44,15 +45,15 @@ def answered(call):
 
 def relayed(url, server, proxy):
     url = url.replace(f":{server.port}/", f":{proxy.port}/")
-    return f"{url}?ssl_disabled=true" if server.name == "mariadb" else url  # it must see the SQL
+    return f"{url}?ssl_disabled=true" if server.family == "mysql" else url  # it must see the SQL
 
 
 def lock_waits(server):
     query = {
-        "mariadb": "SELECT 1 FROM information_schema.processlist WHERE info LIKE 'SELECT b%UPDATE'",
+        "mysql": "SELECT 1 FROM information_schema.processlist WHERE info LIKE 'SELECT b%UPDATE'",
         "postgresql": "SELECT 1 FROM pg_locks WHERE NOT granted",
     }
-    return server.sql(query[server.name])
+    return server.first_node.sql(query[server.family])
 
 
 class TestOpening(ledger_suite.Opening):
@@ -60,7 +61,7 @@ class TestOpening(ledger_suite.Opening):
         text = noise(19_125_000)
         members = [text[start : start + 255] for start in range(0, len(text), 255)]
         assert len(members) == 100_000
-        if server.name == "mariadb":
+        if server.family == "mysql":
             assert server.sql("SELECT @@max_allowed_packet") < [(19_125_000,)]
         change = Change("aggregates", "all", {"hosts": members})
         append(ledger, change)
@@ -68,10 +69,19 @@ class TestOpening(ledger_suite.Opening):
         assert content(ledger)[1] == {("aggregates", "all"): change.value}
 
     def test_the_connection_s_character_set_does_not_matter(self, server, url):
-        setting = {"mariadb": "charset=utf8", "postgresql": "client_encoding=latin1"}[server.name]
+        setting = {"mysql": "charset=utf8", "postgresql": "client_encoding=latin1"}[server.family]
         with contextlib.closing(open_url(f"{url}?{setting}")) as ledger:
             ledger.commit(claim(1, "😀\ud800"))
             assert content(ledger)[1] == {("claims", "😀\ud800"): {}}
+
+    @pytest.mark.parametrize("claimed", [b"5.5.30", b"8.0.11"])
+    def test_a_proxy_s_own_answer_to_the_version_misleads_nobody(self, server, url, claimed):
+        """ProxySQL gives one of these by default, whichever server is behind it."""
+        with (
+            Proxy(server.port, {b"SELECT VERSION()": b"SELECT '%s' " % claimed}) as proxy,
+            contextlib.closing(open_url(relayed(url, server, proxy))) as ledger,
+        ):
+            assert ledger.commit(claim(1, "a"))
 
     def test_an_older_format_waits_for_db_sync(self, ledger, opened, url):
         run_sql(url, "UPDATE billet_head SET format = 0, oldest_format = 0")
@@ -153,7 +163,7 @@ class TestOutages(ledger_suite.Opening):
     def test_a_connection_that_cannot_write_is_replaced(self, ledger, server):
         """As one to the old primary is, after a failover."""
         ledger.snapshot()
-        read_only = {"mariadb": "SESSION", "postgresql": "SESSION CHARACTERISTICS AS"}[server.name]
+        read_only = {"mysql": "SESSION", "postgresql": "SESSION CHARACTERISTICS AS"}[server.family]
         ledger._connection._sql_connection.exec_driver_sql(f"SET {read_only} TRANSACTION READ ONLY")
         with pytest.raises(Unavailable, match=r"(?i)read.only"):
             ledger.commit(claim(1, "a"))
@@ -161,7 +171,7 @@ class TestOutages(ledger_suite.Opening):
 
     def test_a_deadlock_is_a_lost_race(self, ledger, server, url):
         """The server is made to report one, as Galera does for a write through another node."""
-        if server.name == "mariadb":
+        if server.family == "mysql":
             body = "SIGNAL SQLSTATE '40001' SET MYSQL_ERRNO = 1213"
         else:
             raises = "BEGIN RAISE deadlock_detected; END"
@@ -231,7 +241,7 @@ def commit_locked(ledger, entry):
 class TestLostConnections(ledger_suite.Opening):
     @pytest.fixture
     def proxy(self, server):
-        with Proxy(server.port) as proxy:
+        with Proxy(server.first_node.port) as proxy:  # tests/galera changes nodes.
             yield proxy
 
     @pytest.fixture

@@ -8,16 +8,16 @@ import pytest
 
 from scheduler.client import SchedulerClient, Unreachable
 from tests.integration.sites import BIG, SMALL, Site, claims, select
-from tests.support.databases import PASSWORD, SERVERS
+from tests.support.databases import PASSWORD, MariaDB, PostgreSQL
 
 DOWN_TIME = 15
 
 
 @pytest.mark.parametrize(
-    ("kind", "concurrency"), [("mariadb", "threading"), ("postgresql", "eventlet")]
+    ("kind", "concurrency"), [(MariaDB, "threading"), (PostgreSQL, "eventlet")]
 )
 def test_callers_get_unavailable_until_the_database_is_back(kind, concurrency, broker, tmp_path):
-    with SERVERS[kind]() as database:
+    with kind() as database:
         options = {"database": {"connection": database.url}}
         with Site(tmp_path, broker.fresh_url(), options, concurrency) as site:
             site.storage()

@@ -9,7 +9,7 @@ import pytest
 
 from tests.integration import freezing_scheduler
 from tests.integration.sites import BIG, SMALL, Site, claims, select
-from tests.support.databases import SERVERS
+from tests.support.ledger_servers import SERVERS
 
 
 def test_two_schedulers_share_one_sqlite_file(site):

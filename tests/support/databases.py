@@ -1,8 +1,8 @@
-"""Private MariaDB and PostgreSQL servers on loopback, from Debian's packages.
+"""Private database servers on loopback: Debian's MariaDB and PostgreSQL, and Oracle's MySQL.
 
 ::
 
-    with SERVERS["mariadb"]() as server:
+    with MariaDB() as server:
         url = server.url             # an empty database, for [database] connection
         other = server.fresh()       # another one
         server.kill(); server.start()  # also stop, freeze and thaw; the data and the port stay
@@ -24,12 +24,17 @@ from tests.support.processes import LOOPBACK, PATIENCE, Process, free_port, wait
 
 USER = "billet"
 PASSWORD = "not-for-logs"
+MYSQL8 = Path(os.environ.get("BILLET_TEST_MYSQL8") or Path(__file__).parents[2] / ".venv-mysql8")
+_MYSQL_DUMP_OPTIONS = ["--no-defaults", "--single-transaction", "--hex-blob"]
 
 
 class Server:
     """``with`` creates and starts it, and afterwards removes it and its files."""
 
     name: str
+    family: str  # whose SQL it speaks: "mysql" or "postgresql"
+    dump_command: tuple
+    load_command: tuple
     package: str
     driver: str
     account: str  # neither server will run as root
@@ -43,15 +48,8 @@ class Server:
         self._numbers = itertools.count(1)
 
     def __enter__(self):
-        # Not pytest's directory: the server's account cannot enter that.
-        self.directory = Path(tempfile.mkdtemp(prefix=f"billet-{self.name}-"))
-        self.data = self.directory / "data"
         try:
-            setup, serve = self._commands()
-            options = {"cwd": self.directory, **self._leave_root()}
-            done = subprocess.run(setup, capture_output=True, timeout=PATIENCE, **options)
-            assert done.returncode == 0, (done.stdout + done.stderr).decode()
-            self.process = Process(self.name, serve, self.directory, **options)
+            self.create()
             self.start()
             self.url = self.fresh()
         except BaseException:
@@ -64,12 +62,29 @@ class Server:
             if self.running:
                 self.stop()  # a killed PostgreSQL leaves a shared memory segment behind
         finally:
-            self.kill()
-            shutil.rmtree(self.directory, ignore_errors=True)
+            self.remove()
+
+    def create(self):
+        # Not pytest's directory: the server's account cannot enter that.
+        self.directory = Path(tempfile.mkdtemp(prefix=f"billet-{self.name}-"))
+        self.data = self.directory / "data"
+        setup, serve = self._commands()
+        options = {"cwd": self.directory, **self._leave_root()}
+        done = subprocess.run(setup, capture_output=True, timeout=PATIENCE, **options)
+        assert done.returncode == 0, (done.stdout + done.stderr).decode()
+        self.process = Process(self.name, serve, self.directory, **options)
+
+    def remove(self):
+        self.kill()
+        shutil.rmtree(self.directory, ignore_errors=True)
 
     @property
     def running(self):
         return self.process is not None and self.process.running
+
+    @property
+    def first_node(self):
+        return self
 
     def url_of(self, database):
         return f"{self.driver}://{USER}:{PASSWORD}@{LOOPBACK}:{self.port}/{database}"
@@ -149,6 +164,9 @@ class Server:
 
 class MariaDB(Server):
     name = "mariadb"
+    family = "mysql"
+    dump_command = ("mariadb-dump", *_MYSQL_DUMP_OPTIONS)
+    load_command = ("mariadb", "--no-defaults")
     package = "mariadb-server"
     driver = "mysql+pymysql"
     account = "mysql"
@@ -169,17 +187,56 @@ class MariaDB(Server):
         serve = [
             self._program("mariadbd", "/usr/sbin"),
             *common,
-            f"--bind-address={LOOPBACK}",
-            f"--port={self.port}",
-            f"--socket={self.directory}/socket",
-            f"--pid-file={self.directory}/pid",
+            *self._listening(),
             f"--init-file={grant}",
         ]
         return setup, serve
 
+    def _listening(self):
+        return [
+            f"--bind-address={LOOPBACK}",
+            f"--port={self.port}",
+            f"--socket={self.directory}/socket",
+            f"--pid-file={self.directory}/pid",
+        ]
+
+
+class MySQL8(MariaDB):
+    name = "mysql8"
+    dump_command = (MYSQL8 / "bin/mysqldump", *_MYSQL_DUMP_OPTIONS)
+    load_command = (MYSQL8 / "bin/mysql", "--no-defaults")
+
+    def _leave_root(self):
+        return {}  # Another account may be unable to reach its programs.
+
+    def _commands(self):
+        program = MYSQL8 / "bin/mysqld"
+        assert program.exists(), f"{program} is missing: `make ledger-mysql8` installs it"
+        grant = self.directory / "grant.sql"
+        user = f"{USER}@'{LOOPBACK}'"
+        grant.write_text(
+            f"CREATE USER IF NOT EXISTS {user} IDENTIFIED BY '{PASSWORD}';\n"
+            f"GRANT ALL ON *.* TO {user};\n"
+        )
+        common = [program, "--no-defaults", f"--datadir={self.data}", f"--tmpdir={self.directory}"]
+        if os.geteuid() == 0:
+            common.append("--user=root")
+        serve = [
+            *common,
+            "--skip-name-resolve",
+            "--mysqlx=OFF",  # It would listen on every address.
+            "--max-allowed-packet=8M",  # DevStack sets this.
+            *self._listening(),
+            f"--init-file={grant}",
+        ]
+        return [*common, "--initialize-insecure"], serve
+
 
 class PostgreSQL(Server):
     name = "postgresql"
+    family = "postgresql"
+    dump_command = ("pg_dump", "--clean", "--if-exists")
+    load_command = ("psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1")
     package = "postgresql"
     driver = "postgresql+psycopg2"
     account = "postgres"
@@ -212,14 +269,13 @@ class PostgreSQL(Server):
         return setup, serve
 
 
-SERVERS = {server.name: server for server in (MariaDB, PostgreSQL)}
-
-
 @contextlib.contextmanager
 def connect(url):
     """A plain connection in autocommit mode, which shares no code with the ledger's."""
     engine = sa.create_engine(url, poolclass=sa.NullPool, isolation_level="AUTOCOMMIT")
     with engine.connect() as connection:
+        if getattr(engine.dialect, "is_mariadb", False):  # In a cluster, see other nodes' writes.
+            connection.exec_driver_sql("SET wsrep_sync_wait = IF(@@wsrep_on, 7, 0)")
         yield connection
 
 

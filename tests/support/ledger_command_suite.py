@@ -121,13 +121,16 @@ from tests.support.ledgers import claim
 url, name = sys.argv[1:]
 first, second = open_url(url), open_url(url)
 
+def write_one(ledger, key):
+    number = ledger.snapshot()[0]
+    with ledger.locked() as locked:
+        time.sleep(0.005)  # the other thread now runs into the lock, and must yield
+        number += len(locked.since(number))
+        locked.commit(claim(number + 1, key))
+
 def write(ledger, key):
     for n in range(10):
-        number = ledger.snapshot()[0]
-        with ledger.locked() as locked:
-            time.sleep(0.005)  # the other thread now runs into the lock, and must yield
-            number += len(locked.since(number))
-            locked.commit(claim(number + 1, f"{key}-{n}"))
+        ledger.despite_races(lambda: write_one(ledger, f"{key}-{n}"))
 
 other = threading.Thread(target=write, args=[first, f"{name}-1"])
 other.start()

@@ -9,10 +9,14 @@ from tests.support.processes import LOOPBACK, PATIENCE
 
 
 class Proxy:
-    """Arm it with ``cut``. It then acts once, on the next request that contains some text."""
+    """Arm it with ``cut``. It then acts once, on the next request that contains some text.
 
-    def __init__(self, server_port):
-        self._server_port = server_port
+    ``replacements`` maps text in requests to other text of the same length.
+    """
+
+    def __init__(self, server_port, replacements=None):
+        self._replacements = replacements or {}
+        self.server_port = server_port
         self._listener = socket.create_server((LOOPBACK, 0))
         self.port = self._listener.getsockname()[1]
         self._plan = None
@@ -45,18 +49,23 @@ class Proxy:
         with contextlib.suppress(OSError), client, socket.socket() as server:
             if self.refusing:
                 return
-            server.connect((LOOPBACK, self._server_port))
+            server.connect((LOOPBACK, self.server_port))
+            about_lease = False  # A cluster's transactions on its lease are let through.
             while True:
                 for source in select.select([client, server], [], [])[0]:
                     if not (data := source.recv(65536)):
                         return
-                    if source is client and self._plan and self._is_awaited(data):
+                    if source is client and b"COMMIT" not in data:
+                        about_lease = b"billet_lease" in data
+                    if source is client and not about_lease and self._is_awaited(data):
                         self._interfere(client, server, data)
                         return
+                    for old, new in self._replacements.items():
+                        data = data.replace(old, new)
                     (server if source is client else client).sendall(data)
 
     def _is_awaited(self, request):
-        return self._plan[0] in request.replace(b"READ COMMITTED", b"")
+        return self._plan and self._plan[0] in request.replace(b"READ COMMITTED", b"")
 
     def _interfere(self, client, server, request):
         (_, lose, self.refusing), self._plan = self._plan, None

@@ -1,6 +1,7 @@
 """What holds on every database. A module that runs these classes gives the fixture ``url``."""
 
 import contextlib
+import functools
 import random
 import threading
 import time
@@ -75,10 +76,13 @@ class TestJournal(Opening):
                 total = rows.get(("hosts", "total"), {"n": 0})["n"]
                 if ledger.commit(Entry(number + 1, [Change("hosts", "total", {"n": total + 1})])):
                     continue
-                with ledger.locked() as locked:
-                    last = locked.since(number)[-1]
-                    value = {"n": last.changes[0].value["n"] + 1}
-                    locked.commit(Entry(last.number + 1, [Change("hosts", "total", value)]))
+                ledger.despite_races(functools.partial(count_locked, ledger, number))
+
+        def count_locked(ledger, number):
+            with ledger.locked() as locked:
+                last = locked.since(number)[-1]
+                value = {"n": last.changes[0].value["n"] + 1}
+                locked.commit(Entry(last.number + 1, [Change("hosts", "total", value)]))
 
         ledgers = [opened() for _ in range(4)]
         with ThreadPoolExecutor(4) as pool:
@@ -102,6 +106,8 @@ class TestJournal(Opening):
         other.snapshot()
         with ThreadPoolExecutor(1) as pool, ledger.locked() as locked:
             before_each_write(monkeypatch, lambda sql: trying.set())
+            engine = other._connection.backend.engine  # In a cluster, it waits by asking.
+            sa.event.listen(engine, "before_cursor_execute", lambda *_: trying.set())
             rival = pool.submit(other.commit, claim(1, "rival"))
             trying.wait()
             locked.commit(claim(1, "holder"))
@@ -137,9 +143,10 @@ class TestJournal(Opening):
         assert ledger.since(1) == []
         assert len(seen) == 1
         assert ledger.commit(claim(2, "b"))
-        assert len(seen) == 1 + 6
+        lease_checks = int(ledger._connection.backend.clustered)
+        assert len(seen) == 1 + 6 + lease_checks
         assert ledger.commit(Entry(3, [Change("claims", str(n), {"n": n}) for n in range(1000)]))
-        assert len(seen) == 1 + 6 + 10
+        assert len(seen) == 1 + 6 + 10 + 2 * lease_checks
         assert dumped.count({"n": 7}) == 1
 
     def test_ages_count_from_the_last_write(self, ledger, url):

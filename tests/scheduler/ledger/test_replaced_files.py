@@ -10,12 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from scheduler.ledger import direct, journal, opening, transfer, urls
+from scheduler.ledger import direct, journal, opening, tables, transfer, urls
 from scheduler.model.errors import Unavailable
 from tests.support.restores import Running, stored_claims
 
 SUFFIXES = ("", "-wal", "-shm")
-TABLES = ("head", "journal", "rows", "reports", "decisions", "shadowed_requests", "revision")
+TABLES = (*tables.metadata.tables, tables.VERSION_TABLE)
 
 
 @pytest.fixture
@@ -207,7 +207,7 @@ def test_a_dump_restored_a_statement_at_a_time(running, path, url, later, checks
     with contextlib.closing(sqlite3.connect(path)) as connection:
         dump = [line for line in connection.iterdump() if line.startswith(("CREATE", "INSERT"))]
     running.claim(*later)
-    sql(path, "".join(f"DROP TABLE billet_{table};" for table in TABLES))
+    sql(path, "".join(f"DROP TABLE {table};" for table in TABLES))
     last = max(n for n, line in enumerate(dump) if line.startswith('INSERT INTO "billet_rows'))
     for statement in dump[: last + 1]:
         running.assert_unavailable()

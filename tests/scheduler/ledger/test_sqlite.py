@@ -85,7 +85,7 @@ def test_connection_parameters_and_galera_s_wait_are_passed_on(configure):
         )
     )
     assert backend.url.query == {"charset": "utf8", "ssl_ca": "/ca.pem"}
-    assert "SET wsrep_sync_wait = 1" in backend.session_setup
+    assert backend.sync_wait == 1
     assert backend.name == "mysql://127.0.0.1/billet"
 
 

@@ -54,6 +54,6 @@ def upgrade() -> None:
         sa.Column("written", sa.Double, nullable=False, server_default=Now()),
         sa.Column("body", BODY, nullable=False),
     )
-    op.create_index(
-        "billet_decisions_by_consumer", "billet_decisions", ["consumer", "id"], if_not_exists=True
-    )
+    # Oracle's MySQL has no CREATE INDEX IF NOT EXISTS.
+    if not sa.inspect(op.get_bind()).has_index("billet_decisions", "billet_decisions_by_consumer"):
+        op.create_index("billet_decisions_by_consumer", "billet_decisions", ["consumer", "id"])

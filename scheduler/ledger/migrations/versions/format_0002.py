@@ -9,6 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
+from scheduler.ledger.backends import DatabaseTime
 from scheduler.ledger.migrations.versions.format_0001 import BODY, KEY
 
 revision = "0002"
@@ -36,4 +37,10 @@ def upgrade() -> None:
         sa.Column("microseconds", sa.BigInteger),
         sa.Column("body", BODY, nullable=False),
         sa.Index("billet_shadowed_by_time", "asked", "service", "outcome", "microseconds"),
+    )
+    create(
+        "billet_lease",
+        sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("holder", sa.String(32), nullable=False),
+        sa.Column("written", sa.Double, nullable=False, server_default=DatabaseTime()),
     )
