@@ -19,6 +19,7 @@ case "$1 ${2:-}" in
         echo_summary "Configuring Billet"
         init_billet
         configure_billet
+        start_billet_for_glance
         ;;
     "stack extra")
         echo_summary "Starting Billet"

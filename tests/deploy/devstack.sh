@@ -3,7 +3,8 @@
 #
 # It reads NODE_DIRECTORY/localrc, and runs the plugin's phases in DevStack's order. Each function
 # takes the arguments of DevStack's own. Those that would change the machine are only noted, in
-# NODE_DIRECTORY/calls. A function or variable that is not defined here ends the run.
+# NODE_DIRECTORY/calls, but Billet is really installed and its database really made.
+# A function or variable that is not defined here ends the run.
 set -o errexit -o nounset
 
 NODE=$1
@@ -20,7 +21,10 @@ SERVICE_PROJECT_NAME=service
 SSL_BUNDLE_FILE=$DATA_DIR/ca-bundle.pem
 KEYSTONE_SERVICE_URI=http://127.0.0.1:1/identity
 VIRT_DRIVER=libvirt
-MYSQL_SERVICE_NAME=mariadb
+TOP_DIR=$NODE
+DEVSTACK_VENV=$TEST_VENV
+REQUIREMENTS_DIR=$NODE/requirements
+USE_CINDER_FOR_GLANCE=False
 NOVA_CONF=$NODE/nova.conf
 CINDER_CONF=$NODE/cinder.conf
 CINDER_ENABLED_BACKENDS=lvm:lvmdriver-1
@@ -29,19 +33,49 @@ DEFAULT_VOLUME_GROUP_NAME=stack-volumes-default
 BILLET_CONF_DIR=$NODE/etc
 BILLET_LINK_DIR=$NODE/bin
 
-for name in echo_summary install_package pip_install create_service_user recreate_database \
+for name in echo_summary install_package create_service_user \
     init_default_lvm_volume_group clean_lvm_volume_group configure_placement_nova_compute; do
     eval "function $name { echo $name \"\$@\" >> \"\$NODE/calls\"; }"
 done
 
 function die { echo "died at line $*"; exit 1; }
 function enable_plugin { BILLET_DIR=$2; }
-function get_python_exec_prefix { echo "$TEST_BIN"; }
+function get_python_exec_prefix { echo "$DEVSTACK_VENV/bin"; }
 function get_transport_url { echo "$TEST_TRANSPORT_URL"; }
-function database_connection_url { echo "$TEST_DATABASE_URL?charset=utf8&plugin=dbcounter"; }
+function database_connection_url { echo "$BASE_SQL_CONN/$1?charset=utf8&plugin=dbcounter"; }
 function iniset_rpc_backend { iniset "$2" "${3:-DEFAULT}" transport_url "$TEST_TRANSPORT_URL"; }
 # oslo.config merges sections that are repeated.
 function iniset { printf '[%s]\n%s = %s\n' "$2" "$3" "$4" >> "$1"; }
+
+function pip_install {
+    echo pip_install "$@" >> "$NODE/calls"
+    if [[ $OFFLINE != True ]]; then
+        "$DEVSTACK_VENV/bin/pip" install -c "$REQUIREMENTS_DIR/upper-constraints.txt" "$@"
+    fi
+}
+
+function recreate_database {
+    echo recreate_database "$@" >> "$NODE/calls"
+    if [[ -n $TEST_SQL_CLIENT ]]; then
+        $TEST_SQL_CLIENT -e "DROP DATABASE IF EXISTS $1; CREATE DATABASE $1 CHARACTER SET utf8"
+    fi
+}
+
+# merge_config_file LOCAL_CONF PHASE FILE, where FILE is as the section's heading spells it.
+function merge_config_file {
+    if [[ -r $1 ]]; then
+        awk -v heading="[[$2|$3]]" '/^\[\[/ { inside = $0 == heading; next } inside' "$1" \
+            >> "$(eval echo "$3")"
+    fi
+}
+
+# With USE_CINDER_FOR_GLANCE, an upload makes a volume. This asks what Cinder's driver would.
+function upload_image {
+    if [[ $USE_CINDER_FOR_GLANCE == True ]]; then
+        "$DEVSTACK_VENV/bin/billet" --config-file "$BILLET_CONF" claim list --timeout 30
+        cp "$BILLET_CONF" "$NODE/billet.conf.at-upload"
+    fi
+}
 
 function trueorfalse {
     case ${!2:-} in
@@ -106,6 +140,7 @@ case $2 in
         phase stack post-config
         ;;&
     stack)
+        upload_image
         phase stack extra
         phase stack test-config
         ;;

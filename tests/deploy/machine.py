@@ -5,15 +5,14 @@ import contextlib
 import os
 import re
 import shlex
-import shutil
 import socket
 import sys
 import tempfile
 from pathlib import Path
 
-from tests.deploy.tools import program, run
-from tests.support.manual import ROOT
+from tests.deploy.tools import run
 from tests.support.processes import Process, wait_until
+from tests.support.work_tree import clone_work_tree
 
 _DIRECTORIES = [
     "/opt/billet",
@@ -41,7 +40,7 @@ class Machine:
         self.root = root
         self.bin = root / "opt/billet/bin"
         self.ports = {}  # the manual's, to the test's
-        self.clone = _clone(root / "clone")
+        self.clone = clone_work_tree(root / "clone")
         for directory in ("/usr/local/bin", "/etc/systemd/system"):
             Path(self.local(directory)).mkdir(parents=True)
         for path in [self.clone / "etc/billet.conf", *self.clone.glob("etc/systemd/*")]:
@@ -96,20 +95,6 @@ class Notifying(Process):
 
     def wait_until_ready(self):
         wait_until(self.said_ready, f"READY=1 from {self.name}", watching=[self])
-
-
-def _clone(target):
-    """A repository of the work tree as it stands, so that nothing built in it can help."""
-    git = program("git", "git")
-    for name in run(git, "ls-files", "-z", "-co", "--exclude-standard").split("\0"):
-        if (ROOT / name).is_file():
-            (target / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, target / name)
-    unconfigured = {"GIT_CONFIG_GLOBAL": os.devnull}
-    identity = ["-c", "user.name=test", "-c", "user.email=test@example.org"]
-    for arguments in (["init"], ["add", "."], [*identity, "commit", "-m", "test"]):
-        run(git, *arguments, cwd=target, env=unconfigured)
-    return target
 
 
 def _no_proxy():

@@ -4,6 +4,8 @@ import contextlib
 import json
 import os
 import re
+import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -16,12 +18,15 @@ from scheduler.common import conf_check
 from scheduler.rest import auth, placement_options
 from tests.deploy.tools import BIN, program, run
 from tests.support.commands import Billet
-from tests.support.databases import MariaDB
+from tests.support.databases import PASSWORD, USER, MariaDB, run_sql
 from tests.support.fleet import servers, volumes
+from tests.support.ledger_servers import SERVERS
 from tests.support.manual import ROOT, blocks, page
-from tests.support.processes import Process, wait_until
+from tests.support.processes import LOOPBACK, Process, wait_until
+from tests.support.work_tree import clone_work_tree
 
 STAND_IN = Path(__file__).with_name("devstack.sh")
+CONSTRAINTS = ROOT / "tests/pins/2025.1.txt"
 CLOUD = "key,n-api,n-cond,n-sch,placement-api,c-sch,c-vol,rabbit,mysql"
 GROUP = {"vg_attr": "wz--n-", "vg_size": str(30 * 2**30), "vg_free": str(30 * 2**30)}
 PROGRAMS = {
@@ -36,9 +41,11 @@ class Node:
     def __init__(self, directory, localrc, env, cleanup):
         self.directory = directory
         self.billet = Billet(f"--config-file={directory}/etc/billet.conf")
-        self._env = {**env, "PATH": f"{directory}/bin:{os.environ['PATH']}", "TEST_BIN": BIN}
+        self._env = {**env, "PATH": f"{directory}/bin:{os.environ['PATH']}"}
         self._cleanup = cleanup
         (directory / "bin").mkdir(parents=True)
+        (directory / "requirements").mkdir()
+        shutil.copy(CONSTRAINTS, directory / "requirements/upper-constraints.txt")
         (directory / "localrc").write_text(localrc.replace("/path/to/billet", str(ROOT)))
         for name, script in PROGRAMS.items():
             (directory / "bin" / name).write_text(f"#!/bin/sh\n{script}\n")
@@ -51,7 +58,7 @@ class Node:
             Process(action, command, self.directory, env=self._env)
         )
         logs = (path.read_text() for path in self.directory.glob("*.log"))
-        assert script.wait() == status, "\n".join(logs)
+        assert script.wait(600) == status, "\n".join(logs)
         return self
 
     def lines(self, name):
@@ -82,19 +89,64 @@ class Node:
 
 @pytest.fixture
 def node(tmp_path):
-    def node(name, services, *settings, broker="fake:/", database="mysql+pymysql:///billet"):
+    def node(name, services, *settings, broker="fake:/", database=None, **env):
+        """Unless ``env`` says otherwise, it installs nothing and runs the tests' own Billet."""
         enabling, subnode = blocks("devstack", "sh")
         lines = [subnode if name == "storage" else f"ENABLED_SERVICES={services}\n{enabling}"]
-        env = {"TEST_TRANSPORT_URL": broker, "TEST_DATABASE_URL": database}
+        env = {
+            "OFFLINE": "True",
+            "TEST_VENV": BIN.parent,
+            "TEST_TRANSPORT_URL": broker,
+            "BASE_SQL_CONN": database.url_of("")[:-1] if database else "mysql+pymysql://",
+            "TEST_SQL_CLIENT": sql_client(database) if database else "",
+            **env,
+        }
         return Node(tmp_path / name, "\n".join([*lines, *settings]), env, cleanup)
 
     with contextlib.ExitStack() as cleanup:
         yield node
 
 
+def sql_client(server):
+    login = [f"-u{USER}", f"-p{PASSWORD}", f"-h{LOOPBACK}", f"-P{server.port}"]
+    return " ".join(map(str, [*server.load_command, *login]))
+
+
 def test_shellcheck():
     scripts = ["devstack/plugin.sh", "devstack/settings", "devstack/lib/billet", STAND_IN]
     run(program("shellcheck", "shellcheck"), "--external-sources", *scripts)
+
+
+@pytest.mark.timeout(1200)
+@pytest.mark.parametrize("kind", [name for name in SERVERS if SERVERS[name].family == "mysql"])
+def test_it_installs_under_constraints_and_uses_devstack_s_database(node, broker, kind, tmp_path):
+    venv, clone = tmp_path / "venv", clone_work_tree(tmp_path / "clone")
+    run(sys.executable, "-m", "venv", venv)
+    env = {"OFFLINE": "False", "TEST_VENV": venv, "PYTHONPATH": "", "PIP_NO_COMPILE": "0"}
+    with SERVERS[kind]() as database:
+        servers = {"broker": broker.fresh_url(), "database": database}
+        cloud = node("cloud", "rabbit,mysql,c-vol", f"BILLET_DIR={clone}", **servers, **env)
+        cloud.run("stack").wait_for_hosts(6)
+        assert cloud.select(volumes(["v"], 30)) == ["cloud@lvmdriver-1#lvmdriver-1"]
+        rows = run_sql(database.url_of("billet"), "SELECT name FROM billet_rows")
+        assert (b"claims/v",) in rows
+
+    installed = run(venv / "bin/pip", "list", "--format=freeze", cwd=venv).lower().replace("_", "-")
+    pinned = re.findall(r"^(?:oslo.service|oslo.messaging)==\S+", CONSTRAINTS.read_text(), re.M)
+    assert len(pinned) == 2
+    assert set(pinned) <= set(installed.replace("oslo-", "oslo.").split())
+
+
+def test_the_scheduler_serves_before_glance_puts_images_in_cinder(node, broker):
+    switches = ["BILLET_CINDER=True", "USE_CINDER_FOR_GLANCE=True"]
+    cloud = node("cloud", "rabbit,c-sch,c-vol", *switches, broker=broker.fresh_url())
+    section = "[[post-config|$BILLET_CONF]]\n[filter_scheduler]\nhost_subset_size = 3\n"
+    (cloud.directory / "local.conf").write_text(section)
+
+    cloud.run("stack")
+
+    assert "host_subset_size = 3" in cloud.lines("billet.conf.at-upload")
+    assert set(cloud.running()) == {"billet-sch", "billet-bm"}
 
 
 def test_one_line_gives_a_scheduler_that_can_be_stacked_twice_and_cleaned_away(node, broker):
@@ -119,7 +171,7 @@ def test_one_line_gives_a_scheduler_that_can_be_stacked_twice_and_cleaned_away(n
 
 def test_each_service_runs_alone_on_a_subnode(node, broker):
     with MariaDB() as database:
-        shared = {"broker": broker.fresh_url(), "database": database.url}
+        shared = {"broker": broker.fresh_url(), "database": database}
         nothing = "disable_service billet-sch billet-vol billet-bm"
         controller = node("controller", "rabbit,mysql,key", nothing, **shared).run("stack")
         storage = node("storage", None, **shared).run("stack")
@@ -181,12 +233,9 @@ def test_ironic_is_read_when_it_is_enabled(node, driver, publishes):
     assert conf.placement.publish_nodes is publishes
 
 
-@pytest.mark.parametrize(
-    ("service", "server", "used"),
-    [("mysql", "mariadb", True), ("mysql", "mysql", False), ("postgresql", "mysql", True)],
-)
-def test_any_database_is_used_but_oracles_mysql(node, service, server, used):
-    cloud = node("cloud", f"rabbit,{service}", f"MYSQL_SERVICE_NAME={server}").run("configure")
+@pytest.mark.parametrize(("service", "used"), [("mysql", True), ("postgresql", True), ("", False)])
+def test_devstack_s_database_is_used_if_it_has_one(node, service, used):
+    cloud = node("cloud", f"rabbit,{service}").run("configure")
     conf = cloud.conf(scheduler.options.register_opts, "etc/billet.conf")
     assert bool(conf.database.connection) is used
     assert ("recreate_database billet" in cloud.lines("calls")) is used
