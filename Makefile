@@ -1,11 +1,26 @@
-PYTHON ?= python3
-VENV ?= .venv
+# SERIES=2025.1 gives any target the libraries of tests/pins/2025.1.txt, on the Python named here.
+PYTHON_2024.1 = 3.10
+PYTHON_2025.1 = 3.10
+PYTHON_2025.2 = 3.11
+PYTHON_2026.1 = 3.12
+PYTHON_master = 3.13
+python_for = $(if $1,$(shell .ci/find-python $(or $(PYTHON_$1),$(error Unknown series: $1))),python3)
+DAEMON_SERIES = 2025.1 2025.2 2026.1 master
+# The daemons do not run on 2024.1's libraries, so beside that series they have the newest.
+PINNED = $(filter-out 2024.1,$(SERIES))
+PINS = $(PINNED:%=tests/pins/%.txt)
+
+PYTHON ?= $(call python_for,$(PINNED))
+VENVS ?= .venv
+VENV ?= $(VENVS)$(PINNED:%=-%)
 BIN = $(VENV)/bin
-PEERS = .venv-peers
+PEERS = $(VENVS)-peers$(SERIES:%=-%)
+MYSQL8 = $(VENVS)-mysql8
 OPENSTACK_TESTS ?= tests/openstack
 RABBITMQ4 = .venv-rabbitmq4
 
 .PHONY: demo test lint integration integration-rabbitmq4 chaos openstack deploy-test bench bench-peers sample
+.PHONY: ledger ledger-mysql8 ledger-galera releases
 
 demo: $(VENV)/.run
 	$(BIN)/billet demo
@@ -29,8 +44,29 @@ integration-rabbitmq4: $(RABBITMQ4)/bin/rabbitmq-server
 chaos: $(VENV)/.test
 	$(BIN)/pytest -q tests/chaos $(PYTEST_ARGS)
 
-openstack: $(VENV)/.dev $(PEERS)/.installed
-	$(BIN)/pytest -q $(OPENSTACK_TESTS) $(PYTEST_ARGS)
+ledger: $(VENV)/.test
+	$(BIN)/pytest -q tests/integration/test_ledger_*.py $(PYTEST_ARGS)
+
+ledger-mysql8: export BILLET_TEST_DATABASES = mysql8
+ledger-mysql8: export BILLET_TEST_MYSQL8 = $(abspath $(MYSQL8))
+ledger-mysql8: $(MYSQL8)/bin/mysqld ledger chaos
+	$(BIN)/pytest -q tests/deploy/test_devstack.py -k mysql8
+
+ledger-galera: export BILLET_TEST_DATABASES = galera
+ledger-galera: ledger chaos
+	$(BIN)/pytest -q tests/galera $(PYTEST_ARGS)
+
+openstack: $(VENV)/.$(if $(PINNED),test-openstack,dev) $(PEERS)/.installed
+	BILLET_PEERS=$(or $(BILLET_PEERS),$(abspath $(PEERS))) \
+		$(BIN)/pytest -q $(OPENSTACK_TESTS) $(PYTEST_ARGS)
+
+# The daemons and the command on each series, then the client and Cinder's driver on the oldest.
+releases:
+	for series in $(DAEMON_SERIES); do \
+		$(MAKE) test integration SERIES=$$series PYTEST_ARGS="-k 'walkthrough or readme'" || exit; \
+	done
+	$(MAKE) openstack SERIES=2024.1 \
+		OPENSTACK_TESTS="tests/openstack/test_client_install.py tests/openstack/cinder"
 
 deploy-test: $(VENV)/.dev
 	$(BIN)/pytest -q -n 2 --dist loadgroup tests/deploy $(PYTEST_ARGS)
@@ -48,19 +84,23 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 # One stamp for each set of extras, so that a target installs only what it needs.
-$(VENV)/.run: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install -q -e .
+$(VENV)/.run: pyproject.toml $(PINS) | $(BIN)/python
+	$(BIN)/pip install -q $(PINS:%=-c %) -e .
 	touch $@
 
-$(VENV)/.test $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install -q -e '.[$*]'
+STAMPS = $(addprefix $(VENV)/.,test test-openstack dev bench)
+$(STAMPS): $(VENV)/.%: pyproject.toml $(PINS) | $(BIN)/python
+	$(BIN)/pip install -q $(PINS:%=-c %) -e '.[$(shell echo $* | tr - ,)]'
 	touch $@
 
 # Nova, Cinder, Ironic and Placement pin their own dependencies, so they live apart.
-$(PEERS)/.installed: tests/openstack/requirements.txt
-	$(PYTHON) -m venv $(PEERS)
+$(PEERS)/.installed: tests/openstack/requirements$(SERIES:%=-%).txt $(SERIES:%=tests/pins/%.txt)
+	$(if $(SERIES),$(call python_for,$(SERIES)),$(PYTHON)) -m venv $(PEERS)
 	$(PEERS)/bin/pip install -q -r $<
 	touch $@
+
+$(MYSQL8)/bin/mysqld:
+	micromamba create -q -y -p $(abspath $(MYSQL8)) -c conda-forge 'mysql-server=8.*' 'mysql-client=8.*'
 
 $(RABBITMQ4)/bin/rabbitmq-server:
 	micromamba create -q -y -p $(abspath $(RABBITMQ4)) -c conda-forge 'rabbitmq-server>=4'

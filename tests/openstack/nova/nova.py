@@ -7,6 +7,7 @@ from tests.support.openstack.peers import (
     NOVA_PEER_PATH,
     PEERS,
     Api,
+    major_version,
     peer_process,
     run_peer,
     write_ini,
@@ -26,6 +27,7 @@ COMPUTES = {
 ROAMER = "roamer"  # the one project whose servers a resize may take to another cell
 VCPUS = 8  # that each hypervisor offers
 _FAKE_DRIVER_VCPUS = 1000
+NATIVE_THREADS_SINCE = 34  # Older Novas are run on eventlet.
 
 
 class Nova(Api):
@@ -48,7 +50,7 @@ class Nova(Api):
             "ironic": {**ironic.auth, "api_retry_interval": 1},
         }
         self._env = {
-            "OS_NOVA_DISABLE_EVENTLET_PATCHING": "true",
+            "OS_NOVA_DISABLE_EVENTLET_PATCHING": major_version("nova") >= NATIVE_THREADS_SINCE,
             "OS_NOVA_CONFIG_DIR": self.directory,
             "PYTHONPATH": NOVA_PEER_PATH,
         }

@@ -13,6 +13,12 @@ PEERS = Path(os.environ.get("BILLET_PEERS") or HERE.parents[2] / ".venv-peers")
 NOVA_PEER_PATH = HERE / "nova_peer_path"  # Modules that Nova's processes import.
 
 
+def major_version(distribution):
+    """Which release of a service is installed, such as 31 for the Nova of 2025.1."""
+    [found] = PEERS.glob(f"lib/python3.*/site-packages/{distribution}-[0-9]*.dist-info")
+    return int(found.name.partition("-")[2].partition(".")[0])
+
+
 def peer_process(name, command, directory, env=None):
     """A ``Process`` whose program is in the peers' environment and is kept on loopback.
 

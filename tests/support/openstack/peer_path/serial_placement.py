@@ -6,11 +6,12 @@ SQLite's only lock, and so waits for itself. Clients still race, between their r
 
 import threading
 
-from placement.wsgi import api
+from wsgi_applications import load
 
+_application = load("placement.wsgi.api")
 _turn = threading.Lock()
 
 
 def application(environ, start_response):
     with _turn:
-        return api.application(environ, start_response)
+        return _application(environ, start_response)

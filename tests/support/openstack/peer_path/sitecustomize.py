@@ -17,7 +17,7 @@ def _stay_on_loopback(netutils):
 def _queue_sqlite_writers(sqlalchemy):
     # SQLite fails a reader that turns writer with "database is locked" at once. One that asks
     # for the lock when it begins waits its turn, and a busy machine needs more than 5 s for that.
-    @sqlalchemy.event.listens_for(sqlalchemy.Engine, "before_cursor_execute", retval=True)
+    @sqlalchemy.event.listens_for(sqlalchemy.engine.Engine, "before_cursor_execute", retval=True)
     def begin_immediately(connection, cursor, statement, parameters, context, many):
         if statement == "BEGIN" and connection.dialect.name == "sqlite":
             cursor.execute("PRAGMA busy_timeout = 60000")
