@@ -65,7 +65,7 @@ def test_a_repeat_tells_only_of_new_consumers_and_a_move_of_its_destination(clou
 
 
 def test_an_absent_broker_costs_notifications_and_never_a_call(cloud, notifier, sent, monkeypatch):
-    monkeypatch.setattr(notifications, "MOST_UNSENT", 20)
+    monkeypatch.setattr(notifier._queue, "_limit", 20)
     cloud.nodes(*"abcdef")
     for consumer in "12345":  # with no sender at work
         cloud.select(servers([consumer]))
