@@ -20,7 +20,7 @@ from scheduler.manager.profiles import ProfileSource
 from scheduler.model.errors import BadInput, BilletError, Unavailable
 from scheduler.monitoring.monitor import Monitor
 from scheduler.nova import configuration
-from scheduler.rest import placement_options
+from scheduler.rest import auth, placement_options
 from scheduler.rpc import api, transport
 from scheduler.server import heartbeat, tuning
 from scheduler.server.endpoints import AccessPolicy, CallHandler, SchedulerEndpoint
@@ -182,7 +182,7 @@ class SchedulerService(service_backend.service_base()):  # type: ignore[misc]
         with self._configuring:
             self._profiles.set_named(found.profiles)
             configuration.apply(self._conf, found)
-        self._conf.mutate_config_files()  # Its hooks take the credentials, which may be new.
+        auth.renew_credentials(self._conf)
         self._configure()
 
     def _beat(self) -> None:

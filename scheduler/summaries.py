@@ -193,6 +193,7 @@ def what_to_fix(
     return [
         *_scheduler_problems(status),
         *_agent_problems(agents),
+        *_empty_agents(status, agents),
         *_fleet_problems(status, capacity),
     ]
 
@@ -261,6 +262,20 @@ def _agent_problems(agents: list["results.AgentStatus"]) -> Iterator[str]:
         yield f"{each['host']} was left out of the report from {agent}: {each['reason']}"
     if len(rejected) > _REJECTIONS_SHOWN:
         yield f"{len(rejected) - _REJECTIONS_SHOWN} more were left out. See 'billet agent list'."
+
+
+def _empty_agents(status: "results.Status", agents: list["results.AgentStatus"]) -> Iterator[str]:
+    """An agent that has lost its hosts is among the faults. This is for one that never had any."""
+    # The Nova front end reports both kinds of host, even in a cloud that has only one.
+    empty = [
+        agent["name"]
+        for agent in agents
+        if agent["up"]
+        and not (agent["hosts"] or agent["rejected"] or agent["host"] == "nova")
+        and not status["hosts"].get(agent["service_name"], {}).get("retired")
+    ]
+    if empty:
+        yield f"No host is listed by {some(empty)}. Check the agent's source and its credentials."
 
 
 def _fleet_problems(status: "results.Status", capacity: Mapping[str, Amounts]) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Nodes from Ironic's API."""
 
+import logging
 from typing import Any
 
 from oslo_config import cfg
@@ -11,6 +12,8 @@ from scheduler.model import limits
 from scheduler.model.errors import BadInput, BilletError
 from scheduler.model.text import quoted
 from scheduler.rest import auth
+
+LOG = logging.getLogger(__name__)
 
 GROUP = "ironic"
 OPTS = [
@@ -31,6 +34,11 @@ FIELDS = (
 # Traits need Ironic's API 1.37. These fields need a later minor version.
 _MINOR_VERSIONS = {"conductor_group": 46, "owner": 50, "description": 51, "lessee": 65, "shard": 82}
 _ATTEMPTS = 3
+_EMPTY = (
+    "Ironic lists no nodes. If it has some, check [ironic] shard and conductor_group. A project's "
+    "user sees only that project's nodes: use a system-scoped reader, or set Ironic's [DEFAULT] "
+    "rbac_service_role_elevated_access"
+)
 
 
 class IronicSource(NodeSource):
@@ -50,6 +58,7 @@ class IronicSource(NodeSource):
             baremetal_interface=adapter.interface,
             baremetal_endpoint_override=adapter.endpoint_override,
         )
+        self._was_empty = False
         own = conf[GROUP]
         self._paths = {level: path.split(".") for level, path in own.aggregate_fields.items()}
         for level, path in self._paths.items():
@@ -67,8 +76,14 @@ class IronicSource(NodeSource):
         for _ in range(_ATTEMPTS):
             nodes = self._list()
             if nodes is not None:
+                self._warn_if_empty(nodes)
                 return [self._reported(node) for node in nodes]
         raise BilletError("Cannot list Ironic's nodes: they keep being deleted between pages")
+
+    def _warn_if_empty(self, nodes: list[dict[str, Any]]) -> None:
+        if not nodes and not self._was_empty:
+            LOG.warning(_EMPTY)
+        self._was_empty = not nodes
 
     def _list(self) -> list[dict[str, Any]] | None:
         """Every page, or None if the node that ended one was deleted before the next."""

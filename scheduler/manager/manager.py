@@ -13,6 +13,7 @@ from scheduler.engine.context import Exclude, Profile
 from scheduler.engine.planning.searches import SearchNeeded
 from scheduler.ledger.journal import Ledger
 from scheduler.manager import process_methods, refusals
+from scheduler.manager.empty_sources import EmptySources
 from scheduler.manager.group_commit import GroupCommit
 from scheduler.manager.history import History
 from scheduler.manager.listeners import Listeners
@@ -67,7 +68,10 @@ class Manager:
         self._search_worker = Worker("its search")
         self._question_worker = Worker("its worker for slow questions")
         self._report_gate = ReportGate()
-        self._report_intake = ReportIntake(self._replica, self._report_gate, clock)
+        self._empty_sources = EmptySources(self.faults.check("sources", warning=True))
+        self._report_intake = ReportIntake(
+            self._replica, self._report_gate, self._empty_sources, clock
+        )
         self._stored_reports = StoredReports(ledger.reports)
         self._trimmed_at = clock()
 
@@ -241,7 +245,8 @@ class Manager:
         with self._replica.turn():
             if trimming:
                 self._state.agent_reports.forget_silent(now)
-            due = self._stored_reports.due(self._state, now)
+            emptied = self._empty_sources.review(self._state)
+            due = self._stored_reports.due(self._state, now, keeping=emptied)
         self._stored_reports.write(due)
         if trimming:
             self._trimmed_at = now

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 
+from scheduler.manager.empty_sources import EmptySources
 from scheduler.manager.replica import Replica
 from scheduler.manager.report_gate import ReportGate
 from scheduler.model.errors import InvalidRequest
@@ -16,7 +17,14 @@ _MOST_LOGGED_REJECTIONS = 10
 
 
 class ReportIntake:
-    def __init__(self, replica: Replica, gate: ReportGate, clock: Callable[[], float]) -> None:
+    def __init__(
+        self,
+        replica: Replica,
+        gate: ReportGate,
+        empty_sources: EmptySources,
+        clock: Callable[[], float],
+    ) -> None:
+        self._empty_sources = empty_sources
         self._replica = replica
         self._state = replica.state
         self._gate = gate
@@ -49,6 +57,7 @@ class ReportIntake:
             LOG.warning("Ignoring a report: %s", printable(error))
             return
         with self._replica.turn():
+            self._empty_sources.before_applying(self._state, report)
             rejected = self._state.apply_report(report, arrival)
             if self._state.claim_cache.dirty or self._state.agent_reports.dirty_nodes:
                 self._replica.commit_due()

@@ -1,6 +1,7 @@
 """Each agent's last report, kept so that a restarted scheduler knows whom to wait for."""
 
 import math
+from collections.abc import Collection
 from typing import NamedTuple
 
 from scheduler.ledger.reports import ReportStore
@@ -48,8 +49,11 @@ class StoredReports:
                     were_up.append(report.sender)
         state.readiness.interrupt(were_up)
 
-    def due(self, state: State, now: float) -> list[DueReport]:
-        """In a turn, choose the reports for ``write`` to store, and note the agents to forget."""
+    def due(self, state: State, now: float, keeping: Collection[str] = ()) -> list[DueReport]:
+        """In a turn, choose the reports for ``write`` to store, and note the agents to forget.
+
+        The agents in ``keeping`` keep the first part of what they have stored.
+        """
         reports = state.agent_reports
         changed = self._to_forget | reports.dirty_senders
         self._to_forget = {sender for sender in changed if sender not in reports.by_sender}
@@ -62,6 +66,8 @@ class StoredReports:
             return []
         due, budget = [], _HOSTS_AT_ONCE
         for latest in reports.by_sender.values():
+            if keeping and latest.report.sender.agent in keeping:
+                continue
             if budget > 0 and self._is_due(latest, now):
                 budget -= len(latest.hosts) + 1
                 stored = _Stored(now, latest.received_at, latest.up_until > now)

@@ -7,6 +7,7 @@ the credentials again, but nothing else in the section.
 import contextlib
 import importlib.util
 import logging
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from oslo_config import cfg
@@ -38,6 +39,7 @@ OPTS = [
     cfg.FloatOpt("timeout", default=15, min=0.1, help="Seconds to wait for an HTTP answer."),
 ]
 _secret_options: set[str] = set()
+_renewals: list[tuple[cfg.ConfigOpts, Callable[[], None]]] = []
 
 
 def register(conf: cfg.ConfigOpts, group: str) -> None:
@@ -59,7 +61,7 @@ def adapter(conf: cfg.ConfigOpts, group: str, service_type: str) -> "Adapter":
     client = _new_adapter(conf, group, service_type)
     client.session.timeout = conf[group].timeout
 
-    def take_new_credentials(*_: object) -> None:
+    def take_new_credentials() -> None:
         try:
             old, new = client.session.auth, _new_adapter(conf, group, service_type).session.auth
         except BadInput as error:
@@ -70,8 +72,16 @@ def adapter(conf: cfg.ConfigOpts, group: str, service_type: str) -> "Adapter":
         if not unchanged:
             client.session.auth = new
 
-    conf.register_mutate_hook(take_new_credentials)
+    _renewals.append((conf, take_new_credentials))
+    conf.register_mutate_hook(renew_credentials)
     return client
+
+
+def renew_credentials(conf: cfg.ConfigOpts, *_changes: object) -> None:
+    """Give each of ``conf``'s adapters the credentials that its section has now. SIGHUP does."""
+    for owner, renew in _renewals:
+        if owner is conf:
+            renew()
 
 
 def _new_adapter(conf: cfg.ConfigOpts, group: str, service_type: str) -> "Adapter":
@@ -112,15 +122,15 @@ def _from_options(conf: cfg.ConfigOpts, group: str, service_type: str) -> "Adapt
 def _plugin(conf: cfg.ConfigOpts, section: str) -> Any:
     if not conf[section].auth_type:
         return None
-    loader = register_plugin_options(conf, section)
+    loader = register_plugin_options(conf, section, conf[section].auth_type)
     return loader.load_from_options_getter(lambda opt: conf[section][opt.dest])
 
 
-def register_plugin_options(conf: cfg.ConfigOpts, section: str) -> Any:
-    """Register the options of the section's ``auth_type`` as mutable. Returns its loader."""
+def register_plugin_options(conf: cfg.ConfigOpts, section: str, auth_type: str) -> Any:
+    """Register a keystoneauth plug-in's options as mutable. Returns its loader."""
     from keystoneauth1 import loading
 
-    loader: Any = loading.get_plugin_loader(conf[section].auth_type)
+    loader: Any = loading.get_plugin_loader(auth_type)
     for opt in loading.get_auth_plugin_conf_options(loader):
         opt.mutable = True
         if opt.dest not in conf[section]:

@@ -18,6 +18,8 @@ FREE = {
     "allocation_ratio": 1.0,
 }
 RESERVED = {**FREE, "reserved": 1}
+# A node with no UUID gets no provider. A listing of nothing at all would remove none.
+UNPUBLISHED = {"name": "other", "resource_class": "gold"}
 
 
 @pytest.fixture
@@ -91,7 +93,7 @@ def test_edits_behind_its_back_are_repaired(placement, agent):
     for uuid in uuids:
         assert placement.read(uuid, "inventories") == {"CUSTOM_GOLD": FREE}
         assert placement.read(uuid, "traits") == ["CUSTOM_RAID"]
-    publish()
+    publish(UNPUBLISHED)
     assert placement.providers() == {}
 
 
@@ -123,15 +125,15 @@ def test_it_removes_only_its_own_unused_providers_though_restarted(placement, ga
     consumer = placement.take(used["uuid"], {"CUSTOM_GOLD": 1})
 
     publish = agent()
-    publish()
+    publish(UNPUBLISHED)
     assert placement.providers().keys() == {used["uuid"], elsewhere["uuid"], "hypervisor"}
     assert placement.read(used["uuid"], "inventories") == {"CUSTOM_GOLD": RESERVED}
     gate.requests.clear()
-    publish()
+    publish(UNPUBLISHED)
     assert gate.writes == []
 
     placement.call("DELETE", f"/allocations/{consumer}")
-    publish()
+    publish(UNPUBLISHED)
     assert placement.providers().keys() == {elsewhere["uuid"], "hypervisor"}
 
 
@@ -144,11 +146,11 @@ def test_a_node_that_passes_to_another_agent_keeps_its_provider(placement, gate,
     steps = {"old": old, "new": lambda: new(one), "overlap": lambda: old(one)}
     for step in order.split():
         steps[step]()
-    agent("old")()
+    agent("old")(UNPUBLISHED)
 
     assert [method for method, _ in gate.writes if method == "DELETE"] == []
     assert placement.read(one["uuid"], "inventories") == {"CUSTOM_GOLD": FREE}
-    new()
+    new(UNPUBLISHED)
     assert placement.providers() == {}
 
 
@@ -169,7 +171,7 @@ def test_a_provider_that_nova_takes_over_is_neither_written_nor_removed(placemen
     placement.write(one["uuid"], "inventories", {"CUSTOM_GOLD": RESERVED})
 
     publish({**one, "traits": []})
-    publish()
+    publish(UNPUBLISHED)
 
     assert placement.read(one["uuid"], "inventories") == {"CUSTOM_GOLD": RESERVED}
     assert set(placement.read(one["uuid"], "traits")) == {"COMPUTE_NODE", "CUSTOM_RAID"}

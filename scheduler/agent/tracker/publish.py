@@ -37,8 +37,9 @@ def node_observers(conf: cfg.ConfigOpts) -> list[Observer]:
     )
 
     def publish_nodes(reading: Reading) -> None:
-        nodes = (node for node in _hosts(reading, baremetal) if names.is_uuid(node.name))
-        tracker.sync({node.name: node_provider(node) for node in nodes})
+        nodes = list(_hosts(reading, baremetal))
+        wanted = {node.name: node_provider(node) for node in nodes if names.is_uuid(node.name)}
+        tracker.sync(wanted, source_is_empty=not nodes)
 
     return [publish_nodes]
 
@@ -69,7 +70,7 @@ def pool_observers(conf: cfg.ConfigOpts, backend: str) -> list[Observer]:
     def publish_pools(reading: Reading) -> None:
         pools = {names.pool(pool.name): pool for pool in _hosts(reading, volume)}
         wanted = {u: provider(p) for u, p in pools.items() if shared & {*covering_names(p.name)}}
-        tracker.sync(wanted, withdrawn=pools.keys() - wanted.keys())
+        tracker.sync(wanted, withdrawn=pools.keys() - wanted.keys(), source_is_empty=not pools)
 
     return [publish_pools]
 

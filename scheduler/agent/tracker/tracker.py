@@ -1,6 +1,7 @@
 """The resource tracker keeps a provider in Placement for each host that an agent publishes."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
@@ -28,10 +29,16 @@ class ResourceTracker:
         self._gone_since: dict[str, float] = {}
         self._errors: dict[str, str] = {}  # This has the last error logged for each provider.
 
-    def sync(self, wanted: Mapping[str, DesiredProvider], withdrawn: Collection[str] = ()) -> None:
+    def sync(
+        self,
+        wanted: Mapping[str, DesiredProvider],
+        withdrawn: Collection[str] = (),
+        source_is_empty: bool = False,
+    ) -> None:
         """Make Placement agree with a complete listing, given by provider UUID.
 
-        ``withdrawn`` are pools that are still there, but are no longer to be published.
+        ``withdrawn`` are pools that are still there, but are no longer to be published. A source
+        that lists nothing is more often broken than empty, so its providers are only reserved.
         """
         now = time.monotonic()
         own = {p.uuid: p.generation for p in self._placement.providers(member_of=self._mark)}
@@ -39,6 +46,10 @@ class ResourceTracker:
         if not wanted.keys() <= own.keys():
             generations = self._placement.generations()
         self._synced = {uuid: last for uuid, last in self._synced.items() if uuid in wanted}
+        if source_is_empty:
+            self._gone_since = dict.fromkeys(own, math.inf)
+        else:  # The removal delay starts only when the source lists something again.
+            self._gone_since = {u: at for u, at in self._gone_since.items() if at < math.inf}
         self._gone_since = {u: self._gone_since.get(u, now) for u in own.keys() - wanted.keys()}
 
         stale = [

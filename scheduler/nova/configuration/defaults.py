@@ -80,7 +80,7 @@ def _take_credentials(conf: cfg.ConfigOpts, nova: cfg.ConfigOpts) -> None:
 
     _set_default(conf, "auth_type", auth_type)
     try:
-        loader = auth.register_plugin_options(conf, options.GROUP)
+        loader = auth.register_plugin_options(conf, options.GROUP, auth_type)
     except exceptions.ClientException as error:
         raise BadInput(f"nova.conf's [{section}] auth_type: {safe_message(error)}") from None
     shared = loading.get_session_conf_options()

@@ -31,6 +31,8 @@ class Stubs(ThreadingHTTPServer):
         self.url = f"http://{LOOPBACK}:{self.server_port}"
         self.images = {}
         self.requests = []
+        self.request_ids = []  # Each is a path, and the request id that came with it.
+        self.password, self.roles = PASSWORD, ["admin"]
         self.neutron = {"networks": [], "subnets": [], "ports": []}
         self.catalog = {"image": self.url, "network": self.url}
         self.auth = {
@@ -42,7 +44,7 @@ class Stubs(ThreadingHTTPServer):
         }
 
     def __enter__(self):
-        threading.Thread(target=self.serve_forever, daemon=True).start()
+        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
         return self
 
     def __exit__(self, *error):
@@ -109,14 +111,14 @@ class Stubs(ThreadingHTTPServer):
         return 404, {}
 
     def _token(self, password):
-        if password != PASSWORD:
+        if password != self.password:
             return 401, {"error": {"message": "The request you have made requires authentication."}}
         catalog = [
             {"type": service, "endpoints": [{"interface": "internal", "url": url}]}
             for service, url in self.catalog.items()
         ]
         token = {"expires_at": "2999-01-01T00:00:00Z", "methods": ["password"], "catalog": catalog}
-        return 201, {"token": token}
+        return 201, {"token": token | {"roles": [{"name": role} for role in self.roles]}}
 
 
 def _matching(entries, query):
@@ -128,6 +130,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _serve(self):
         sent = self.rfile.read(int(self.headers.get("Content-Length") or 0))
         path, _, query = self.path.partition("?")
+        self.server.request_ids.append((path, self.headers.get("X-OpenStack-Request-ID")))
         body = json.loads(sent or "null")
         status, answer = self.server.answer(self.command, path, parse_qs(query), body)
         content = json.dumps(answer).encode()

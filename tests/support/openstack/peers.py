@@ -19,29 +19,29 @@ def major_version(distribution):
     return int(found.name.partition("-")[2].partition(".")[0])
 
 
-def peer_process(name, command, directory, env=None):
+def peer_process(name, command, directory, env=None, venv=PEERS):
     """A ``Process`` whose program is in the peers' environment and is kept on loopback.
 
     ``PYTHONPATH`` in ``env`` is added after the folder that has ``sitecustomize``.
     """
-    program = PEERS / "bin" / command[0]
-    assert program.exists(), f"{program} is missing: `make openstack` installs it"
+    program = venv / "bin" / command[0]
+    assert program.exists(), f"{program} is missing: `make openstack` or `tempest` installs it"
     env = dict(env or {})
     paths = [HERE / "peer_path", env.get("PYTHONPATH")]
     env["PYTHONPATH"] = os.pathsep.join(str(path) for path in paths if path)
     return Process(name, [program, *command[1:]], directory, env=env)
 
 
-def run_peer(name, command, directory, env=None):
+def run_peer(name, command, directory, env=None, venv=PEERS):
     """Run a peer's command, such as a schema migration, to its end. Returns its output."""
-    with peer_process(name, command, directory, env) as process:
+    with peer_process(name, command, directory, env, venv) as process:
         assert process.wait(3 * PATIENCE) == 0, f"{name} failed"
         return process.log()
 
 
-def wsgi_process(name, module, port, directory, env=None):
+def wsgi_process(name, module, port, directory, env=None, venv=PEERS):
     """A process that serves ``module.application`` on a loopback port."""
-    return peer_process(name, ["python", "-m", "serve_wsgi", module, port], directory, env)
+    return peer_process(name, ["python", "-m", "serve_wsgi", module, port], directory, env, venv)
 
 
 def write_ini(path, sections):
