@@ -15,12 +15,13 @@ VENVS ?= .venv
 VENV ?= $(VENVS)$(PINNED:%=-%)
 BIN = $(VENV)/bin
 PEERS = $(VENVS)-peers$(SERIES:%=-%)
+TEMPEST = $(VENVS)-tempest
 MYSQL8 = $(VENVS)-mysql8
 OPENSTACK_TESTS ?= tests/openstack
 RABBITMQ4 = .venv-rabbitmq4
 
 .PHONY: demo test lint integration integration-rabbitmq4 chaos openstack deploy-test bench bench-peers sample
-.PHONY: ledger ledger-mysql8 ledger-galera releases
+.PHONY: ledger ledger-mysql8 ledger-galera releases tempest
 
 demo: $(VENV)/.run
 	$(BIN)/billet demo
@@ -68,6 +69,10 @@ releases:
 	$(MAKE) openstack SERIES=2024.1 \
 		OPENSTACK_TESTS="tests/openstack/test_client_install.py tests/openstack/cinder"
 
+tempest: $(VENV)/.dev $(PEERS)/.installed $(TEMPEST)/.installed
+	BILLET_PEERS=$(or $(BILLET_PEERS),$(abspath $(PEERS))) BILLET_TEMPEST=$(abspath $(TEMPEST)) \
+		$(BIN)/pytest -q tests/openstack/tempest $(PYTEST_ARGS)
+
 deploy-test: $(VENV)/.dev
 	$(BIN)/pytest -q -n 2 --dist loadgroup tests/deploy $(PYTEST_ARGS)
 
@@ -97,6 +102,11 @@ $(STAMPS): $(VENV)/.%: pyproject.toml $(PINS) | $(BIN)/python
 $(PEERS)/.installed: tests/openstack/requirements$(SERIES:%=-%).txt $(SERIES:%=tests/pins/%.txt)
 	$(if $(SERIES),$(call python_for,$(SERIES)),$(PYTHON)) -m venv $(PEERS)
 	$(PEERS)/bin/pip install -q -r $<
+	touch $@
+
+$(TEMPEST)/.installed: tests/openstack/tempest/requirements.txt
+	$(PYTHON) -m venv $(TEMPEST)
+	$(TEMPEST)/bin/pip install -q -r $<
 	touch $@
 
 $(MYSQL8)/bin/mysqld:

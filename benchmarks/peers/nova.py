@@ -41,12 +41,7 @@ class Contest(contextlib.ExitStack):
         cloud = self._cloud
         nova_rows.load(cloud, self._fleet)
         began = time.monotonic()
-        # Being frozen must not take hosts down, nor time out a page of a listing.
-        options = {
-            **DEFAULT_OPTIONS,
-            "DEFAULT": {**DEFAULT_OPTIONS["DEFAULT"], "service_down_time": 600},
-            "nova": {**cloud.stubs.auth, "enabled": True, "timeout": 120},
-        }
+        options = {**DEFAULT_OPTIONS, "nova": {**cloud.stubs.auth, "enabled": True}}
         site = self.enter_context(Deployment(directory / "billet", transport_url, options))
         self._daemon = site.scheduler()
         self.enter_context(cloud.nova.scheduler)

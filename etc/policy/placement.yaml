@@ -7,6 +7,7 @@
 "placement:allocations:list": "rule:admin_or_service_api or rule:billet_reader"
 "placement:resource_classes:list": "rule:admin_or_service_api or rule:billet_reader"
 "placement:resource_providers:list": "rule:admin_or_service_api or rule:billet_reader"
+"placement:resource_providers:show": "rule:admin_or_service_api or rule:billet_reader"
 "placement:resource_providers:aggregates:list": "rule:admin_or_service_api or rule:billet_reader"
 "placement:resource_providers:allocations:list": "rule:admin_or_service_api or rule:billet_reader"
 "placement:resource_providers:inventories:list": "rule:admin_or_service_api or rule:billet_reader"

@@ -47,7 +47,7 @@ def test_a_claim_survives_kill_9(either_site):
 
 def test_a_restarted_scheduler_lists_stored_hosts_and_is_not_ready_until_they_report(site):
     agent = site.storage()
-    scheduler, client = site.serving(options={"DEFAULT": {"service_down_time": 600}})
+    scheduler, client = site.serving()
     wait_for_stored_reports(site)
     agent.freeze()
     scheduler.kill()

@@ -8,6 +8,8 @@ from tests.support.placement_lab import Lab
 
 PAGE_SIZE = 2
 
+collect_ignore = ["tempest"]  # `make tempest` names that folder, and installs what it needs.
+
 
 @pytest.fixture(scope="session")
 def placement_server(tmp_path_factory):

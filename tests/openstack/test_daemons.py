@@ -40,7 +40,7 @@ class Cloud(Deployment):
             options={
                 "baremetal": {"source": "ironic"},
                 "ironic": {**self.ironic_gate.auth, "aggregate_fields": "rack:properties.rack"},
-                "placement": {**self.agent_gate.auth, "removal_delay": 0, "timeout": PATIENCE},
+                "placement": {**self.agent_gate.auth, "removal_delay": 0},
             }
         )
         self.client = enter(SchedulerClient(self.conf(), timeout=10, patience=0))

@@ -1,7 +1,7 @@
 """Nova's API in memory, with Keystone and Placement on the same loopback port.
 
 It fails as Nova does while a cell's database is away, and hides from a user who is no admin what
-Nova hides. tests/openstack/nova and tests/tempest check both on the real one.
+Nova hides. `make openstack` and `make tempest` check both on the real one.
 """
 
 import contextlib
@@ -118,7 +118,7 @@ def _page(entries, query):
 
 
 class FrontEnd(contextlib.ExitStack):
-    """All of the front end but its broker. It reads the cloud only when a test or a request asks."""
+    """All of the front end but its broker. It reads Nova only when a test or a request asks."""
 
     def __init__(self, nova, directory, ledger=None, **settings):
         super().__init__()

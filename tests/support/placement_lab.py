@@ -7,7 +7,7 @@ from scheduler.placement.step import PlacementStep
 from scheduler.rest import names
 from scheduler.simulate import Simulation
 from tests.support.fleet import servers
-from tests.support.processes import PATIENCE, wait_until
+from tests.support.processes import wait_until
 from tests.support.trackers import load_conf, node, node_tracker, pool_tracker
 
 GOLD = {"CUSTOM_GOLD": 1}
@@ -17,7 +17,7 @@ class Scheduler:
     """Has each RPC method, with keyword arguments. ``manager`` is the one behind the step."""
 
     def __init__(self, conf, ledger):
-        self.simulation = Simulation({"DEFAULT": {"service_down_time": 86400}}, ledger)
+        self.simulation = Simulation(ledger=ledger)
         self.manager = self.simulation.manager
         self.step = PlacementStep(conf, self.manager)
         self.stop = self.step.stop
@@ -47,7 +47,7 @@ class Lab(contextlib.ExitStack):
 
     def scheduler(self, ledger="ledger", sync_interval=3600, started=True):
         """Start one. By default its only comparison is the first, which is over on return."""
-        section = {**self._gate.auth, "sync_interval": sync_interval, "timeout": PATIENCE}
+        section = {**self._gate.auth, "sync_interval": sync_interval}
         opened = open_url(f"sqlite:///{self._directory}/{ledger}.sqlite")
         self.callback(opened.close)
         scheduler = Scheduler(load_conf(self._directory, {"placement": section}), opened)

@@ -1,6 +1,6 @@
 """What Nova's API accepts for a bare metal server, although its Ironic driver cannot do it."""
 
-from tests.openstack.nova.cloud import GOLD
+from tests.openstack.nova.cloud import GOLD, refusal
 
 
 def test_moves_fail_and_leave_a_server_with_its_node_and_no_other(cloud):
@@ -58,3 +58,21 @@ def test_a_node_that_cannot_be_deployed_gives_way_to_an_alternate(cloud):
     assert cloud.billet.get_decisions(server["id"])[0]["ranking"][0]["host"] == best
     assert server["status"] == "ACTIVE"
     assert cloud.wait_for_agreement(server)["host"] != best
+
+
+def test_a_single_node_is_fenced_by_its_aggregate_in_placement(cloud):
+    cloud.wait_for_free_nodes()
+    node = cloud.nodes[0]
+    number = cloud.aggregate([], **{"trait:CUSTOM_LICENSED": "required"})
+    aggregate = cloud.api("GET", f"/os-aggregates/{number}")["aggregate"]["uuid"]
+    before = cloud.placement.read(node, "aggregates")
+    cloud.placement.write(node, "aggregates", [*before, aggregate])
+    try:
+        cloud.wait(
+            lambda: any(name.startswith("nova:") for name in cloud.host(node)["aggregates"]),
+            "the node to be in the aggregate's copy",
+        )
+        server = cloud.boot(flavor=cloud.gold, hypervisor_hostname=node, project="admin")
+        assert server["message"] == refusal("no_match")
+    finally:
+        cloud.placement.write(node, "aggregates", before)

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.tempest.cloud import Cloud
+from tests.openstack.tempest.cloud import Cloud
 
 
 def pytest_itemcollected(item):

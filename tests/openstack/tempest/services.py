@@ -50,7 +50,7 @@ class Nova(peers.Api):
             "PYTHONPATH": peers.NOVA_PEER_PATH,
         }
         shutil.copy(PEERS / "etc/nova/api-paste.ini", here)
-        _install_policy(here, "nova.yaml")
+        _install_policy(here, "nova.yaml", "nova-shadow.yaml")
         sections = self._sections("controller") | {
             "api_database": {"connection": databases["api"]},
             "database": {"connection": databases["cell"]},

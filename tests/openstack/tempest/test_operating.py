@@ -10,8 +10,8 @@ from scheduler.nova import apis, options
 from scheduler.rest.placement_client import ConsumerState, Refused
 from tests.support.openstack.peers import Ironic, write_ini
 from tests.support.trackers import load_conf
-from tests.tempest.cloud import SERVING
-from tests.tempest.keystone import LOCKOUT, PASSWORD
+from tests.openstack.tempest.cloud import SERVING
+from tests.openstack.tempest.keystone import LOCKOUT, PASSWORD
 
 CLASSIC = "rabbit_quorum_queue=false"
 
@@ -102,6 +102,8 @@ def test_the_read_only_role_reads_all_and_allocates_nothing(cloud, tmp_path):
     assert not nova.is_admin
     hosts = {hypervisor["service"]["host"] for hypervisor in nova.hypervisors()}
     assert hosts == nova.compute_services().keys() == cloud.nova.computes.keys()
+    token = {"X-Auth-Token": cloud.keystone.token("shadow", "service")}
+    assert cloud.nova.send("GET", "/v2.1/os-migrations", None, token).ok
     held = placement.read_consumer(server["id"])
     assert held.allocations
     with pytest.raises(Refused, match="403"):

@@ -13,8 +13,8 @@ from tests.support.databases import MariaDB
 from tests.support.openstack.nova_stubs import Stubs
 from tests.support.processes import LOOPBACK, PATIENCE, free_port, wait_until
 from tests.support.rabbitmq import RabbitMQ
-from tests.tempest.keystone import Glance, Keystone
-from tests.tempest.services import COMPUTES, Cinder, Nova, Placement
+from tests.openstack.tempest.keystone import Glance, Keystone
+from tests.openstack.tempest.services import COMPUTES, Cinder, Nova, Placement
 
 SERVING = "Serving Nova's scheduler RPC"
 

@@ -10,7 +10,7 @@ import requests
 from tests.support.openstack.peers import Api, run_peer, write_ini, wsgi_process
 from tests.support.processes import PATIENCE
 
-VENV = Path(os.environ.get("BILLET_TEMPEST") or Path(__file__).parents[2] / ".venv-tempest")
+VENV = Path(os.environ.get("BILLET_TEMPEST") or Path(__file__).parents[3] / ".venv-tempest")
 REGION = "RegionOne"
 PASSWORD = "Not-for-the-logs-1"
 LOCKOUT = 5  # Keystone locks a user after this many refused sign-ins in a row.
