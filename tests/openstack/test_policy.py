@@ -1,7 +1,6 @@
 """The files in etc/policy, against each service's defaults. `make tempest` runs Billet on them."""
 
 import json
-from pathlib import Path
 
 import pytest
 import yaml

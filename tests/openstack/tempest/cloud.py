@@ -8,13 +8,13 @@ import requests
 
 from scheduler.client import SchedulerClient
 from tests.openstack.cinder.cloud import BILLET_DRIVER
+from tests.openstack.tempest.keystone import Glance, Keystone
+from tests.openstack.tempest.services import COMPUTES, Cinder, Nova, Placement
 from tests.support.daemons import Deployment
 from tests.support.databases import MariaDB
 from tests.support.openstack.nova_stubs import Stubs
 from tests.support.processes import LOOPBACK, PATIENCE, free_port, wait_until
 from tests.support.rabbitmq import RabbitMQ
-from tests.openstack.tempest.keystone import Glance, Keystone
-from tests.openstack.tempest.services import COMPUTES, Cinder, Nova, Placement
 
 SERVING = "Serving Nova's scheduler RPC"
 

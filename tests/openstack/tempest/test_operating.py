@@ -8,10 +8,10 @@ from baremetal_agent.sources.ironic import IronicSource
 from scheduler.common.faults import NeedsOperator
 from scheduler.nova import apis, options
 from scheduler.rest.placement_client import ConsumerState, Refused
-from tests.support.openstack.peers import Ironic, write_ini
-from tests.support.trackers import load_conf
 from tests.openstack.tempest.cloud import SERVING
 from tests.openstack.tempest.keystone import LOCKOUT, PASSWORD
+from tests.support.openstack.peers import Ironic, write_ini
+from tests.support.trackers import load_conf
 
 CLASSIC = "rabbit_quorum_queue=false"
 

@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from tests.support.openstack.peers import peer_process, write_ini
 from tests.openstack.tempest.keystone import PASSWORD, REGION, VENV
 from tests.openstack.tempest.services import BACKENDS, COMPUTES
+from tests.support.openstack.peers import peer_process, write_ini
 
 # Each module, and how many of its tests must pass. The rest skip themselves, because they need
 # guests, networks or a real hypervisor.

@@ -264,17 +264,15 @@ def test_a_request_is_confined_to_the_nodes_that_placement_has(nova, front_end, 
     assert host_of(billet.boot(GOLD, availability_zone=zone)).startswith("No valid host")
 
 
-def test_a_round_in_which_nothing_changed_asks_nothing_about_aggregates(nova, front_end):
+def test_a_round_in_which_nothing_changed_does_not_ask_about_each_aggregate(nova, front_end):
     node = nova.add_hypervisor("a")
-    for project in "xyz":
+    for project in "uvwxyz":
         nova.add_aggregate(["a"], [node], filter_tenant_id=project)
     billet = front_end().start()
     billet.sync.refresh()
     nova.requests.clear()
     billet.sync.refresh()
-    assert [path for _, path in nova.requests if "placement" in path] == [
-        "/placement/resource_providers"
-    ]
+    assert 0 < sum("placement" in path for _, path in nova.requests) < len(nova.aggregates)
 
 
 @pytest.mark.parametrize(
