@@ -25,7 +25,7 @@ groups:
 
       - alert: BilletSchedulerWarning
         expr: billet_warnings > 0
-        for: 15m
+        for: 5m
         labels: {severity: warning}
         annotations:
           summary: "Scheduler {{ $labels.instance }} warns of {{ $labels.check }}. See billet status."

@@ -127,7 +127,8 @@ class Why(base.ClientCommand):
                     "request id": decision["request_id"],
                 }
             )
-            if args.format == "table":
+            # A request that Billet cannot honour is refused before any host is judged.
+            if args.format == "table" and decision["code"] != "unsupported":
                 yield from explanations.items([decision])
 
 

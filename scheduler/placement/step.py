@@ -28,12 +28,14 @@ LOG = logging.getLogger(__name__)
 # A Placement that is down is tried this often. It is also how long another scheduler gets to write
 # the allocation for its own change, before this one does.
 TICK_SECONDS = 1.0
+_CURE = "Check Placement and its address. Calls that need an allocation fail meanwhile."
 
 
 class PlacementStep:
     def __init__(self, conf: cfg.ConfigOpts, manager: Manager) -> None:
         self._manager = manager
         self._components = Components(placement_client.connect(conf), manager)
+        self._check = manager.faults.check("placement")
         interval = conf.placement.sync_interval
         self._loops = [
             BackgroundLoop("Writing to Placement", self.write_overdue, min(TICK_SECONDS, interval)),
@@ -181,8 +183,10 @@ class PlacementStep:
         """Sync the dirty consumers. In an outage, this is what finds that Placement is back."""
         components = self._components
         if components.placement.last_failure or not components.candidate_cache.knows_sharing:
-            components.candidate_cache.list_sharing()
+            with self._check.attempt("answering", _CURE):
+                components.candidate_cache.list_sharing()
             LOG.info("Placement is answering")
+        self._check.clear("answering")  # Another thread may have been the one to find it back.
         components.dirty_consumers.flush(older_than=TICK_SECONDS)
 
     def refresh_candidates(self) -> None:

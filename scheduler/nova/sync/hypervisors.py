@@ -27,6 +27,7 @@ _CHECK_LISTING = "See nova-api's log, or raise [nova] timeout if it is only slow
 class HypervisorListing(NamedTuple):
     hypervisors: list[Document]
     away: frozenset[str] = frozenset()  # These nodes, by name, are in a cell that is away.
+    has_every_cell: bool = True  # A cell can be away without any of its nodes being known.
 
 
 class HypervisorLister:
@@ -60,10 +61,9 @@ class HypervisorLister:
         if not self._databases_will_do():
             return self._latest
         states = self._cells.states().values()
-        away = (node for state in states if state.away for node in state.contents.nodes.values())
-        return HypervisorListing(
-            self._cells.hypervisors(), frozenset(n.hypervisor_hostname for n in away)
-        )
+        away = [state for state in states if state.away]
+        names = (n.hypervisor_hostname for state in away for n in state.contents.nodes.values())
+        return HypervisorListing(self._cells.hypervisors(), frozenset(names), not away)
 
     def read(self) -> None:
         if self._cells.lists_hypervisors and not self._databases_will_do():
@@ -131,7 +131,7 @@ class HypervisorLister:
             if (service := services.get(hypervisor["service"]["host"]))
         ]
         away = (each["hypervisor_hostname"] for each in hypervisors if each["status"] == _UNKNOWN)
-        return HypervisorListing(hypervisors, frozenset(away))
+        return HypervisorListing(hypervisors, frozenset(away), not unknown)
 
     def _add_new_nodes(self, services: Collection[str]) -> list[str]:
         """Learn of the nodes that only Placement shows. Returns those whose service is unknown."""

@@ -230,7 +230,8 @@ class NovaSync:
         with self._lock:
             self._unclaimed -= unclaimed
         # Nova cannot list server groups while a cell with any of their members is away.
-        if time.monotonic() >= self._next_resync and not self._away:
+        listing = self._hypervisors.last_read
+        if time.monotonic() >= self._next_resync and listing and listing.has_every_cell:
             self.claims.watch_orphans(self.fleet)
             self.groups.resync()
             self._next_resync = time.monotonic() + self._settings.resync_interval

@@ -2,7 +2,7 @@
 
 import pytest
 
-from scheduler.model.errors import InvalidRequest, NotFound, NoValidHost
+from scheduler.model.errors import InvalidRequest, NotFound, NoValidHost, Unavailable
 from scheduler.placement import step
 from tests.support.fleet import servers, volumes
 from tests.support.placement_lab import GOLD, with_disk
@@ -68,3 +68,15 @@ def test_the_background_loops_repair_with_no_call(lab, monkeypatch):
     scheduler = lab.scheduler(sync_interval=0.1)
     scheduler.manager.call("select_destinations", {"request": {"items": [servers(["a"])]}})
     wait_until(lambda: lab.held("a") == {host: GOLD}, "the missing allocation to be written")
+
+
+def test_an_outage_is_a_fault_until_placement_answers(lab, gate, scheduler):
+    lab.add_nodes(1)
+    with gate.shut():
+        for work in (scheduler.step.compare, scheduler.step.write_overdue):
+            with pytest.raises(Unavailable):
+                work()
+        [fault] = scheduler.get_status()["faults"]
+    assert (fault["check"], fault["warning"]) == ("placement", False)
+    scheduler.step.write_overdue()
+    assert scheduler.get_status()["faults"] == []
