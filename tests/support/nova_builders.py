@@ -5,6 +5,7 @@ from oslo_config import cfg
 from scheduler.nova import options
 from scheduler.nova.fleet import NovaFleet, assemble
 from scheduler.nova.translate.request import RequestSpec
+from scheduler.options import register_rule_opts
 from scheduler.rest.provider_cache import CachedProvider
 
 GOLD = {"resources:CUSTOM_GOLD": "1", "resources:VCPU": "0", "resources:MEMORY_MB": "0"}
@@ -12,11 +13,17 @@ GOLD["resources:DISK_GB"] = "0"
 
 
 def settings(**values):
+    return configured(**values)[options.GROUP]
+
+
+def configured(**values):
+    """The options that decisions depend on, with these values in ``[nova]``."""
     conf = cfg.ConfigOpts()
+    register_rule_opts(conf)
     options.register_opts(conf)
     for name, value in values.items():
         conf.set_override(name, value, options.GROUP)
-    return conf[options.GROUP]
+    return conf
 
 
 def versioned(**fields):

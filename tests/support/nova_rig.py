@@ -1,9 +1,12 @@
 """The front end on a real manager, with a Placement that only keeps what it is given."""
 
 import contextlib
+import random
 import threading
 from unittest import mock
 
+from scheduler.manager.profiles import ProfileSource
+from scheduler.nova import configuration
 from scheduler.nova.apis import Apis, Glance
 from scheduler.nova.frontend import NovaEndpoint
 from scheduler.nova.placing.attempt import ServerPlacer
@@ -14,7 +17,7 @@ from scheduler.nova.translate import wire
 from scheduler.nova.translate.reports import reports
 from scheduler.rest.placement_client import ConsumerState, PlacementDown, Provider
 from scheduler.simulate import Simulation
-from tests.support.nova_builders import fleet, settings
+from tests.support.nova_builders import configured, fleet
 
 SERVER = "5e55e55e-0000-4000-8000-000000000001"
 
@@ -42,10 +45,11 @@ class Rig(contextlib.ExitStack):
         super().__init__()
         self.simulation = simulation = Simulation()
         self.callback(simulation.ledger.close)
-        self.scheduler, self.settings = (
-            SchedulerAPI(simulation.manager),
-            settings(timeout=0.1, **values),
-        )
+        conf = configured(timeout=0.1, **values)
+        if followed := configuration.follow(conf):
+            source = ProfileSource(conf, random.Random(0), followed.profiles)
+            simulation.manager.policy = source.profile
+        self.scheduler, self.settings = SchedulerAPI(simulation.manager), conf.nova
         self.nova, self.placement = mock.Mock(), Placement()
         self.cinder = mock.Mock()
         self.apis = Apis(self.nova, self.placement, Glance(None), None, self.cinder)
@@ -57,7 +61,12 @@ class Rig(contextlib.ExitStack):
         )
 
     def report(self, **providers):
-        self.sync.fleet = fleet(cells=self.settings.cells, **providers)
+        self.load(fleet(cells=self.settings.cells, **providers))
+
+    def load(self, nova_fleet):
+        self.sync.fleet = nova_fleet
+        if nova_fleet.aggregates:
+            self.sync.fleet = nova_fleet.with_unfenced(self.sync._aggregates.update(nova_fleet))
         for kind, capabilities in reports(self.sync.fleet, {}).items():
             self.scheduler.report(kind, capabilities)
 

@@ -34,7 +34,9 @@ class BuildFailureWeigher(Weigher):
 
     def rank(self, values: Floats, multiplier: Floats | float, item: Item) -> Floats | None:
         """A failing host stays empty, so soft anti-affinity would otherwise always choose it."""
-        if "prefer_cell" in item.scheduler_hints:  # Staying in the cell weighs just as much.
+        # In Nova, staying in a cell weighs as much, and an aggregate's multiplier may weigh more.
+        contested = "prefer_cell" in item.scheduler_hints or not isinstance(multiplier, float)
+        if contested and self.options.get("nova_semantics"):
             return None
         last = np.sign(values) * multiplier <= -BuildFailureWeigher.default_multiplier
         return np.where(last, -1.0, 0.0) if last.any() else None

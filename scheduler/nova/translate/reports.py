@@ -47,7 +47,5 @@ def _ironic_fields(node: Node) -> Document:
     return {
         "uuid": node.name,
         "resource_class": min(node.provider.inventories).removeprefix("CUSTOM_"),
-        # A scheduler that starts while a cell is away can learn this only from the ledger.
-        "properties": {"host": node.service},
         "provision_state": "active" if node.provider.allocations else state,
     }
