@@ -1,4 +1,5 @@
 """The driver that runs inside cinder-scheduler. See docs/cinder.md.
 
-It may import only what Cinder itself needs, and only ``driver`` and ``database`` import Cinder.
+It may import only what Cinder itself needs, and only the two drivers and ``database`` import
+Cinder. ``driver`` serves requests, and ``shadow_driver`` leaves them to Cinder's own scheduler.
 """

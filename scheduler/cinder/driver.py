@@ -1,29 +1,24 @@
 """``scheduler_driver = scheduler.cinder.driver.BilletScheduler``, for cinder.conf."""
 
-import copy
 import dataclasses
-import functools
 import logging
-import threading
 from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Any
 
 from cinder import context as cinder_context
-from cinder import exception, objects
+from cinder import exception
 from cinder.scheduler import filter_scheduler, weights
 from cinder.volume import volume_types
 from oslo_config import cfg
 from oslo_serialization import jsonutils
-from oslo_utils import timeutils
 
-from scheduler.cinder import items, options, relay
-from scheduler.cinder.claims import ClaimKeeper
+from scheduler.cinder import items, options, requests
 from scheduler.cinder.database import CinderDatabase
+from scheduler.cinder.link import BilletLink
 from scheduler.cinder.operations import Operations
 from scheduler.cinder.records import Backend, backend_of
-from scheduler.cinder.reports import Completer, ServiceReport
-from scheduler.client import SchedulerClient
+from scheduler.cinder.shadow_driver import ShadowScheduler
 from scheduler.model.errors import BadInput, BilletError, NoValidHost
 from scheduler.model.text import printable
 
@@ -33,15 +28,6 @@ CONF = cfg.CONF
 CONF.register_opts(options.OPTS, options.GROUP)
 CONF.import_opt("backend_stats_polling_interval", "cinder.volume.manager")
 CONF.import_opt("periodic_interval", "cinder.service")
-
-_BUILT_IN = {
-    "AvailabilityZoneFilter",
-    "CapabilitiesFilter",
-    "CapacityFilter",
-    "CapacityWeigher",
-    "IgnoreAttemptedHostsFilter",
-    *items.VOLUME_HINTS.values(),
-}
 
 
 @dataclasses.dataclass
@@ -73,37 +59,28 @@ class BilletScheduler(filter_scheduler.FilterScheduler):  # type: ignore[misc]
     Cinder's own cache of reports stays, for the capabilities that it lists and for backups.
     """
 
+    def __new__(cls) -> Any:
+        """In shadow mode the driver is of another class, so ``scheduler_driver`` never changes."""
+        return ShadowScheduler() if CONF.billet.shadow else super().__new__(cls)
+
     def __init__(self) -> None:
         super().__init__()
         try:
-            self._owner = CONF.billet.owner
-            self._sync_interval = CONF.billet.sync_interval
-            self._broker = options.broker_conf(CONF.billet.config_files)
-            self._client = SchedulerClient(self._broker)
+            self._link = BilletLink(CONF, CinderDatabase())
         except (BadInput, cfg.Error) as error:
             LOG.critical("Cannot use Billet: %s", error)
             raise SystemExit(2) from None
-        self._records = CinderDatabase()
-        interval = max(CONF.backend_stats_polling_interval, CONF.periodic_interval)
-        self._keeper = ClaimKeeper(self._client, self._records, self._owner, interval)
-        defaults = {"max_over_subscription_ratio": CONF.max_over_subscription_ratio}
-        completer = Completer(interval, defaults, CONF.billet.count_snapshots)
-        self._forwarder = relay.Forwarder(self._client, self._records, completer)
-        self._started = threading.Lock()
         self._billet_has_reports = False
-        # The fields of a volume that some pool's function has read. It is replaced, never changed.
-        self._volume_fields: frozenset[str] = frozenset()
-        configured = {*CONF.scheduler_default_filters, *CONF.scheduler_default_weighers}
-        if unused := sorted(configured - _BUILT_IN):
+        if unused := options.unused_plugins(CONF):
             LOG.warning("Billet's configuration decides, not cinder.conf's %s", ", ".join(unused))
 
     # Starting, and reports
 
     def is_first_receive(self) -> bool:
         """Polled at start. Requests wait until Billet too has the reports, or time is up."""
-        self._start()
+        self._link.start(self._ask_for_reports)
         try:
-            self._billet_has_reports = super().is_ready() and self._forwarder.has_been_heard()
+            self._billet_has_reports = super().is_ready() and self._link.forwarder.has_been_heard()
         except BilletError as error:
             LOG.warning("Starting without Billet: %s", printable(error))
             return True
@@ -120,29 +97,9 @@ class BilletScheduler(filter_scheduler.FilterScheduler):  # type: ignore[misc]
         cluster_name: str | None,
         timestamp: datetime | None,
     ) -> None:
-        if service_name == "volume" and capabilities:
-            stamp = timestamp or timeutils.utcnow()
-            # Copied first, because Cinder rewrites the pools in place.
-            report = ServiceReport(host, cluster_name, stamp, copy.deepcopy(capabilities))
-            read = report.volume_fields()
-            self._volume_fields |= read
-            self._forwarder.offer(report)
-        super().update_service_capabilities(
-            service_name, host, capabilities, cluster_name, timestamp
-        )
-
-    def _start(self) -> None:
-        # This is not in __init__, because oslo.service may fork later and lose the threads.
-        if not self._started.acquire(blocking=False):
-            return
-        watcher = relay.Watcher(self._keeper, self._records, self._ask_for_reports)
-        name = f"{self._owner}.{CONF.host}"
-        for work in (
-            self._forwarder.run,
-            functools.partial(watcher.run, self._sync_interval),
-            functools.partial(relay.listen, self._broker, name, self._ask_for_reports),
-        ):
-            threading.Thread(target=work, daemon=True).start()
+        report = (service_name, host, capabilities, cluster_name, timestamp)
+        self._link.offer_report(*report)
+        super().update_service_capabilities(*report)
 
     def _ask_for_reports(self) -> None:
         self.volume_rpcapi.publish_service_capabilities(cinder_context.get_admin_context())
@@ -154,48 +111,17 @@ class BilletScheduler(filter_scheduler.FilterScheduler):  # type: ignore[misc]
         properties = {} if filter_properties is None else filter_properties
         self._populate_retry(properties, request_spec)
         spec = jsonutils.to_primitive(request_spec)
-
-        def create(billet: Operations) -> Destination:
-            item = items.hinted(
-                self._item(spec, spec["volume_id"], spec["volume_properties"]["size"]),
-                properties.get("scheduler_hints") or {},
-                CONF.scheduler_default_filters,
-                self._records.volumes,
-            )
-            tried = properties.get("retry", {}).get("backends", [])
-            pool = billet.create(item, spec.get("resource_backend"), tried)
-            return Destination.of(pool, billet.backends)
-
-        return weights.WeighedHost(
-            self._ask(context, "create volume", spec["volume_id"], create), 1
-        )
+        request = requests.CreateRequest(self._link.setup, spec, properties)
+        return weights.WeighedHost(self._answer(context, request), 1)
 
     def backend_passes_filters(
         self, context: Any, backend: str, request_spec: Any, filter_properties: Any
     ) -> Any:
         """Check or claim for any operation whose back end or pool Cinder has already chosen."""
         spec = jsonutils.to_primitive(request_spec)
-        operation = spec.get("operation") or "place"
-        subject = spec.get("volume_id") or spec.get("snapshot_id") or spec["group_id"]
-        size = spec["volume_properties"]["size"]
-        item = self._item(spec, subject, size)
-
-        def migrate(billet: Operations) -> Any:
-            return self._state(context, billet.migrate(item, backend))
-
-        def extend(billet: Operations) -> Destination:
-            grown = items.extension(spec, int(filter_properties["new_size"]), self._volume_fields)
-            return Destination.of(billet.extend(grown, backend), billet.backends)
-
-        def add(billet: Operations) -> Destination:
-            """A snapshot or a group's copy is claimed. A managed volume already has its room."""
-            item.setdefault("project_id", _project(context, spec))
-            needs_room = size and not operation.startswith("manage_existing")
-            place = billet.create if needs_room else billet.check
-            return Destination.of(place(item, backend), billet.backends)
-
-        work = {"migrate_volume": migrate, "extend_volume": extend}.get(operation, add)
-        return self._ask(context, operation.replace("_", " "), subject, work)
+        setup, project_id = self._link.setup, context.project_id
+        request = requests.for_backend(setup, spec, backend, filter_properties, project_id)
+        return self._answer(context, request)
 
     def find_retype_backend(
         self,
@@ -205,14 +131,8 @@ class BilletScheduler(filter_scheduler.FilterScheduler):  # type: ignore[misc]
         migration_policy: str = "never",
     ) -> Any:
         spec = jsonutils.to_primitive(request_spec)
-        volume = spec["volume_properties"]
-
-        def retype(billet: Operations) -> Any:
-            item = self._item(spec, spec["volume_id"], volume["size"])
-            here = volume.get("cluster_name") or volume["host"]
-            return self._state(context, billet.retype(item, here, migration_policy != "never"))
-
-        return self._ask(context, "retype volume", spec["volume_id"], retype)
+        request = requests.RetypeRequest(self._link.setup, spec, migration_policy)
+        return self._answer(context, request)
 
     def _schedule_generic_group(
         self,
@@ -222,16 +142,8 @@ class BilletScheduler(filter_scheduler.FilterScheduler):  # type: ignore[misc]
         group_filter_properties: Any = None,
         filter_properties_list: Any = None,
     ) -> Any:
-        group_id = group_spec["group_id"]
-
-        def place(billet: Operations) -> Destination:
-            zoned = (
-                {**s, "resource_properties": s["volume_properties"]} for s in request_spec_list
-            )
-            pool = billet.group(*(self._item(spec, group_id, 0) for spec in zoned))
-            return Destination.of(pool, billet.backends)
-
-        return weights.WeighedHost(self._ask(context, "create group", group_id, place), 1)
+        request = requests.GroupRequest(self._link.setup, group_spec["group_id"], request_spec_list)
+        return weights.WeighedHost(self._answer(context, request), 1)
 
     def get_pools(self, context: Any, filters: dict[str, Any] | None) -> Any:
         """Cinder's own listing, but Billet says which of the pools suit a volume type."""
@@ -249,8 +161,16 @@ class BilletScheduler(filter_scheduler.FilterScheduler):  # type: ignore[misc]
         suiting = self._ask(context, "list pools for", type_id, lambda b: b.suiting(item, names))
         return [pool for pool in pools if pool["name"] in suiting]
 
-    def _item(self, spec: dict[str, Any], consumer: str, size: int) -> items.Item:
-        return items.from_spec(spec, consumer, size, self._volume_fields)
+    def _answer(self, context: Any, request: requests.VolumeRequest) -> Any:
+        """Place a request, and give Cinder the state of its pool."""
+
+        def place(billet: Operations) -> Any:
+            pool = request.place(billet)
+            if isinstance(request, requests.MigrateRequest | requests.RetypeRequest):
+                return self._state(context, pool)
+            return Destination.of(pool, billet.backends)
+
+        return self._ask(context, request.action, request.subject, place)
 
     def _ask(
         self, context: Any, action: str, subject: str, work: Callable[[Operations], Any]
@@ -259,17 +179,16 @@ class BilletScheduler(filter_scheduler.FilterScheduler):  # type: ignore[misc]
 
         The explanation goes to the log. The exception travels further, and names no pool.
         """
-        backends = self._records.backends()
+        billet = self._link.operations(context)
         try:
-            client = self._client.with_context(context)
-            return work(Operations(client, self._keeper, self._owner, backends))
+            return work(billet)
         except BilletError as caught:
             # It is logged outside this block, or oslo.log would add it to the line a second time.
             error = caught
         if not isinstance(error, NoValidHost):
             LOG.error("Could not ask Billet to %s %s: %s", action, subject, printable(error))
             raise exception.NoValidBackend(reason="The scheduler could not answer.")
-        unusable = ", ".join(sorted(name for name, b in backends.items() if not b.in_service))
+        unusable = ", ".join(sorted(n for n, b in billet.backends.items() if not b.in_service))
         note = f" (down or disabled in Cinder: {unusable})" if unusable else ""
         LOG.warning("Billet refused to %s %s: %s", action, subject, printable(f"{error}{note}"))
         raise exception.NoValidBackend(reason=error.public_message)
@@ -280,10 +199,3 @@ class BilletScheduler(filter_scheduler.FilterScheduler):  # type: ignore[misc]
             if pool in (state.backend_id, backend_of(state.backend_id)):
                 return state
         raise NoValidHost("hosts_down", f"this cinder-scheduler has no report of {pool}")
-
-
-def _project(context: Any, spec: dict[str, Any]) -> Any:
-    """The project of a snapshot or a group's copy, which its spec lacks and isolation needs."""
-    if snapshot_id := spec.get("snapshot_id"):
-        return objects.Snapshot.get_by_id(context.elevated(), snapshot_id).volume.project_id
-    return context.project_id

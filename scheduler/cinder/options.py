@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from oslo_config import cfg
 
+from scheduler.cinder import items
 from scheduler.common import conf_check
 from scheduler.model.errors import BadInput
 
@@ -14,6 +15,12 @@ OPTS = [
         default=["/etc/billet/billet.conf"],
         help="Files with the transport_url and [oslo_messaging_rabbit] options of Billet's "
         "broker, which need not be Cinder's.",
+    ),
+    cfg.BoolOpt(
+        "shadow",
+        default=False,
+        help="Let Cinder's own scheduler decide, and only record what Billet would have done, for "
+        "billet shadow report. No fault of Billet's then fails or delays a request.",
     ),
     cfg.StrOpt(
         "owner",
@@ -37,9 +44,25 @@ OPTS = [
     ),
 ]
 
+# The driver, or Billet as it comes, does what these filters and weighers of Cinder's do.
+BUILT_IN_PLUGINS = {
+    "AvailabilityZoneFilter",
+    "CapabilitiesFilter",
+    "CapacityFilter",
+    "CapacityWeigher",
+    "IgnoreAttemptedHostsFilter",
+    *items.VOLUME_HINTS.values(),
+}
+
 
 def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
     return [(GROUP, OPTS)]
+
+
+def unused_plugins(conf: cfg.ConfigOpts) -> list[str]:
+    """The filters and weighers in cinder.conf that count only if Billet's own options have them."""
+    configured = {*conf.scheduler_default_filters, *conf.scheduler_default_weighers}
+    return sorted(configured - BUILT_IN_PLUGINS)
 
 
 def broker_conf(paths: Sequence[str]) -> cfg.ConfigOpts:

@@ -38,6 +38,7 @@ class Forwarder:
         self._changed = threading.Condition()
         self._waiting: dict[str, reports.ServiceReport] = {}
         self._hosts: set[str] = set()
+        self._idle = True
         self._failures: dict[str, FailureLog] = {}  # Each host has its own.
 
     def offer(self, report: reports.ServiceReport) -> None:
@@ -47,13 +48,19 @@ class Forwarder:
             if waiting is None or waiting.timestamp <= report.timestamp:
                 self._waiting[report.host] = report
             self._hosts.add(report.host)
-            self._changed.notify()
+            self._idle = False
+            self._changed.notify_all()
 
     def has_been_heard(self) -> bool:
         """Whether Billet has a live report from every service that has reported here."""
         up = {agent["host"] for agent in self._client.iter_agents() if agent["up"]}
         with self._changed:
             return self._hosts <= up
+
+    def wait_until_idle(self, timeout: float) -> None:
+        """Wait until no report is waiting or being forwarded."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._idle, timeout)
 
     def run(self) -> None:
         BackgroundLoop("Forwarding reports", self.forward_next, pause=0).run()
@@ -70,6 +77,9 @@ class Forwarder:
             )
         with self._failures[report.host].attempt():
             self._forward(report)
+        with self._changed:
+            self._idle = not self._waiting
+            self._changed.notify_all()
 
     def _forward(self, report: reports.ServiceReport) -> None:
         backend = self._records.backends().get(report.backend)

@@ -108,9 +108,9 @@ class Cinder(Api):
         for process in self.processes:
             process.kill()
 
-    def switch_to(self, driver):
+    def switch_to(self, driver, **billet_options):
         """Change ``scheduler_driver`` and restart the schedulers, as an operator would."""
-        self._set_driver(driver)
+        self._set_driver(driver, **billet_options)
         for scheduler in self.schedulers:
             scheduler.kill()
         for scheduler in self.schedulers:
@@ -230,8 +230,9 @@ class Cinder(Api):
             lambda: all(knows_every_backend() for _ in self.schedulers), "Cinder's reports"
         )
 
-    def _set_driver(self, driver):
-        write_ini(self.directory / "driver.conf", {"DEFAULT": {"scheduler_driver": driver}})
+    def _set_driver(self, driver, **billet_options):
+        sections = {"DEFAULT": {"scheduler_driver": driver}, "billet": billet_options}
+        write_ini(self.directory / "driver.conf", sections)
 
     def _service(self, program, host, native_threads=False, **options):
         own = write_ini(self.directory / f"{host}.conf", {"DEFAULT": {"host": host, **options}})
