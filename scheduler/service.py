@@ -17,6 +17,7 @@ from scheduler.ledger.journal import Ledger
 from scheduler.ledger.opening import open_ledger
 from scheduler.manager import Manager
 from scheduler.manager.profiles import ProfileSource
+from scheduler.model import limits
 from scheduler.model.errors import BadInput, BilletError, Unavailable
 from scheduler.monitoring.monitor import Monitor
 from scheduler.nova import configuration
@@ -131,7 +132,9 @@ class SchedulerService(service_backend.service_base()):  # type: ignore[misc]
 
             self._handler = step = PlacementStep(conf, self.manager)
             self._companions.append(step)
-        if conf.nova.enabled and self._nova and self._nova.lacking:
+        if conf.nova.shadow:
+            self._companions.append(self._nova_shadow(ledger.id))
+        elif conf.nova.enabled and self._nova and self._nova.lacking:
             LOG.error("Not serving Nova: %s", self._nova.problem)
             check = self.manager.faults.check("nova_configuration")
             check.fail(f"Nova is not served: {self._nova.problem}", configuration.CURE)
@@ -139,8 +142,21 @@ class SchedulerService(service_backend.service_base()):  # type: ignore[misc]
             from scheduler.nova.frontend import NovaFrontEnd
 
             self._companions.append(NovaFrontEnd(conf, self.manager))
+            self.manager.shadow_log.end("nova")
         self._ledger = ledger
         self._configure()
+
+    def _nova_shadow(self, ledger_id: str) -> Companion:
+        from scheduler.nova.shadow.shadow import NovaShadow
+
+        notes = []
+        if self._nova and self._nova.lacking:
+            problem = f"{self._nova.problem}, so the shadow judges by the rest"
+            self.manager.faults.check("nova_plugins", warning=True).fail(
+                problem, configuration.CURE
+            )
+            notes.append(f"{problem[: limits.VALUE_LENGTH - 1]}.")
+        return NovaShadow(self._conf, self.manager, self.manager.shadow_log, ledger_id, notes)
 
     def _open(self) -> bool:
         try:
@@ -177,7 +193,7 @@ class SchedulerService(service_backend.service_base()):  # type: ignore[misc]
         found = configuration.read(self._conf)
         if found is None:
             return
-        if found.lacking and self._conf.nova.enabled:
+        if found.lacking and self._conf.nova.enabled and not self._conf.nova.shadow:
             raise BadInput(f"{found.problem}. {configuration.CURE}")
         with self._configuring:
             self._profiles.set_named(found.profiles)

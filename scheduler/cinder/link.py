@@ -44,13 +44,14 @@ class BilletLink:
             return
         watcher = relay.Watcher(self.keeper, self.records, ask_for_reports)
         name = f"{self.owner}.{self._conf.host}"
-        for work in (
+        jobs: list[Callable[[], object]] = [
             self.forwarder.run,
             functools.partial(watcher.run, self._sync_interval),
             functools.partial(relay.listen, self._broker, name, ask_for_reports),
             *more,
-        ):
-            threading.Thread(target=work, daemon=True).start()
+        ]
+        for job in jobs:
+            threading.Thread(target=job, daemon=True).start()
 
     def offer_report(
         self,

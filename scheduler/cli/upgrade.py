@@ -25,7 +25,7 @@ def _check_options(conf: cfg.ConfigOpts) -> Result:
     ProfileSource(conf)  # This loads every filter and weigher.
     if placement_options.is_configured(conf):
         auth.require_clients("placement")
-    if conf.nova.enabled:
+    if conf.nova.enabled or conf.nova.shadow:
         auth.require_clients("nova")
     return Result(Code.SUCCESS)
 

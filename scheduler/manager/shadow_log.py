@@ -73,6 +73,13 @@ class ShadowLog:
         status = self._store.shadow(service) or {}
         return fields.optional(shadow.parse_time, status.get("checked_until"), "checked_until")
 
+    def end(self, service: str) -> None:
+        """Note that Billet serves the service now, so that a later shadow has missed nothing."""
+        status = self._store.shadow(service)
+        if status and status["checked_until"]:
+            last_seen = _unix(status["last_seen"], "last_seen")
+            self._store.save_shadow(service, last_seen, status | {"checked_until": None})
+
     def since(self, service: str, moment: datetime.datetime) -> list[Document]:
         """The whole records of a service's requests from a time on."""
         return self._store.newest(Period([service], moment.timestamp(), _FOR_EVER), None, None)

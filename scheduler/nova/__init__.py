@@ -3,6 +3,7 @@
 Each layer imports only those below it:
 
 - ``frontend`` serves the RPC, and ``check`` lists what Billet would not honour.
+- ``shadow`` judges copies of the calls that nova-scheduler answers, and writes only to the ledger.
 - ``configuration`` reads ``nova.conf``, and ``notifications`` sends those that it asks for.
 - ``placing`` answers one request. It decides on hosts, and commits to them apart from that.
 - ``sync`` reads Nova and Placement in the background, and makes the ledger follow them.

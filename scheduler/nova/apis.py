@@ -56,7 +56,7 @@ class _Api:
     version_path = ""
 
     def __init__(self, adapter: "Adapter") -> None:
-        self._adapter = adapter
+        self.adapter = adapter
 
     def _get(self, path: str, may_be_gone: bool = False, **query: Any) -> "Response":
         return self._request(path, may_be_gone, params=query)
@@ -65,7 +65,7 @@ class _Api:
         from keystoneauth1.exceptions import ClientException
 
         try:
-            response: Response = self._adapter.get(
+            response: Response = self.adapter.get(
                 self._url(path), headers=request_ids.header(), raise_exc=False, **options
             )
         except (ClientException, OSError) as error:
@@ -81,7 +81,7 @@ class _Api:
         return NeedsOperator(problem, getattr(error, "cure", ""))
 
     def _url(self, path: str) -> str:
-        endpoint = self._adapter.get_endpoint() if self.version_path else None
+        endpoint = self.adapter.get_endpoint() if self.version_path else None
         return endpoint.rstrip("/").removesuffix(self.version_path) + path if endpoint else path
 
     def _field(self, response: "Response", key: str | None) -> Any:
@@ -103,7 +103,7 @@ class Nova(_Api):
 
         Credentials that do not tell their roles are taken for an admin's.
         """
-        access = getattr(self._adapter.session.auth, "auth_ref", None)
+        access = getattr(self.adapter.session.auth, "auth_ref", None)
         return not (access and access.role_names) or "admin" in map(str.lower, access.role_names)
 
     def hypervisors(self) -> list[Document]:
@@ -119,7 +119,7 @@ class Nova(_Api):
 
     def compute_services(self) -> dict[str, Document]:
         """Each nova-compute by its host. One whose cell is away has only the status UNKNOWN."""
-        timeout = (self._adapter.session.timeout or 0) + _CELL_TIMEOUT
+        timeout = (self.adapter.session.timeout or 0) + _CELL_TIMEOUT
         response = self._request("/os-services", params={"binary": "nova-compute"}, timeout=timeout)
         return {service["host"]: service for service in self._field(response, "services")}
 

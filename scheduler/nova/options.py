@@ -26,6 +26,12 @@ OPTS = [
         default=False,
         help="Serve Nova's scheduler RPC, in place of nova-scheduler.",
     ),
+    cfg.BoolOpt(
+        "shadow",
+        default=False,
+        help="Leave every call to nova-scheduler, whatever enabled says, and only record what "
+        "Billet would have done, for billet shadow report. It writes nothing to Nova or Placement.",
+    ),
     CONFIG_FILES,
     cfg.ListOpt(
         "waived",

@@ -77,7 +77,7 @@ class Placement:
     """``adapter`` should have a timeout on its session, as those from ``auth.adapter`` do."""
 
     def __init__(self, adapter: "Adapter") -> None:
-        self._adapter = adapter
+        self.adapter = adapter
         # This says why the latest request failed. It is None if Placement answered.
         self.last_failure: str | None = None
 
@@ -88,7 +88,7 @@ class Placement:
         headers = {"OpenStack-API-Version": f"placement {version}", "Accept": "application/json"}
         headers |= request_ids.header()
         try:
-            response = self._adapter.request(
+            response = self.adapter.request(
                 path, method, json=json, headers=headers, raise_exc=False
             )
         except (ClientException, OSError) as error:

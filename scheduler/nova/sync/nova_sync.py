@@ -5,7 +5,7 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from scheduler.common.background import BackgroundLoop, FailureLog
@@ -16,6 +16,7 @@ from scheduler.nova.allocations import ServerAllocations
 from scheduler.nova.apis import Apis
 from scheduler.nova.cells.cells import Cells
 from scheduler.nova.fleet import KINDS, AgentHosts, NovaFleet, assemble
+from scheduler.nova.records import ComputeNode
 from scheduler.nova.scheduler_api import SchedulerAPI
 from scheduler.nova.sync import adoption, aggregates
 from scheduler.nova.sync.agent_hosts import find_agent_hosts
@@ -43,11 +44,17 @@ class NovaSync:
     corrects the ledger and reports the hosts. One adopts the servers that have no claim.
     """
 
-    def __init__(self, settings: Any, scheduler: SchedulerAPI, apis: Apis) -> None:
+    def __init__(
+        self,
+        settings: Any,
+        scheduler: SchedulerAPI,
+        apis: Apis,
+        allocations: ServerAllocations | None = None,
+    ) -> None:
         self._settings = settings
         self._scheduler = scheduler
         self._apis = apis
-        self.allocations = ServerAllocations(apis.placement)
+        self.allocations = allocations or ServerAllocations(apis.placement)
         self.claims = ClaimSync(scheduler, apis, self.allocations)
         self.groups = ServerGroupSync(
             scheduler, apis.nova, settings.spread_levels, settings.disable_group_policy_check_upcall
@@ -128,6 +135,10 @@ class NovaSync:
         self.mark_stale(hosts)  # A server may have moved while it was being adopted.
         return bool(hosts)
 
+    def rows(self) -> Mapping[str, ComputeNode]:
+        """The rows of the cells' databases that a round is to use, by the nodes' UUIDs."""
+        return self.cells.nodes()
+
     def _list_hypervisors(self) -> None:
         before = self._hypervisors.has_listing
         with self._check.attempt("listing", _CHECK_APIS):
@@ -191,7 +202,7 @@ class NovaSync:
         services = {entry["id"]: entry["service"]["host"] for entry in hypervisors}
         found = self._memberships.added_to(found, self._providers.roots, services)
         cells, zone = self._settings.cells, self._settings.default_availability_zone
-        nodes = assemble(hypervisors, self._providers.roots, found, cells, zone, self.cells.nodes())
+        nodes = assemble(hypervisors, self._providers.roots, found, cells, zone, self.rows())
         return NovaFleet(nodes, found, self._providers.nested_classes)
 
     def _hosts_of_changed_servers(

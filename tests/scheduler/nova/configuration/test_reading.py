@@ -77,7 +77,7 @@ def test_nothing_else_needs_copying(configure):
     assert conf.nova.api_database == "sqlite:////var/lib/nova/api.sqlite"
     assert (conf.nova.control_exchange, conf.nova.default_availability_zone) == ("compute", "east")
     assert (conf.nova.max_attempts, conf.nova.image_metadata_prefilter) == (20, True)
-    adapter = apis.connect(conf).nova._adapter
+    adapter = apis.connect(conf).nova.adapter
     assert (adapter.region_name, adapter.interface) == ("two", ["internal", "admin"])
     assert (adapter.session.auth._username, adapter.session.auth._password) == ("nova", "se$cret")
 
