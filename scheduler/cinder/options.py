@@ -9,10 +9,11 @@ from scheduler.common import conf_check
 from scheduler.model.errors import BadInput
 
 GROUP = "billet"
+DEFAULT_CONFIG_FILES = ["/etc/billet/billet.conf"]
 OPTS = [
     cfg.ListOpt(
         "config_files",
-        default=["/etc/billet/billet.conf"],
+        default=DEFAULT_CONFIG_FILES,
         help="Files with the transport_url and [oslo_messaging_rabbit] options of Billet's "
         "broker, which need not be Cinder's.",
     ),

@@ -18,7 +18,7 @@ from scheduler.common.conf_check import safe_message
 from scheduler.model import limits, shadow
 from scheduler.model.errors import BilletError, NotFound, NotReady, Unavailable
 from scheduler.model.journal import Document
-from scheduler.shadow.judging import LATE_SECONDS, Verdict, judge
+from scheduler.shadow.judging import LATE_SECONDS, Comparison, judge
 
 LOG = logging.getLogger(__name__)
 
@@ -26,6 +26,7 @@ MOST_WAITING = 1000  # Beyond this many requests, the oldest are recorded as mis
 MOST_UNSENT = 50_000  # Beyond this many records, the oldest are only counted.
 _QUIET_SECONDS = 60  # An idle shadow tells Billet this often that it is still running.
 _RETRY_SECONDS = 5
+_TRIES = 3
 _REPORT_SECONDS = 0.5  # A forwarded report is a cast, and is given this long to arrive.
 _FIRST_REPORTS_SECONDS = 30
 # A claim can outlive its volume by sync_interval, which is at most half of this.
@@ -54,13 +55,13 @@ class Backlog:
             self._waiting.append(AnsweredRequest(request, pool, record, time.monotonic()))
             if len(self._waiting) > MOST_WAITING:
                 reason = f"over {MOST_WAITING} requests were waiting for Billet"
-                self.finish(self._waiting[0], Verdict(shadow.MISSED, reason))
+                self.finish(self._waiting[0], Comparison(shadow.MISSED, reason))
             self._changed.notify()
 
     def add_unjudged(self, request: VolumeRequest, reason: str, request_id: str | None) -> None:
         record = shadow.new_request(_now(), request.action, [request.subject], request_id)
         with self._changed:
-            self._unsent.append(Verdict(shadow.UNJUDGED, reason).record(record))
+            self._unsent.append(Comparison(shadow.UNJUDGED, reason).record(record))
             self._drop_surplus()
             self._changed.notify()
 
@@ -70,7 +71,7 @@ class Backlog:
             self._changed.wait_for(lambda: self._waiting or self._unsent, timeout)
             return self._waiting[0] if self._waiting else None
 
-    def finish(self, answered: AnsweredRequest, verdict: Verdict) -> None:
+    def finish(self, answered: AnsweredRequest, verdict: Comparison) -> None:
         """Give the oldest request its verdict, unless it has been recorded as missed meanwhile."""
         with self._changed:
             if self._waiting and self._waiting[0] is answered:
@@ -172,10 +173,10 @@ class CinderShadow:
         time.sleep(_REPORT_SECONDS)
         self._read_at = began
 
-    def _judge(self, answered: AnsweredRequest) -> Verdict:
+    def _judge(self, answered: AnsweredRequest) -> Comparison:
         real = [answered.pool] if answered.pool else []
         if time.monotonic() - answered.answered_at > LATE_SECONDS:
-            return Verdict(shadow.MISSED, f"Billet did not answer within {LATE_SECONDS} s", real)
+            return Comparison(shadow.MISSED, f"Billet did not answer within {LATE_SECONDS} s", real)
         try:
             verdict = judge(VolumeTrial(self, self._link, answered), real)
         except (Unreachable, Unavailable, NotReady):
@@ -183,7 +184,7 @@ class CinderShadow:
         except Exception as error:
             if not isinstance(error, BilletError):
                 LOG.exception("Cannot judge the request for %s", answered.request.subject)
-            return Verdict(shadow.UNJUDGED, safe_message(error), real)
+            return Comparison(shadow.UNJUDGED, safe_message(error), real)
         return verdict.unless_late(time.monotonic() - answered.answered_at)
 
     def _deliver(self, records: list[Document]) -> None:
@@ -205,14 +206,12 @@ class VolumeTrial:
         self._shadow, self._link, self._answered = owner, link, answered
         self._request = answered.request
         self._billet = link.operations({"request_id": answered.record["request_id"]})
-        if self._request.makes_claim:
-            self.take_back()  # Another cinder-scheduler may have adopted the new volume already.
 
     def choose(self) -> list[str]:
-        return [self._request.place(self._billet)]
+        return [self._place(None)]
 
     def place_on(self, hosts: Sequence[str]) -> None:
-        self._request.place(self._billet, hosts[0])
+        self._place(hosts[0])
 
     def take_back(self) -> None:
         request, client = self._request, self._link.client
@@ -224,6 +223,19 @@ class VolumeTrial:
 
     def read_again(self) -> None:
         self._shadow.read_again(self._answered.answered_at)
+
+    def _place(self, pool: str | None) -> str:
+        request = self._request
+        if not request.makes_claim:
+            return request.place(self._billet, pool)
+        # Another cinder-scheduler may adopt the new volume at any moment. Billet would then take
+        # this for a repeat, and answer with the adopted claim's pool without checking it.
+        for _ in range(_TRIES):
+            self.take_back()
+            placed = request.place(self._billet, pool)
+            if self._link.client.get_claims(consumers=[request.subject], state="held"):
+                break
+        return placed
 
 
 def _now() -> datetime.datetime:

@@ -38,6 +38,7 @@ COMMANDS = {
     "aggregate unset": "aggregates:Unset",
     "audit": "audit:Audit",
     "capacity": "placing:Capacity",
+    "cinder check": "cinder:Check",
     "claim abort": "claims:Abort",
     "claim adopt": "adoption:Adopt",
     "claim confirm": "claims:Confirm",

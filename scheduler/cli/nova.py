@@ -1,30 +1,30 @@
 """``billet nova check``."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from oslo_config import cfg, iniparser
+from oslo_config import cfg
 
-from scheduler.cli import main
-from scheduler.cli.base import LISTING_FORMATS, Args, Command, Parser
-from scheduler.cli.output import Block, Table
+from scheduler import options as scheduler_options
+from scheduler.cli.base import Args, Parser
+from scheduler.cli.checks import CheckCommand, PrivateScheduler, read_written_options
 from scheduler.common import conf_check
-from scheduler.files import source
-from scheduler.nova import apis, check, configuration, fleet, options
-from scheduler.nova.sync.providers import NodeProviders
-from scheduler.options import FILTER_SCHEDULER_OPTS
+from scheduler.manager.profiles import ProfileSource
+from scheduler.nova import apis, configuration
+from scheduler.nova.check import access, nova_options, queues, reference, trials
+from scheduler.nova.check.cloud import CheckedCloud
+from scheduler.nova.scheduler_api import SchedulerAPI
+from scheduler.shadow.incompatibility import Incompatibility
 
 
-class Check(Command):
-    """List the flavors, aggregates and settings of a Nova that Billet would not honour.
+class Check(CheckCommand):
+    """List what Nova would place and Billet would not, and what else stops a switch.
 
-    It reads Nova and Placement with the credentials in [nova], changes nothing, and needs no
-    running scheduler. It exits 1 if it lists anything.
+    It tries every flavor, and a move of every server, on the real fleet. It also checks the
+    options, the queue settings and the permissions. It changes nothing, needs no running
+    scheduler, and exits 1 if it lists anything.
     """
 
-    formats = LISTING_FORMATS
-    has_columns = True
     progress_text = "Reading Nova and Placement"
 
     def add_arguments(self, parser: Parser) -> None:
@@ -34,56 +34,51 @@ class Check(Command):
             type=Path,
             action="append",
             default=[],
-            help="nova-scheduler's configuration, if [nova] config_files is not set; repeatable",
+            help="nova-scheduler's configuration, or a folder of it, if it is not what "
+            "[nova] config_files names; repeatable",
         )
 
-    def take_action(self, args: Args) -> list[dict[str, str]]:
+    def find(self, args: Args) -> Iterator[Incompatibility]:
         conf = self.app.conf
-        options.register_opts(conf)
-        conf.register_opts(FILTER_SCHEDULER_OPTS, "filter_scheduler")
+        scheduler_options.register_opts(conf)
         conf_check.check(conf)
-        settings, followed = conf[options.GROUP], configuration.follow(conf)
-        nova_conf = read_nova_conf(args.nova_conf)
+        followed = configuration.follow(conf)
+        configuration.share_broker(conf)
+        paths = args.nova_conf or [Path(name) for name in conf.nova.config_files]
+        written = read_written_options(paths)
+        nova = reference.read([str(path) for path in paths], conf, _defaults())
+        profile = ProfileSource(conf, named=followed.profiles if followed else None).profile
         clients = apis.connect(conf)
 
-        hypervisors = clients.nova.hypervisors()
-        providers = NodeProviders(clients.placement, settings.resync_interval)
-        providers.refresh({hypervisor["id"] for hypervisor in hypervisors})
-        nodes = fleet.assemble(hypervisors, providers.roots, (), {}, "")
-        hosts = fleet.NovaFleet(nodes, (), providers.nested_classes)
-        findings = [
-            *sorted(check.flavors(clients.nova.flavors(), hosts, nova_conf, bool(followed))),
-            *check.aggregates(clients.nova.aggregates()[0], bool(followed)),
-            *check.hosts(hypervisors, settings.cells),
-        ]
-        if followed:
-            findings += check.remaining(followed)
-        elif args.nova_conf:
-            cap = conf.filter_scheduler.max_instances_per_host
-            findings += check.configuration(nova_conf, settings, cap)
+        self.show("Checking permissions")
+        missing, can_read = access.permissions(clients, conf.nova)
+        yield from missing
+        if paths:
+            yield from nova_options.differences(written, nova, conf.nova, followed, profile)
         else:
-            self.warn("Nova's filters were not checked: its API omits them. Pass --nova-conf.")
-        self.status = main.REFUSED if findings else 0
-        return [finding._asdict() for finding in findings]
+            self.warn("Nova's options were taken to be its defaults. Set [nova] config_files.")
+        self.show("Checking Nova's broker")
+        yield from queues.differences(conf, nova)
+        if conf.nova.shadow:
+            self.warn("The permission to write allocations is not tried while [nova] shadow is on.")
+        if not clients.nova.is_admin:
+            self.warn("Only an admin sees private flavors and other projects' server groups.")
+        if not can_read:
+            self.warn("No flavor or server was tried, for lack of the permissions listed.")
+            return
 
-    def present(self, result: Any, args: Args) -> Iterable[Block]:
-        if not result and args.format == "table" and not args.column:
-            return ["Nothing that was checked falls outside what Billet supports."]
-        return [Table(check.Incompatibility._fields, [list(row.values()) for row in result])]
+        with PrivateScheduler(conf, profile) as private:
+            yield from private.copy_operators_rules()
+            cloud = CheckedCloud(conf.nova, SchedulerAPI(private.manager), clients, self.show)
+            yield from cloud.problems(nova)
+            refused = list(trials.refused_by_billet(cloud))
+            private.become(ProfileSource(nova.conf, named=nova.profiles).profile)
+            yield from trials.placed_by_nova(cloud, nova, refused, follows=followed is not None)
 
 
-def read_nova_conf(paths: Iterable[Path]) -> check.NovaConf:
-    """Options by section, as oslo.config reads them: the last value of each wins."""
-    merged: dict[str, dict[str, str]] = {}
-    for path in paths:
-        sections: dict[str, dict[str, list[str]]] = {}
-        parser = cfg.ConfigParser(str(path), sections)
-        try:
-            iniparser.BaseParser.parse(parser, source.read_text(path).splitlines())
-        except iniparser.ParseError as error:
-            # Its own message quotes the line, which may hold a password.
-            raise source.fault(path, error.msg, error.lineno) from None
-        for name, values in sections.items():
-            last = {option: given[-1] for option, given in values.items()}
-            merged.setdefault(name.lower(), {}).update(last)
-    return merged
+def _defaults() -> cfg.ConfigOpts:
+    """Billet's options, with no file read."""
+    conf = cfg.ConfigOpts()
+    scheduler_options.register_opts(conf)
+    conf([], default_config_files=[], default_config_dirs=[], use_env=False)
+    return conf

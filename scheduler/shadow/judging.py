@@ -31,14 +31,14 @@ class Trial(Protocol):
         """Catch up with whatever happened in the cloud shortly before the request."""
 
 
-class Verdict(NamedTuple):
+class Comparison(NamedTuple):
     outcome: str
     reason: str = ""
     hosts: Sequence[str] = ()
     billet_hosts: Sequence[str] = ()
     seconds: float | None = None
 
-    def unless_late(self, age: float) -> "Verdict":
+    def unless_late(self, age: float) -> "Comparison":
         """This verdict, unless it is a difference found ``age`` seconds after the request."""
         if self.outcome not in shadow.DIFFERENCES or age <= LATE_SECONDS:
             return self
@@ -57,7 +57,7 @@ class Verdict(NamedTuple):
         }
 
 
-def judge(trial: Trial, real_hosts: Sequence[str]) -> Verdict:
+def judge(trial: Trial, real_hosts: Sequence[str]) -> Comparison:
     """``real_hosts`` is empty if the real scheduler refused the request.
 
     Billet's view of the fleet is a little older than the request, and a fresh one is a little
@@ -71,7 +71,7 @@ def judge(trial: Trial, real_hosts: Sequence[str]) -> Verdict:
     return verdict
 
 
-def _compare(trial: Trial, real: Sequence[str]) -> Verdict:
+def _compare(trial: Trial, real: Sequence[str]) -> Comparison:
     began, refusal = time.monotonic(), None
     try:
         chosen = trial.choose()
@@ -79,8 +79,8 @@ def _compare(trial: Trial, real: Sequence[str]) -> Verdict:
         chosen, refusal = [], error
     seconds = time.monotonic() - began
 
-    def verdict(outcome: str, reason: object = "") -> Verdict:
-        return Verdict(outcome, str(reason), real, chosen, seconds)
+    def verdict(outcome: str, reason: object = "") -> Comparison:
+        return Comparison(outcome, str(reason), real, chosen, seconds)
 
     if refusal and not real:
         return verdict(shadow.BOTH_REFUSED, refusal)

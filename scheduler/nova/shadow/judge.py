@@ -17,7 +17,7 @@ from scheduler.nova.shadow.backlog import HeardRequest, RequestBacklog
 from scheduler.nova.shadow.earlier import EarlierSync
 from scheduler.nova.shadow.outcomes import NoOutcome, OutcomeReader
 from scheduler.nova.shadow.trial import ServerTrial
-from scheduler.shadow.judging import Verdict, judge
+from scheduler.shadow.judging import Comparison, judge
 
 LOG = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ class RequestJudge:
             self._attempt(request, self._judge)
 
     def _attempt(
-        self, request: HeardRequest, work: Callable[[HeardRequest], Verdict | None]
+        self, request: HeardRequest, work: Callable[[HeardRequest], Comparison | None]
     ) -> None:
         """Do some work on a request. If that gives a verdict, the request is finished."""
         waiting_for = "Nova to show its outcome"
@@ -75,23 +75,23 @@ class RequestJudge:
         except Exception as error:
             if not isinstance(error, BilletError):
                 LOG.exception("Cannot judge the request for %s", request.spec.servers[0])
-            verdict = Verdict(shadow.UNJUDGED, safe_message(error), request.hosts or ())
+            verdict = Comparison(shadow.UNJUDGED, safe_message(error), request.hosts or ())
         age = time.monotonic() - request.heard_at
         if verdict is None and age > _GIVE_UP_SECONDS:
-            verdict = Verdict(shadow.UNJUDGED, f"it waited {age:.0f} s for {waiting_for}")
+            verdict = Comparison(shadow.UNJUDGED, f"it waited {age:.0f} s for {waiting_for}")
         if verdict:
             self._finish(request, verdict)
         else:
             request.ask_at = time.monotonic() + min(max(age / 4, _SHORTEST_PAUSE), _LONGEST_PAUSE)
 
-    def _learn(self, request: HeardRequest) -> Verdict | None:
+    def _learn(self, request: HeardRequest) -> Comparison | None:
         try:
             self._outcomes.look(request, self._sync.fleet)
         except NoOutcome as error:
-            return Verdict(shadow.UNJUDGED, str(error))
+            return Comparison(shadow.UNJUDGED, str(error))
         return None
 
-    def _judge(self, request: HeardRequest) -> Verdict | None:
+    def _judge(self, request: HeardRequest) -> Comparison | None:
         read_again = functools.partial(self._read_again, request)
         trial = ServerTrial(request, self._placer, self._scheduler, self._sync, read_again)
         verdict = judge(trial, request.hosts or ())
@@ -112,7 +112,7 @@ class RequestJudge:
             for other in self._backlog.requests()
         )
 
-    def _doubt(self, request: HeardRequest, verdict: Verdict) -> str | None:
+    def _doubt(self, request: HeardRequest, verdict: Comparison) -> str | None:
         """Why a difference may not be a real one."""
         if self._has_stalled(request.heard_at):
             return "the shadow was paused, and the fleet may have changed meanwhile"
@@ -129,7 +129,7 @@ class RequestJudge:
             self._read_at = time.monotonic()
             self._sync.read_again()
 
-    def _finish(self, request: HeardRequest, verdict: Verdict) -> None:
+    def _finish(self, request: HeardRequest, verdict: Comparison) -> None:
         self._save(verdict.record(request.record))
         self._outcomes.close(request)
         self._backlog.remove(request)

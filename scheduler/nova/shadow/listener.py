@@ -78,6 +78,7 @@ class CopyListener:
         self._transport, self._exchange, self._name = transport, exchange, name
         self._take, self._check = take, check
         self._stopping = threading.Event()
+        self._standing_by = False
         self._ticked_at = self._resumed_at = -math.inf
         self._loop = BackgroundLoop("Hearing Nova's calls", self._listen, _RETRY_SECONDS)
 
@@ -99,8 +100,9 @@ class CopyListener:
             try:
                 self._listen_on_rabbitmq()
             except amqp.ResourceLocked:
-                problem = "Another scheduler of this ledger is already shadowing Nova"
-                raise NeedsOperator(problem, "Set [nova] shadow on only one.") from None
+                if not self._standing_by:
+                    LOG.info("Standing by: another scheduler of this ledger is shadowing Nova")
+                self._standing_by = True
             except amqp.NotFound as error:
                 problem = f"No nova-scheduler is on Nova's broker: {safe_message(error)}"
                 raise NeedsOperator(problem, f"Start nova-scheduler. {_CHECK_URL}") from None

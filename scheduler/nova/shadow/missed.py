@@ -7,7 +7,7 @@ from scheduler.model import limits, shadow
 from scheduler.model.journal import Document
 from scheduler.nova.shadow.activity import NODE, NovaActivity, made_at
 from scheduler.nova.shadow.outcomes import OPERATIONS
-from scheduler.shadow.judging import Verdict
+from scheduler.shadow.judging import Comparison
 
 # A request may take this long to get from nova-api to the scheduler, so searches overlap by it.
 _WINDOW = datetime.timedelta(minutes=5)
@@ -73,7 +73,7 @@ def _boot_record(servers: list[Document]) -> Document:
     uuids = sorted(server["id"] for server in servers)[: limits.CONSUMERS_PER_REQUEST]
     request = shadow.new_request(made_at(servers[0]["created"]), "boot", uuids, None)
     hosts = sorted({server[NODE] for server in servers if server.get(NODE)})
-    return Verdict(shadow.MISSED, _NO_BOOT, hosts).record(request | {"id": uuids[0]})
+    return Comparison(shadow.MISSED, _NO_BOOT, hosts).record(request | {"id": uuids[0]})
 
 
 def _move_record(migration: Document) -> Document:
@@ -81,7 +81,7 @@ def _move_record(migration: Document) -> Document:
     time, server = made_at(migration["created_at"]), migration["instance_uuid"]
     request = shadow.new_request(time, operation, [server], None) | {"id": migration["uuid"]}
     hosts = [migration["dest_node"]] if migration["dest_node"] else []
-    return Verdict(shadow.MISSED, _NO_MOVE, hosts).record(request)
+    return Comparison(shadow.MISSED, _NO_MOVE, hosts).record(request)
 
 
 def _now() -> datetime.datetime:

@@ -49,11 +49,12 @@ class ServerTrial:
         self._placer, self._scheduler, self._sync = placer, scheduler, sync
         self._read_again = read_again
         self._claim = scheduler.claim(request.spec.servers[0])
-        if request.is_boot:
-            self.take_back()  # If its copy came late, a server may have been adopted already.
         sync.wait_for_round()  # This is not part of the time to decide.
 
     def choose(self) -> list[str]:
+        if self._request.is_boot:
+            # A server may have been adopted before its copy came, or by a scheduler on standby.
+            self.take_back()
         return place(self._placer, self._spec, self._request.with_alternates)
 
     def place_on(self, hosts: Sequence[str]) -> None:

@@ -102,6 +102,15 @@ class NovaSync:
             loop.stop()
         self.cells.stop()
 
+    def read_once(self) -> None:
+        """Read the cloud and report it on this thread, in place of ``start``."""
+        self.cells.start()
+        try:
+            self._hypervisors.read()
+            self._read_and_report()
+        finally:
+            self.stop()
+
     def mark_stale(self, hosts: Iterable[str]) -> None:
         """Have these hosts read again in the next round."""
         with self._lock:

@@ -5,7 +5,7 @@ from typing import Any
 
 from oslo_utils import strutils
 
-from scheduler.model.image_properties import IN_EVERY_RELEASE
+from scheduler.model.image_properties import IN_EVERY_RELEASE, STANDARD
 
 # Nova fills these from older names too, as hw_architecture from architecture.
 _OLD_NAMES = {
@@ -34,6 +34,10 @@ _OLD_NAMES = {
 }
 # Nova has synonyms for the values of these properties, such as amd64 for x86_64.
 _RESPELLED = ("hw_architecture", "hw_scsi_model", "hw_vif_model", "hw_vm_mode", "img_hv_type")
+_SYNONYMS = {
+    "hw_architecture": {"amd64": "x86_64", "i386": "i686", "i486": "i686", "i586": "i686"},
+    "hw_vm_mode": {"hv": "hvm", "pv": "xen", "baremetal": "hvm"},
+}
 _BOOLEANS = (
     "hw_boot_menu hw_ephemeral_encryption hw_firmware_stateless hw_ipxe_boot hw_locked_memory "
     "hw_mem_encryption hw_pmu hw_qemu_guest_agent hw_time_hpet hw_vif_multiqueue_enabled "
@@ -47,6 +51,20 @@ def spelled_as_nova(tags: Mapping[str, str]) -> dict[str, str]:
     """An image's tags with each standard boolean as ``True`` or ``False``, as a request has it."""
     booleans = tags.keys() & _BOOLEANS.split()
     return {**tags, **{key: str(strutils.bool_from_string(tags[key])) for key in booleans}}
+
+
+def as_nova_passes(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """The properties that Nova's request would have for an image with these in Glance."""
+    passed: dict[str, Any] = {}
+    for key in STANDARD:
+        if text := str(stored.get(key) or stored.get(_OLD_NAMES.get(key, key)) or ""):
+            text = text.lower() if key in _RESPELLED else text
+            passed[key] = _SYNONYMS.get(key, {}).get(text, text)
+    passed |= {
+        key: strutils.bool_from_string(passed[key]) for key in passed.keys() & _BOOLEANS.split()
+    }
+    traits = [key for key in stored if key.startswith("trait:") and stored[key] == "required"]
+    return passed | {"traits_required": [key.removeprefix("trait:") for key in traits]}
 
 
 def could_give(stored: Mapping[str, Any], passed: Mapping[str, Any]) -> bool:

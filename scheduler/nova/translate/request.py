@@ -106,6 +106,10 @@ class RequestSpec:
         named = self.listed("force_hosts") or self.listed("force_nodes")
         return bool(named) and not self.hint("_nova_check_type")
 
+    @property
+    def all_fields(self) -> Document:
+        return dict(self._fields)
+
     def listed(self, field: str) -> list[str]:
         return list(self._fields.get(field) or ())
 

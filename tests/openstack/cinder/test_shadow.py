@@ -72,7 +72,7 @@ def test_a_stricter_rule_in_billet_is_a_risk(cinder, billet, records, deployment
     assert refused["consumers"] == [large["id"]]
     assert "store@picky#large, has a filter_function" in refused["reason"]
     assert (ruled_out["hosts"], ruled_out["billet_hosts"]) == (["store@b#big"], ["store@a#a"])
-    assert "store@b#big, is disabled: planted" in ruled_out["reason"]
+    assert "store@b#big, is disabled (planted)" in ruled_out["reason"]
     assert deployment.billet("shadow", "report", "--since", records.since).returncode == 1
     claim(plain["id"], host="store@b#big")
 
@@ -89,9 +89,11 @@ def test_a_burst_that_overcommits_a_pool(cinder, records):
         report = records.wait_for(sent)
 
     found = [finding for finding in report["findings"] if finding["outcome"] == "overcommitted"]
-    assert (len(found), report["risks"]) == (len(made) - 1, 0)
+    # If the two schedulers judge at once, each may find its own volume to be the one too many.
+    assert len(found) in (len(made) - 1, len(made))
+    assert report["risks"] == 0
     assert all(finding["consumers"][0] in made for finding in found)
-    assert "needs 6 GB; the roomiest matching pool, store@tiny#tiny, has 4" in found[0]["reason"]
+    assert "needs 6 GB; the roomiest matching pool, store@tiny#tiny, has" in found[0]["reason"]
 
 
 def test_a_frozen_or_dead_billet_fails_no_volume(cinder, records, deployment):

@@ -31,10 +31,24 @@ NATIVE_THREADS_SINCE = 34  # Older Novas are run on eventlet.
 
 
 class Nova(Api):
-    """``url_by_cell`` has each cell's transport URL. The API shares the near cell's."""
+    """``url_by_cell`` has each cell's transport URL. The API shares the near cell's.
 
-    def __init__(self, directory, url_by_cell, placement, ironic, cinder, stubs):
+    ``options`` go into the configuration of every service.
+    """
+
+    def __init__(
+        self,
+        directory,
+        url_by_cell,
+        placement,
+        ironic,
+        cinder,
+        stubs,
+        computes=COMPUTES,
+        options=None,
+    ):
         super().__init__(directory)
+        self._options = options or {}
         self.headers = {"X-Auth-Token": "admin", "OpenStack-API-Version": "compute 2.87"}
         self._url_by_cell = url_by_cell
         self._peers = {
@@ -63,14 +77,14 @@ class Nova(Api):
         self.process = wsgi_process(
             "nova-api", "nova.wsgi.osapi_compute", self.port, self.directory, self._env
         )
-        self.conductors = [
-            self._service("conductor-near", "nova-conductor", self.conf),
-            self._service("conductor-far", "nova-conductor", self._controller_conf("far", FAR)),
-        ]
+        self.conductors = [self._service("conductor-near", "nova-conductor", self.conf)]
+        if FAR in url_by_cell:
+            far = self._controller_conf("far", FAR)
+            self.conductors.append(self._service("conductor-far", "nova-conductor", far))
         self.stock_scheduler = self._service("nova-scheduler", "nova-scheduler", self.conf)
         self.computes = {
             host: self._service(host, "nova-compute", self._compute_conf(host, cell, driver))
-            for host, (cell, driver) in COMPUTES.items()
+            for host, (cell, driver) in computes.items()
         }
 
     @property
@@ -126,7 +140,7 @@ class Nova(Api):
         sections["quota"] = {"driver": "nova.quota.NoopQuotaDriver"}
         for section, database in {"api_database": "api", "database": cell}.items():
             sections[section] = {"connection": self._database(database), "sqlite_synchronous": 0}
-        return write_ini(self.directory / f"{name}.conf", sections)
+        return self._write_conf(name, sections)
 
     def _compute_conf(self, host, cell, driver):
         sections = self._common(host, cell)
@@ -140,7 +154,12 @@ class Nova(Api):
         sections["compute"] = {"consecutive_build_service_disable_threshold": 0}
         # Every Ironic node has one service host, which Nova's own check takes for one machine.
         sections["workarounds"] = {"disable_group_policy_check_upcall": host == "metal"}
-        return write_ini(self.directory / f"{host}.conf", sections)
+        return self._write_conf(host, sections)
+
+    def _write_conf(self, name, sections):
+        for section, values in self._options.items():
+            sections[section] = sections.get(section, {}) | values
+        return write_ini(self.directory / f"{name}.conf", sections)
 
     def _common(self, host, cell):
         state = self.directory / host

@@ -28,7 +28,7 @@ def test_it_lists_the_flavors_and_filters_that_fall_outside(cloud, tmp_path):
     assert done.returncode == 1, done.stderr
     rows = json.loads(done.stdout)
     found = [row["name"] for row in rows if row["type"] != "flavor" or "check." in row["name"]]
-    assert found == ["check.fpga", "check.pinned", "IoOpsFilter"]
+    assert sorted(found) == ["IoOpsFilter", "check.fpga", "check.pinned"]
     feature = "It asks for resources of nested providers."
     assert server["message"] == f"{refusal('unsupported')} {feature}"
 

@@ -1,0 +1,127 @@
+"""Shadow mode: nova-scheduler answers, and Billet only judges."""
+
+import signal
+
+import pytest
+
+from tests.openstack.nova.nova import VCPUS
+from tests.openstack.trial.cloud import OWN_WEIGHER
+from tests.support.shadows import ShadowRecords
+
+# Whichever test is first also starts the cloud.
+pytestmark = pytest.mark.timeout(900)
+
+LIVE = {"host": None, "block_migration": "auto"}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def shadowing(shared_cloud):
+    shared_cloud.methods_used()
+    shared_cloud.run_billet(shadow=True, waived="")
+    yield
+    shared_cloud.scheduler.stop()
+    assert shared_cloud.methods_used() == {"GET"}
+
+
+@pytest.fixture
+def records(cloud):
+    cloud.wait(lambda: not cloud.billet.get_claims(), "the last test's claims to be released")
+    return ShadowRecords(cloud.billet, "nova", cloud.wait)
+
+
+def test_a_mixed_workload_has_no_finding(cloud, records):
+    whole = cloud.flavor(vcpus=VCPUS)
+    # Each of these takes a whole host, so it must not be counted against itself.
+    fillers = cloud.boot_many(2, flavor=whole)
+    assert cloud.boot()["status"] == "ERROR"
+    cloud.act(fillers[0], "migrate")  # It is refused, and so is the next.
+    cloud.act(fillers[0], "os-migrateLive", LIVE)
+    records.wait_for(4)
+    cloud.delete(fillers[1]["id"])
+    cloud.act(cloud.act(fillers[0], "migrate", None, "VERIFY_RESIZE"), "confirmResize")
+    assert cloud.act(fillers[0], "os-migrateLive", LIVE)["node"] == fillers[0]["node"]
+    records.wait_for(6)
+    cloud.delete(fillers[0]["id"])
+
+    apart = {"group": cloud.server_group("anti-affinity")}
+    first, second = cloud.boot_many(2, hints=apart)
+    assert cloud.boot(hints=apart)["status"] == "ERROR"
+    burst = [cloud.begin_boot()[0] for _ in range(4)]
+    assert {cloud.settled(server)["status"] for server in burst} == {"ACTIVE"}
+    larger = {"flavorRef": cloud.flavor(vcpus=2)}
+    cloud.act(cloud.act(first, "resize", larger, "VERIFY_RESIZE"), "confirmResize")
+    cloud.act(first, "rebuild", {"imageRef": cloud.stubs.image(os_distro="debian")})
+    cloud.act(second, "shelve", None, "SHELVED_OFFLOADED")
+    second = cloud.act(second, "unshelve")
+
+    counts, findings = records.outcomes(15)
+    assert (findings, counts["both_refused"]) == ([], 4)
+    assert counts["same_host"] >= 5  # So many had only one possible answer.
+    for server in (first, second):
+        cloud.wait_for_agreement(cloud.settled(server["id"]))
+    assert cloud.billet.audit() == []
+
+    done = cloud.deployment.billet("shadow", "report", "--since", records.since)
+    assert done.returncode == 0, done.stderr
+    assert f"nova.conf turns on {OWN_WEIGHER}, which Billet lacks" in done.stdout
+    (fault,) = cloud.billet.get_status()["faults"]
+    assert (fault["check"], fault["warning"]) == ("nova_plugins", True)
+
+
+def test_planted_differences_each_appear(cloud, records):
+    # nova-scheduler starts the group on hv-1, which has more memory free but too few CPUs.
+    cloud.boot_on("hv-1", flavor=cloud.sized_flavor(vcpus=VCPUS // 2, ram=512))
+    cloud.boot_on("hv-2", flavor=cloud.sized_flavor(vcpus=1, ram=400_000))
+    together = {"group": cloud.server_group("affinity")}
+    batch = cloud.boot_many(3, flavor=cloud.flavor(vcpus=2), hints=together)
+    assert {server["status"] for server in batch} == {"ERROR"}
+    records.wait_for(3)
+
+    cloud.billet.set_host("hv-1", enabled=False, reason="planted")
+    try:
+        anywhere, confined = cloud.boot(), cloud.boot_on("hv-1")
+        counts, (refused, ruled_out, placeable) = records.outcomes(5)
+    finally:
+        cloud.billet.set_host("hv-1", enabled=True)
+
+    assert counts == {"would_refuse": 1, "ruled_out": 1, "would_place": 1, "same_host": 2}
+    assert (refused["consumers"], ruled_out["consumers"]) == ([confined["id"]], [anywhere["id"]])
+    assert (ruled_out["hosts"], ruled_out["billet_hosts"]) == (["hv-1"], ["hv-2"])
+    assert "hv-1, is disabled (planted)" in ruled_out["reason"]
+    assert placeable["billet_hosts"] == ["hv-2"] * 3
+    assert cloud.deployment.billet("shadow", "report", "--since", records.since).returncode == 1
+    cloud.wait_for_agreement(anywhere)
+
+
+def test_a_frozen_or_dead_shadow_fails_no_request_and_counts_what_it_missed(cloud, records):
+    def shadow_queues():
+        vhost = cloud.nova_url.rpartition("/")[2]
+        listed = cloud.broker.ctl("list_queues", "-p", vhost, "name", "arguments")
+        return [line for line in listed.splitlines() if line.startswith("billet-shadow.")]
+
+    heard = cloud.boot()
+    records.wait_for(1)
+    cloud.scheduler.send_signal(signal.SIGSTOP)
+    try:
+        frozen = cloud.boot()
+        assert ["drop-head" in queue for queue in shadow_queues()] == [True, True]
+        cloud.scheduler.kill()
+        batch = cloud.boot_many(2)
+        moved = cloud.act(heard, "os-migrateLive", LIVE)
+        cloud.wait(lambda: not shadow_queues(), "the broker to delete the queues")
+    finally:
+        cloud.scheduler.kill()
+        before = cloud.stored()
+        cloud.run_billet(shadow=True)
+
+    assert {server["status"] for server in [frozen, *batch]} == {"ACTIVE"}
+    assert moved["node"] != heard["node"]
+    counts, missed = records.outcomes(4)
+    assert counts["missed"] == 3
+    assert sorted((each["operation"], each["count"]) for each in missed) == [
+        ("boot", 1),
+        ("boot", 2),
+        ("live migrate", 1),
+    ]
+    cloud.wait_for_agreement(moved)
+    assert cloud.stored() == before

@@ -1,0 +1,210 @@
+"""Verdicts on Nova's requests, with each step of Nova's and each round of reading in test order."""
+
+import datetime
+
+import pytest
+
+from scheduler.nova.scheduler_api import SchedulerAPI
+from scheduler.nova.shadow.activity import NovaActivity
+from scheduler.nova.shadow.backlog import HeardRequest, RequestBacklog
+from scheduler.nova.shadow.earlier import EarlierSync
+from scheduler.nova.shadow.judge import RequestJudge
+from scheduler.nova.shadow.missed import MissedRequests
+from scheduler.nova.shadow.outcomes import OutcomeReader
+from scheduler.nova.translate.request import RequestSpec
+from tests.support.fake_cloud import FakeCloud
+from tests.support.nova_builders import settings, spec_obj, versioned
+from tests.support.processes import PATIENCE
+from tests.support.simulated import Simulated
+
+GROUP = "9709b000-0000-4000-8000-000000000001"
+
+
+class ShadowedCloud(FakeCloud):
+    """The shadow reads this cloud only when it must, or when the test calls ``poll``."""
+
+    def __init__(self):
+        super().__init__()
+        self.billet, self.backlog = Simulated(), RequestBacklog()
+        self.records, self.stalled = [], False
+        own, scheduler = settings(poll_interval=3600), SchedulerAPI(self.billet.manager)
+        self.sync = EarlierSync(own, scheduler, self.apis, self.backlog)
+        outcomes = OutcomeReader(NovaActivity(self), self.apis.placement)
+        self.judge = RequestJudge(
+            *(own, scheduler, self.sync, self.backlog, outcomes),
+            lambda since: self.stalled,
+            self.records.append,
+        )
+        self.sync.start()
+        assert self.sync.ready.wait(PATIENCE)
+
+    def poll(self):
+        self.sync.read_again()
+
+    def hear(self, *servers, request_id=None, **fields):
+        vcpus = self.servers[servers[0]]["flavor"]["vcpus"]
+        flavor = versioned(vcpus=vcpus, memory_mb=2048, root_gb=20)
+        spec = RequestSpec(spec_obj(flavor=flavor, image=None, **fields), servers)
+        request = HeardRequest.of(spec, True, request_id or f"req-{servers[0]}", None)
+        self.backlog.add(request)
+        self.sync.expect(request)
+
+    def hear_boot(self, vcpus=8, **fields):
+        server = self.add_server(vcpus=vcpus)
+        self.hear(server, **fields)
+        return server
+
+    def hear_move(self, server, ignore_hosts=("a",)):
+        cell = versioned(cell=versioned(uuid="cell"))
+        self.hear(server, ignore_hosts=list(ignore_hosts), requested_destination=cell)
+
+    def outcomes(self):
+        for request in self.backlog.requests():
+            request.ask_at = 0
+        self.judge.step()
+        return [record["outcome"] for record in self.records]
+
+
+@pytest.fixture
+def cloud():
+    cloud = ShadowedCloud()
+    yield cloud
+    cloud.sync.stop()
+    assert {method for method, _ in cloud.placement_adapter.requests} == {"GET"}
+
+
+def test_neither_its_own_allocation_nor_a_later_one_counts_against_a_request(cloud):
+    first, second = cloud.hear_boot(), cloud.hear_boot()
+    assert cloud.outcomes() == []
+    cloud.place(first, "b")
+    cloud.place(second, "a")
+    cloud.poll()
+
+    assert cloud.outcomes() == ["other_host", "same_host"]
+    cloud.poll()
+    claims = {
+        claim["consumer"]: (claim["host"], claim["state"]) for claim in cloud.billet.get_claims()
+    }
+    assert claims == {first: ("b", "confirmed"), second: ("a", "confirmed")}
+
+
+def test_nor_does_an_allocation_that_was_read_before_its_request_was_heard(cloud):
+    server = cloud.add_server("a", vcpus=8)
+    cloud.poll()
+    cloud.sync.adopt([server])
+    cloud.hear(server)
+    assert cloud.outcomes() == ["same_host"]
+
+
+def test_room_that_was_freed_and_a_host_that_came_just_before_the_request(cloud):
+    gone, _ = cloud.add_server("a", vcpus=8), cloud.add_server("b", vcpus=8)
+    cloud.poll()
+    cloud.delete(gone)
+    cloud.add_host("c")
+    cloud.place(cloud.hear_boot(), "a")
+    cloud.place(cloud.hear_boot(), "c")
+    assert cloud.outcomes() == ["same_host", "same_host"]
+
+
+def test_room_that_was_freed_and_a_host_that_went_just_after_the_request(cloud):
+    gone = cloud.add_server("a", vcpus=8)
+    cloud.poll()
+    cloud.place(cloud.hear_boot(), "b")
+    cloud.refuse(cloud.hear_boot())
+    cloud.delete(gone)
+    cloud.disabled.add("b")
+    assert cloud.outcomes() == ["same_host", "both_refused"]
+
+
+def test_a_refusal_waits_for_the_request_that_may_have_taken_its_room(cloud):
+    cloud.add_server("a", vcpus=8)
+    cloud.poll()
+    loser, winner = cloud.hear_boot(), cloud.hear_boot()
+    cloud.refuse(loser)
+    assert cloud.outcomes() == []
+    cloud.place(winner, "b")
+    assert cloud.outcomes() == ["same_host", "both_refused"]
+
+
+def test_a_refusal_that_billet_would_have_placed_leaves_no_claim(cloud):
+    cloud.refuse(cloud.hear_boot())
+    assert cloud.outcomes() == ["would_place"]
+    assert cloud.billet.get_claims() == []
+
+
+def test_a_race_that_broke_a_group(cloud):
+    members = [cloud.add_server(vcpus=1) for _ in range(2)]
+    group = versioned(uuid=GROUP, policy="anti-affinity", members=members)
+    for server in members:
+        cloud.hear(server, instance_group=group)
+        cloud.place(server, "a")
+    assert cloud.outcomes() == ["same_host", "broke_group"]
+    assert cloud.records[1]["billet_hosts"] == ["b"]
+
+
+def test_a_stricter_rule_is_a_risk_unless_the_shadow_was_paused(cloud):
+    cloud.billet.set_host(name="a", enabled=False, reason="fan")
+    for cloud.stalled in (False, True):
+        cloud.place(cloud.hear_boot(vcpus=1), "a")
+        outcomes = cloud.outcomes()
+    assert outcomes == ["ruled_out", "unjudged"]
+    assert all("a, is disabled (fan)" in record["reason"] for record in cloud.records)
+
+
+def test_a_move_that_has_already_ended_is_judged_from_its_source(cloud):
+    server = cloud.add_server("a", vcpus=8)
+    cloud.poll()
+    migration = cloud.begin_migration(server)
+    cloud.hear_move(server)
+    cloud.place(server, "b")
+    cloud.placement.send("DELETE", f"/allocations/{migration['uuid']}")
+    migration |= {"dest_node": "b", "status": "completed"}
+    cloud.poll()
+
+    assert cloud.outcomes() == ["same_host"]
+    cloud.poll()
+    claim = cloud.billet.claim(server)
+    assert (claim["host"], claim["moving_to"]) == ("b", None)
+
+
+@pytest.mark.parametrize(
+    ("error", "calls", "outcome"),
+    [
+        ("No valid host was found.", ["a"], "would_place"),
+        ("No valid host was found.", ["a", "ab"], "both_refused"),
+        ("b is not on shared storage", ["a"], "unjudged"),
+    ],
+)
+def test_a_live_migration_that_got_no_host_is_judged_by_its_last_call(cloud, error, calls, outcome):
+    server = cloud.add_server("a")
+    cloud.poll()
+    migration = cloud.begin_migration(server)
+    for ignored in calls:
+        cloud.hear_move(server, ignored)
+    migration["status"], cloud.errors[server] = "error", [error]
+    assert cloud.outcomes() == [outcome]
+
+
+def test_a_server_whose_outcome_is_lost(cloud):
+    cloud.delete(cloud.hear_boot())
+    cloud.refuse(cloud.hear_boot(), "Build of instance aborted")
+    assert cloud.outcomes() == ["unjudged", "unjudged"]
+
+
+def test_only_what_was_scheduled_unheard_since_the_shadow_began_is_missed(cloud):
+    older = cloud.add_server("a")
+    missed = MissedRequests(NovaActivity(cloud), datetime.datetime.now(datetime.timezone.utc))
+    unheard, waiting = cloud.add_server("a"), cloud.add_server("a")
+    cloud.add_server()  # It has not reached the scheduler yet.
+    cloud.place(cloud.hear_boot(), "b")
+    cloud.outcomes()
+    missed.note(cloud.records)
+    cloud.begin_migration(older)["dest_node"] = "b"
+
+    found = missed.still_missing(missed.candidates(), waiting={waiting})
+    assert [(each["operation"], each["consumers"]) for each in found] == [
+        ("boot", [unheard]),
+        ("live migrate", [older]),
+    ]
+    missed.note(found)
+    assert missed.still_missing(missed.candidates(), waiting={waiting}) == []
