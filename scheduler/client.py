@@ -352,6 +352,36 @@ class SchedulerClient:
         """Delete a group that has no members."""
         self._call("delete_group", name=name)
 
+    def set_reservation(
+        self,
+        name: str,
+        request: Document,
+        project_id: str | None = None,
+        ttl: float | None = None,
+        slots: Sequence[Document] | None = None,
+    ) -> results.Reservation:
+        """Hold room for a project, or as spare. The request's consumers name the slots."""
+        reservation = self._call(
+            "set_reservation",
+            name=name,
+            request=request,
+            project_id=project_id,
+            ttl=ttl,
+            slots=slots,
+        )
+        return cast(results.Reservation, reservation)
+
+    def get_reservations(
+        self, limit: int | None = None, marker: str | None = None, name: str | None = None
+    ) -> list[results.Reservation]:
+        """List reservations with their slots. With ``name``, that one alone."""
+        found = self._call("get_reservations", limit=limit, marker=marker, name=name)
+        return cast(list[results.Reservation], found)
+
+    def delete_reservation(self, name: str) -> None:
+        """End a reservation. The claims that were using it stay."""
+        self._call("delete_reservation", name=name)
+
     def audit(self) -> list[results.Finding]:
         """Find claims that break a rule, each with a move that would fix it."""
         return cast(list[results.Finding], self._call("audit"))
@@ -400,6 +430,10 @@ class SchedulerClient:
     def iter_aggregates(self, page_size: int = PAGE_SIZE) -> Iterator[results.Aggregate]:
         """Every aggregate."""
         return every_row(self.get_aggregates, "name", page_size)
+
+    def iter_reservations(self, page_size: int = 10) -> Iterator[results.Reservation]:
+        """Every reservation. Pages are short, because each may have thousands of slots."""
+        return every_row(self.get_reservations, "name", page_size)
 
     def iter_groups(self, page_size: int = PAGE_SIZE) -> Iterator[results.Group]:
         """Every group."""

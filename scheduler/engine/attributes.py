@@ -4,6 +4,7 @@ Those that change with usage are columns, and count the claims that no report sh
 are the host's capabilities of the same name, or else follow from its inventories.
 """
 
+import dataclasses
 import json
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from scheduler.engine.arrays import Floats, Mask
-from scheduler.engine.fleet.table import CONSUMERS, UNREPORTED_CONSUMERS, charged
+from scheduler.engine.fleet.table import UNREPORTED_CONSUMERS
 from scheduler.engine.fleet.view import Hosts
 from scheduler.model import limits
 from scheduler.model.host import HostState, Inventory
@@ -102,7 +103,7 @@ def free_vcpus(hosts: Hosts) -> Floats:
 
 def num_io_ops(hosts: Hosts) -> Floats:
     """The operations that a host reports, and one for each claim that it has not reported yet."""
-    picks = hosts.consumers - hosts.table.read(charged(CONSUMERS))[hosts.rows]
+    picks = hosts.claims - dataclasses.replace(hosts, overlay={}).claims
     unreported = np.maximum(hosts.charged(UNREPORTED_CONSUMERS) + picks, 0)
     total: Floats = _column(hosts, _reported_io_ops) + unreported
     return total

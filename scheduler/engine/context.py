@@ -80,6 +80,8 @@ class Context:
     target: str | None = None
     waive_groups: bool = False
     ignore_capacity: bool = False
+    # Whether the consumers may not take their project's slots, as a new reservation's may not.
+    ignore_slots: bool = False
     exclude: Exclude | None = None
     # By kind, the only hosts to consider.
     within: Mapping[str, Mask] | None = None

@@ -116,7 +116,7 @@ class Replica:
                     self._follow(locked.since(self.last_entry))
                     if self.last_entry == _UNLOADED:
                         continue
-                due = find_due(self.state, self._clock())
+                due = find_due(self.state, self.profile, self._clock())
                 outcomes, changes = (
                     BatchResult({}, due.changes)
                     if due

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from scheduler.model.request import Item
+from scheduler.model.reservation import Slot
 
 
 class HostPart(NamedTuple):
@@ -20,3 +21,5 @@ class Allocation(NamedTuple):
     item: Item
     # Pools, nodes and hypervisors are not divided, so their allocations have no parts.
     parts: tuple[HostPart, ...] = ()
+    # The slot of a reservation that the consumer takes, if any.
+    slot: Slot | None = None

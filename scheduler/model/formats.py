@@ -28,7 +28,7 @@ def format_needed(table: str, document: Document | None) -> int:
     """The oldest format whose releases can share a ledger that has this row."""
     if document is None:
         return 1
-    if table == "reservations":
+    if table in ("reservations", "slots"):
         return 2
     if table in ("claims", "departed") and not (
         _FORMAT_1_CLAIM.issuperset(document)

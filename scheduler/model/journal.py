@@ -4,7 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 Document = dict[str, Any]
 # The table "hosts" has a row only for each host that is disabled.
-RowTable = Literal["claims", "departed", "aggregates", "groups", "hosts"]
+RowTable = Literal["claims", "departed", "aggregates", "groups", "hosts", "reservations", "slots"]
 # "forgotten" never has a row. A deletion there tells every scheduler of a delete_host.
 Table = Literal[RowTable, "forgotten"]
 

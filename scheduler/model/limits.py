@@ -46,6 +46,9 @@ NESTING = 32  # in reports and files
 AGGREGATES = 50_000
 AGGREGATE_MEMBERS = 100_000
 GROUPS = 100_000
+RESERVATIONS = 10_000
+SLOTS = 100_000  # of all reservations together
+RESERVATION_TTL = 3650 * 24 * 3600
 
 LEFT_HOSTS = 1000  # that a held claim remembers, so as not to move back
 DEPARTED_CLAIMS = 200_000  # lapsed claims that a report can still bring back

@@ -55,6 +55,7 @@ class PlacementStep:
             "audit": self._audit,
             **dict.fromkeys(("adopt_claims", "amend_claims"), self._adopt),
             **dict.fromkeys(("explain", "explain_host", "get_capacity"), self._question),
+            "set_reservation": self._reserve,
             **dict.fromkeys(("confirm_claims", "release_claims", "abort_move"), self._free),
             **dict.fromkeys(("set_aggregate", "update_aggregate"), self._change_aggregate),
             "get_aggregates": lambda call: [_with_uuid(one) for one in call.run(no_exclusions)],
@@ -103,6 +104,20 @@ class PlacementStep:
         if is_count and exclusions.outage and exclusions.excludes_any:
             raise exclusions.outage  # A count without the tracked hosts would mislead.
         return call.run(exclusions)
+
+    def _reserve(self, call: ManagerCall) -> Any:
+        """Slots go only where Placement has room. It is told of nothing until a claim uses one."""
+        request = self._request(call, question=False)
+        if request is None or any(item.shared_resources for item in request.items):
+            return call.run(no_exclusions)
+        exclusions = self._components.exclusions(request_queries(request))
+        exclusions.renew()
+        try:
+            return call.run(exclusions)
+        except NoValidHost:
+            if exclusions.outage and exclusions.excludes_any:
+                raise exclusions.outage from None
+            raise
 
     def _request(self, call: ManagerCall, *, question: bool) -> Request | None:
         """The call's request, or None if Placement has no say in it."""

@@ -25,6 +25,7 @@ _METHODS = {
     "1.2": """
         record_shadowed_requests get_shadow_report
         move_claims plan_moves
+        set_reservation get_reservations delete_reservation
     """,
 }
 # Version 1.2 also adds these arguments to older methods, and these keys to the items of claims.

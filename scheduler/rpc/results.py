@@ -170,6 +170,22 @@ class Group(TypedDict):
     projects: NotRequired[list[str] | None]
 
 
+class Slot(TypedDict):
+    name: str
+    kind: str
+    resources: dict[str, int]
+    host: str
+    consumer: str | None
+    problem: str | None
+
+
+class Reservation(TypedDict):
+    name: str
+    project_id: str | None
+    expires_in: float | None
+    slots: list[Slot]
+
+
 class TopologyChange(TypedDict):
     name: str
     action: str

@@ -14,6 +14,7 @@ from scheduler.model.journal import Change
 from scheduler.rules.call import Call, DecisionRecord, Outcome
 from scheduler.rules.placing.drafts import draft_for
 from scheduler.rules.registry import Rule
+from scheduler.rules.slots import following_claims
 from scheduler.state.state import State
 
 # A larger request gains little from sharing a commit, and would keep the others waiting.
@@ -94,6 +95,8 @@ def _run_rule(state: State, pending: PendingCall, call: Call) -> Outcome:
         return Outcome(error=error.with_traceback(None))
     if not rule.changes_claims and any(change.table == "claims" for change in outcome.changes):
         raise RuntimeError(f"{rule.function.__name__} writes claims without changes_claims=True")
+    if state.fleet.slots and rule.changes_claims:
+        return outcome._replace(changes=following_claims(state, outcome.changes))
     return outcome
 
 

@@ -5,6 +5,8 @@ import math
 from collections.abc import Callable, Collection, Iterable, Mapping
 
 from scheduler import summaries
+from scheduler.engine.fleet.table import CONSUMERS
+from scheduler.engine.fleet.view import Hosts
 from scheduler.engine.kinds import KIND_RULES
 from scheduler.model import fields, limits
 from scheduler.model.claim import CONFIRMED, HELD, Claim
@@ -175,9 +177,22 @@ def host_view(state: State, call: Call, host: HostState) -> Document:
         "aggregates": [aggregate.name for aggregate in host.aggregates],
         "total": _finite(kind.total(host)),
         "free": _finite(kind.free(view)),
-        "claims": int(view.consumers[0]),
+        "claims": int(view.claims[0]),
+        **_reserved(view),
         "traits": sorted(host.traits),
     }
+
+
+def _reserved(view: Hosts) -> Document:
+    """What reservations hold on a host and no consumer is using, if they hold any."""
+    if not view.context.fleet.slots:
+        return {}
+    kind = KIND_RULES[view.table.kind]
+    amounts = {
+        name: int(view.reserved(CONSUMERS if kind.exclusive else name)[0])
+        for name in kind.total(view.first)
+    }
+    return {"reserved": amounts} if any(amounts.values()) else {}
 
 
 @rpc_method()

@@ -21,7 +21,7 @@ class Rule(NamedTuple):
     changes_claims: bool = False
     # This parses the ``request`` argument off the lock. The function gets the result as ``parsed``.
     parse: Callable[[object], Request] | None = None
-    # Small requests to this rule may share a commit. Its only changes must be its picks' claims.
+    # Small requests to this rule may share a commit. Its only changes must be those of its picks.
     batched: bool = False
 
 

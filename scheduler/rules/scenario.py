@@ -42,6 +42,7 @@ def _scenario(state: State, call: Call) -> Document:
         *_claims(state),
         *_topology(state),
         *_disabled_hosts(state),
+        *_reservations(state, call.now),
     ]
     settings = state.settings._asdict()
     config = {
@@ -146,3 +147,21 @@ def _disabled_hosts(state: State) -> Iterator[Document]:
     for name, reason in sorted(state.fleet.disabled.items()):
         if state.agent_reports.source(name):
             yield {"set_host": {"name": name, "enabled": False, "reason": reason}}
+
+
+def _reservations(state: State, now: float) -> Iterator[Document]:
+    """These come last, so that no slot moves because of what the scenario has yet to set up."""
+    reservations = state.reservations
+    for name, reservation in sorted(reservations.by_name.items()):
+        ends_at = reservations.ends_at.get(name)
+        arguments = {
+            "name": name,
+            "request": {"items": [item.to_document() for item in reservation.items]},
+            "project_id": reservation.project_id,
+            "ttl": None if ends_at is None else max(round(ends_at - now, 3), 0.001),
+            "slots": [
+                {"name": slot.name, "host": slot.host, "consumer": slot.consumer}
+                for slot in reservations.slots_of(name)
+            ],
+        }
+        yield {"set_reservation": arguments}

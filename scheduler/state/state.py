@@ -18,6 +18,7 @@ from scheduler.model.request import Item
 from scheduler.model.text import printable, quoted
 from scheduler.model.topology import Aggregate, Group
 from scheduler.state.accounting.claim_cache import ClaimCache
+from scheduler.state.accounting.reservation_cache import ReservationCache
 from scheduler.state.reports.agent_reports import AgentReports
 from scheduler.state.reports.readiness import Readiness
 from scheduler.state.settings import Arrival, Settings
@@ -33,6 +34,7 @@ class State:
         self.fleet = Fleet(KIND_RULES)
         self.claim_cache = ClaimCache(self.fleet, settings)
         self.agent_reports = AgentReports(self.fleet, self.claim_cache)
+        self.reservations = ReservationCache(self.fleet, self.claim_cache.slot_holds)
         self.readiness = Readiness()
         self.unknown_fields = UnknownFields()
         self.watchers: list[Watcher] = []
@@ -50,6 +52,7 @@ class State:
         other.fleet = self.fleet.snapshot()
         other.claim_cache = self.claim_cache.snapshot(other.fleet)
         other.agent_reports = self.agent_reports.snapshot(other.fleet, other.claim_cache)
+        other.reservations = self.reservations.snapshot(other.fleet)
         other.readiness = self.readiness.snapshot()
         return other
 
@@ -86,6 +89,7 @@ class State:
 
     def apply_report(self, report: Report, arrival: Arrival) -> list[tuple[str, str]]:
         """Take a report. Returns what it newly leaves out, with the reasons."""
+        self.reservations.room_version += 1
         known = self.agent_reports.by_sender.get(report.sender)
         before = known.rejected if known else []
         latest = self.agent_reports.apply_report(report, arrival)
@@ -120,6 +124,8 @@ class State:
             "groups": set(fleet.groups),
             "aggregates": set(fleet.aggregates),
             "hosts": set(fleet.disabled),
+            "slots": set(fleet.slots.by_key),
+            "reservations": set(self.reservations.by_name),
         }
         for table, key, value, age in rows:
             missing.get(table, set()).discard(key)
@@ -141,18 +147,33 @@ class State:
         return now - source.received_at if source and source.up_until > now else 0
 
     def _set(self, table: Table, key: str, value: Document | None, now: float, age: float) -> None:
-        fleet, claim_cache = self.fleet, self.claim_cache
         self.unknown_fields.note(table, key, value)
+        if table != "claims" or key in self.claim_cache.claims:  # A new claim only takes room.
+            self.reservations.room_version += 1
         if table == "claims":
-            old, new = claim_cache.claims.get(key), self._claim(key, value)
-            claim_cache.set_claim(key, new, now, age)
-            if new:
-                self._check_node_name(new.moving_to or new.host)
-            if self.watchers and old != new:
-                self._notify_watchers(old, new)
+            self._set_claim(key, self._claim(key, value), now, age)
         elif table == "departed":
-            claim_cache.set_departed(key, self._claim(key, value), now - age)
-        elif table == "aggregates":
+            self.claim_cache.set_departed(key, self._claim(key, value), now - age)
+        elif table == "reservations":
+            self.reservations.set_reservation(key, value, now - age)
+        elif table == "slots":
+            self.reservations.set_slot(key, value, now)
+            if value:
+                self._check_node_name(value["host"])
+        else:
+            self._set_topology(table, key, value, now)
+
+    def _set_claim(self, consumer: str, new: Claim | None, now: float, age: float) -> None:
+        old = self.claim_cache.claims.get(consumer)
+        self.claim_cache.set_claim(consumer, new, now, age)
+        if new:
+            self._check_node_name(new.moving_to or new.host)
+        if self.watchers and old != new:
+            self._notify_watchers(old, new)
+
+    def _set_topology(self, table: Table, key: str, value: Document | None, now: float) -> None:
+        fleet = self.fleet
+        if table == "aggregates":
             self._set_aggregate(key, Aggregate.from_document(key, value) if value else None, now)
         elif table == "groups" and value:
             fleet.groups[key] = Group.from_document(key, value)
@@ -162,6 +183,7 @@ class State:
             fleet.set_enabled(key, value is None, value["reason"] if value else None)
             self._check_node_name(key)
         elif table == "forgotten":
+            self.reservations.forget_host(key)
             self.agent_reports.forget_host(key, now)
 
     def _notify_watchers(self, old: Claim | None, new: Claim | None) -> None:

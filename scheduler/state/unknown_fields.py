@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from scheduler.model.claim import CONFIRMED, Claim
 from scheduler.model.journal import Change, Document
 from scheduler.model.request import Item
+from scheduler.model.reservation import Reservation, Slot
 from scheduler.model.topology import Aggregate, Group
 
 _KNOWN = {
@@ -17,6 +18,8 @@ _KNOWN = {
     "departed": frozenset(Claim._fields),
     "aggregates": frozenset(field.name for field in dataclasses.fields(Aggregate)),
     "groups": frozenset(Group._fields),
+    "reservations": frozenset(Reservation._fields),
+    "slots": frozenset(Slot._fields),
     "hosts": frozenset(["enabled", "reason"]),
 }
 _KNOWN_IN_ITEM = frozenset(Item._fields)
@@ -44,7 +47,7 @@ class UnknownFields:
             return new
         restored = new | _unknown(old, _KNOWN[table])
         for field in ("item", "moving_item"):
-            if field in new and field in _KNOWN[table]:
+            if field in new:
                 restored[field] = new[field] | _unknown(
                     _item_before(new[field], old), _KNOWN_IN_ITEM
                 )

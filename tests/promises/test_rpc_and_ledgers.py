@@ -15,6 +15,7 @@ from scheduler.ledger.opening import open_url
 from scheduler.model import errors
 from scheduler.model.claim import Claim
 from scheduler.model.request import Item
+from scheduler.model.reservation import Reservation, Slot
 from scheduler.model.topology import Aggregate, Group
 from scheduler.rpc import api
 from scheduler.simulate import Simulation
@@ -22,6 +23,7 @@ from scheduler.simulate import Simulation
 LEDGERS = Path(__file__).parents[1] / "fixtures" / "ledgers"
 NAMES = sorted(path.stem for path in LEDGERS.glob("format-*.sqlite"))  # the newest last
 DOCUMENTS = {"claims": Claim, "departed": Claim, "aggregates": Aggregate, "groups": Group}
+DOCUMENTS |= {"reservations": Reservation}
 
 
 def test_addresses():
@@ -114,4 +116,6 @@ def test_the_newest_ledger_uses_every_field(tmp_path):
         "aggregates": {field.name for field in dataclasses.fields(Aggregate)} - {"name"},
         "groups": set(Group._fields) - {"name"},
         "hosts": {"enabled", "reason"},
+        "reservations": set(Reservation._fields) - {"name"},
+        "slots": set(Slot._fields) - {"item", "project_id"},
     }

@@ -128,6 +128,7 @@ def running_cloud(chance=None):
     scheduler.select_destinations(request={"items": items, "group": "spread", "owner": "me"})
     scheduler.confirm_claims(consumers=["built", "moving"])
     scheduler.move_claim(consumer="moving")
+    scheduler.set_reservation(name="spare", request={"items": [item("volume", "slot")]})
     return scheduler
 
 
@@ -264,6 +265,20 @@ CALLS = {
     "get_aggregates": {"name": "r1", **_PAGE},
     "delete_aggregate": {"name": "r1"},
     "apply_topology": {"aggregates": [_AGGREGATE], "prune": True, "dry_run": False},
+    "set_reservation": {
+        "name": "kept",
+        "request": REQUEST,
+        "project_id": "p1",
+        "ttl": 60,
+        "slots": [
+            {"name": "new", "host": "good@lvm#p"},
+            {"name": "new2", "host": "good@lvm#q"},
+            {"name": "new3", "host": "h1", "consumer": "moving"},
+            {"name": "new4", "host": "n3"},
+        ],
+    },
+    "get_reservations": {"name": None, **_PAGE},
+    "delete_reservation": {"name": "spare"},
     "set_group": {
         "name": "empty",
         "policy": "aggregate-anti-affinity",

@@ -14,4 +14,10 @@ class CapacityFilter(LimitFilter):
         return KIND_RULES[item.kind].limits(hosts, item)
 
     def why(self, host: Hosts, item: Item) -> str:
-        return KIND_RULES[item.kind].why_no_room(host, item)
+        kind = KIND_RULES[item.kind]
+        reason = kind.why_no_room(host, item)
+        short = (name for name, demand, room in kind.limits(host, item) if room[0] < demand)
+        held = {name: int(host.reserved(name)[0]) for name in short if host.reserved(name)[0] > 0}
+        if held and not kind.exclusive:
+            reason += f" besides {kind.describe(Item(item.kind, held), 1)} reserved"
+        return reason

@@ -11,6 +11,7 @@ import cachetools
 
 from scheduler.engine.fleet.image_index import ImageIndex
 from scheduler.engine.fleet.member_index import Index, MemberIndex, add_to_index, remove_from_index
+from scheduler.engine.fleet.slot_index import SlotIndex
 from scheduler.engine.fleet.table import UP_UNTIL, HostTable
 from scheduler.model.host import KINDS, HostState
 from scheduler.model.topology import Aggregate, Group, covering_names
@@ -48,6 +49,7 @@ class Fleet:
         # The hosts that each consumer counts on: its own first, and last where it will end up.
         self.consumer_hosts: dict[str, tuple[str, ...]] = {}
         self.compute_classes = Counter[str]()
+        self.slots = SlotIndex()
         self.index = MemberIndex()
         self.images = ImageIndex(
             {}
@@ -71,6 +73,7 @@ class Fleet:
         }
         other.consumer_hosts = self.consumer_hosts.copy()
         other.compute_classes = self.compute_classes.copy()
+        other.slots = self.slots.snapshot()
         other.index = self.index.snapshot()
         other._domain_sets = _new_domain_set_cache()
         other._pools_under = self._pools_under.copy()

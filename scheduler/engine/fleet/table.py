@@ -27,6 +27,7 @@ REPORTED_CONSUMERS = "reported consumers"
 # This is charged on hypervisors only, for each consumer that the reported figures may lack.
 UNREPORTED_CONSUMERS = "unreported consumers"
 CACHED_CATEGORIES = 64
+_RESERVED = "reserved "
 
 _aggregates = attrgetter("aggregates")
 
@@ -34,6 +35,17 @@ _aggregates = attrgetter("aggregates")
 def charged(resource_class: str) -> Hashable:
     """The column of what claims take from a class, over and above the reported figures."""
     return ("charged", resource_class)
+
+
+def reserved(resource_class: str) -> str:
+    """A name to charge like a class: the part of that class's charge that is for reservations."""
+    return _RESERVED + resource_class
+
+
+def reserved_classes(columns: Iterable[Hashable]) -> set[str]:
+    """The classes for whose ``reserved`` part there is one of these columns."""
+    names = (key[1] for key in columns if isinstance(key, tuple) and key == charged(key[1]))
+    return {name.removeprefix(_RESERVED) for name in names if name.startswith(_RESERVED)}
 
 
 class HostTable:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from scheduler.engine.arrays import Floats, Mask
-from scheduler.engine.fleet.table import CONSUMERS, HostTable, charged
+from scheduler.engine.fleet.table import CONSUMERS, HostTable, charged, reserved
 from scheduler.model.host import HostState
 
 if TYPE_CHECKING:
@@ -50,13 +50,24 @@ class Hosts:
         return (self.table.read(key) if column is None else column)[self.rows]
 
     def charged(self, resource_class: str) -> Floats:
-        """What claims take from each host, over and above its reported figures."""
+        """What claims and reservations take from each host, over and above its figures."""
         return self.column(charged(resource_class))
+
+    def reserved(self, resource_class: str) -> Floats:
+        """The part of ``charged`` that reservations hold, and that no consumer is using."""
+        return self.charged(reserved(resource_class))
 
     @property
     def consumers(self) -> Floats:
-        """How many claims each host has."""
+        """How many claims and free slots of reservations each host has."""
         return self.charged(CONSUMERS)
+
+    @property
+    def claims(self) -> Floats:
+        """How many claims each host has."""
+        if not self.context.fleet.slots:
+            return self.consumers
+        return self.consumers - self.reserved(CONSUMERS)
 
     @property
     def first(self) -> HostState:

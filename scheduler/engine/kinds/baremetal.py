@@ -45,7 +45,7 @@ class BareMetalKind(Kind):
     def why_no_room(self, host: Hosts, item: Item) -> str:
         figures: NodeFigures = host.first.figures
         if host.consumers[0]:
-            return "is claimed"
+            return "is claimed" if host.claims[0] else "is reserved"
         if figures.obstacle:
             return figures.obstacle
         if host.first.consumers:

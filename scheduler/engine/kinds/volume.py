@@ -14,9 +14,13 @@ from scheduler.model.request import Item
 _COLUMNS = PoolFigures._fields[:-1]
 
 
+def is_thick(item: Item) -> bool:
+    return item.extra_specs.get("provisioning:type") == "thick"
+
+
 def _provisioning(item: Item) -> str:
     """On a pool that cannot do thin provisioning, the thin columns repeat the thick ones."""
-    return "thick" if item.extra_specs.get("provisioning:type") == "thick" else "thin"
+    return "thick" if is_thick(item) else "thin"
 
 
 def room(hosts: Hosts, item: Item) -> Floats:

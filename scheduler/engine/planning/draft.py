@@ -8,21 +8,24 @@ dropped leaves nothing to undo. Drafts stack: ``fork`` starts a new one from whe
     a move           removes the consumer, so that it does not count against itself
     alternates       add the whole plan, and then leave out one consumer at a time
     an audit         tries each move on a fork, and adds those that it suggests
+    a reservation    gives its slots to consumers that are added, and has them back when they go
 """
 
 import contextlib
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from scheduler.engine.affinity.policies import Affinity, GroupPolicy, policy_for
 from scheduler.engine.arrays import Floats, Mask
 from scheduler.engine.context import Amounts, Context
-from scheduler.engine.fleet.table import CONSUMERS, charged
+from scheduler.engine.fleet.table import CONSUMERS, charged, reserved, reserved_classes
 from scheduler.engine.fleet.view import Hosts
 from scheduler.engine.kinds import KIND_RULES
+from scheduler.engine.planning import slot_charges
 from scheduler.model.allocation import Allocation
 from scheduler.model.host import KINDS
 from scheduler.model.request import Item
+from scheduler.model.reservation import Slot
 
 
 class ConsumerUsage(NamedTuple):
@@ -33,6 +36,8 @@ class ConsumerUsage(NamedTuple):
     groups: tuple[str, ...] = ()
     # The hosts that would get room back if it left, each with the amounts.
     charges: Sequence[tuple[str, Amounts]] = ()
+    # The slots that it uses. Their room is in its charges as negative amounts.
+    slots: tuple[Slot, ...] = ()
 
 
 NO_USAGE = ConsumerUsage()
@@ -51,6 +56,8 @@ class Draft:
         # The consumers that differ from the fleet's, and which of those are in each group.
         self._changed: dict[str, ConsumerUsage] = {}
         self._members: dict[str, set[str]] = {}
+        # By key, the slots that consumers have taken or left, and whether each is now free.
+        self._slots: dict[str, tuple[Slot, bool]] = {}
         # By kind, the columns that differ from the fleet's. Forks share one until it is written.
         self._columns: dict[str, dict[Hashable, Floats]] = {kind: {} for kind in KINDS}
         self._writable: dict[str, dict[str, Floats]] = {}  # by kind, and by resource class
@@ -66,6 +73,7 @@ class Draft:
         fork._hardened = hardened
         if self._changed:
             fork._changed = self._changed.copy()
+            fork._slots = self._slots.copy()
             fork._members = {group: members.copy() for group, members in self._members.items()}
         if any(self._columns.values()):
             fork._columns = {kind: columns.copy() for kind, columns in self._columns.items()}
@@ -81,7 +89,7 @@ class Draft:
         """
         host, item = allocation.host, allocation.item
         before = self._usage(consumer)
-        charges = before.charges
+        charges, slots = before.charges, before.slots
         changed: list[str] = []
         # A consumer that already counts on this host is not charged for it again.
         if host not in before.hosts:
@@ -95,7 +103,13 @@ class Draft:
                     self._charge(sibling, item.resources, 1)
                 charges = (*charges, *((sibling, item.resources) for sibling in siblings))
                 changed += siblings
-        self._record(consumer, before, ConsumerUsage((*before.hosts, host), item.groups, charges))
+            if slot := allocation.slot:
+                drawn = slot_charges.drawing(self.context.fleet, slot, item.resources)
+                self.adjust(drawn)
+                self._mark([slot], free=False)
+                charges, slots = (*charges, *drawn), (*slots, slot)
+        after = ConsumerUsage((*before.hosts, host), item.groups, charges, slots)
+        self._record(consumer, before, after)
         self.placed[consumer] = host
         return changed
 
@@ -106,8 +120,8 @@ class Draft:
         """
         before = self._usage(consumer)
         if not keep_room:
-            for name, amounts in before.charges:
-                self._charge(name, amounts, -1)
+            self.adjust(before.charges, -1)
+            self._mark(before.slots, free=True)
         self._record(consumer, before, NO_USAGE)
         self.placed.pop(consumer, None)
         return before
@@ -120,11 +134,29 @@ class Draft:
         try:
             yield usage
         finally:
-            for name, amounts in usage.charges:
-                self._charge(name, amounts, 1)
+            self.adjust(usage.charges)
+            self._mark(usage.slots, free=False)
             self._record(consumer, NO_USAGE, usage)
             if placed_on:
                 self.placed[consumer] = placed_on
+
+    def adjust(self, charges: Iterable[tuple[str, Amounts]], sign: int = 1) -> None:
+        """Charge hosts these amounts, or with a sign of -1 give them back."""
+        for name, amounts in charges:
+            self._charge(name, amounts, sign)
+
+    def count_in(self, consumer: str, host: str, groups: tuple[str, ...]) -> None:
+        """Let a new consumer count on a host for groups and hints. It takes no room."""
+        self._record(consumer, NO_USAGE, ConsumerUsage((host,), groups))
+
+    def ignore_reservations(self, kind: str, among: Mask | None = None) -> None:
+        """Give hosts back all that reservations hold on them. No slot may be taken afterwards."""
+        hosts = self.hosts(kind)
+        for resource_class in reserved_classes([*hosts.table.columns, *self._columns[kind]]):
+            held = hosts.reserved(resource_class) * (True if among is None else among)
+            for name in (resource_class, reserved(resource_class)) if held.any() else ():
+                column = self._own_column(kind, name)
+                column -= held
 
     def add_to_every_host(self, item: Item, counts: Floats) -> None:
         """Charge each host for so many more of an item's consumers, which join no group."""
@@ -148,6 +180,15 @@ class Draft:
     def hosts_of(self, consumer: str) -> tuple[str, ...]:
         usage = self._changed.get(consumer)
         return self.context.hosts_of(consumer) if usage is None else usage.hosts
+
+    def free_slots(self, project_id: str | None) -> list[Slot]:
+        """The free slots of a project's reservations, or with None the spare ones."""
+        in_fleet = self.context.fleet.slots.free.get(project_id, {})
+        left = (slot for slot, free in self._slots.values() if free)
+        return [
+            *(slot for key, slot in in_fleet.items() if key not in self._slots),
+            *(slot for slot in left if slot.project_id == project_id),
+        ]
 
     def policies(self, item: Item) -> list[GroupPolicy]:
         groups = self.context.unweighed_groups(item)
@@ -195,6 +236,10 @@ class Draft:
             self._members.setdefault(group, set()).add(consumer)
             for policy in self._policies.get(group, ()):
                 policy.count(after.hosts, 1)
+
+    def _mark(self, slots: Iterable[Slot], *, free: bool) -> None:
+        for slot in slots:
+            self._slots[slot.key] = slot, free
 
     def _amounts(self, item: Item) -> Amounts:
         """What one consumer takes from its own host. A host that is taken whole only counts it."""

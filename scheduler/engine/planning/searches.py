@@ -18,6 +18,8 @@ class Search:
     proposal: Proposal | None = None
     rounds: int = 0
     overloads: list[Overload] = dataclasses.field(default_factory=list)
+    # The searches for the same request on another draft, which must not be taken for each other.
+    nested: "Searches" = dataclasses.field(default_factory=dict)
 
 
 Searches = dict[Hashable, Search]

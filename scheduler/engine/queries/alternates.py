@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from scheduler.engine.affinity.batch_hints import BatchHints
 from scheduler.engine.arrays import both, only
+from scheduler.engine.planning import free_slots
 from scheduler.engine.planning.candidates import Candidates
 from scheduler.engine.planning.draft import Draft
-from scheduler.engine.planning.plan import Plan, planned_hosts, weighed_hosts
+from scheduler.engine.planning.plan import Plan, planned_hosts
 from scheduler.model.request import Item
 
 
@@ -17,15 +18,17 @@ def find_alternates(
 
     ``items`` has the plan's consumers, and may have consumers that already have claims.
     """
-    draft, planned = base.fork(), planned_hosts(plan)
+    with_plan, planned = base.fork(), planned_hosts(plan)
     batch_hints = BatchHints(base.context.batch, items, base.hosts_of)
     for consumer, pick in plan.items():
-        draft.add(consumer, pick.allocation)
+        with_plan.add(consumer, pick.allocation)
     found = {}
     for item in items:
+        draft, with_slots = free_slots.for_next_pick(with_plan, item)
         # These serve each consumer whose leaving changes no host but the ones that it leaves.
         shared = Candidates(draft, item)
         shared.weigh_now()
+        shuffler = base.context.profile.of(item).tie_shuffler
         rows = shared.hosts.table.rows
         for consumer in item.consumers:
             with draft.without(consumer) as usage:
@@ -33,9 +36,9 @@ def find_alternates(
                 candidates = Candidates(draft, item) if frees_others else shared
                 elsewhere = ~only(len(rows), [rows[name] for name in usage.hosts if name in rows])
                 hinted = batch_hints.mask(candidates.hosts, consumer, planned)
-                ranking = candidates.rank(both(elsewhere, hinted))
-                positions = ranking.best(count, base.context.profile.of(item).tie_shuffler)
-                best = weighed_hosts(candidates, ranking, positions)
+                best = free_slots.best_hosts(
+                    candidates, with_slots, count, both(elsewhere, hinted), shuffler
+                )
                 found[consumer] = [host for host, _, _ in best]
         shared.drop_columns()
     return found

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from scheduler.engine.affinity.policies import GroupPolicy
 from scheduler.engine.arrays import Mask, only
 from scheduler.engine.filters import Filter
+from scheduler.engine.planning import free_slots
+from scheduler.engine.planning.candidates import Candidates
 from scheduler.engine.planning.draft import Draft
-from scheduler.engine.planning.feasibility import Feasibility
-from scheduler.engine.planning.plan import weighed_hosts
 from scheduler.model.journal import Document
 from scheduler.model.request import Item
 
@@ -16,11 +16,11 @@ RANKING = 10
 
 def explain_items(base: Draft, items: Sequence[Item]) -> list[Document]:
     """For one consumer of each item: the count that each filter removes, and the best hosts."""
-    explained = []
-    for need in Feasibility(base, items).needs():
-        candidates = need.candidates
-        ranking = candidates.rank()
-        best = weighed_hosts(candidates, ranking, ranking.best(RANKING))
+    explained, fork = [], base.fork()
+    for item in items:
+        draft, with_slots = free_slots.for_next_pick(fork, item)
+        candidates = Candidates(draft, item)
+        best = free_slots.best_hosts(candidates, with_slots, RANKING)
         explained.append(
             {
                 **candidates.filter_counts()._asdict(),

@@ -2,7 +2,7 @@
 
 from scheduler.model import limits
 from scheduler.model.text import printable
-from scheduler.rules.audit import groups, hosts
+from scheduler.rules.audit import groups, hosts, slots
 from scheduler.rules.audit.suggested_moves import mending_moves
 from scheduler.rules.call import Call, Outcome
 from scheduler.rules.registry import rpc_method
@@ -24,6 +24,7 @@ def _audit(state: State, call: Call) -> Outcome:
         hosts.on_gone_hosts(state),
         hosts.living_elsewhere(state, call.now),
         hosts.over_full(state, context),
+        slots.unusable(context),
         hosts.unclaimed(state),
         hosts.in_conflicting_aggregates(state),
     )

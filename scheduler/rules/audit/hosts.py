@@ -13,6 +13,8 @@ from scheduler.engine.filters.zone import AvailabilityZoneFilter
 from scheduler.engine.fleet.table import CONSUMERS
 from scheduler.engine.fleet.view import Hosts
 from scheduler.engine.kinds import KIND_RULES
+from scheduler.engine.planning.draft import Draft
+from scheduler.engine.queries.reserved_room import without_reservations
 from scheduler.model.claim import Claim
 from scheduler.model.request import Item
 from scheduler.rules.audit.finding import Finding
@@ -79,9 +81,10 @@ def living_elsewhere(state: State, now: float) -> Iterator[Finding]:
 
 def over_full(state: State, context: Context) -> Iterator[Finding]:
     """On each over-full host, the fewest claims that would have to leave."""
+    draft = without_reservations(Draft(context))
     for kind in KIND_RULES:
-        hosts = context.hosts(kind)
-        for resource, room in _rooms(hosts):
+        hosts = draft.hosts(kind)
+        for resource, room in rooms(hosts):
             for row in np.flatnonzero((room < 0) & (hosts.consumers > 0)).tolist():
                 host, excess = hosts.table.states[row], -room.item(row)
                 what = f"is short of {excess:g} {resource}" if resource else "has several claims"
@@ -90,7 +93,8 @@ def over_full(state: State, context: Context) -> Iterator[Finding]:
                     yield Finding("over_full", consumer, host.name, message)
 
 
-def _rooms(hosts: Hosts) -> list[tuple[str, Floats]]:
+def rooms(hosts: Hosts) -> list[tuple[str, Floats]]:
+    """What each host has left of each resource. Below zero, it is over-full."""
     kind = KIND_RULES[hosts.table.kind]
     if kind.exclusive:  # A node in use has no room, but only a second claim is one too many.
         return [(CONSUMERS, 1 - hosts.consumers)]

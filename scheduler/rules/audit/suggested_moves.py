@@ -1,10 +1,9 @@
 """Moves that would mend what an audit found."""
 
-from scheduler.engine.affinity.batch_hints import NO_HINTS
 from scheduler.engine.affinity.domains import domains_of
 from scheduler.engine.arrays import Mask
 from scheduler.engine.fleet.fleet import Fleet
-from scheduler.engine.planning import greedy
+from scheduler.engine.planning import slots_first
 from scheduler.engine.planning.candidates import every
 from scheduler.model.claim import Claim
 from scheduler.model.journal import Document
@@ -31,7 +30,7 @@ def mending_moves(state: State, call: Call, findings: list[Finding]) -> dict[str
         item = _item_to_move(claim, faults, draft.hosts_of(consumer))
         trial = draft_for_move(state, draft, claim)
         trial.context.within = {item.kind: _with_its_groups(state.fleet, item.kind, faults)}
-        pick = greedy.fill(trial, [item], NO_HINTS).get(consumer)
+        pick = slots_first.pick_move(trial, item)
         if pick:
             draft.add(consumer, pick.allocation)
             source = claim.moving_to or claim.host

@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from scheduler.engine.context import Amounts
 from scheduler.engine.fleet.table import CONSUMERS
+from scheduler.engine.planning import slot_charges
 from scheduler.engine.planning.draft import NO_USAGE, ConsumerUsage, Draft
 from scheduler.model.claim import HELD, Claim
 from scheduler.rules.call import Call
@@ -51,7 +52,12 @@ def usage_of_claim(state: State, consumer: str) -> ConsumerUsage:
         for sibling in state.fleet.siblings(given_up):
             held = usage.held(sibling, (consumer, given_up)) or {}
             charges.append((sibling, excess(held, kept)))
-    return ConsumerUsage(hosts, claim.groups, charges)
+    slots = tuple(state.fleet.slots.used_by(consumer))
+    for slot in slots:
+        drawn = slot_charges.drawing(state.fleet, slot, usage.held(slot.host, consumer) or {})
+        # A slot has its room back only on the pools where the claim gives its own up.
+        charges += drawn if slot.host == given_up else drawn[:1]
+    return ConsumerUsage(hosts, claim.groups, charges, slots)
 
 
 def _may_keep(usage: UsageTracker, claim: Claim, host: str) -> Amounts:

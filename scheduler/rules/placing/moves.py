@@ -4,7 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Sequence
 
-from scheduler.engine.planning import planner
+from scheduler.engine.planning import slots_first
 from scheduler.engine.planning.joint_moves import find_separation, without_affinity
 from scheduler.engine.planning.plan import Plan
 from scheduler.engine.queries.alternates import find_alternates
@@ -24,6 +24,7 @@ from scheduler.rules.placing.resizes import resize_refusal
 from scheduler.rules.placing.selection import refused, selection
 from scheduler.rules.registry import rpc_method
 from scheduler.rules.rows import write
+from scheduler.rules.slots import slots_taken
 from scheduler.state.accounting.usage import excess
 from scheduler.state.state import State
 
@@ -79,7 +80,7 @@ def move_claim(
         items, attempt = [wanted], draft.fork(context)
     request = {"consumer": consumer, "host": host, "force": force, "item": wanted.to_document()}
     try:
-        plan = planner.place(attempt, items, call.searches)
+        plan = slots_first.place_move(attempt, items[0], call.searches)
     except NoValidHost as refusal:
         growth = excess(wanted.resources, claim.item.resources)
         at_home = target == claim.host and growth and refusal.code == "no_capacity"
@@ -91,7 +92,8 @@ def move_claim(
     others = find_alternates(draft, [elsewhere], plan, spares)[claim.consumer] if spares else []
     seconds = seconds or claim.ttl or state.settings.claim_ttl
     moved = _moved(claim, chosen, rules_on(chosen), seconds)
-    return Outcome(answer(chosen, others), [write(moved)], DecisionRecord(request, items, plan))
+    changes = [write(moved), *slots_taken(plan)]
+    return Outcome(answer(chosen, others), changes, DecisionRecord(request, items, plan))
 
 
 @rpc_method(changes_claims=True)
@@ -126,22 +128,23 @@ def move_claims(state: State, call: Call, moves: object, ttl: object = None) -> 
         attempt.context.target = host
         alone = [without_affinity(state.fleet, item)]
         try:
-            plan.update(planner.place(attempt, alone, call.searches))
+            plan.update(slots_first.place_move(attempt, alone[0], call.searches))
         except NoValidHost as refusal:
             detail = f"{quoted(claim.consumer)} {refusal.detail}"
             return refused(state, attempt, request, alone, NoValidHost(refusal.code, detail))
-        draft.add(claim.consumer, allocation)
+        draft.add(claim.consumer, plan[claim.consumer].allocation._replace(item=item))
         lasts = seconds or claim.ttl or state.settings.claim_ttl
         changes.append(write(_moved(claim, host, item.rules(), lasts)))
 
     if separation := find_separation(draft_for(state, call), new, under_way):
-        (host, item, _), reason, attempt = separation
+        (host, item, *_), reason, attempt = separation
         attempt.context.target = host
         detail = (
             f"{quoted(item.consumers[0])} cannot move: {state.fleet.hosts[host].label} {reason}"
         )
         return refused(state, attempt, request, [item], NoValidHost("group_policy", detail))
     items = [allocation.item for allocation in new]
+    changes += slots_taken(plan)
     return Outcome(answer, changes, DecisionRecord(request, items, plan) if plan else None)
 
 

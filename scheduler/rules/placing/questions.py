@@ -4,12 +4,13 @@ import functools
 from collections.abc import Sequence
 
 from scheduler.engine.context import Context
-from scheduler.engine.planning import planner
+from scheduler.engine.planning import free_slots, slots_first
 from scheduler.engine.planning.draft import Draft
 from scheduler.engine.planning.feasibility import Feasibility
 from scheduler.engine.planning.plan import Plan
 from scheduler.engine.queries import capacity
 from scheduler.engine.queries.explain import reasons_against
+from scheduler.engine.queries.reserved_room import without_reservations
 from scheduler.model import fields
 from scheduler.model.errors import Conflict, NotFound, NoValidHost
 from scheduler.model.journal import Document
@@ -46,7 +47,7 @@ def _explain(parsed: Request, state: State, call: Call) -> Outcome:
         check_admission(state, call, parsed.items)
         items = parsed.items if parsed.ignore_capacity else unclaimed(state, parsed.items)
         draft = draft_for_request(state, call, parsed, items)
-        plan = planner.place(draft, items, call.searches) if items else {}
+        plan = slots_first.place(draft, items, call.searches) if items else {}
         message = _success(draft.context, plan)
         feasible = True
     except NoValidHost as refusal:
@@ -69,7 +70,8 @@ def explain_host(
     draft = draft_for_request(state, call, parsed, parsed.items)
     items = []
     for item in parsed.items:
-        reasons = [{"filter": f, "reason": why} for f, why in reasons_against(draft, item, name)]
+        against = reasons_against(free_slots.for_next_pick(draft, item)[0], item, name)
+        reasons = [{"filter": plugin, "reason": why} for plugin, why in against]
         items.append({"passes": not reasons, "reasons": reasons})
     return Outcome({"host": name, "items": items})
 
@@ -101,11 +103,22 @@ def _draft_for_copies(state: State, call: Call, items: Sequence[Item]) -> Draft:
 def _count_copies(items: Sequence[Item], level: str | None, state: State, call: Call) -> Outcome:
     draft = _draft_for_copies(state, call, items)
     parts = capacity.parts_of(draft.context, {item.kind for item in items}, level)
-    measure = capacity.measure(draft, items, parts)
+    measure = capacity.measure(free_slots.with_room_of_slots(draft, items), items, parts)
+    unreserved = None
+    if state.fleet.slots:
+        unreserved = capacity.measure(without_reservations(draft), items, {None: None})
+    # Items of one kind are counted as if each could use the other's slots.
+    kinds = [item.kind for item in items]
+    rough = any(kinds.count(i.kind) > 1 and free_slots.fitting_slots(draft, i) for i in items)
 
     def finish() -> Document:
-        whole, *rest = ({"count": count, "exact": exact} for count, exact in measure())
+        whole, *rest = (
+            {"count": count, "exact": exact and not rough} for count, exact in measure()
+        )
         domains = [{"name": name, **n} for name, n in zip(list(parts)[1:], rest, strict=True)]
+        if unreserved:
+            in_all, count = unreserved()[0][0], whole["count"]
+            whole["reserved"] = 0 if in_all is None or count is None else max(0, in_all - count)
         return {**whole, "by": level, "domains": domains}
 
     return Outcome.later(finish)

@@ -3,11 +3,13 @@
 import dataclasses
 
 from scheduler.engine.kinds import KIND_RULES
+from scheduler.engine.planning import free_slots
 from scheduler.engine.planning.draft import Draft
 from scheduler.engine.queries.explain import reasons_against
 from scheduler.model import fields
 from scheduler.model.errors import Conflict, NoValidHost
 from scheduler.model.request import Item
+from scheduler.model.reservation import Slot
 from scheduler.model.text import quoted
 from scheduler.rules.call import Call, Outcome
 from scheduler.rules.listings import claim_view
@@ -15,6 +17,7 @@ from scheduler.rules.placing.drafts import draft_for, draft_for_move
 from scheduler.rules.placing.selection import refused
 from scheduler.rules.registry import rpc_method
 from scheduler.rules.rows import write
+from scheduler.rules.slots import write_slot
 from scheduler.state.accounting.usage import Amounts, excess
 from scheduler.state.state import State
 
@@ -37,10 +40,24 @@ def resize_claim(state: State, call: Call, consumer: object, resources: object) 
     draft = draft_for_move(state, draft_for(state, call), claim)
     draft.context.target = claim.host
     bare = Item(item.kind, item.resources, (claim.consumer,), extra_specs=item.extra_specs)
-    if refusal := resize_refusal(draft, claim.host, bare, excess(amounts, before)):
-        return refused(state, draft, {"consumer": consumer, "resources": amounts}, [bare], refusal)
-    resized = claim.at(claim.host, item)
-    return Outcome(claim_view(state, resized, call.now), [write(resized)])
+    resized, growth = claim.at(claim.host, item), excess(amounts, before)
+    changes = [write(resized)]
+    unslotted = free_slots.with_own_slots_released(draft, claim.consumer)
+    if refusal := resize_refusal(unslotted, claim.host, bare, growth):
+        slot = _slot_on(draft, claim.host, item)
+        if slot is None or resize_refusal(
+            free_slots.opened(draft, item, [slot]), claim.host, bare, growth
+        ):
+            request = {"consumer": consumer, "resources": amounts}
+            return refused(state, unslotted, request, [bare], refusal)
+        changes.append(write_slot(slot._replace(consumer=claim.consumer)))
+    return Outcome(claim_view(state, resized, call.now), changes)
+
+
+def _slot_on(draft: Draft, host: str, item: Item) -> Slot | None:
+    """The best slot of its project that a consumer could grow into."""
+    slots = [slot for slot in free_slots.fitting_slots(draft, item) if slot.host == host]
+    return free_slots.by_preference(draft, item, slots)[0][0] if slots else None
 
 
 def resize_refusal(draft: Draft, host: str, item: Item, growth: Amounts) -> NoValidHost | None:

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 
 from scheduler.engine.context import Context
 from scheduler.engine.kinds import KIND_RULES
-from scheduler.engine.planning import planner
+from scheduler.engine.planning import slots_first
 from scheduler.engine.planning.draft import Draft
 from scheduler.engine.planning.plan import planned_hosts
 from scheduler.engine.queries.alternates import find_alternates
 from scheduler.engine.queries.explain import explain_items
+from scheduler.engine.queries.reserved_room import reserved_room
 from scheduler.model.claim import Claim
 from scheduler.model.errors import Conflict, NoValidHost
 from scheduler.model.journal import Change, Document
@@ -22,6 +23,7 @@ from scheduler.rules.call import Call, DecisionRecord, Outcome
 from scheduler.rules.placing.drafts import draft_for
 from scheduler.rules.registry import rpc_method
 from scheduler.rules.rows import forget_departure, write
+from scheduler.rules.slots import slots_taken
 from scheduler.state.state import State
 
 # The refusal of so few items is explained at once, so that it never waits behind an audit.
@@ -35,7 +37,7 @@ def select_destinations(state: State, call: Call, request: object, *, parsed: Re
         check_admission(state, call, parsed.items)
         items = unclaimed(state, parsed.items)
         draft = draft_for_request(state, call, parsed, items)
-        plan = planner.place(draft, items, call.searches) if items else {}
+        plan = slots_first.place(draft, items, call.searches) if items else {}
     except NoValidHost as refusal:
         return _refuse_selection(state, call, request, parsed, items, refusal)
 
@@ -49,7 +51,7 @@ def select_destinations(state: State, call: Call, request: object, *, parsed: Re
         for item in parsed.items
         for name in item.consumers
     ]
-    changes = list(_new_claims(state, parsed, items, hosts))
+    changes = [*_new_claims(state, parsed, items, hosts), *slots_taken(plan)]
     return Outcome(answer, changes, DecisionRecord(request, items, plan) if plan else None)
 
 
@@ -148,6 +150,8 @@ def explanation_of(
     # A tenant may have named a group that does not exist.
     known = state.fleet.groups
     items = [i._replace(groups=tuple(name for name in i.groups if name in known)) for i in items]
+    if code in ("no_capacity", "group_policy") and (reserved := reserved_room(draft, items)):
+        message += f"; {reserved}"
     return {
         "feasible": False,
         "ready": state.readiness.waiting(context.now) is None,

@@ -84,10 +84,11 @@ def direct_step(layout: Layout, unit: Unit, within: Destinations) -> Step | None
             return None
         if len(members) == 1:
             item = layout.item(members[0])
-            candidates = layout.candidates(item, [layout.host_of(members[0])])
-            row = best_host(candidates, within[item.kind], room_left(candidates))
-            if row is not None:
-                return {members[0]: layout.name_of(item.kind, row)}
+            for spare in [False, True] if layout.uses_spare else [False]:
+                candidates = layout.candidates(item, [layout.host_of(members[0])], spare=spare)
+                row = best_host(candidates, within[item.kind], room_left(candidates))
+                if row is not None:
+                    return {members[0]: layout.name_of(item.kind, row)}
             continue
         with contextlib.suppress(NoValidHost):
             step = as_step(layout, members, layout.place(items_of(layout, members), dict(within)))

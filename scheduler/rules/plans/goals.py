@@ -55,6 +55,13 @@ def _drain(names: Sequence[str], start: Layout) -> Document:
     hosts = hosts_named(start, names)
     drain = Drain(start, hosts)
     waves, end = into_waves(start, drain.plan().steps)
+    if drain.remaining(end) and None in start.fleet.slots.free:
+        # Spare room is for the moves that would otherwise be refused.
+        with_spare = start.fork()
+        with_spare.uses_spare = True
+        second = into_waves(with_spare, Drain(with_spare, hosts).plan().steps)
+        if len(drain.remaining(second[1])) < len(drain.remaining(end)):
+            waves, end = second
     in_doubt = start.budget.cut_short  # Explaining what is stuck spends more of the budget.
     stuck = drain.stuck(end)
     if stuck:
@@ -63,6 +70,10 @@ def _drain(names: Sequence[str], start: Layout) -> Document:
             message += f"; {_CUT_SHORT}"
     else:
         message = f"{counted(len(hosts), 'host')} would be empty after {_size(waves)}"
+    if slots := sum(len(start.fleet.slots.on(host)) for host in hosts):
+        message += (
+            f"; {counted(slots, 'reserved slot')} there will move once the hosts are disabled"
+        )
     return _answer(start, end, waves, message, complete=not stuck, stuck=stuck)
 
 

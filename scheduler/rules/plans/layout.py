@@ -8,7 +8,7 @@ import numpy as np
 
 from scheduler.engine.arrays import Mask, only
 from scheduler.engine.kinds import KIND_RULES
-from scheduler.engine.planning import planner
+from scheduler.engine.planning import free_slots, planner, slots_first
 from scheduler.engine.planning.candidates import Candidates
 from scheduler.engine.planning.draft import Draft
 from scheduler.engine.planning.joint_moves import find_separation, without_affinity
@@ -52,6 +52,8 @@ class Layout:
         self.fleet = state.fleet
         self.draft = draft_for(state, call)
         self.max_moves = max_moves
+        # Whether a move may take a spare slot, where it would otherwise be refused.
+        self.uses_spare = False
         self.budget = Budget(limits.PLAN_SECONDS * 1e6, limits.PLAN_SOLVER_RUNS)
         self.steps: list[Step] = []
         self.moves = 0
@@ -101,14 +103,17 @@ class Layout:
     def has_moves_for(self, count: int) -> bool:
         return self.moves + count <= self.max_moves
 
-    def candidates(self, item: Item, avoid: Collection[str] = ()) -> Candidates:
+    def candidates(
+        self, item: Item, avoid: Collection[str] = (), *, spare: bool = True
+    ) -> Candidates:
         """The hosts, other than those to avoid, for an item's one consumer."""
         self.budget.spend(self._filtering_cost[item.kind])
         within = self.all_but(item.kind, avoid)
+        draft, _ = free_slots.for_next_pick(self.draft, item, spare=spare and self.uses_spare)
         if item.groups:
-            return _candidates(self.draft, item, within)
+            return Candidates(_for_mover(draft, item, within), item)
         # Without a fork, the next step need not copy the draft's columns.
-        candidates = Candidates(self.draft, item)
+        candidates = Candidates(draft, item)
         candidates.open &= within
         return candidates
 
@@ -131,7 +136,10 @@ class Layout:
             for consumer in batch & self.state.claims.keys():
                 draft.remove(consumer, keep_room=True)
             try:
-                return planned_hosts(planner.place(draft, items, searches))
+                if self.uses_spare:
+                    draft = free_slots.with_room_of_slots(draft, items, spare=True)
+                    return planned_hosts(planner.place(draft, items, searches))
+                return planned_hosts(slots_first.place(draft, items, searches))
             except SearchNeeded as search:
                 if not self.budget.solver_runs:
                     break
@@ -152,17 +160,36 @@ class Layout:
             return None
         draft = draft.fork()
         for move in moves:
-            (consumer,), kind = move.item.consumers, move.item.kind
-            if move.host == self.host_of(consumer):
+            (consumer,) = move.item.consumers
+            allowed = None if move.host == self.host_of(consumer) else self._judged(draft, move)
+            if allowed is None:
                 return None
-            row = self.fleet.tables[kind].rows[move.host]
-            target = only(len(self.fleet.tables[kind]), [row])
-            if not _candidates(draft, without_affinity(self.fleet, move.item), target).passing()[
-                row
-            ]:
-                return None
-            draft.add(consumer, move)
+            draft.add(consumer, allowed)
         return draft
+
+    def allocation(self, item: Item, host: str, draft: Draft | None = None) -> Allocation:
+        """What an item's one consumer takes on a host that accepts it, which may be a slot."""
+        allocation = Allocation(host, item)
+        if not self.fleet.slots.on(host):
+            return allocation
+        (consumer,) = item.consumers
+        if consumer not in self.moved:  # A move that is open already keeps the slot that it has.
+            for slot in self.fleet.slots.used_by(consumer):
+                if slot.host == host:
+                    return allocation._replace(slot=slot)
+        return self._judged(draft or self.draft, allocation) or allocation
+
+    def _judged(self, draft: Draft, move: Allocation) -> Allocation | None:
+        """The move with any slot that it takes, or None if its host refuses it."""
+        item, table = without_affinity(self.fleet, move.item), self.fleet.tables[move.item.kind]
+        row = table.rows.get(move.host)
+        if row is None:
+            return None
+        trial = _for_mover(draft, item, only(len(table), [row]))
+        if not self.fleet.slots.on(move.host):
+            return move if Candidates(trial, item).passing()[row] else None
+        pick = slots_first.pick_move(trial, item, spare=self.uses_spare)
+        return pick and move._replace(slot=pick.allocation.slot)
 
     def allows(self, step: Step) -> bool:
         self.budget.spend(sum(self._filtering_cost[self.item(c).kind] for c in step))
@@ -172,9 +199,14 @@ class Layout:
 
     def take(self, step: Step) -> None:
         """Make a step's moves, and confirm them."""
+        # Slots are handed out while every move still holds both of its ends.
+        both_ends = self.draft.fork() if any(map(self.fleet.slots.on, step.values())) else None
         for consumer, host in step.items():
+            allocation = self.allocation(self.item(consumer), host, both_ends)
+            if both_ends:
+                both_ends.add(consumer, allocation)
             self.draft.remove(consumer)
-            self.draft.add(consumer, Allocation(host, self.item(consumer)))
+            self.draft.add(consumer, allocation)
         self.moved.update(step)
         self.steps.append(step)
         self.moves += len(step)
@@ -189,12 +221,12 @@ class Layout:
         return layout
 
 
-def _candidates(base: Draft, item: Item, within: Mask) -> Candidates:
+def _for_mover(base: Draft, item: Item, within: Mask) -> Draft:
     """The consumer does not count against itself in its groups, but its room stays taken."""
     context = dataclasses.replace(base.context, batch=item.consumers, within={item.kind: within})
     draft = base.fork(context)
     draft.remove(item.consumers[0], keep_room=True)
-    return Candidates(draft, item)
+    return draft
 
 
 def rows_of(mask: Mask) -> list[int]:

@@ -35,7 +35,8 @@ def consolidate(start: Layout, kind: str) -> Layout:
     counts = {name: len(start.claimed[name]) for name in table.rows if name in start.claimed}
     hosts = [name for name in counts if all(map(start.may_move, start.claimed[name]))]
     awaited = {claim.moving_to for claim in start.state.claims.values()}
-    hosts = [name for name in hosts if name not in awaited]
+    # A host with a reservation's slot would not be empty, even once its claims had gone.
+    hosts = [name for name in hosts if name not in awaited and not start.fleet.slots.on(name)]
     rows = table.rows
     by_claims = sorted(hosts, key=lambda h: (counts[h], used[rows[h]], size[rows[h]], h))
     by_size = sorted(hosts, key=lambda h: (size[rows[h]], counts[h], used[rows[h]], h))
@@ -85,7 +86,7 @@ def _empty_in_turn(
 
 
 def empty_hosts(layout: Layout, kind: str) -> int:
-    """How many hosts of a kind have no claim."""
+    """How many hosts of a kind have no claim and no slot of a reservation."""
     return int(np.count_nonzero(layout.draft.hosts(kind).consumers <= 0))
 
 

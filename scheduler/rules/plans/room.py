@@ -9,7 +9,6 @@ from scheduler.engine.arrays import Floats, Mask, only
 from scheduler.engine.fleet.table import CONSUMERS
 from scheduler.engine.planning.candidates import Candidates
 from scheduler.engine.planning.joint_moves import affinity_groups
-from scheduler.model.allocation import Allocation
 from scheduler.model.errors import NoValidHost
 from scheduler.model.request import Item
 from scheduler.rules.plans import exact
@@ -118,7 +117,7 @@ class RoomMaker:
                     break
                 layout, row = cleared
             host = hosts[item.consumers[0]] = layout.name_of(item.kind, row)
-            layout.draft.add(item.consumers[0], Allocation(host, item))
+            layout.draft.add(item.consumers[0], layout.allocation(item, host))
         return layout, hosts
 
     def _clear_best_host(

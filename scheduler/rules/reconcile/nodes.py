@@ -8,6 +8,7 @@ from scheduler.model.host import HostState
 from scheduler.model.journal import Change
 from scheduler.model.topology import Aggregate
 from scheduler.rules.rows import write
+from scheduler.rules.slots import write_slot
 from scheduler.state.state import State
 
 
@@ -55,6 +56,10 @@ def _move_to_uuid(state: State, node: HostState) -> Iterator[Change]:
         yield Change("hosts", node.name, {"enabled": False, "reason": fleet.disabled[name]})
         yield Change("hosts", name, None)
         yield Change("forgotten", name, None)
+    for slot in fleet.slots.on(name):
+        if slot.item.kind == node.kind:
+            yield write_slot(slot._replace(host=node.name))
+            yield Change("forgotten", name, None)
     for consumer in state.claim_cache.usage.consumers(name):
         claim = state.claims[consumer]
         if claim.item.kind == node.kind:

@@ -1,14 +1,18 @@
-"""Finds what is due: claims to confirm, lapse, depart or revive, and nodes to follow."""
+"""Finds what is due: claims to confirm, lapse, depart or revive, nodes to follow, and slots."""
 
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from scheduler.engine.context import Context, Profile
 from scheduler.model import limits
 from scheduler.model.claim import CONFIRMED, HELD, Claim
 from scheduler.model.journal import Change
 from scheduler.rules.reconcile.nodes import follow_nodes
+from scheduler.rules.reconcile.stranded_slots import relocate
 from scheduler.rules.rows import depart, write
+from scheduler.rules.slots import end_reservation, following_claims
+from scheduler.state.accounting.reservation_cache import Relocation
 from scheduler.state.state import State
 
 # The most claims that one journal entry deals with.
@@ -16,15 +20,17 @@ _BATCH_SIZE = 5000
 
 
 class Reconciliation(NamedTuple):
-    changes: list[Change]
+    changes: Sequence[Change]
     # The consumers and nodes that were checked, whether or not they needed a change.
     consumers: Sequence[str] = ()
     nodes: Sequence[str] = ()
     # The claims whose time ran out, as they were before.
     lapsed: Sequence[Claim] = ()
+    # The attempt to move slots that these changes come from, if they do.
+    relocation: Relocation | None = None
 
 
-def find_due(state: State, now: float) -> Reconciliation | None:
+def find_due(state: State, profile: Profile, now: float) -> Reconciliation | None:
     """One batch of the changes that are due. After ``mark_done``, call again until it is None."""
     claim_cache = state.claim_cache
     claim_cache.dirty.update(claim_cache.deadlines.newly_due(now))
@@ -37,12 +43,19 @@ def find_due(state: State, now: float) -> Reconciliation | None:
         expired = list(itertools.islice(_expired(state, now), _BATCH_SIZE))
         if expired:
             return Reconciliation(expired)
+    if state.reservations.by_name:
+        if ended := state.reservations.ended(now):
+            return Reconciliation(end_reservation(state, ended[0]))
+        if moved := relocate(state, Context(state.fleet, profile, now)):
+            return Reconciliation(moved[0], relocation=moved[1])
     return None
 
 
 def mark_done(state: State, due: Reconciliation) -> None:
     state.claim_cache.dirty.difference_update(due.consumers)
     state.agent_reports.dirty_nodes.difference_update(due.nodes)
+    if due.relocation:
+        state.reservations.relocation = due.relocation
 
 
 def _check_claims(state: State, consumers: list[str], now: float) -> Reconciliation:
@@ -61,7 +74,7 @@ def _check_claims(state: State, consumers: list[str], now: float) -> Reconciliat
             else:
                 changes += depart(claim)
             lapsed.append(claim)
-    return Reconciliation(changes, consumers, lapsed=lapsed)
+    return Reconciliation(following_claims(state, changes), consumers, lapsed=lapsed)
 
 
 def _as_reported(state: State, claim: Claim) -> list[Change]:

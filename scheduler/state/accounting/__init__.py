@@ -36,5 +36,7 @@ Pools that share capacity each get a hold for the claim, which settles by that p
     usage.py                Each hold's amounts, their settling, and the columns that sum them.
     reported_consumers.py   Which hosts list which consumers.
     released_nodes.py       Nodes that must be reported free before they are offered again.
+    slot_holds.py           What the slots of reservations hold, which never settles.
+    reservation_cache.py    The reservations, and when they end.
     deadlines.py            When held claims lapse.
 """

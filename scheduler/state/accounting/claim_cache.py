@@ -2,7 +2,7 @@
 
 import math
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from scheduler.engine.fleet.fleet import Fleet
 from scheduler.engine.fleet.image_index import ImageIndex
@@ -13,6 +13,7 @@ from scheduler.state.accounting.deadlines import Deadlines
 from scheduler.state.accounting.holds import ClaimHolds
 from scheduler.state.accounting.released_nodes import ReleasedNodes
 from scheduler.state.accounting.reported_consumers import ReportedConsumers
+from scheduler.state.accounting.slot_holds import SlotHolds
 from scheduler.state.accounting.usage import UsageTracker
 from scheduler.state.settings import Arrival, Settings
 
@@ -23,6 +24,7 @@ class ClaimCache:
         # The claims that lapsed or whose consumers vanished, oldest first, with when that was.
         self.departed: dict[str, tuple[Claim, float]] = OrderedDict()
         self.usage = UsageTracker(fleet)
+        self.slot_holds = SlotHolds(fleet, self.usage)
         self.reported_consumers = ReportedConsumers(fleet)
         self.released_nodes = ReleasedNodes(fleet)
         self.build_failures = BuildFailures(fleet)
@@ -74,6 +76,7 @@ class ClaimCache:
         self._fleet.images.follow(old, claim)
         self._set_deadline(consumer, old, claim, now)
         self._holds.update(consumer, claim, now, age)
+        self.slot_holds.follow_claim(consumer)
         if claim is None:
             return
         if claim.adopted and old and not old.adopted:
@@ -97,8 +100,9 @@ class ClaimCache:
             if consumer in self.reported_consumers.hosts_listing:
                 self.dirty.add(consumer)
 
-    def update_shared_capacity(self, pools: Iterable[str], now: float) -> None:
+    def update_shared_capacity(self, pools: Collection[str], now: float) -> None:
         """Update the claims on these pools, which have begun or ceased to share capacity."""
+        self.slot_holds.update_shared_capacity(pools)
         for consumer in {c for pool in pools for c in self.usage.consumers(pool)}:
             self._holds.update(consumer, self.claims.get(consumer), now)
 

@@ -120,6 +120,7 @@ class HostSources:
         self.retired.pop(host.name, None)
         if old is None or old.offers != host.offers:
             claim_cache.usage.recount(host.name)
+            claim_cache.slot_holds.recount(host.name)
         claim_cache.follow_figures(old, host, now)
         if old is None or old.failed_builds != host.failed_builds:
             claim_cache.build_failures.follow_report(old, host, now)

@@ -1,0 +1,83 @@
+"""Builds the ledger changes that write slots, and keeps slots in step with the claims in them."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from scheduler.engine.fleet.fleet import Fleet
+from scheduler.engine.planning.plan import Plan
+from scheduler.model.claim import CONFIRMED
+from scheduler.model.journal import Change, Document
+from scheduler.model.reservation import Slot
+from scheduler.state.state import State
+
+
+def write_slot(slot: Slot) -> Change:
+    return Change("slots", slot.key, slot.to_document())
+
+
+def slots_taken(plan: Plan) -> Iterator[Change]:
+    """Record which consumers of a plan now use which slots."""
+    for consumer, pick in plan.items():
+        if slot := pick.allocation.slot:
+            yield write_slot(slot._replace(consumer=consumer))
+
+
+def end_reservation(state: State, name: str) -> list[Change]:
+    slots = state.reservations.slots_of(name)
+    return [
+        *(Change("slots", slot.key, None) for slot in slots),
+        Change("reservations", name, None),
+    ]
+
+
+def following_claims(state: State, changes: Sequence[Change]) -> Sequence[Change]:
+    """The changes of one rule, with what they imply for slots. Every entry passes through here.
+
+    A slot is free again once its consumer's claim has ended or left the slot's host. A consumer
+    that is found on a host, rather than placed there, takes a slot of its project if one is free.
+    """
+    fleet = state.fleet
+    if not fleet.slots:
+        return changes
+    written = {key: value for table, key, value in changes if table == "slots"}
+    taken = {(row["consumer"], row["host"]) for row in written.values() if row}
+    implied: dict[str, Change] = {}
+    for table, consumer, claim in changes:
+        if table != "claims":
+            continue
+        hosts = _hosts_of(fleet, claim)
+        for slot in fleet.slots.used_by(consumer):
+            has_left = fleet.resolve(slot.host) not in hosts
+            if slot.key not in written and (has_left or (consumer, slot.host) in taken):
+                implied[slot.key] = write_slot(slot._replace(consumer=None))
+        if claim and _was_found(state, consumer, claim):
+            on_host = fleet.slots.on(claim["host"])
+            free = (slot for slot in on_host if slot.key not in written and slot.key not in implied)
+            if found := _smallest_for(claim["item"], free):
+                implied[found.key] = write_slot(found._replace(consumer=consumer))
+    return [*changes, *implied.values()] if implied else changes
+
+
+def _hosts_of(fleet: Fleet, claim: Document | None) -> set[str]:
+    names = (claim["host"], claim.get("moving_to")) if claim else ()
+    return {fleet.resolve(name) for name in names if name}
+
+
+def _was_found(state: State, consumer: str, claim: Document) -> bool:
+    """Whether a claim is adopted, revived or corrected onto a host that it had no hold on."""
+    old = state.claims.get(consumer)
+    is_new_there = old is None or claim["host"] not in (old.host, old.moving_to)
+    return is_new_there and claim["state"] == CONFIRMED
+
+
+def _smallest_for(item: Mapping[str, object], slots: Iterable[Slot]) -> Slot | None:
+    resources = item["resources"]
+    assert isinstance(resources, Mapping)
+    fitting = (
+        slot
+        for slot in slots
+        if slot.consumer is None
+        and slot.project_id is not None
+        and (slot.project_id, slot.item.kind) == (item.get("project_id"), item["kind"])
+        and slot.holds(resources)
+    )
+    return min(fitting, key=lambda slot: sum(slot.item.resources.values()), default=None)
