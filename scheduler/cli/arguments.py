@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import NoReturn, TypeVar
 
-from scheduler.cli import sizes
+from scheduler.model import sizes
 from scheduler.model.errors import BadInput
 from scheduler.model.text import quoted
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import os_resource_classes
 
 from scheduler import files
-from scheduler.cli import columns, output, request, sizes
+from scheduler.cli import columns, output, request
 from scheduler.files.source import fault
-from scheduler.model import fields
+from scheduler.model import fields, sizes
 from scheduler.model.text import quoted, some
 
 _TEXT_FIELDS = ["consumer", "host", "kind", "owner", "project_id", "availability_zone"]

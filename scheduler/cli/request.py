@@ -8,10 +8,10 @@ from typing import Any
 import os_resource_classes
 
 from scheduler import files
-from scheduler.cli import arguments, sizes
+from scheduler.cli import arguments
 from scheduler.cli.base import Args, Parser
 from scheduler.files.source import fault
-from scheduler.model import limits
+from scheduler.model import limits, sizes
 from scheduler.model.errors import BadInput, InvalidRequest
 from scheduler.model.request import parse_request
 

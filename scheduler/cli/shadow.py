@@ -13,18 +13,6 @@ from scheduler.model.errors import InvalidRequest
 from scheduler.model.text import counted, duration, quoted
 from scheduler.rpc.results import ShadowedRequest, ShadowReport
 
-_TITLES = {
-    shadow.WOULD_REFUSE: "Billet would have refused",
-    shadow.RULED_OUT: "Billet would have ruled out the real host",
-    shadow.WOULD_PLACE: "Refused, but Billet would have placed",
-    shadow.OVERCOMMITTED: "Over-committed a pool",
-    shadow.BROKE_GROUP: "Broke a group",
-    shadow.SAME_HOST: "Both chose the same host",
-    shadow.OTHER_HOST: "Billet would have chosen another host",
-    shadow.BOTH_REFUSED: "Both refused",
-    shadow.MISSED: "Missed",
-    shadow.UNJUDGED: "Could not be judged",
-}
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _SILENT_SECONDS = 300  # A running shadow is heard from every minute.
 
@@ -70,11 +58,11 @@ class Report(base.Listing):
                 total = report["counts"][outcome]
                 part = f" (the latest {len(listed)} of {total})" if total > len(listed) else ""
                 table = _table(listed)
-                yield from ["", f"{_TITLES[outcome]}{part}:"]
+                yield from ["", f"{shadow.TITLES[outcome]}{part}:"]
                 yield table.pick(table.columns[2:])
         yield ""
         yield from _shadows(report)
-        yield _verdict(report)
+        yield shadow.verdict(report["counts"])
 
 
 def moment(text: str) -> str:
@@ -95,7 +83,9 @@ def _summary(report: ShadowReport) -> Iterator[Block]:
         return
     counts = report["counts"]
     yield from [f"{counted(report['requests'], 'request')} since {_short(report['first'])} UTC", ""]
-    yield Table(["outcome", "requests"], [[title, counts[key]] for key, title in _TITLES.items()])
+    yield Table(
+        ["outcome", "requests"], [[title, counts[key]] for key, title in shadow.TITLES.items()]
+    )
     yield ""
     if placed := counts[shadow.SAME_HOST] + counts[shadow.OTHER_HOST]:
         share = counts[shadow.SAME_HOST] / placed
@@ -141,16 +131,6 @@ def _shadows(report: ShadowReport) -> Iterator[str]:
         if silent > _SILENT_SECONDS:
             yield f"{name}'s shadow stopped {duration(silent)} ago. Later requests are not counted."
         yield from (f"{name}: {note}" for note in status["notes"])
-
-
-def _verdict(report: ShadowReport) -> str:
-    counts = report["counts"]
-    if report["risks"]:
-        return f"Switching is a risk: see the {counted(report['risks'], 'request')} listed first."
-    judged = report["requests"] - counts[shadow.MISSED] - counts[shadow.UNJUDGED]
-    if not judged:
-        return "No request was judged in this period, so the report shows nothing either way."
-    return f"No risk was found in {counted(judged, 'request')}."
 
 
 def _short(time: str | None) -> str:

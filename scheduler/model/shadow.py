@@ -2,10 +2,11 @@
 
 import datetime
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from scheduler.model import fields, limits
 from scheduler.model.journal import Document
+from scheduler.model.text import counted
 
 SERVICES = ("nova", "cinder")
 
@@ -32,6 +33,18 @@ DIFFERENCES = (*RISKS, WOULD_PLACE, OVERCOMMITTED, BROKE_GROUP)
 AGREEMENTS = (SAME_HOST, OTHER_HOST, BOTH_REFUSED)
 LISTED = (*DIFFERENCES, MISSED, UNJUDGED)  # A report lists these, and only counts the others.
 OUTCOMES = (*DIFFERENCES, *AGREEMENTS, MISSED, UNJUDGED)
+TITLES = {
+    WOULD_REFUSE: "Billet would have refused",
+    RULED_OUT: "Billet would have ruled out the real host",
+    WOULD_PLACE: "Refused, but Billet would have placed",
+    OVERCOMMITTED: "Over-committed a pool",
+    BROKE_GROUP: "Broke a group",
+    SAME_HOST: "Both chose the same host",
+    OTHER_HOST: "Billet would have chosen another host",
+    BOTH_REFUSED: "Both refused",
+    MISSED: "Missed",
+    UNJUDGED: "Could not be judged",
+}
 
 _REQUIRED = ("id", "time", "operation", "consumers", "outcome")
 _OPTIONAL = ("request_id", "hosts", "billet_hosts", "reason", "seconds")
@@ -48,6 +61,16 @@ def new_request(
         "consumers": list(consumers),
         "request_id": request_id,
     }
+
+
+def verdict(counts: Mapping[str, int]) -> str:
+    """What a report's count of each outcome says about switching to Billet."""
+    if risks := sum(counts[outcome] for outcome in RISKS):
+        return f"Switching is a risk: see the {counted(risks, 'request')} listed first."
+    judged = sum(counts.values()) - counts[MISSED] - counts[UNJUDGED]
+    if not judged:
+        return "No request was judged in this period, so the report shows nothing either way."
+    return f"No risk was found in {counted(judged, 'request')}."
 
 
 def parse_record(value: object, field: str) -> Document:

@@ -1,5 +1,6 @@
 """What the daemon starts and stops: the threads behind metrics, health and notifications."""
 
+import logging
 from typing import TYPE_CHECKING
 
 from oslo_config import cfg
@@ -12,8 +13,10 @@ from scheduler.monitoring.notifications import Notifications
 from scheduler.monitoring.outages import Outages
 
 if TYPE_CHECKING:
+    from scheduler.common.http_server import WebServer
     from scheduler.monitoring.metrics import Metrics
-    from scheduler.monitoring.web import WebServer
+
+LOG = logging.getLogger(__name__)
 
 
 class Monitor:
@@ -42,6 +45,7 @@ class Monitor:
         """Raises BadInput if the address cannot be used."""
         if self._server:
             self._server.start_in_background()
+            LOG.info("Serving /metrics and /health on %s port %s", *self._server.bind_addr[:2])
             self._health_loop.start()
         if self._notifications.enabled:
             self._notifications.start()
@@ -57,14 +61,15 @@ class Monitor:
 
     def _set_up_metrics(self) -> None:
         # Imported here, so that a scheduler with monitoring off never loads their libraries.
+        from scheduler.common.http_server import WebServer
         from scheduler.monitoring.app import MonitoringApp
         from scheduler.monitoring.metrics import Metrics
-        from scheduler.monitoring.web import WebServer
 
         self._metrics = Metrics(self._manager, self._health, lambda: self._notifications.dropped)
         self._manager.listen(self._metrics.on_event)
         app = MonitoringApp(self._metrics.registry, self._health)
-        self._server = WebServer(self._settings.bind_host, self._settings.bind_port, app)
+        host, port = self._settings.bind_host, self._settings.bind_port
+        self._server = WebServer(host, port, app, options.GROUP)
 
     def _take_census(self) -> None:
         try:

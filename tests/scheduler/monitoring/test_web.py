@@ -10,8 +10,8 @@ import sys
 
 import pytest
 
+from scheduler.common import http_server
 from scheduler.model.errors import BadInput
-from scheduler.monitoring import web
 from scheduler.monitoring.app import MonitoringApp
 from scheduler.monitoring.health import Health
 from scheduler.monitoring.metrics import Metrics
@@ -24,9 +24,10 @@ concurrency.start()
 import http.client, socket
 import prometheus_client
 from scheduler.monitoring.app import MonitoringApp
-from scheduler.monitoring.web import WebServer
+from scheduler.common.http_server import WebServer
 
-server = WebServer("127.0.0.1", 0, MonitoringApp(prometheus_client.CollectorRegistry(), None))
+app = MonitoringApp(prometheus_client.CollectorRegistry(), None)
+server = WebServer("127.0.0.1", 0, app, "monitoring")
 server.start_in_background()
 slow = socket.create_connection(server.bind_addr)
 slow.sendall(b"GET /met")
@@ -49,7 +50,7 @@ def app(cloud, health):
 
 @pytest.fixture
 def server(app):
-    server = web.WebServer(LOOPBACK, 0, app)
+    server = http_server.WebServer(LOOPBACK, 0, app, "monitoring")
     server.start_in_background()
     yield server
     server.close()
@@ -97,7 +98,7 @@ def test_routes_and_statuses(server, health):
 def test_silent_clients_take_no_worker(server):
     server.timeout = 10 * PATIENCE
     with contextlib.ExitStack() as clients:
-        for _ in range(2 * web.WORKERS):
+        for _ in range(2 * http_server.WORKERS):
             clients.enter_context(socket.create_connection(server.bind_addr))
         assert ask(server, "/metrics")[0] == 200
 
@@ -112,7 +113,7 @@ def test_a_port_in_use_is_named(app):
     with socket.create_server((LOOPBACK, 0)) as taken:
         port = taken.getsockname()[1]
         with pytest.raises(BadInput, match=f"{LOOPBACK} port {port}: Address already in use$"):
-            web.WebServer(LOOPBACK, port, app).start_in_background()
+            http_server.WebServer(LOOPBACK, port, app, "monitoring").start_in_background()
 
 
 @pytest.mark.parametrize("concurrency", ["threading", "eventlet"])

@@ -1,12 +1,14 @@
-"""The HTTP server for the monitoring application."""
+"""The HTTP server of the monitoring endpoints and of the web page."""
 
 import logging
 import socket
+import ssl
 import threading
 from concurrent.futures import Future
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from cheroot import server, wsgi
+from cheroot import errors, server, wsgi
+from cheroot.ssl.builtin import BuiltinSSLAdapter
 
 from scheduler.common import concurrency
 from scheduler.model.errors import BadInput
@@ -22,12 +24,42 @@ _CLOSE_SECONDS = 2
 _REQUEST_BYTES = 65536
 
 
+class TlsAdapter(BuiltinSSLAdapter):
+    """Leaves the handshake to a worker.
+
+    cheroot shakes hands on the thread that accepts connections, which one silent client would stop.
+    """
+
+    def wrap(self, sock: socket.socket) -> tuple[ssl.SSLSocket, dict[str, Any]]:
+        try:
+            secured = self.context.wrap_socket(
+                sock, server_side=True, do_handshake_on_connect=False
+            )
+        except OSError as error:
+            raise errors.FatalSSLAlert(*error.args) from error
+        return secured, {"wsgi.url_scheme": "https", "HTTPS": "on"}
+
+
+class _HttpConnection(server.HTTPConnection):
+    def communicate(self) -> bool:
+        if isinstance(self.socket, ssl.SSLSocket):
+            try:
+                self.socket.do_handshake()
+            except OSError as error:
+                LOG.debug("No TLS handshake with %s: %s", self.remote_addr, error)
+                return False
+        return bool(super().communicate())  # type: ignore[no-untyped-call]
+
+
 class WebServer(wsgi.Server):
+    """``section`` is the one that has its ``bind_host`` and ``bind_port`` options."""
+
+    ConnectionClass = _HttpConnection
     max_request_header_size = _REQUEST_BYTES
     max_request_body_size = _REQUEST_BYTES
     keep_alive_conn_limit = 0  # Each connection is closed after one answer.
 
-    def __init__(self, host: str, port: int, app: "WSGIApplication") -> None:
+    def __init__(self, host: str, port: int, app: "WSGIApplication", section: str) -> None:
         super().__init__(
             (host, port),
             app,
@@ -38,17 +70,17 @@ class WebServer(wsgi.Server):
         )
         self.shutdown_timeout = None  # close() limits the wait, in a way that suits eventlet too.
         self._address = f"{host} port {port}"
+        self._section = section
 
     def start_in_background(self) -> None:
         """Return once the server is listening. Raises BadInput if the address cannot be used."""
         listening: Future[None] = Future()
-        threading.Thread(target=self._run, args=[listening], name="monitoring", daemon=True).start()
+        threading.Thread(target=self._run, args=[listening], name="http", daemon=True).start()
         listening.result()
-        LOG.info("Serving /metrics and /health on %s", self._address)
 
     def close(self) -> None:
         """Stop listening, and wait a short while for the requests that are under way."""
-        stopping = threading.Thread(target=self.stop, name="stop monitoring", daemon=True)
+        stopping = threading.Thread(target=self.stop, name="stop http", daemon=True)
         stopping.start()
         concurrency.join(stopping, _CLOSE_SECONDS)
 
@@ -69,7 +101,7 @@ class WebServer(wsgi.Server):
             bound: socket.socket = super().bind(family, type, proto)
         except OSError as error:
             problem = f"cannot listen on {self._address}: {error.strerror}"
-            raise BadInput(f"[monitoring] bind_host, bind_port: {problem}") from None
+            raise BadInput(f"[{self._section}] bind_host, bind_port: {problem}") from None
         return bound
 
     def process_conn(self, conn: server.HTTPConnection) -> None:
@@ -85,6 +117,6 @@ class WebServer(wsgi.Server):
     def error_log(self, msg: str = "", level: int = logging.INFO, traceback: bool = False) -> None:
         """Write to the log, not to standard error. Below ERROR, cheroot reports lost clients."""
         if level >= logging.ERROR:
-            LOG.error("Cannot answer a monitoring request: %s", msg, exc_info=traceback)
+            LOG.error("Cannot answer a %s request: %s", self._section, msg, exc_info=traceback)
         else:
-            LOG.debug("Monitoring server: %s", msg)
+            LOG.debug("HTTP server: %s", msg)
