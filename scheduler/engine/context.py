@@ -82,6 +82,8 @@ class Context:
     ignore_capacity: bool = False
     # Whether the consumers may not take their project's slots, as a new reservation's may not.
     ignore_slots: bool = False
+    # Whether all the room for an item is being counted, and not just enough for the batch.
+    counting: bool = False
     exclude: Exclude | None = None
     # By kind, the only hosts to consider.
     within: Mapping[str, Mask] | None = None

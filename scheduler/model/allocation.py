@@ -2,16 +2,9 @@
 
 from typing import NamedTuple
 
+from scheduler.model.parts.taken import PartsTaken
 from scheduler.model.request import Item
 from scheduler.model.reservation import Slot
-
-
-class HostPart(NamedTuple):
-    """An amount taken from something inside a host, such as a child provider or a NUMA cell."""
-
-    provider: str
-    resource_class: str
-    amount: int
 
 
 class Allocation(NamedTuple):
@@ -19,7 +12,7 @@ class Allocation(NamedTuple):
 
     host: str
     item: Item
-    # Pools, nodes and hypervisors are not divided, so their allocations have no parts.
-    parts: tuple[HostPart, ...] = ()
+    # This is None if the item takes no part, or if it is left to a draft to choose them.
+    parts: PartsTaken | None = None
     # The slot of a reservation that the consumer takes, if any.
     slot: Slot | None = None

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from scheduler.model.allocation import Allocation
 from scheduler.model.journal import Document
+from scheduler.model.parts.taken import PartsTaken
 from scheduler.model.request import Item
 
 HELD = "held"
@@ -42,6 +44,10 @@ class Claim(NamedTuple):
     # Whether the claim was adopted from a list that gives no sizes. Its amounts are then stand-ins,
     # so it cannot move until it is given real ones.
     size_unknown: bool = False
+    # The parts that it takes on its host, and during a move on its destination. A claim that came
+    # to a host without being placed there has none, and is taken to be wherever its item fits.
+    parts_taken: PartsTaken | None = None
+    moving_parts: PartsTaken | None = None
 
     @property
     def groups(self) -> tuple[str, ...]:
@@ -52,9 +58,16 @@ class Claim(NamedTuple):
         """Whether the claim, or its move, ends when ``ttl`` has passed."""
         return self.state == HELD or self.moving_to is not None
 
+    @property
+    def destination(self) -> Allocation:
+        """What the claim will have once its move, if it has one, is over."""
+        if self.moving_to is None:
+            return Allocation(self.host, self.item, self.parts_taken)
+        return Allocation(self.moving_to, self.moving_item or self.item, self.moving_parts)
+
     def staying(self) -> "Claim":
         """The claim without its move."""
-        return self._replace(moving_to=None, moving_item=None, ttl=None)
+        return self._replace(moving_to=None, moving_item=None, moving_parts=None, ttl=None)
 
     def at(self, host: str, item: Item) -> "Claim":
         """The claim once it is on ``host`` as ``item``."""
@@ -64,13 +77,25 @@ class Claim(NamedTuple):
         if self.size_unknown and (host, item.resources) != (self.host, self.item.resources):
             claim = claim._replace(size_unknown=False)
         if host != self.host:
+            claim = claim._replace(parts_taken=None)
             return claim._replace(host=host, seen=False, adopted=False, grown_from=None)
+        if claim.parts_taken and item.parts != self.item.parts:
+            claim = claim._replace(parts_taken=None)
+        elif claim.parts_taken and item.resources != self.item.resources:
+            claim = claim._replace(parts_taken=claim.parts_taken._replace(providers=()))
         before = self.item.resources
         if any(amount > before.get(name, 0) for name, amount in item.resources.items()):
             earliest = self.grown_from or before
             least = {name: min(amount, before.get(name, 0)) for name, amount in earliest.items()}
             return claim._replace(grown_from=least)
         return claim
+
+    def ending_on(self, host: str) -> "Claim":
+        """The claim once its consumer is on ``host`` alone. That may be its move's destination."""
+        if host != self.moving_to:
+            return self.at(host, self.item).staying()
+        arrived = self.at(host, self.moving_item or self.item)
+        return arrived._replace(parts_taken=self.moving_parts).staying()
 
     def to_document(self, item: Document | None = None) -> Document:
         """The ledger's row. The claims of a batch can share one ``item`` document."""
@@ -85,6 +110,10 @@ class Claim(NamedTuple):
                 document[key] = value
         if self.moving_item:
             document["moving_item"] = self.moving_item.to_document()
+        if self.parts_taken:
+            document["parts_taken"] = self.parts_taken.to_document()
+        if self.moving_parts:
+            document["moving_parts"] = self.moving_parts.to_document()
         if self.left:
             document["left"] = list(self.left)
         return document
@@ -114,4 +143,6 @@ class Claim(NamedTuple):
             get("notes"),
             get("moved_in_place", False),
             get("size_unknown", False),
+            get("parts_taken") and PartsTaken.from_document(document["parts_taken"]),
+            get("moving_parts") and PartsTaken.from_document(document["moving_parts"]),
         )

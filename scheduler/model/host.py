@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from scheduler.model.parts.host import HostParts
 from scheduler.model.topology import Aggregate
 
 # The docstring of scheduler.engine.kinds says how to add a kind.
@@ -66,12 +67,24 @@ class Inventory(NamedTuple):
         return int((self.total - self.reserved) * self.allocation_ratio)
 
 
+class Supply(NamedTuple):
+    """Providers outside the fleet, from one of which each consumer of an item takes an amount."""
+
+    resource_class: str
+    amount: int
+    # By provider, what it has left, and the hosts that it serves.
+    room: Mapping[str, int]
+    hosts: Mapping[str, frozenset[str]]
+
+
 class Exclusion(NamedTuple):
     """Hosts that something outside the scheduler, such as Placement, rules out for an item."""
 
     hosts: frozenset[str]
     # The reason, in words that follow a host's name.
     reason: str
+    # What the hosts that are not ruled out must divide between them, if that is known.
+    supply: Supply | None = None
 
 
 @dataclasses.dataclass(slots=True)
@@ -108,6 +121,8 @@ class HostState:
     cluster_member: str | None = None
     # For a hypervisor or node, the builds that its agent says have failed in a row.
     failed_builds: int = 0
+    # For a hypervisor, its NUMA cells, devices and providers. ``figures`` has their totals.
+    parts: HostParts | None = None
 
     @property
     def zone(self) -> str | None:

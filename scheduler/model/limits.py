@@ -18,6 +18,16 @@ HINT_PAIRS = 100_000  # pairs of one request's consumers related by same_host or
 SEARCH_CELLS = 20_000_000  # items times hosts, in a request that needs more than a greedy pass
 SEARCH_VARIABLES = 100_000
 
+NUMA_CELLS = 64  # of a host, or of a guest
+CPUS_PER_CELL = 4096
+PAGE_SIZES = 16  # in one cell
+PCI_POOLS = 1000  # of a host
+PCI_REQUESTS = 128  # of an item, and specs in one of them
+PROVIDERS = 1000  # child providers of a host, and sharing providers that it reaches
+REQUEST_GROUPS = 128  # of an item
+COUNTED_FITS = 1000  # consumers with parts that are counted on one host
+FIT_STEPS = 20_000  # of the search for one consumer's parts on one host
+
 PLAN_MOVES = 10_000
 PLAN_SECONDS = 15  # of one plan's search, as estimated from what it asks of the filters
 PLAN_SOLVER_RUNS = 8

@@ -9,6 +9,7 @@ from scheduler.model import fields, limits
 from scheduler.model.errors import InvalidRequest
 from scheduler.model.host import KINDS
 from scheduler.model.journal import Document
+from scheduler.model.parts.request import PartsRequest, check_within, parse_parts
 
 NOTHING: Mapping[str, Any] = MappingProxyType({})
 HOST_HINTS = ("ignore_hosts", "force_hosts")
@@ -40,6 +41,7 @@ class Item(NamedTuple):
     image_id: str | None = None
     # Free text for the filters and weighers that read it, such as JsonFilter's query.
     scheduler_hints: Mapping[str, str] = NOTHING
+    parts: PartsRequest | None = None
 
     def rules(self) -> "Item":
         """What a claim keeps of its item: the part that still holds when it moves."""
@@ -74,6 +76,8 @@ class Item(NamedTuple):
         }
         if "hints" in values:
             values["hints"] = {key: tuple(names) for key, names in values["hints"].items()}
+        if "parts" in values:
+            values["parts"] = parse_parts(values["parts"], "parts", strict=False)
         return cls(**values)
 
 
@@ -112,7 +116,17 @@ def parse_item(value: object, field: str, defaults: Mapping[str, Any] = NOTHING)
     given = {**defaults, **fields.record(value, field, _CHECKS)}
     fields.record(given, field, _CHECKS, required=["consumers", "kind", "resources"])
     item = Item(**{key: _CHECKS[key](entry, f"{field}.{key}") for key, entry in given.items()})
+    if item.parts:
+        check_parts(item, field)
     return item.joining(item.groups + item.tenant_groups)
+
+
+def check_parts(item: Item, field: str) -> None:
+    """Check that an item's parts agree with the rest of it."""
+    if item.parts and item.kind != "compute":
+        raise InvalidRequest(f"{field}.parts is only for compute items")
+    if item.parts:
+        check_within(item.parts, item.resources, f"{field}.resources")
 
 
 def _check_as_a_whole(items: tuple[Item, ...]) -> None:
@@ -160,6 +174,8 @@ def _hints(value: object, field: str) -> dict[str, tuple[str, ...]]:
 def _plain(value: Any) -> Any:
     if isinstance(value, (str, int)):
         return value
+    if isinstance(value, PartsRequest):
+        return value.to_document()
     if isinstance(value, tuple):
         return list(value)
     return {key: _plain(entry) for key, entry in value.items()}
@@ -184,4 +200,5 @@ _CHECKS: dict[str, Callable[[Any, str], Any]] = {
     "flavor": fields.name,
     "image_id": fields.name,
     "scheduler_hints": partial(fields.mapping, check=fields.text),
+    "parts": parse_parts,
 }

@@ -5,11 +5,21 @@ from typing import Any
 from typing_extensions import NotRequired, TypedDict
 
 
+class PartsTaken(TypedDict):
+    allocations: dict[str, dict[str, int]]
+    mappings: dict[str, list[str]]
+    request_groups: dict[str, dict[str, dict[str, int]]]
+    numa_cells: list[dict[str, int]]
+    pci: dict[str, int]
+
+
 class Selection(TypedDict):
     consumer: str
     host: str
     kind: str
     alternates: list[str]
+    parts_taken: NotRequired[PartsTaken]
+    alternates_parts: NotRequired[dict[str, PartsTaken]]
 
 
 class Ranked(TypedDict):
@@ -88,6 +98,8 @@ class Claim(TypedDict):
     shared_resources: NotRequired[dict[str, int]]
     volume_type_id: NotRequired[str]
     size_unknown: NotRequired[bool]
+    parts_taken: NotRequired[PartsTaken]
+    moving_parts: NotRequired[PartsTaken]
 
 
 class Host(TypedDict):
@@ -107,6 +119,7 @@ class Host(TypedDict):
     claims: int
     traits: list[str]
     capabilities: NotRequired[dict[str, Any]]
+    parts: NotRequired[dict[str, list[dict[str, Any]]]]
 
 
 class RejectedHost(TypedDict):

@@ -24,6 +24,7 @@ from scheduler.state.state import State
 _CLAIM_COST = 3
 _AGENT_COST = 5
 _HOST_COST = 15
+_PARTS_FIELDS = ("parts_taken", "moving_parts")
 
 
 def page(names: Iterable[str], limit: object, marker: object) -> list[str]:
@@ -123,6 +124,7 @@ def _claim_row(claim: Claim, deadline: float | None, now: float) -> Document:
         "image": dict(item.image) or None,
         "expires_in": None if deadline is None else round(deadline - now, 1),
         **shared,
+        **{key: getattr(claim, key).view() for key in _PARTS_FIELDS if getattr(claim, key)},
         **({"size_unknown": True} if claim.size_unknown else {}),
         **{key: value for key, value in item.volume.items() if key == "volume_type_id"},
     }

@@ -110,7 +110,7 @@ def _claims(state: State) -> Iterator[Document]:
     for claim in claims:
         if claim.moving_to:
             item = (claim.moving_item or claim.item).to_document()
-            item = {key: item[key] for key in ("resources", "extra_specs") if key in item}
+            item = {key: item[key] for key in ("resources", "extra_specs", "parts") if key in item}
             move = {"consumer": claim.consumer, "host": claim.moving_to, "force": True}
             yield {"move_claim": {**move, "item": item}}
 
@@ -130,6 +130,8 @@ def _adoption(state: State, claim: Claim) -> Document:
         entry["unreported"] = True
     if claim.size_unknown:
         entry["size_unknown"] = True
+    if claim.parts_taken:
+        entry["parts_taken"] = claim.parts_taken.to_document()
     if claim.owner:
         entry["owner"] = claim.owner
     return entry

@@ -93,6 +93,7 @@ class State:
         known = self.agent_reports.by_sender.get(report.sender)
         before = known.rejected if known else []
         latest = self.agent_reports.apply_report(report, arrival)
+        self.claim_cache.parts.flush()
         if report.sender not in self.agent_reports.by_sender:
             return [(WHOLE_REPORT, f"the scheduler already has {limits.AGENTS} agents")]
         if latest is None:
@@ -114,6 +115,7 @@ class State:
             self._set(table, key, value, now, 0)
             if old and value:
                 self.claim_cache.build_failures.follow_claim(old, claims[key], now)
+        self.claim_cache.parts.flush()
 
     def load(self, rows: Iterable[Row], now: float) -> None:
         """Make the ledger's part match all of the ledger's rows. What reports have said stays."""
@@ -137,6 +139,7 @@ class State:
         for table, keys in missing.items():
             for key in keys:
                 self._set(table, key, None, now, 0)
+        claim_cache.parts.flush()
         claim_cache.departed = OrderedDict(
             sorted(claim_cache.departed.items(), key=lambda entry: entry[1][1])
         )

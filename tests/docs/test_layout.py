@@ -26,7 +26,7 @@ def test_suites_share_code_only_through_tests_support():
 
 
 # These names are defined twice, with one meaning: the value, and its shape in an RPC's answer.
-ALSO_IN_RESULTS = {"Aggregate", "Claim", "Finding", "Group", "Reservation", "Slot"}
+ALSO_IN_RESULTS = {"Aggregate", "Claim", "Finding", "Group", "PartsTaken", "Reservation", "Slot"}
 
 
 def test_a_class_name_has_one_meaning():

@@ -16,7 +16,7 @@ class PlacementFilter(Filter):
         if hosts.context.exclude is None:
             return None
         mask = None
-        for names, _ in hosts.context.exclude(item):
+        for names, _, _ in hosts.context.exclude(item):
             # The mask holds until hosts come or go, and a category's cache lasts no longer than
             # that. This category is used because every table has it.
             others = hosts.table.membership.cached(
@@ -27,7 +27,7 @@ class PlacementFilter(Filter):
 
     def why(self, host: Hosts, item: Item) -> str:
         exclusions = host.context.exclude(item) if host.context.exclude else ()
-        reasons = (reason for names, reason in exclusions if host.first.name in names)
+        reasons = (reason for names, reason, _ in exclusions if host.first.name in names)
         return next(reasons, super().why(host, item))
 
 

@@ -13,6 +13,7 @@ from scheduler.engine.fleet.image_index import ImageIndex
 from scheduler.engine.fleet.member_index import Index, MemberIndex, add_to_index, remove_from_index
 from scheduler.engine.fleet.slot_index import SlotIndex
 from scheduler.engine.fleet.table import UP_UNTIL, HostTable
+from scheduler.engine.parts.index import PartsIndex
 from scheduler.model.host import KINDS, HostState
 from scheduler.model.topology import Aggregate, Group, covering_names
 
@@ -51,6 +52,7 @@ class Fleet:
         self.compute_classes = Counter[str]()
         self.slots = SlotIndex()
         self.index = MemberIndex()
+        self.parts = PartsIndex(self.tables["compute"])
         self.images = ImageIndex(
             {}
         )  # Whoever keeps the claims replaces this, and keeps it current.
@@ -75,6 +77,7 @@ class Fleet:
         other.compute_classes = self.compute_classes.copy()
         other.slots = self.slots.snapshot()
         other.index = self.index.snapshot()
+        other.parts = self.parts.snapshot(other.tables["compute"])
         other._domain_sets = _new_domain_set_cache()
         other._pools_under = self._pools_under.copy()
         return other

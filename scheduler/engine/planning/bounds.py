@@ -10,6 +10,7 @@ from scheduler.engine.affinity.domains import AggregateDomains, DomainSet, sets_
 from scheduler.engine.affinity.policies import Affinity, AntiAffinity
 from scheduler.engine.arrays import Floats, Mask
 from scheduler.engine.fleet.table import HostTable
+from scheduler.engine.planning import shared_room
 from scheduler.engine.planning.candidates import Candidates
 from scheduler.engine.planning.feasibility import Need
 from scheduler.model.topology import Aggregate
@@ -53,12 +54,19 @@ def shared_sets(table: HostTable) -> Floats:
 
 def independent(need: Need) -> bool:
     """Whether a pick leaves the room on every other host as it was."""
+    if any(shared_room.binds(each, need.slots) for each in need.candidates.shared_needs):
+        return False
     return not shared_sets(need.candidates.hosts.table)[need.slots > 0].any()
 
 
 def room_for(candidates: Candidates, among: Mask) -> float:
     """How many of an item's consumers these hosts hold, if no group or plug-in objects."""
     slots = candidates.slots(among)
+    served = (shared_room.most_served(need, slots) for need in candidates.shared_needs)
+    return min([_room_in_pools(candidates, slots), *served])
+
+
+def _room_in_pools(candidates: Candidates, slots: Floats) -> float:
     if not candidates.hosts.context.fleet.sharing_aggregates:
         return float(slots.sum())
     sets = shared_sets(candidates.hosts.table)
@@ -79,7 +87,7 @@ def room_for(candidates: Candidates, among: Mask) -> float:
 def usable_room(candidates: Candidates, passing: Mask) -> dict[Hashable, tuple[int, Floats]]:
     """By resource, a consumer's demand and each host's room. Anti-affinity is one more resource."""
     found: dict[Hashable, tuple[int, Floats]] = {}
-    for resource, demand, room in candidates.limits():
+    for resource, demand, room in candidates.limits_with_parts():
         usable = np.where(passing & (room >= demand), room, 0.0)
         if resource in found:
             usable = np.minimum(usable, found[resource][1])

@@ -1,6 +1,7 @@
 """The hosts that could take one item: which pass, which do not and why, and which are best."""
 
 import functools
+import random
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -12,11 +13,16 @@ from scheduler.engine.filters.base import Filter, LimitFilter
 from scheduler.engine.fleet.view import Hosts
 from scheduler.engine.kinds import Limit
 from scheduler.engine.lazy import cached_property
+from scheduler.engine.parts.holds import takes_parts
+from scheduler.engine.parts.sharing import SharedNeed
+from scheduler.engine.planning import shared_room
 from scheduler.engine.planning.draft import Draft
 from scheduler.engine.planning.lookahead import Lookahead
+from scheduler.engine.planning.parts_filter import PartsFilter, concerns_parts
 from scheduler.engine.planning.scores import Ranking, Scores, declares
 from scheduler.engine.weights.base import Weigher
 from scheduler.model.allocation import Allocation
+from scheduler.model.parts.taken import PartsTaken
 from scheduler.model.request import Item
 
 # Which hosts pass the filters that read usage, and each weigher's column.
@@ -24,7 +30,7 @@ _Answers = tuple[Mask | None, list[Floats | None]]
 
 
 class FilterResult(NamedTuple):
-    plugin: Filter | GroupPolicy
+    plugin: Filter | PartsFilter | GroupPolicy
     mask: Mask
 
 
@@ -35,7 +41,8 @@ class FilterCounts(NamedTuple):
 
 
 class Candidates:
-    def __init__(self, draft: Draft, item: Item) -> None:
+    def __init__(self, draft: Draft, item: Item, *, only_best: bool = False) -> None:
+        """With ``only_best``, a host may seem to have the item's parts until ``best`` finds it."""
         self.item = item
         self.hosts = hosts = draft.hosts(item.kind)
         self.policies = draft.policies(item)
@@ -57,6 +64,16 @@ class Candidates:
             if plugin.reads_usage and (mask is not None or not declares(plugin, "none_is_final")):
                 self.usage_filters.append(plugin)
                 self.countable &= mask is not None and isinstance(plugin, LimitFilter)
+        self._only_best = only_best
+        self.parts = PartsFilter(draft, hosts, item) if concerns_parts(draft, item) else None
+        if self.parts:
+            self._filtered.append(FilterResult(self.parts, self.parts.mask))
+            self._judge_parts(self.parts)
+
+    @cached_property
+    def shared_needs(self) -> list[SharedNeed]:
+        """What each consumer takes from sharing providers, on the hosts that depend on them."""
+        return shared_room.shared_needs(self._draft, self.item)
 
     @cached_property
     def scores(self) -> Scores:
@@ -91,6 +108,21 @@ class Candidates:
                 ranks.append(rank)
         return self.scores.over(self.passing(also), ranks)
 
+    def best(
+        self, count: int, also: Mask | None, shuffle: random.Random | None
+    ) -> tuple[Ranking, list[int]]:
+        """A ranking, and the positions in it of the best hosts. They have the item's parts."""
+        ahead = count
+        while True:
+            ranking = self.rank(also)
+            best = ranking.best(count, shuffle)
+            if not self.parts or not self.parts.judge(ranking.rows[best].tolist()):
+                return ranking, best
+            # Hosts that are ranked alike tend to fail alike, so each round looks further ahead.
+            ahead *= 4
+            self.parts.judge(ranking.rows[ranking.best(ahead)].tolist())
+            self.open &= self.parts.mask
+
     def filter_counts(self) -> FilterCounts:
         left, mask = len(self.hosts), None
         rejected: dict[str, int] = {}
@@ -106,8 +138,19 @@ class Candidates:
         plugins = (plugin for plugin in self.usage_filters if isinstance(plugin, LimitFilter))
         return [limit for plugin in plugins for limit in plugin.limits(self.hosts, self.item)]
 
+    def limits_with_parts(self) -> list[Limit]:
+        """The limits, and one more that counts the consumers for which each host has parts."""
+        if not self.parts:
+            return self.limits()
+        room = self.parts.room(self._slots_in_totals(self.open))
+        return [*self.limits(), Limit(self.parts.limit_name, 1, room)]
+
     def slots(self, among: Mask) -> Floats:
         """How many consumers each of these hosts has room for; 0 on the others."""
+        slots = self._slots_in_totals(among)
+        return np.minimum(slots, self.parts.room(slots)) if self.parts else slots
+
+    def _slots_in_totals(self, among: Mask) -> Floats:
         slots = np.where(among, np.inf, 0.0)
         for _, demand, room in self.limits():
             np.minimum(slots, np.floor(room / demand), out=slots)
@@ -124,12 +167,22 @@ class Candidates:
 
     def allocation(self, row: int) -> Allocation:
         """What one more of the item's consumers would take from a host."""
-        return Allocation(self.hosts.table.states[row].name, self.item)
+        host = self.hosts.table.states[row]
+        if self.parts and takes_parts(self.item, host):
+            taken = self._draft.parts.fit(host.name, self.item)
+            return Allocation(
+                host.name, self.item, taken if isinstance(taken, PartsTaken) else None
+            )
+        return Allocation(host.name, self.item)
 
     def take(self, consumer: str, allocation: Allocation) -> None:
         """Add a pick to the draft, and ask the plug-ins again only about the hosts it changes."""
         rows = self.hosts.table.rows
         changed = self._draft.add(consumer, allocation)
+        if self.parts and self.parts.follow_pick(allocation.host):
+            self._judge_parts(self.parts)
+        elif self.parts and self.parts.judge([rows[allocation.host]]):
+            self.open[rows[allocation.host]] = False
         if len(changed) == 1 and self._lookahead:
             row = rows[allocation.host]
             self._take_answers(row, *self._lookahead.after_pick(row))
@@ -143,6 +196,10 @@ class Candidates:
         for policy in self.policies:
             policy.drop_columns()
 
+    def _judge_parts(self, parts: PartsFilter) -> None:
+        parts.judge_all(self.open, only_if_few=self._only_best)
+        self.open &= parts.mask
+
     @cached_property
     def _ask(self) -> Callable[[Hosts], _Answers]:
         return functools.partial(_ask_plugins, self.usage_filters, self.scores.weighers, self.item)
@@ -150,7 +207,7 @@ class Candidates:
     @cached_property
     def _lookahead(self) -> Lookahead[_Answers] | None:
         plugins: list[Filter | Weigher] = [*self.usage_filters, *self.scores.weighers]
-        if all(declares(plugin, "by_column") for plugin in plugins):
+        if not self.parts and all(declares(plugin, "by_column") for plugin in plugins):
             return Lookahead(self._draft, self.hosts, self.item, self._ask)
         return None
 

@@ -21,6 +21,9 @@ from scheduler.engine.context import Amounts, Context
 from scheduler.engine.fleet.table import CONSUMERS, charged, reserved, reserved_classes
 from scheduler.engine.fleet.view import Hosts
 from scheduler.engine.kinds import KIND_RULES
+from scheduler.engine.parts.holds import HostUse, takes_parts
+from scheduler.engine.parts.index import column_values
+from scheduler.engine.parts.view import PartsView
 from scheduler.engine.planning import slot_charges
 from scheduler.model.allocation import Allocation
 from scheduler.model.host import KINDS
@@ -60,7 +63,8 @@ class Draft:
         self._slots: dict[str, tuple[Slot, bool]] = {}
         # By kind, the columns that differ from the fleet's. Forks share one until it is written.
         self._columns: dict[str, dict[Hashable, Floats]] = {kind: {} for kind in KINDS}
-        self._writable: dict[str, dict[str, Floats]] = {}  # by kind, and by resource class
+        self._writable: dict[str, dict[Hashable, Floats]] = {}  # by kind, and by column
+        self._parts: PartsView | None = None
         self._policies: dict[str, list[GroupPolicy]] = {}  # by group, made on first use
         self._last_amounts: tuple[Item | None, Amounts] = None, {}  # A batch repeats one item.
 
@@ -78,6 +82,8 @@ class Draft:
         if any(self._columns.values()):
             fork._columns = {kind: columns.copy() for kind, columns in self._columns.items()}
             self._writable.clear()
+        if self._parts:
+            fork._parts = self._parts.fork()
         return fork
 
     # Changing it
@@ -96,6 +102,8 @@ class Draft:
             amounts = self._amounts(item)
             self._charge(host, amounts, 1)
             charges, changed = (*charges, (host, amounts)), [host]
+            if host in self.context.fleet.parts.use:
+                self._add_parts(consumer, allocation)
             if self.context.fleet.sharing_aggregates:
                 # A pool that shares the host's capacity loses the room, but gains no consumer.
                 siblings = self.context.fleet.siblings(host)
@@ -113,15 +121,20 @@ class Draft:
         self.placed[consumer] = host
         return changed
 
-    def remove(self, consumer: str, *, keep_room: bool = False) -> ConsumerUsage:
+    def remove(
+        self, consumer: str, *, keep_room: bool = False, keep_parts: bool = False
+    ) -> ConsumerUsage:
         """Take a consumer off its hosts and out of its groups. Returns what it counted for.
 
-        With ``keep_room``, the room that it took stays taken.
+        With ``keep_room``, the room that it took stays taken. With ``keep_parts``, the parts that
+        it has on its own host do.
         """
         before = self._usage(consumer)
         if not keep_room:
             self.adjust(before.charges, -1)
             self._mark(before.slots, free=True)
+            for name in self._with_parts(before.hosts):
+                self._set_use(name, self.parts.without_holds(name, consumer, keep_parts))
         self._record(consumer, before, NO_USAGE)
         self.placed.pop(consumer, None)
         return before
@@ -130,12 +143,15 @@ class Draft:
     def without(self, consumer: str) -> Iterator[ConsumerUsage]:
         """Remove a consumer until the block ends. Unlike a fork, this recounts no group."""
         placed_on = self.placed.get(consumer)
+        uses = {name: self.parts.use(name) for name in self._with_parts(self.hosts_of(consumer))}
         usage = self.remove(consumer)
         try:
             yield usage
         finally:
             self.adjust(usage.charges)
             self._mark(usage.slots, free=False)
+            for name, use in uses.items():
+                self._set_use(name, use)
             self._record(consumer, NO_USAGE, usage)
             if placed_on:
                 self.placed[consumer] = placed_on
@@ -155,13 +171,13 @@ class Draft:
         for resource_class in reserved_classes([*hosts.table.columns, *self._columns[kind]]):
             held = hosts.reserved(resource_class) * (True if among is None else among)
             for name in (resource_class, reserved(resource_class)) if held.any() else ():
-                column = self._own_column(kind, name)
+                column = self._own_column(kind, charged(name))
                 column -= held
 
     def add_to_every_host(self, item: Item, counts: Floats) -> None:
         """Charge each host for so many more of an item's consumers, which join no group."""
         for resource_class, amount in self._amounts(item).items():
-            column = self._own_column(item.kind, resource_class)
+            column = self._own_column(item.kind, charged(resource_class))
             column += counts * amount
 
     def start_within(self, openings: Mapping[str, dict[str, Mask]]) -> None:
@@ -176,6 +192,12 @@ class Draft:
         table = self.context.fleet.tables[kind]
         rows, columns = slice(0, len(table)), self._columns[kind]
         return Hosts(self.context, table, rows, columns, self.hosts_of, None, self._soft_rank)
+
+    @property
+    def parts(self) -> PartsView:
+        if self._parts is None:
+            self._parts = PartsView(self.context.fleet)
+        return self._parts
 
     def hosts_of(self, consumer: str) -> tuple[str, ...]:
         usage = self._changed.get(consumer)
@@ -257,16 +279,35 @@ class Draft:
         row = fleet.tables[host.kind].rows[name]
         writable = self._writable.get(host.kind, {})
         for resource_class, amount in amounts.items():
-            column = writable.get(resource_class)
+            key = charged(resource_class)
+            column = writable.get(key)
             if column is None:
-                column = self._own_column(host.kind, resource_class)
+                column = self._own_column(host.kind, key)
             column[row] += sign * amount
 
-    def _own_column(self, kind: str, resource_class: str) -> Floats:
-        """What is charged of one class, in an array that no other draft has."""
+    def _with_parts(self, hosts: Sequence[str]) -> Collection[str]:
+        known = self.context.fleet.parts.use
+        return known.keys() & hosts if known else ()
+
+    def _add_parts(self, consumer: str, allocation: Allocation) -> None:
+        host, item, taken = allocation.host, allocation.item, allocation.parts
+        if takes_parts(item, self.context.fleet.hosts[host]):
+            self._set_use(host, self.parts.with_hold(host, consumer, item, taken))
+
+    def _set_use(self, host: str, use: HostUse) -> None:
+        before = self.parts.use(host)
+        self.parts.set_use(host, use)
+        if use.free is not before.free:
+            hosts = self.hosts("compute")
+            row = hosts.table.rows[host]
+            for key, value in column_values(use.free).items():
+                if hosts.column(key).item(row) != value:
+                    self._own_column("compute", key)[row] = value
+
+    def _own_column(self, kind: str, key: Hashable) -> Floats:
+        """A column, in an array that no other draft has."""
         writable = self._writable.setdefault(kind, {})
-        if resource_class not in writable:
-            key = charged(resource_class)
+        if key not in writable:
             copy = self.hosts(kind).column(key).copy()
-            writable[resource_class] = self._columns[kind][key] = copy
-        return writable[resource_class]
+            writable[key] = self._columns[kind][key] = copy
+        return writable[key]

@@ -29,7 +29,7 @@ class Need:
     def limits(self) -> dict[str, tuple[int, Floats]]:
         """By resource, what one consumer takes and the room on each host."""
         found: dict[str, tuple[int, Floats]] = {}
-        for resource, demand, room in self.candidates.limits():
+        for resource, demand, room in self.candidates.limits_with_parts():
             tightest = np.minimum(room, found[resource][1]) if resource in found else room
             found[resource] = demand, tightest
         return found

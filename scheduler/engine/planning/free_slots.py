@@ -127,8 +127,8 @@ def best_hosts(
     best: list[WeighedHost] = []
     for part in [None] if with_slots is None else [with_slots, ~with_slots]:
         if len(best) < count:
-            ranking = candidates.rank(both(among, part))
-            best += weighed_hosts(candidates, ranking, ranking.best(count - len(best), shuffler))
+            ranking, positions = candidates.best(count - len(best), both(among, part), shuffler)
+            best += weighed_hosts(candidates, ranking, positions)
     return best
 
 

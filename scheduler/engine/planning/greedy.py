@@ -29,14 +29,14 @@ def fill(
     plan: Plan = {}
     for item in items:
         profile = draft.context.profile.of(item)
-        candidates = Candidates(draft, item)
+        candidates = Candidates(draft, item, only_best=not preferences)
         filter_counts = candidates.filter_counts()
         for done, consumer in enumerate(item.consumers):
             allowed = batch_hints.mask(candidates.hosts, consumer, draft.placed)
             if preferences:
                 allowed = _preferred(candidates, allowed, preferences, len(item.consumers) - done)
-            ranking = candidates.rank(allowed)
-            best = ranking.best(max(shown, profile.host_subset_size), profile.tie_shuffler)
+            count = max(shown, profile.host_subset_size)
+            ranking, best = candidates.best(count, allowed, profile.tie_shuffler)
             if not best:
                 return plan
             if profile.host_subset_size > 1:

@@ -21,6 +21,7 @@ from scheduler.engine.planning.compaction import FewestDomains
 from scheduler.engine.planning.draft import Draft
 from scheduler.engine.planning.feasibility import Feasibility
 from scheduler.engine.planning.plan import Plan, planned_hosts
+from scheduler.engine.planning.proposed_parts import supplies_hold
 from scheduler.engine.planning.replay import Rejection, replay
 from scheduler.engine.planning.searches import Search, Searches, SearchNeeded
 from scheduler.engine.planning.solver_input import copy_problem
@@ -85,14 +86,18 @@ def _place(
         draft.start_within(openings)
         fewest_domains = FewestDomains(draft, items)
     plan = greedy.fill(draft, items, batch_hints, [fewest_domains] if fewest_domains else [])
-    if len(plan) < len(base.context.batch) or (
-        batch_hints and not batch_hints.hold(planned_hosts(plan))
+    if (
+        len(plan) < len(base.context.batch)
+        or (batch_hints and not batch_hints.hold(planned_hosts(plan)))
+        or not supplies_hold(feasibility, plan)
     ):
         _refuse_by_counting(feasibility, batch_hints, len(plan))
         search = searches.setdefault((hardened, frozenset(base.context.batch)), Search())
         packed = None
         if feasibility.affordable and not search.rounds:
             packed = packing.pack(feasibility, batch_hints, hardened, openings)
+        if packed and not supplies_hold(feasibility, packed):
+            packed = None
         plan = packed or _search(base, items, batch_hints, hardened, search)
     if fewest_domains:
         search = searches.setdefault(("compact", hardened, frozenset(base.context.batch)), Search())

@@ -10,8 +10,9 @@ from scheduler.engine.arrays import Floats, Mask
 from scheduler.engine.fleet.table import CONSUMERS
 from scheduler.engine.kinds import KIND_RULES
 from scheduler.engine.planning import bounds
-from scheduler.engine.planning.candidates import Candidates
+from scheduler.engine.planning.candidates import Candidates, every
 from scheduler.engine.planning.feasibility import Feasibility, Need
+from scheduler.engine.planning.parts_filter import PARTS
 from scheduler.model.errors import NoValidHost
 from scheduler.model.request import Item
 from scheduler.model.text import counted
@@ -72,12 +73,27 @@ def _too_few_hosts(need: Need) -> NoValidHost | None:
         return _refuse(code, [need], finding)
     if code == "hosts_down":
         return _nearest_miss(candidates, code)
+    if refusal := _no_parts(need):
+        return refusal
     matching = candidates.passing_but_for("no_capacity", "group_policy")
     if matching.any():
         return _roomiest(need, matching)
     if candidates.passing_but_for("no_capacity", "group_policy", "hosts_down").any():
         return _nearest_miss(candidates, "hosts_down")
     return _nearest_miss(candidates, "no_match")
+
+
+def _no_parts(need: Need) -> NoValidHost | None:
+    """The refusal if some hosts pass every filter, and only their parts are lacking."""
+    candidates = need.candidates
+    if not candidates.parts:
+        return None
+    verdicts = (v for v in candidates.verdicts() if v.plugin.code != "group_policy")
+    others = every(len(candidates.hosts), (m for p, m in verdicts if p is not candidates.parts))
+    lacking = others & ~candidates.parts.mask
+    if not lacking.any():
+        return None
+    return NoValidHost("no_capacity", f"needs {candidates.parts.nearest_miss(lacking)}")
 
 
 def _nearest_miss(candidates: Candidates, code: str) -> NoValidHost:
@@ -140,7 +156,8 @@ def _too_little_in_all(feasibility: Feasibility) -> NoValidHost | None:
             np.maximum(total.room, room, out=total.room, where=open_)
     for (kind, resource), total in totals.items():
         if total.room.sum() < total.demand:
-            what = f"{resource} in all" if resource != CONSUMERS else "in all"
+            is_class = resource != CONSUMERS and not resource.startswith(PARTS)
+            what = f"{resource} in all" if is_class else "in all"
             nouns = f"{KIND_RULES[kind].noun}s"
             finding = f"that is {total.demand} {what}, and the {nouns} have {total.room.sum():.0f}"
             return _refuse("no_capacity", total.needs, finding)

@@ -13,6 +13,7 @@ from scheduler.engine.filters.base import LimitFilter
 from scheduler.engine.fleet.table import CONSUMERS
 from scheduler.engine.planning.feasibility import Feasibility
 from scheduler.engine.planning.plan import Pick, Plan, weighed_hosts
+from scheduler.engine.planning.proposed_parts import with_parts
 from scheduler.engine.solver.problem import Overload
 from scheduler.model.allocation import Allocation
 
@@ -76,7 +77,8 @@ def replay(
             return Rejection([])
         feasibility.draft.add(pick.consumer, pick.allocation)
     overloads = [found for key in refused if (found := _overload(feasibility, related[key]))]
-    return Rejection(overloads) if overloads else plan
+    outcome = overloads or with_parts(feasibility, plan)
+    return Rejection(outcome) if isinstance(outcome, list) else outcome
 
 
 def _overload(feasibility: Feasibility, picks: list[_Proposed]) -> Overload | None:

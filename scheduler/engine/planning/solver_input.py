@@ -61,8 +61,10 @@ def _demand(need: Need) -> Demand:
     if (failures := candidates.scores.failure_rank) is not None:
         score = ordered_by(failures, score)
     candidates.drop_columns()
-    item = need.item
-    return Demand(item.kind, item.consumers, need.slots.copy(), need.limits, item.resources, score)
+    item, slots = need.item, need.slots.copy()
+    # A category changes its codes in place, and the solver reads them without the lock.
+    shared = [each._replace(codes=each.codes.copy()) for each in candidates.shared_needs]
+    return Demand(item.kind, item.consumers, slots, need.limits, item.resources, score, shared)
 
 
 def _constraint(policy: GroupPolicy, indexes: list[int], kinds: set[str]) -> GroupConstraint:

@@ -14,6 +14,7 @@ from scheduler.engine.filters.zone import zones
 from scheduler.engine.planning import bounds, greedy
 from scheduler.engine.planning.draft import Draft
 from scheduler.engine.planning.feasibility import Feasibility
+from scheduler.engine.planning.shared_room import is_countable
 from scheduler.engine.planning.solver_input import copy_problem
 from scheduler.engine.solver.model import most_copies
 from scheduler.engine.solver.problem import Problem
@@ -48,11 +49,16 @@ def parts_of(context: Context, kinds: set[str], by: str | None) -> Parts:
 
 def needs_trying(feasibility: Feasibility) -> bool:
     """Whether some filter cannot be counted with, so that copies must be placed one by one."""
-    return not all(need.candidates.countable for need in feasibility.needs())
+    if not all(need.candidates.countable for need in feasibility.needs()):
+        return True
+    # Room in parts is counted for each item alone, and without regard to some sharing providers.
+    with_parts = [need.item for need in feasibility.needs() if need.candidates.parts]
+    return len(with_parts) > 1 or not all(is_countable(feasibility.base, i) for i in with_parts)
 
 
 def measure(base: Draft, items: Sequence[Item], parts: Parts) -> Callable[[], list[Count]]:
     """Copy what is needed. The function returned does the slow part, and reads only the copy."""
+    base = base.fork(dataclasses.replace(base.context, counting=True))
     feasibility, batch_hints = (
         Feasibility(base, items),
         BatchHints(base.context.batch, items, base.hosts_of),
@@ -120,5 +126,7 @@ def _by_trying(
         return placed // each, False
     # On pools that share capacity, another order of picks may fit more.
     need = Feasibility(start, repeated).need(0)
+    if not is_countable(start, items[0]):
+        return placed // each, False
     most_room = bounds.room_for(need.candidates, need.candidates.open)
     return placed // each, bounds.independent(need) or most_room < (placed // each + 1) * each

@@ -8,6 +8,7 @@ from scheduler.engine.filters import Filter
 from scheduler.engine.planning import free_slots
 from scheduler.engine.planning.candidates import Candidates
 from scheduler.engine.planning.draft import Draft
+from scheduler.engine.planning.parts_filter import PartsFilter, concerns_parts
 from scheduler.model.journal import Document
 from scheduler.model.request import Item
 
@@ -42,9 +43,13 @@ def reasons_against(base: Draft, item: Item, name: str) -> list[tuple[str, str]]
     # Slow filters skip hosts that are already refused, so this one is marked as not refused.
     hosts.among = only(len(hosts), [row])
     filters = base.context.profile.of(item).filters[kind]
-    verdicts: list[tuple[Filter | GroupPolicy, Mask | None]] = [
+    verdicts: list[tuple[Filter | PartsFilter | GroupPolicy, Mask | None]] = [
         *((plugin, plugin.mask(hosts, item)) for plugin in filters),
         *((policy, policy.mask(kind)) for policy in draft.policies(item)),
     ]
+    if concerns_parts(draft, item):
+        parts = PartsFilter(draft, hosts, item)
+        parts.judge([row])
+        verdicts.append((parts, parts.mask))
     refusers = (plugin for plugin, mask in verdicts if mask is not None and not mask[row])
     return [(plugin.name, plugin.why(hosts.one(row), item)) for plugin in refusers]

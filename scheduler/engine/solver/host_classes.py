@@ -73,7 +73,7 @@ def form_host_classes(
 def _families(problem: Problem, kind: str) -> list[Rows]:
     """Divide the hosts into families, each with the best score first.
 
-    The hosts of a family suit the same items, and are in the same domains.
+    The hosts of a family suit the same items, and have the same domains and sharing providers.
     """
     demands = [demand for demand in problem.demands if demand.kind == kind]
     rows = np.flatnonzero(np.any([demand.slots > 0 for demand in demands], axis=0))
@@ -92,6 +92,7 @@ def _families(problem: Problem, kind: str) -> list[Rows]:
     for column in (
         *(demand.slots > 0 for demand in demands),
         *domain_sets.values(),
+        *(need.codes for demand in demands for need in demand.shared_needs),
         shared,
         overloaded,
     ):

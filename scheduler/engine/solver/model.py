@@ -86,6 +86,7 @@ class _Model:
             wanted = (self.copies, -len(consumer_class.consumers))
             self.program.require([*_sum_of(assignments), wanted], least=0, most=0)
         self._keep_within_room()
+        self._keep_within_sharing_providers()
         for constraint in problem.constraints:
             if constraint.group.apart:
                 self._keep_apart(constraint)
@@ -148,6 +149,26 @@ class _Model:
             for most in {seen for _, _, seen in drawn} - {math.inf}:
                 terms = [(each.variable, amount) for each, amount, seen in drawn if seen <= most]
                 self.program.require(terms, most=most)
+
+    def _keep_within_sharing_providers(self) -> None:
+        """Consumers on hosts that reach the same providers are divided among those."""
+        draws: dict[tuple[str, str, int], list[tuple[int, float]]] = defaultdict(list)
+        for consumer_class, assignments in self._each_consumer_class():
+            for need in self._problem.demands[consumer_class.demand].shared_needs:
+                by_reach: dict[tuple[str, ...], list[_Assignment]] = defaultdict(list)
+                for each in assignments:
+                    by_reach[need.providers_of(each.host_class.rows.item(0))].append(each)
+                by_reach.pop((), None)
+                for providers, dependent in by_reach.items():
+                    terms = _sum_of(dependent)
+                    for name in providers:
+                        room = max(need.room[name], 0)
+                        served = self.program.variable(room // need.amount)
+                        draws[name, need.resource_class, room].append((served, need.amount))
+                        terms.append((served, -1))
+                    self.program.require(terms, least=0, most=0)
+        for (_, _, room), terms in draws.items():
+            self.program.require(terms, most=room)
 
     def _by_domain_set(self, constraint: GroupConstraint) -> dict[DomainSet, list[_Assignment]]:
         """The assignments of a group's members, by the domains that they would be in."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from scheduler.engine.affinity.batch_hints import BatchHints
 from scheduler.engine.affinity.domains import DomainSet
 from scheduler.engine.arrays import Floats, Rows
+from scheduler.engine.parts.sharing import SharedNeed
 from scheduler.model.topology import Group
 
 
@@ -31,6 +32,7 @@ class Demand(NamedTuple):
     resources: Collection[str]
     # The weighers give each host from 0 to 1. Soft policies add steps that outweigh the weighers.
     score: Floats
+    shared_needs: Sequence[SharedNeed] = ()
 
 
 class GroupConstraint(NamedTuple):

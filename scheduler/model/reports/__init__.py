@@ -9,7 +9,7 @@
 
 import datetime
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -17,7 +17,8 @@ from scheduler.model import fields, limits
 from scheduler.model.errors import InvalidRequest
 from scheduler.model.host import KINDS, HostState
 from scheduler.model.journal import Document
-from scheduler.model.reports import baremetal, common, compute, volume
+from scheduler.model.reports import baremetal, common, compute, compute_parts, volume
+from scheduler.model.reports.compute_parts import SHARING_KEY
 from scheduler.model.reports.origin import Origin
 
 if sys.version_info >= (3, 11):
@@ -97,6 +98,8 @@ def parse_report(
     zone = lenient(fields.name, capabilities.get("availability_zone") or None, "availability_zone")
     member = sender.host if cluster else None
     origin = Origin(capabilities, cluster or sender.host, zone, over_subscription, member)
+    if sharing := lenient(compute_parts.parse_sharing, capabilities.get(SHARING_KEY), SHARING_KEY):
+        origin = origin._replace(sharing=sharing)
     hosts = {}
     omitted = []
     for index, entry in enumerate(listed):
@@ -127,10 +130,12 @@ def parse_report(
     )
 
 
-def write_report(report: Report, hosts: Iterable[HostState]) -> Document:
+def write_report(report: Report, hosts: Collection[HostState]) -> Document:
     """Arguments of ``update_service_capabilities`` that report ``hosts`` as ``report`` did."""
     parser = _FORMATS[report.sender.service_name]
     capabilities: Document = {parser.LIST_KEY: [parser.written(host) for host in hosts]}
+    if sharing := {p.name: p for host in hosts if host.parts for p in host.parts.sharing}:
+        capabilities[SHARING_KEY] = list(map(compute_parts.written_provider, sharing.values()))
     if report.interval:
         capabilities["report_interval"] = report.interval
     if report.fallback:

@@ -6,13 +6,11 @@ from typing import Any
 
 from scheduler.model import fields, limits
 from scheduler.model.host import HostState, Inventory, Offer
-from scheduler.model.reports import common
+from scheduler.model.parts.host import HostParts, ProviderInventory
+from scheduler.model.reports import common, compute_parts, inventories
 from scheduler.model.reports.origin import Origin
-from scheduler.model.text import printable
 
 LIST_KEY = "hosts"
-
-_MOST = int(limits.FIGURE)
 
 
 def entries(report: dict[str, Any]) -> Any:
@@ -25,7 +23,12 @@ def label(host: dict[str, Any]) -> Any:
 
 def parse(host: dict[str, Any], origin: Origin) -> HostState:
     name = fields.name(host.get("name"), "name")
-    given = fields.mapping(host.get("inventories"), "inventories", _inventory)
+    given = fields.mapping(host.get("inventories"), "inventories", inventories.parse)
+    parts = None
+    if not compute_parts.KEYS.isdisjoint(host) and any(map(host.get, compute_parts.KEYS)):
+        parts = compute_parts.parse(host, origin.sharing)
+        if parts.nested_classes:
+            given = _totals(parts)
     capabilities = host.get("capabilities")
     if capabilities is not None and not isinstance(capabilities, dict):
         raise fields.wrong("capabilities", "a mapping", capabilities)
@@ -40,14 +43,15 @@ def parse(host: dict[str, Any], origin: Origin) -> HostState:
         common.consumers(host),
         down=common.flag(host, "down"),
         failed_builds=common.failed_builds(host),
+        parts=parts,
     )
 
 
 def written(host: HostState) -> dict[str, Any]:
-    inventories = {}
+    totals = {}
     for resource_class, min_unit, max_unit, step_size, shows_usage in host.offers:
         inventory = host.figures[resource_class]
-        inventories[resource_class] = {
+        totals[resource_class] = {
             **inventory._asdict(),
             "used": inventory.used if shows_usage else None,
             "min_unit": min_unit,
@@ -56,10 +60,11 @@ def written(host: HostState) -> dict[str, Any]:
         }
     return {
         "name": host.name,
-        "inventories": inventories,
+        "inventories": totals,
         "capabilities": dict(host.capabilities),
         "down": host.down,
         **common.written(host),
+        **(compute_parts.written(host.parts) if host.parts else {}),
     }
 
 
@@ -68,34 +73,24 @@ def _offers(units: tuple[tuple[str, int, int, int, bool], ...]) -> tuple[Offer, 
     return tuple(Offer(*offer) for offer in sorted(units))
 
 
-def _inventory(value: object, field: str) -> tuple[Inventory, tuple[int, int, int, bool]]:
-    if not isinstance(value, dict):
-        raise fields.wrong(field, "a mapping", value)
-    ratio = value.get("allocation_ratio")
-    if ratio is not None:
-        ratio = fields.figure(ratio, f"{field}.allocation_ratio")
-        if ratio < 0:
-            raise fields.wrong(f"{field}.allocation_ratio", "0 or more", ratio)
-    inventory = Inventory(
-        _whole(value, field, "total", None, 0),
-        _whole(value, field, "reserved", 0, 0),
-        1.0 if ratio is None else ratio,
-        _whole(value, field, "used", 0, 0),
-    )
-    return inventory, (
-        _whole(value, field, "min_unit", 1, 1),
-        _whole(value, field, "max_unit", limits.AMOUNT, 1),
-        _whole(value, field, "step_size", 1, 1),
-        value.get("used") is not None,
-    )
+def _totals(parts: HostParts) -> dict[str, tuple[Inventory, inventories.Units]]:
+    """Each class, added up over every provider that the host can draw on.
 
-
-def _whole(inventory: dict[str, Any], field: str, key: str, default: int | None, least: int) -> int:
-    value = inventory.get(key)
-    if type(value) is int and least <= value <= _MOST:
-        return value
-    if value is None and default is not None:
-        return default
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    return fields.whole(value, f"{field}.{printable(key)}", least, _MOST)
+    If one provider has all of a class, that is exact. Otherwise it is the most that might fit.
+    """
+    by_class: dict[str, list[ProviderInventory]] = {}
+    for provider in (*parts.providers, *parts.sharing):
+        for each in provider.inventories:
+            by_class.setdefault(each.resource_class, []).append(each)
+    totals = {}
+    for name, found in by_class.items():
+        first, shows_usage = found[0], any(each.used is not None for each in found)
+        if len(found) == 1:
+            inventory = Inventory(*first[1:4], first.used or 0)
+            totals[name] = inventory, (first.min_unit, first.max_unit, first.step_size, shows_usage)
+        else:
+            # A provider that is over-full takes no room from the others.
+            used = sum(min(each.used or 0, each.capacity) for each in found)
+            inventory = Inventory(sum(each.capacity for each in found), 0, 1.0, used)
+            totals[name] = inventory, (1, limits.AMOUNT, 1, shows_usage)
+    return totals

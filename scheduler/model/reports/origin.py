@@ -1,6 +1,10 @@
 """What a host's entry takes from the report around it."""
 
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
+
+from scheduler.model.parts.host import ResourceProvider
 
 
 class Origin(NamedTuple):
@@ -12,3 +16,5 @@ class Origin(NamedTuple):
     over_subscription: float
     # The agent's name, if it reports for a cluster.
     cluster_member: str | None = None
+    # By aggregate, the report's sharing providers that are in it.
+    sharing: Mapping[str, list[ResourceProvider]] = MappingProxyType({})

@@ -1,13 +1,19 @@
 """Recording consumers as they already are, whatever filters and groups would say."""
 
+from collections import Counter
 from typing import Any
 
+from scheduler.engine.parts.holds import takes_parts
+from scheduler.engine.planning.draft import Draft
 from scheduler.model import fields, limits
+from scheduler.model.allocation import Allocation
 from scheduler.model.claim import CONFIRMED, Claim
 from scheduler.model.errors import Conflict, InvalidRequest
 from scheduler.model.host import KINDS
 from scheduler.model.journal import Change, Document
-from scheduler.model.request import Item, parse_item
+from scheduler.model.parts.request import parse_parts
+from scheduler.model.parts.taken import PartsTaken, parse_taken
+from scheduler.model.request import Item, check_parts, parse_item
 from scheduler.model.text import quoted
 from scheduler.rules.admission import check_groups_exist, check_placement_is_configured
 from scheduler.rules.call import Call, Outcome
@@ -17,15 +23,24 @@ from scheduler.rules.rows import forget_departure, write
 from scheduler.state.state import State
 
 # The keys of an entry that describe the claim. The other keys describe its item.
-_CLAIM_KEYS = ("consumer", "host", "owner", "unreported", "size_unknown", kept_rules.KEY)
+_CLAIM_KEYS = (
+    "consumer",
+    "host",
+    "owner",
+    "unreported",
+    "size_unknown",
+    "parts_taken",
+    kept_rules.KEY,
+)
 _ADOPT_KEYS = (*_CLAIM_KEYS, *(set(Item._fields) - {"consumers", "tenant_groups"}))
 _AMENDED_ITEM_KEYS = ("resources", "groups", "image", "image_id")
-_AMEND_KEYS = ("consumer", "host", *_AMENDED_ITEM_KEYS)
+_AMEND_KEYS = ("consumer", "host", "parts", "parts_taken", *_AMENDED_ITEM_KEYS)
 
 
 @rpc_method(changes_claims=True)
 def adopt_claims(state: State, call: Call, claims: object) -> Outcome:
     changes: list[Change] = []
+    draft = Draft(call.context(state.fleet))
     for field, entry in _entries(claims, _ADOPT_KEYS, required=["consumer", "host", "resources"]):
         claim = _adopted(state, call, entry, field)
         old = state.claims.get(claim.consumer)
@@ -34,7 +49,11 @@ def adopt_claims(state: State, call: Call, claims: object) -> Outcome:
             item = kept_rules.merged(state, claim.item, claim.host, old.item, old.host)
             claim = claim._replace(item=item)
         if old:
-            claim = _corrected(old, claim)
+            taken, claim = claim.parts_taken, _corrected(old, claim)
+            if taken and claim.owner and claim.owner == entry.get("owner"):
+                claim = claim._replace(parts_taken=taken)
+        elif state.fleet.parts.use:
+            claim = _with_parts_chosen(draft, claim)
         if claim != old:
             changes.append(write(claim))
             changes += forget_departure(state, claim.consumer)
@@ -56,6 +75,7 @@ def amend_claims(state: State, call: Call, claims: object, owner: object = None)
         if old and required_owner in (None, old.owner):
             values = {key: getattr(parsed, key) for key in given}
             claim = _amended(old, host and state.fleet.resolve(host), values)
+            claim = _with_parts_amended(claim, entry, field)
             if claim != old:
                 changes.append(write(claim))
     return Outcome(changes=changes)
@@ -88,7 +108,36 @@ def _adopted(state: State, call: Call, entry: Document, field: str) -> Claim:
     unreported = fields.flag(entry.get("unreported", False), f"{field}.unreported")
     size_unknown = fields.flag(entry.get("size_unknown", False), f"{field}.size_unknown")
     claim = Claim(entry["consumer"], name, item.rules(), CONFIRMED, owner, adopted=not unreported)
+    if "parts_taken" in entry:
+        claim = claim._replace(
+            parts_taken=parse_taken(entry["parts_taken"], f"{field}.parts_taken")
+        )
     return claim._replace(size_unknown=True) if size_unknown else claim
+
+
+def _with_parts_chosen(draft: Draft, claim: Claim) -> Claim:
+    """Where only the ledger says which parts are in use, a claim must say which it has."""
+    host = draft.context.fleet.hosts.get(claim.host)
+    if not (host and host.parts and takes_parts(claim.item, host)) or host.parts.show_usage:
+        return claim
+    taken = claim.parts_taken or draft.parts.fit(claim.host, claim.item)
+    if not isinstance(taken, PartsTaken):
+        return claim
+    draft.add(claim.consumer, Allocation(claim.host, claim.item, taken))
+    return claim._replace(parts_taken=taken)
+
+
+def _with_parts_amended(claim: Claim, entry: Document, field: str) -> Claim:
+    item = claim.item
+    if "parts" in entry:
+        item = item._replace(parts=parse_parts(entry["parts"], f"{field}.parts"))
+        check_parts(item, field)
+    elif item.parts and item.parts.grouped_amounts() - Counter(item.resources):
+        item = item._replace(parts=None)  # They describe the consumer as it was before.
+    claim = claim.at(claim.host, item)
+    if "parts_taken" not in entry:
+        return claim
+    return claim._replace(parts_taken=parse_taken(entry["parts_taken"], f"{field}.parts_taken"))
 
 
 def _corrected(old: Claim, new: Claim) -> Claim:
@@ -121,5 +170,5 @@ def _amended(claim: Claim, host: str | None, values: dict[str, Any]) -> Claim:
         rules = {key: value for key, value in values.items() if key != "resources"}
         moving_item = claim.moving_item and claim.moving_item._replace(**rules)
         return claim.at(claim.host, claim.item._replace(**values))._replace(moving_item=moving_item)
-    item = claim.moving_item if claim.moving_item and host == claim.moving_to else claim.item
-    return claim.at(host, item._replace(**values)).staying()._replace(state=CONFIRMED, left=())
+    claim = claim.ending_on(host)
+    return claim.at(host, claim.item._replace(**values))._replace(state=CONFIRMED, left=())

@@ -79,6 +79,6 @@ def consumer_list(consumers: object) -> list[str]:
 
 def _confirmed(state: State, claim: Claim) -> Claim:
     if claim.moving_to:
-        claim = claim.at(claim.moving_to, claim.moving_item or claim.item)
+        claim = claim.ending_on(claim.moving_to)
         claim = claim._replace(seen=claim.seen or claim.host in state.claim_cache.seen_on(claim))
     return claim.staying()._replace(state=CONFIRMED, left=(), moved_in_place=False)

@@ -25,7 +25,8 @@ def draft_for_move(state: State, base: Draft, claim: Claim) -> Draft:
     """A fork of ``base`` for placing a claim's consumer, which does not count against itself."""
     usage, consumer = state.claim_cache.usage, claim.consumer
     draft = base.fork(base.context.placing({consumer}))
-    draft.remove(consumer)
+    # A server that exists keeps its CPUs and devices until its move ends, even on one host.
+    draft.remove(consumer, keep_parts=claim.state != HELD)
     # It may stay where it is, and on a host that lists it and has nothing else.
     listing = state.claim_cache.seen_on(claim)
     homes = [claim.host, *(host for host in listing if usage.consumers(host) == [consumer])]

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
 
 from scheduler.engine.planning import slots_first
 from scheduler.engine.planning.joint_moves import find_separation, without_affinity
@@ -12,7 +11,6 @@ from scheduler.model import fields, limits
 from scheduler.model.allocation import Allocation
 from scheduler.model.claim import HELD, SIZE_UNKNOWN, Claim
 from scheduler.model.errors import Conflict, InvalidRequest, NoValidHost
-from scheduler.model.journal import Document
 from scheduler.model.moves import parse_moves
 from scheduler.model.request import Item, parse_item
 from scheduler.model.text import quoted
@@ -55,9 +53,6 @@ def move_claim(
     if item is not None:
         check_admission(state, call, [wanted])
 
-    def answer(host: str, others: Sequence[str] = ()) -> Document:
-        return selection(claim.consumer, host, claim.item, list(others))
-
     def rules_on(host: str) -> Item:
         if not keeps:
             return wanted.rules()
@@ -67,9 +62,11 @@ def move_claim(
     source = state.fleet.resolve(source) if source else None
     may_stay = item is not None and _hints_allow(state, wanted, claim.host)
     if _is_repeat(claim, rules_on(claim.moving_to or claim.host), target, source, may_stay):
-        return Outcome(answer(claim.moving_to or claim.host))
+        return Outcome(selection(claim.consumer, claim.destination))
     if target == claim.host and item is None:
-        return Outcome(answer(claim.host), [write(claim.staying())])
+        return Outcome(
+            selection(claim.consumer, claim.staying().destination), [write(claim.staying())]
+        )
 
     draft = draft_for_move(state, draft_for(state, call), claim)
     elsewhere = _avoiding(wanted, hosts_to_avoid(claim, new_item=item is not None))
@@ -88,19 +85,20 @@ def move_claim(
         clearer = resize_refusal(attempt, claim.host, wanted, growth) if at_home else None
         return refused(state, attempt, request, items, clearer or refusal)
 
-    chosen = plan[claim.consumer].host
+    chosen = plan[claim.consumer].allocation
     others = find_alternates(draft, [elsewhere], plan, spares)[claim.consumer] if spares else []
     seconds = seconds or claim.ttl or state.settings.claim_ttl
-    moved = _moved(claim, chosen, rules_on(chosen), seconds)
-    changes = [write(moved), *slots_taken(plan)]
-    return Outcome(answer(chosen, others), changes, DecisionRecord(request, items, plan))
+    moved = _moved(claim, chosen._replace(item=rules_on(chosen.host)), seconds)
+    answer, changes = selection(claim.consumer, chosen, others), [write(moved), *slots_taken(plan)]
+    return Outcome(answer, changes, DecisionRecord(request, items, plan))
 
 
 @rpc_method(changes_claims=True)
 def move_claims(state: State, call: Call, moves: object, ttl: object = None) -> Outcome:
     """Make every move or none. Each holds both of its ends while the later ones are judged."""
     seconds = fields.optional(fields.seconds, ttl, "ttl")
-    answer, changes = [], []
+    changes = []
+    ends: dict[str, Allocation] = {}  # by consumer, in the order of the moves
     new: list[Allocation] = []
     under_way: list[Allocation] = []
     for move in parse_moves(moves):
@@ -111,12 +109,14 @@ def move_claims(state: State, call: Call, moves: object, ttl: object = None) -> 
         if _is_repeat(claim, item.rules(), target, source, may_stay=False):
             target = claim.moving_to or claim.host
             under_way.append(Allocation(target, item))
+            ends[claim.consumer] = claim.destination
         elif target == claim.host:
             changes.append(write(claim.staying()))
             under_way.append(Allocation(target, item))
+            ends[claim.consumer] = claim.staying().destination
         else:
             new.append(Allocation(state.host(target, call.now).name, item))
-        answer.append(selection(claim.consumer, target, claim.item, []))
+            ends[claim.consumer] = new[-1]
 
     draft = draft_for(state, call)
     request = {"moves": moves}
@@ -132,9 +132,10 @@ def move_claims(state: State, call: Call, moves: object, ttl: object = None) -> 
         except NoValidHost as refusal:
             detail = f"{quoted(claim.consumer)} {refusal.detail}"
             return refused(state, attempt, request, alone, NoValidHost(refusal.code, detail))
-        draft.add(claim.consumer, plan[claim.consumer].allocation._replace(item=item))
+        chosen = ends[claim.consumer] = plan[claim.consumer].allocation._replace(item=item)
+        draft.add(claim.consumer, chosen)
         lasts = seconds or claim.ttl or state.settings.claim_ttl
-        changes.append(write(_moved(claim, host, item.rules(), lasts)))
+        changes.append(write(_moved(claim, chosen._replace(item=item.rules()), lasts)))
 
     if separation := find_separation(draft_for(state, call), new, under_way):
         (host, item, *_), reason, attempt = separation
@@ -145,6 +146,7 @@ def move_claims(state: State, call: Call, moves: object, ttl: object = None) -> 
         return refused(state, attempt, request, [item], NoValidHost("group_policy", detail))
     items = [allocation.item for allocation in new]
     changes += slots_taken(plan)
+    answer = [selection(consumer, end) for consumer, end in ends.items()]
     return Outcome(answer, changes, DecisionRecord(request, items, plan) if plan else None)
 
 
@@ -207,11 +209,14 @@ def _avoiding(item: Item, hosts: tuple[str, ...]) -> Item:
     return item._replace(hints={**item.hints, "ignore_hosts": ignored})
 
 
-def _moved(claim: Claim, host: str, item: Item, ttl: float) -> Claim:
+def _moved(claim: Claim, destination: Allocation, ttl: float) -> Claim:
+    host, item, parts = destination.host, destination.item, destination.parts
     claim = claim._replace(lease=claim.lease + 1, ttl=ttl)
     if claim.state != HELD:
         moving_item = None if item == claim.item else item
-        return claim._replace(moving_to=host, moving_item=moving_item, moved_in_place=False)
+        claim = claim._replace(moving_to=host, moving_item=moving_item, moving_parts=parts)
+        return claim._replace(moved_in_place=False)
     left = tuple(name for name in (*claim.left, claim.host) if name != host)
     stays = host == claim.host
-    return claim.at(host, item)._replace(left=left[-limits.LEFT_HOSTS :], moved_in_place=stays)
+    claim = claim.at(host, item)._replace(parts_taken=parts)
+    return claim._replace(left=left[-limits.LEFT_HOSTS :], moved_in_place=stays)

@@ -3,17 +3,21 @@
 import dataclasses
 
 from scheduler.engine.kinds import KIND_RULES
+from scheduler.engine.parts.shortfall import Shortfall
 from scheduler.engine.planning import free_slots
 from scheduler.engine.planning.draft import Draft
+from scheduler.engine.planning.parts_filter import PartsFilter
 from scheduler.engine.queries.explain import reasons_against
 from scheduler.model import fields
 from scheduler.model.errors import Conflict, NoValidHost
+from scheduler.model.parts.request import check_within
 from scheduler.model.request import Item
 from scheduler.model.reservation import Slot
 from scheduler.model.text import quoted
 from scheduler.rules.call import Call, Outcome
 from scheduler.rules.listings import claim_view
 from scheduler.rules.placing.drafts import draft_for, draft_for_move
+from scheduler.rules.placing.resized_parts import resized_parts
 from scheduler.rules.placing.selection import refused
 from scheduler.rules.registry import rpc_method
 from scheduler.rules.rows import write
@@ -37,21 +41,29 @@ def resize_claim(state: State, call: Call, consumer: object, resources: object) 
     if item == claim.item:
         return Outcome(claim_view(state, claim, call.now))
 
+    if item.parts:
+        check_within(item.parts, item.resources, "resources")
+
     draft = draft_for_move(state, draft_for(state, call), claim)
     draft.context.target = claim.host
     bare = Item(item.kind, item.resources, (claim.consumer,), extra_specs=item.extra_specs)
-    resized, growth = claim.at(claim.host, item), excess(amounts, before)
-    changes = [write(resized)]
-    unslotted = free_slots.with_own_slots_released(draft, claim.consumer)
+    request, growth = {"consumer": consumer, "resources": amounts}, excess(amounts, before)
+    unslotted, slots = free_slots.with_own_slots_released(draft, claim.consumer), []
     if refusal := resize_refusal(unslotted, claim.host, bare, growth):
         slot = _slot_on(draft, claim.host, item)
         if slot is None or resize_refusal(
             free_slots.opened(draft, item, [slot]), claim.host, bare, growth
         ):
-            request = {"consumer": consumer, "resources": amounts}
             return refused(state, unslotted, request, [bare], refusal)
-        changes.append(write_slot(slot._replace(consumer=claim.consumer)))
-    return Outcome(claim_view(state, resized, call.now), changes)
+        slots.append(write_slot(slot._replace(consumer=claim.consumer)))
+    resized, parts = claim.at(claim.host, item), resized_parts(draft_for(state, call), claim, item)
+    if isinstance(parts, Shortfall):
+        has = "its host lacks that" if parts.has is None else f"there is room for {parts.has}"
+        refusal = NoValidHost("no_capacity", f"needs {parts.needs}; {has}")
+        return refused(state, unslotted, request, [bare], refusal)
+    if parts:
+        resized = resized._replace(parts_taken=parts)
+    return Outcome(claim_view(state, resized, call.now), [write(resized), *slots])
 
 
 def _slot_on(draft: Draft, host: str, item: Item) -> Slot | None:
@@ -73,6 +85,7 @@ def resize_refusal(draft: Draft, host: str, item: Item, growth: Amounts) -> NoVa
         context.profile, filters={item.kind: list(filters.values())}, named={}
     )
     reasons = reasons_against(draft.fork(dataclasses.replace(context, profile=profile)), item, host)
+    reasons = [(name, reason) for name, reason in reasons if name != PartsFilter.name]
     if not reasons:
         return None
     (name, reason), code = reasons[0], "no_match"

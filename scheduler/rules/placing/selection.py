@@ -8,10 +8,11 @@ from scheduler.engine.context import Context
 from scheduler.engine.kinds import KIND_RULES
 from scheduler.engine.planning import slots_first
 from scheduler.engine.planning.draft import Draft
-from scheduler.engine.planning.plan import planned_hosts
+from scheduler.engine.planning.plan import Plan
 from scheduler.engine.queries.alternates import find_alternates
 from scheduler.engine.queries.explain import explain_items
 from scheduler.engine.queries.reserved_room import reserved_room
+from scheduler.model.allocation import Allocation
 from scheduler.model.claim import Claim
 from scheduler.model.errors import Conflict, NoValidHost
 from scheduler.model.journal import Change, Document
@@ -41,17 +42,16 @@ def select_destinations(state: State, call: Call, request: object, *, parsed: Re
     except NoValidHost as refusal:
         return _refuse_selection(state, call, request, parsed, items, refusal)
 
-    hosts = planned_hosts(plan)
     others = {}
     if parsed.alternates:
         everyone = [*items, *_as_claimed(state, parsed)]
         others = find_alternates(draft, everyone, plan, parsed.alternates)
     answer = [
-        selection(name, hosts.get(name) or state.claims[name].host, item, others.get(name, []))
+        selection(name, _allocation(state, plan, name), others.get(name, ()))
         for item in parsed.items
         for name in item.consumers
     ]
-    changes = [*_new_claims(state, parsed, items, hosts), *slots_taken(plan)]
+    changes = [*_new_claims(state, parsed, items, plan), *slots_taken(plan)]
     return Outcome(answer, changes, DecisionRecord(request, items, plan) if plan else None)
 
 
@@ -78,14 +78,16 @@ def _refuse_selection(
 
 
 def _new_claims(
-    state: State, request: Request, items: Sequence[Item], hosts: dict[str, str]
+    state: State, request: Request, items: Sequence[Item], plan: Plan
 ) -> Iterator[Change]:
     ttl = request.ttl or state.settings.claim_ttl
     for item in items:
         rules = item.rules()
         document = rules.to_document()
         for name in item.consumers:
-            yield write(Claim(name, hosts[name], rules, owner=request.owner, ttl=ttl), document)
+            host, parts = plan[name].host, plan[name].allocation.parts
+            claim = Claim(name, host, rules, owner=request.owner, ttl=ttl, parts_taken=parts)
+            yield write(claim, document)
             yield from forget_departure(state, name)
 
 
@@ -100,8 +102,25 @@ def _as_claimed(state: State, request: Request) -> Iterator[Item]:
             yield rules._replace(consumers=tuple(claim.consumer for claim in alike), hints=hints)
 
 
-def selection(consumer: str, host: str, item: Item, alternates: list[str]) -> Document:
-    return {"consumer": consumer, "host": host, "kind": item.kind, "alternates": alternates}
+def _allocation(state: State, plan: Plan, consumer: str) -> Allocation:
+    if consumer in plan:
+        return plan[consumer].allocation
+    claim = state.claims[consumer]
+    return Allocation(claim.host, claim.item, claim.parts_taken)
+
+
+def selection(consumer: str, chosen: Allocation, alternates: Sequence[Allocation] = ()) -> Document:
+    answer: Document = {
+        "consumer": consumer,
+        "host": chosen.host,
+        "kind": chosen.item.kind,
+        "alternates": [each.host for each in alternates],
+    }
+    if chosen.parts:
+        answer["parts_taken"] = chosen.parts.view()
+    if parts := {each.host: each.parts.view() for each in alternates if each.parts}:
+        answer["alternates_parts"] = parts
+    return answer
 
 
 def refused(
@@ -131,7 +150,7 @@ def unclaimed(state: State, items: Sequence[Item]) -> list[Item]:
     for item in items:
         claimed = [claims[consumer] for consumer in item.consumers if consumer in claims]
         for claim in claimed:
-            for field in ("kind", "resources", "groups", "shared_resources"):
+            for field in ("kind", "resources", "groups", "shared_resources", "parts"):
                 if getattr(item, field) != getattr(claim.item, field):
                     raise Conflict(
                         f"consumer {quoted(claim.consumer)} already has a claim, with other {field}"

@@ -9,6 +9,7 @@ from scheduler.engine.arrays import Floats, Mask, only
 from scheduler.engine.fleet.table import CONSUMERS
 from scheduler.engine.planning.candidates import Candidates
 from scheduler.engine.planning.joint_moves import affinity_groups
+from scheduler.engine.planning.parts_filter import PARTS
 from scheduler.model.errors import NoValidHost
 from scheduler.model.request import Item
 from scheduler.rules.plans import exact
@@ -53,7 +54,7 @@ def might_fit(layout: Layout, item: Item, closed: Collection[str] = ()) -> bool:
     """Whether some host would take one of an item's consumers, once other claims had left it."""
     candidates = layout.candidates(item._replace(consumers=item.consumers[:1], hints={}), closed)
     rows = rows_of(candidates.passing_but_for("no_capacity", "group_policy"))
-    limits = candidates.limits()
+    limits = candidates.limits_with_parts()
 
     def has_room(row: int) -> bool:
         claimed = layout.claimed.get(layout.name_of(item.kind, row), ())
@@ -131,7 +132,7 @@ class RoomMaker:
                 suitable &= mask
         # For each host, this is the fewest claims that must leave it, before rounding up.
         fewest = np.zeros(len(suitable))
-        for name, demand, room in candidates.limits():
+        for name, demand, room in candidates.limits_with_parts():
             short = np.maximum(demand - room, 0)
             largest = self._largest_claims(kind, name)
             needed = np.divide(short, largest, out=np.full(len(short), np.inf), where=largest > 0)
@@ -206,7 +207,7 @@ def _crowding(
 
 def _by_room_freed(layout: Layout, candidates: Candidates, row: int) -> list[str]:
     """A host's claims that free some of what it lacks: first the most, and then the smallest."""
-    short = {name: demand - room[row] for name, demand, room in candidates.limits()}
+    short = {name: demand - room[row] for name, demand, room in candidates.limits_with_parts()}
     short = {name: amount for name, amount in short.items() if amount > 0}
     ranked = []
     for consumer in layout.unmoved_on(layout.name_of(candidates.item.kind, row)):
@@ -219,4 +220,7 @@ def _by_room_freed(layout: Layout, candidates: Candidates, row: int) -> list[str
 
 
 def _amount(item: Item, resource_class: str) -> int:
-    return 1 if resource_class == CONSUMERS else item.resources.get(resource_class, 0)
+    # Any claim's leaving may be what makes room in parts. Only trying it tells.
+    if resource_class == CONSUMERS or resource_class.startswith(PARTS):
+        return 1
+    return item.resources.get(resource_class, 0)

@@ -100,8 +100,7 @@ def _as_reported(state: State, claim: Claim) -> list[Change]:
 
 
 def _confirmed_on(claim: Claim, host: str) -> Claim:
-    item = claim.moving_item if claim.moving_item and host == claim.moving_to else claim.item
-    return claim.at(host, item).staying()._replace(state=CONFIRMED, seen=True, left=())
+    return claim.ending_on(host)._replace(state=CONFIRMED, seen=True, left=())
 
 
 def _revive(state: State, consumer: str) -> list[Change]:

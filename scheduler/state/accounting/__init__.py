@@ -34,6 +34,7 @@ Pools that share capacity each get a hold for the claim, which settles by that p
     claim_cache.py          The claims. Entries and live reports come in here.
     holds.py                Which holds a claim needs, and which of them are missing.
     usage.py                Each hold's amounts, their settling, and the columns that sum them.
+    parts.py                The NUMA cells, devices and providers that claims hold.
     reported_consumers.py   Which hosts list which consumers.
     released_nodes.py       Nodes that must be reported free before they are offered again.
     slot_holds.py           What the slots of reservations hold, which never settles.

@@ -11,6 +11,7 @@ from scheduler.model.host import HostState
 from scheduler.state.accounting.build_failures import BuildFailures
 from scheduler.state.accounting.deadlines import Deadlines
 from scheduler.state.accounting.holds import ClaimHolds
+from scheduler.state.accounting.parts import PartsTracker
 from scheduler.state.accounting.released_nodes import ReleasedNodes
 from scheduler.state.accounting.reported_consumers import ReportedConsumers
 from scheduler.state.accounting.slot_holds import SlotHolds
@@ -25,6 +26,7 @@ class ClaimCache:
         self.departed: dict[str, tuple[Claim, float]] = OrderedDict()
         self.usage = UsageTracker(fleet)
         self.slot_holds = SlotHolds(fleet, self.usage)
+        self.parts = PartsTracker(fleet, self.usage, self.claims)
         self.reported_consumers = ReportedConsumers(fleet)
         self.released_nodes = ReleasedNodes(fleet)
         self.build_failures = BuildFailures(fleet)
@@ -74,6 +76,8 @@ class ClaimCache:
             consumer, old.groups if old else (), claim.groups if claim else ()
         )
         self._fleet.images.follow(old, claim)
+        if self._fleet.parts.use:
+            self.parts.follow_claim(old, claim)
         self._set_deadline(consumer, old, claim, now)
         self._holds.update(consumer, claim, now, age)
         self.slot_holds.follow_claim(consumer)
@@ -110,6 +114,8 @@ class ClaimCache:
 
     def follow_figures(self, old: HostState | None, new: HostState, now: float) -> None:
         """Other figures are in use for a host. Live or not, they may lack a copy that it had."""
+        if new.parts or (old and old.parts):
+            self.parts.follow_host(new.name, new)
         before, after = old.consumers if old else None, new.consumers
         if before == after:
             return
@@ -127,6 +133,8 @@ class ClaimCache:
         if host.consumers is not None:
             self.set_listed(host.name, host.consumers, arrival.at)
         self.usage.settle(host.name, host.consumers or (), arrival, interval)
+        if host.parts:
+            self.parts.count_live_report(host.name)
         # A host that never lists its consumers, as most pools do not, has nothing to say of them.
         if host.consumers is not None or self.reported_consumers.has_absences:
             for consumer in self.usage.consumers(host.name):

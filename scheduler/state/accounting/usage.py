@@ -76,6 +76,9 @@ class UsageTracker:
                     total[name] = total.get(name, 0) + amount
         return total
 
+    def has_settled(self, host: str, key: Key, *, ignoring_growth: bool) -> bool:
+        return all(ignoring_growth and part.growth for part in self._holds[host][key].parts)
+
     def settled_before(self, host: str, key: Key, moment: float) -> bool:
         hold = self._holds[host][key]
         return not hold.parts and hold.settled_at < moment

@@ -70,6 +70,7 @@ class HostSources:
             self._claim_cache.build_failures.discard(name)
             siblings = self._fleet.siblings(name)
             self._fleet.remove_host(name)
+            self._claim_cache.parts.follow_host(name, None)
             self._claim_cache.update_shared_capacity(siblings, now)
         return self._reports.pop(name, ())
 

@@ -1,0 +1,182 @@
+"""What a host has left once the claims that its figures lack are taken off them.
+
+A host chooses cells and devices again when it builds a server, and may not choose the ones that
+were held for it. Its next report can then show one server in the place that is held for another.
+That other is going to end up somewhere else on the host, so its hold is fitted again.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from scheduler.engine.parts import free as free_parts
+from scheduler.engine.parts.fit import ItemShape, best_fit, shape_of
+from scheduler.engine.parts.free import Fit, FreeParts, Share, less
+from scheduler.model.host import HostState
+from scheduler.model.parts.host import HostParts
+from scheduler.model.parts.taken import PartsTaken
+from scheduler.model.request import Item
+
+# Amounts by sharing provider and class.
+SharedAmounts = Mapping[tuple[str, str], int]
+
+
+class PartsHold(NamedTuple):
+    consumer: str
+    item: Item
+    # This is None, or has no providers, where the claim does not say which they are.
+    taken: PartsTaken | None
+    # Whether those of the host's figures that show usage include it: its providers' figures, and
+    # its cells' and pools'.
+    providers_show: bool = False
+    cells_show: bool = False
+    # Whether it is for the destination of a move.
+    destination: bool = False
+
+
+class HostUse(NamedTuple):
+    """One host's holds, and what they leave."""
+
+    holds: tuple[PartsHold, ...]
+    # The holds that a draft has removed. What the figures include of them is given back.
+    removed: tuple[PartsHold, ...]
+    free: FreeParts
+    # What to take off the sharing providers' figures for them.
+    shared: SharedAmounts
+
+
+def takes_parts(item: Item, host: HostState) -> bool:
+    if item.parts:
+        return True
+    return host.parts is not None and not host.parts.nested_classes.isdisjoint(item.resources)
+
+
+def use_of(
+    host: HostState, holds: tuple[PartsHold, ...] = (), removed: tuple[PartsHold, ...] = ()
+) -> HostUse:
+    use = HostUse(holds, removed, free_parts.as_reported(host), {})
+    parts = host.parts
+    if parts is None:
+        return use
+    for hold in removed:
+        if hold.taken:
+            fit = free_parts.positioned(hold.taken, host)
+            use = _less(use, _select(fit, parts, hold, shown=True), -1)
+    # Holds that are not overcommitted come first, since the others never displace them.
+    unshown = (hold for hold in holds if not _is_wholly_shown(hold, parts))
+    displaced: list[tuple[PartsHold, Fit]] = []
+    for hold in sorted(unshown, key=lambda hold: not _needs_free_pages(shape_of(hold.item))):
+        fit = free_parts.positioned(hold.taken, host) if hold.taken else Fit()
+        if fit.shares and _stays(hold, fit, parts, use.free):
+            use = _less(use, _select(fit, parts, hold))
+        else:
+            displaced.append((hold, fit))
+    for hold, fit in displaced:
+        use = _less(use, _select(_fitted_again(hold, fit, parts, use.free), parts, hold))
+    return use
+
+
+def with_new_hold(use: HostUse, host: HostState, hold: PartsHold) -> HostUse:
+    """The same as ``use_of`` with one more hold, which no figure shows yet, but quicker."""
+    if hold.taken is None:
+        return use_of(host, (*use.holds, hold), use.removed)
+    return _less(use._replace(holds=(*use.holds, hold)), free_parts.positioned(hold.taken, host))
+
+
+def _less(use: HostUse, fit: Fit, sign: int = 1) -> HostUse:
+    free, shared = use.free, use.shared
+    if free.sharing:
+        shared = Counter(shared)
+        for _, position, resources in fit.shares:
+            if position >= len(free.providers):
+                name = free.sharing[position - len(free.providers)]
+                shared.update({(name, each): sign * amount for each, amount in resources})
+    return HostUse(use.holds, use.removed, less(free, fit, sign), shared)
+
+
+def _select(fit: Fit, parts: HostParts, hold: PartsHold, shown: bool = False) -> Fit:
+    """What the host's figures lack of a fit, or with ``shown``, what they include."""
+    providers, shares = (*parts.providers, *parts.sharing), []
+    for group, position, resources in fit.shares:
+        provider = providers[position]
+        listed = hold.providers_show
+        if provider.consumers is not None:
+            # A list does not tell a move's two ends apart, so it never stands for the second.
+            listed = hold.consumer in provider.consumers and (listed or not hold.destination)
+        showing = {i.resource_class for i in provider.inventories if listed and i.used is not None}
+        selected = tuple(each for each in resources if (each[0] in showing) == shown)
+        shares.append(Share(group, position, selected))
+    cells = fit.cells if (hold.cells_show and parts.cells_show_usage) == shown else ()
+    pools = (
+        (position, count)
+        for position, count in fit.pci
+        if (hold.cells_show and parts.pools[position].used is not None) == shown
+    )
+    return Fit(tuple(shares), cells, tuple(pools))
+
+
+def _is_wholly_shown(hold: PartsHold, parts: HostParts) -> bool:
+    """This is so for nearly every hold on a host that reports usage, and saves looking closer."""
+    request = hold.item.parts
+    if request and request.numa_cells and not (hold.cells_show and parts.cells_show_usage):
+        return False
+    if request and request.pci and not (hold.cells_show and _all_show(p.used for p in parts.pools)):
+        return False
+    if parts.nested_classes.isdisjoint(hold.item.resources):
+        return True
+    return hold.providers_show and all(
+        _all_show(each.used for each in provider.inventories)
+        and (provider.consumers is None or hold.consumer in provider.consumers)
+        for provider in (*parts.providers, *parts.sharing)
+    )
+
+
+def _all_show(figures: Iterable[int | None]) -> bool:
+    return None not in figures
+
+
+def _needs_free_pages(shape: ItemShape) -> bool:
+    return any(rules.needs_free_pages for rules in shape.cells)
+
+
+def _stays(hold: PartsHold, fit: Fit, parts: HostParts, free: FreeParts) -> bool:
+    """Whether the cells and devices of a hold are known, and the figures leave room for them."""
+    shape = shape_of(hold.item)
+    devices = sum(request.devices for request in shape.request.pci)
+    if len(fit.cells) < len(shape.cells) or sum(count for _, count in fit.pci) < devices:
+        return False
+    unshown = _select(fit._replace(shares=()), parts, hold)
+    for position, count in unshown.pci:
+        if parts.pools[position].used is not None and free.pools[position].free < count:
+            return False
+    cells = {cell.id: cell for cell in free.cells}
+    for share, rules in zip(
+        unshown.cells if parts.cells_show_usage else (), shape.cells, strict=False
+    ):
+        now = rules.share(cells[share.id], free) if share.id in cells else None
+        if now is None or now.page_size_kb < share.page_size_kb:
+            return False
+    return True
+
+
+def _fitted_again(hold: PartsHold, fit: Fit, parts: HostParts, free: FreeParts) -> Fit:
+    """Where a hold will go. If it fits nowhere, whatever is known of it stays held."""
+    shape = shape_of(hold.item)
+    # The consumer is there whether or not a sharing provider has room for it.
+    sharing = [
+        free_parts.sharing_provider(p, (free_parts.room_in(i, i.capacity) for i in p.inventories))
+        for p in parts.sharing
+    ]
+    tied = {group for request in shape.request.pci for group in request.groups}
+    if fit.shares and tied <= {share.group for share in fit.shares}:
+        found = best_fit(shape, free, sharing, fit.shares)
+        return found if isinstance(found, Fit) else fit
+    found = best_fit(shape.without_devices, free, sharing) if not fit.shares else fit
+    shares = found.shares if isinstance(found, Fit) else ()
+    known = fit._replace(shares=shares)
+    if _stays(hold, known, parts, free):
+        return known
+    found = best_fit(shape, free, sharing)
+    if not isinstance(found, Fit) and not tied:
+        found = best_fit(shape, free, sharing, shares)
+    return found._replace(shares=fit.shares or found.shares) if isinstance(found, Fit) else known

@@ -1,0 +1,269 @@
+"""Which hosts have the parts that one item needs.
+
+Columns rule out most of the hosts that lack them. Each of the others is *judged* by a search, whose
+answer holds for every host in the same state and is kept for later requests. A selection need judge
+only the hosts that it ranks first, and takes the rest to pass until it comes to them.
+"""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+from operator import attrgetter
+
+import numpy as np
+
+from scheduler.engine.arrays import Floats, Mask, Rows, only, with_room_for
+from scheduler.engine.fleet.view import Hosts
+from scheduler.engine.parts import free as free_parts
+from scheduler.engine.parts import index
+from scheduler.engine.parts.fit import best_fit, shape_of
+from scheduler.engine.parts.free import Fit, FreeParts, FreeProvider
+from scheduler.engine.parts.shortfall import Shortfall, Stage
+from scheduler.engine.planning.draft import Draft
+from scheduler.model import limits
+from scheduler.model.host import HostState, Offer
+from scheduler.model.request import Item
+
+# The names of the limits that count room in parts begin with this.
+PARTS = "\0parts"
+# If no more states than this are left to judge, even a selection judges them all. Weights are then
+# scaled over exactly the hosts that fit.
+FEW_STATES = 64
+_REMEMBERED_STATES = 10_000
+_FITS = math.inf
+
+_plain_host = attrgetter("offers", "traits")
+
+
+@dataclasses.dataclass
+class _Answers:
+    """What is known of one shape of item.
+
+    Each array has a row for every host, and is good for a row while the host is in the same state.
+    """
+
+    closeness_by_state: dict[float, float] = dataclasses.field(default_factory=dict)
+    judged_in: Floats = dataclasses.field(default_factory=lambda: np.zeros(0))
+    closeness: Floats = dataclasses.field(default_factory=lambda: np.zeros(0))
+    counted_in: Floats = dataclasses.field(default_factory=lambda: np.zeros(0))
+    # So many consumers fit, at least. They were counted up to ``counted_to``.
+    count: Floats = dataclasses.field(default_factory=lambda: np.zeros(0))
+    counted_to: Floats = dataclasses.field(default_factory=lambda: np.zeros(0))
+
+    def prepare(self, hosts: int) -> None:
+        if len(self.closeness_by_state) > _REMEMBERED_STATES:
+            self.closeness_by_state.clear()
+        for name in ("judged_in", "closeness", "counted_in", "count", "counted_to"):
+            setattr(self, name, with_room_for(getattr(self, name), hosts))
+
+
+def concerns_parts(draft: Draft, item: Item) -> bool:
+    """Whether an item could take parts of any host. Most do not, and cost no more than this."""
+    nested = draft.context.fleet.parts.nested_classes
+    if not item.parts and not (nested and item.kind == "compute"):
+        return False
+    wanted = bool(item.parts) or not nested.keys().isdisjoint(item.resources)
+    return wanted and not draft.context.ignore_capacity
+
+
+class PartsFilter:
+    """It answers as a filter does, but belongs to one item and one draft, as a policy does."""
+
+    name = "PartsFilter"
+    code = "no_capacity"
+
+    def __init__(self, draft: Draft, hosts: Hosts, item: Item) -> None:
+        self._draft = draft
+        self._hosts = hosts
+        self._item = item
+        self._shape = shape_of(item)
+        self.limit_name = f"{PARTS} {id(self._shape)}"
+        # How near each host came. This is _FITS for one that fits or has not been judged.
+        self._closeness = self._by_columns()
+        # The hosts that are not known to lack parts. It only ever loses hosts, and in place.
+        self.mask: Mask = self._closeness == _FITS
+        self._follow_sharing()
+
+    @property
+    def is_short_of_shared_room(self) -> bool:
+        return bool(self._scarce)
+
+    def judge_all(self, among: Mask, *, only_if_few: bool = False) -> None:
+        """Make the mask exact for these hosts."""
+        answers, size, states = self._answers, len(among), self._states
+        wanted = among & self.mask & (states > 0)
+        known = answers.judged_in[:size] == states
+        failing = np.flatnonzero(wanted & known & (answers.closeness[:size] < _FITS))
+        self._record(failing, answers.closeness[failing])
+        rows = np.flatnonzero(wanted & ~known)
+        if only_if_few and len(set(states[rows[: 4 * FEW_STATES]].tolist())) > FEW_STATES:
+            return
+        distinct, first, positions = np.unique(states[rows], return_index=True, return_inverse=True)
+        if len(rows) and (len(distinct) <= FEW_STATES or not only_if_few):
+            closeness = np.array([self._judge(row) for row in rows[first].tolist()])[positions]
+            answers.judged_in[rows], answers.closeness[rows] = states[rows], closeness
+            self._record(rows, closeness)
+
+    def judge(self, rows: list[int]) -> list[int]:
+        """Make the mask exact for a few hosts. Returns those that fail."""
+        answers, states, failing = self._answers, self._states, []
+        for row in rows:
+            state = states.item(row)
+            if state and answers.judged_in.item(row) != state:
+                answers.judged_in[row], answers.closeness[row] = state, self._judge(row)
+            if state and answers.closeness.item(row) < _FITS:
+                self.mask[row], self._closeness[row] = False, answers.closeness[row]
+                failing.append(row)
+        return failing
+
+    def follow_pick(self, host: str) -> bool:
+        """Note a pick. Returns whether other hosts may have lost room by it."""
+        names = self._draft.parts.use(host).free.sharing
+        if not names or self._draft.parts.scarce(self._shape.resources, names) <= self._scarce:
+            return False
+        self._follow_sharing()
+        return True
+
+    def room(self, most: Floats) -> Floats:
+        """How many consumers fit on each host, or infinity if ``most`` do or that is 0.
+
+        Sharing providers count only as having room for one, or not.
+        """
+        context = self._draft.context
+        self.judge_all(most > 0)
+        room = np.where(self.mask, np.inf, 0.0)
+        enough = limits.COUNTED_FITS if context.counting else len(context.batch)
+        most = np.minimum(most, min(enough, limits.COUNTED_FITS))
+        answers, size, states = self._answers, len(most), self._states
+        wanted = self.mask & (most > 1) & (states > 0)
+        count, counted_to = answers.count[:size], answers.counted_to[:size]
+        known = (answers.counted_in[:size] == states) & ((count < counted_to) | (count >= most))
+        counts: dict[tuple[float, float], float] = {}
+        for row in np.flatnonzero(wanted & ~known).tolist():
+            key = states.item(row), most.item(row)
+            if key not in counts:
+                counts[key] = self._count(row, int(key[1]))
+            answers.counted_in[row], counted_to[row], count[row] = *key, counts[key]
+        np.copyto(room, count, where=wanted & (count < most))
+        return room
+
+    def why(self, host: Hosts, item: Item) -> str:
+        shortfall = self._shortfall(host.rows.start)
+        return shortfall.reason if shortfall else "is not in the tree that a request group names"
+
+    def nearest_miss(self, among: Mask) -> str:
+        """What none of these hosts has, and which came closest, in words that follow "needs"."""
+        row = int(np.where(among, self._closeness, -1).argmax())
+        label, shortfall = self._hosts.table.states[row].label, self._shortfall(row)
+        if shortfall is None:
+            return f"the tree that a request group names; the nearest host, {label}, is not in it"
+        if shortfall.has is None:
+            return f"{shortfall.needs}; no matching host has that, and {label} comes nearest"
+        if shortfall.closeness == self._closeness[row]:
+            return f"{shortfall.needs}; {label} has the most, {shortfall.has}"
+        return f"{shortfall.needs}; the nearest host, {label}, has {shortfall.has}"
+
+    @property
+    def _states(self) -> Floats:
+        return self._hosts.column(index.STATE)
+
+    def _follow_sharing(self) -> None:
+        """Sharing providers bear on an answer only while they have too little for one consumer."""
+        parts = self._draft.context.fleet.parts
+        self._scarce = self._draft.parts.scarce(self._shape.resources, parts.sharing)
+        self._sharing: dict[str, FreeProvider] = {}
+        key = self._shape, parts.sharing_version, self._scarce
+        self._answers: _Answers = parts.answers.get(key) or _Answers()
+        parts.answers[key] = self._answers
+        self._answers.prepare(len(self._hosts))
+
+    def _by_columns(self) -> Floats:
+        hosts, request = self._hosts, self._shape.request
+        closeness = np.full(len(hosts), _FITS)
+        if request.request_groups and not self._states.all():
+            plain = hosts.table.category("offers and traits", _plain_host)
+            found = plain.numbers(self._shape, self._judge_plain_host)
+            np.copyto(closeness, found, where=self._states == 0)
+        # The earliest check that a host fails is written last.
+        for stage, key, amount in reversed(list(self._column_checks())):
+            column = hosts.column(key)
+            rows = np.flatnonzero(column < amount)
+            closeness[rows] = stage.closeness + column[rows]
+        for name in {group.in_tree for group in request.request_groups if group.in_tree}:
+            closeness[~self._in_tree(name)] = 0
+        return closeness
+
+    def _column_checks(self) -> Iterator[tuple[Stage, str, int]]:
+        cells, pci = self._shape.cells, self._shape.request.pci
+        if pci:
+            yield Stage.PCI_POOLS, index.FREE_PCI, sum(request.devices for request in pci)
+        if cells:
+            yield Stage.CELLS, index.CELLS, len(cells)
+        if cpus := max((rules.dedicated_cpus for rules in cells), default=0):
+            yield Stage.DEDICATED_CPUS, index.MOST_DEDICATED_CPUS, cpus
+        for size, memory in {(each.guest.page_size, each.guest.memory_mb) for each in cells}:
+            if size and size not in ("small", "any"):
+                yield Stage.MEMORY, index.most_pages(size), memory
+
+    def _in_tree(self, name: str) -> Mask:
+        parts, table = self._draft.context.fleet.parts, self._hosts.table
+        if name in parts.sharing:
+            reached = table.category("sharing providers", _sharing_providers)
+            mask = reached.where(name, lambda names: name in names)
+            return np.ones(len(table), bool) if mask is None else mask
+        row = table.rows.get(parts.owners.get(name, name))
+        return only(len(table), [] if row is None else [row])
+
+    def _record(self, rows: Rows, closeness: Floats) -> None:
+        self._closeness[rows] = closeness
+        self.mask[rows] = closeness == _FITS
+
+    def _judge(self, row: int) -> float:
+        known, state = self._answers.closeness_by_state, self._states.item(row)
+        if state not in known:
+            known[state] = _closeness(self._fit(self._free(row)))
+        return known[state]
+
+    def _judge_plain_host(self, host: tuple[tuple[Offer, ...], frozenset[str]]) -> float:
+        return _closeness(self._fit(free_parts.without_parts(*host)))
+
+    def _count(self, row: int, most: int) -> int:
+        free = self._free(row)
+        for count in range(most):
+            fit = self._fit(free)
+            if isinstance(fit, Shortfall):
+                return count
+            before, free = free, free_parts.less(free, fit)
+            if free == before:
+                break  # The consumer takes nothing that the totals do not count.
+        return most
+
+    def _shortfall(self, row: int) -> Shortfall | None:
+        found = self._fit(self._free(row))
+        return found if isinstance(found, Shortfall) else None
+
+    def _free(self, row: int) -> FreeParts:
+        return self._draft.parts.use(self._hosts.table.states[row].name).free
+
+    def _fit(self, free: FreeParts) -> Fit | Shortfall:
+        return best_fit(self._shape, free, list(map(self._sharing_provider, free.sharing)))
+
+    def _sharing_provider(self, name: str) -> FreeProvider:
+        """A sharing provider as the answers' key has it: with plenty of whatever is not scarce."""
+        if name not in self._sharing:
+            provider = self._draft.context.fleet.parts.sharing[name]
+            scarce = {each: left for owner, each, left in self._scarce if owner == name}
+            rooms = (
+                free_parts.room_in(each, scarce.get(each.resource_class, free_parts.PLENTY))
+                for each in provider.inventories
+            )
+            self._sharing[name] = free_parts.sharing_provider(provider, rooms)
+        return self._sharing[name]
+
+
+def _closeness(found: Fit | Shortfall) -> float:
+    return found.closeness if isinstance(found, Shortfall) else _FITS
+
+
+def _sharing_providers(host: HostState) -> tuple[str, ...]:
+    return tuple(provider.name for provider in host.parts.sharing) if host.parts else ()

@@ -1,0 +1,89 @@
+"""Which parts the claims hold on each hypervisor, and which of those its figures include.
+
+    providers        They include a claim once its hold on the host has settled. A sharing provider
+                     that lists its own consumers goes by that list instead.
+    cells and pools  They include the consumers in ``parts_include``. If the report has no such
+                     list, they go by the hold too.
+
+No list says which parts a consumer has. So when a claim's parts change on one host, the new ones
+are held until ``parts_include_resized`` names the consumer, or until reports come after the change.
+"""
+
+from collections.abc import Iterator, Mapping
+
+from scheduler.engine.fleet.fleet import Fleet
+from scheduler.engine.parts.holds import PartsHold, takes_parts
+from scheduler.model.claim import Claim
+from scheduler.model.host import HostState
+from scheduler.state.accounting.usage import UsageTracker
+
+
+class PartsTracker:
+    def __init__(self, fleet: Fleet, usage: UsageTracker, claims: Mapping[str, Claim]) -> None:
+        self._fleet = fleet
+        self._usage = usage
+        self._claims = claims
+        self._dirty: set[str] = set()  # hosts
+        # By host and consumer, the live reports to wait for before changed parts count as shown.
+        self._awaited: dict[str, dict[str, int]] = {}
+
+    def follow_claim(self, old: Claim | None, new: Claim | None) -> None:
+        known = self._fleet.parts.use
+        for claim in filter(None, (old, new)):
+            self._dirty.update(host for host in (claim.host, claim.moving_to) if host in known)
+        if not (old and new and old.host == new.host and new.host in known):
+            return
+        host = self._fleet.hosts.get(new.host)
+        parts = host.parts if host else None
+        if parts and _parts_changed(old, new) and new.consumer not in parts.includes_resized:
+            # An agent that lists whom its figures include knows of a resize that has ended.
+            reports = 2 if parts.includes is None else 1
+            self._awaited.setdefault(new.host, {})[new.consumer] = reports
+
+    def follow_host(self, name: str, host: HostState | None) -> None:
+        """A host has new figures, which may settle its holds. With None, it is gone."""
+        if (host and host.parts) or name in self._fleet.parts.use:
+            self._dirty.add(name)
+        if host and host.parts:
+            self._fleet.parts.note_sharing(host.parts.sharing)
+        else:
+            self._awaited.pop(name, None)
+
+    def count_live_report(self, host: str) -> None:
+        awaited = self._awaited.pop(host, {})
+        if left := {consumer: reports - 1 for consumer, reports in awaited.items() if reports > 1}:
+            self._awaited[host] = left
+
+    def flush(self) -> None:
+        """Work out again what is left on each host that has changed. Entries and reports end so."""
+        while self._dirty:
+            name = self._dirty.pop()
+            host = self._fleet.hosts.get(name)
+            holds = tuple(self._holds(host)) if host and host.parts else ()
+            self._fleet.parts.set_host(name, host, holds)
+
+    def _holds(self, host: HostState) -> Iterator[PartsHold]:
+        assert host.parts
+        name, includes = host.name, host.parts.includes
+        awaited = self._awaited.get(name, ())
+        for consumer in sorted(self._usage.consumers(name)):
+            claim = self._claims[consumer]
+            in_place = claim.host == claim.moving_to
+            # While a move on one host is open, its growth belongs to the new parts.
+            settled = self._usage.has_settled(name, consumer, ignoring_growth=in_place)
+            shown = settled, (settled if includes is None else consumer in includes)
+            if claim.host == name and takes_parts(claim.item, host):
+                at_home = (False, False) if consumer in awaited else shown
+                yield PartsHold(consumer, claim.item, claim.parts_taken, *at_home)
+            item = claim.moving_item or claim.item
+            if claim.moving_to == name and takes_parts(item, host):
+                if in_place:
+                    shown = (consumer in host.parts.includes_resized,) * 2
+                yield PartsHold(consumer, item, claim.moving_parts, *shown, destination=True)
+
+
+def _parts_changed(old: Claim, new: Claim) -> bool:
+    """Whether a claim has other parts than before, and has not merely learnt which they are."""
+    if old.item.parts != new.item.parts:
+        return True
+    return old.moving_parts is not None and new.parts_taken == old.moving_parts != old.parts_taken
