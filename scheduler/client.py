@@ -20,6 +20,7 @@ from scheduler.model.errors import (
     NoValidHost,
     Unavailable,
 )
+from scheduler.model.history import Actor
 from scheduler.rpc import caller, results, transport
 from scheduler.rpc.caller import SchedulerFault, Unreachable, UnsupportedVersion
 
@@ -69,6 +70,7 @@ class SchedulerClient:
         connect = functools.partial(transport.connect, conf, transport_url)
         self._caller = caller.RpcCaller(connect, cap, timeout, retries, patience)
         self._context: Any = None
+        self._actor: Actor | None = None
 
     def with_context(self, context: Any) -> Self:
         """A view of this client whose calls carry that request context's ids, and nothing else.
@@ -77,6 +79,12 @@ class SchedulerClient:
         """
         view = copy.copy(self)
         view._context = context
+        return view
+
+    def acting_as(self, actor: str, reason: str | None = None) -> Self:
+        """A view of this client whose changes the history puts down to this actor and reason."""
+        view = copy.copy(self)
+        view._actor = Actor(actor, reason)
         return view
 
     @property
@@ -120,6 +128,43 @@ class SchedulerClient:
         """The recorded decisions about a consumer, newest first."""
         found = self._call("get_decisions", consumer=consumer, limit=limit)
         return cast(list[results.Decision], found)
+
+    # History
+
+    def get_history(
+        self,
+        project_id: str | None = None,
+        consumer: str | None = None,
+        host: str | None = None,
+        aggregate: str | None = None,
+        group: str | None = None,
+        request_id: str | None = None,
+        outcomes: Names | None = None,
+        since: str | None = None,
+        until: str | None = None,
+        limit: int = 100,
+        marker: str | None = None,
+    ) -> results.HistoryPage:
+        """Events that match every filter, newest first. ``marker`` is the last page's ``next``."""
+        page = self._call(
+            "get_history",
+            project_id=project_id,
+            consumer=consumer,
+            host=host,
+            aggregate=aggregate,
+            group=group,
+            request_id=request_id,
+            outcomes=outcomes,
+            since=since,
+            until=until,
+            limit=limit,
+            marker=marker,
+        )
+        return cast(results.HistoryPage, page)
+
+    def get_event(self, event_id: int) -> results.Event:
+        """One event, with a decision's request, or the claims of a host that went down."""
+        return cast(results.Event, self._call("get_event", event_id=event_id))
 
     # Claims
 
@@ -199,6 +244,8 @@ class SchedulerClient:
         group: str | None = None,
         state: str | None = None,
         owner: str | None = None,
+        project_id: str | None = None,
+        aggregate: str | None = None,
     ) -> list[results.Claim]:
         """List claims, sorted by consumer."""
         claims = self._call(
@@ -210,6 +257,35 @@ class SchedulerClient:
             group=group,
             state=state,
             owner=owner,
+            project_id=project_id,
+            aggregate=aggregate,
+        )
+        return cast(list[results.Claim], claims)
+
+    def find_claims(
+        self,
+        limit: int | None = None,
+        marker: str | None = None,
+        consumers: Names | None = None,
+        host: str | None = None,
+        group: str | None = None,
+        state: str | None = None,
+        owner: str | None = None,
+        project_id: str | None = None,
+        aggregate: str | None = None,
+    ) -> list[results.Claim]:
+        """As ``get_claims``, but a filter that names nothing known raises ``NotFound``."""
+        claims = self._call(
+            "find_claims",
+            limit=limit,
+            marker=marker,
+            consumers=consumers,
+            host=host,
+            group=group,
+            state=state,
+            owner=owner,
+            project_id=project_id,
+            aggregate=aggregate,
         )
         return cast(list[results.Claim], claims)
 
@@ -243,6 +319,10 @@ class SchedulerClient:
         """List hosts. With ``name``, that host alone, with its capabilities."""
         hosts = self._call("get_hosts", kind=kind, limit=limit, marker=marker, name=name)
         return cast(list[results.Host], hosts)
+
+    def get_host(self, name: str) -> results.HostDetail:
+        """One host, with its capabilities, since when it has been down, and who disabled it."""
+        return cast(results.HostDetail, self._call("get_host", name=name))
 
     def set_host(self, name: str, enabled: bool, reason: str | None = None) -> results.Host:
         """Enable or disable a host."""
@@ -417,6 +497,12 @@ class SchedulerClient:
         """Every claim that matches ``get_claims``'s filters."""
         return every_row(self.get_claims, "consumer", page_size, **filters)
 
+    def iter_found_claims(
+        self, page_size: int = PAGE_SIZE, **filters: Any
+    ) -> Iterator[results.Claim]:
+        """Every claim that matches ``find_claims``'s filters."""
+        return every_row(self.find_claims, "consumer", page_size, **filters)
+
     def iter_hosts(
         self, kind: str | None = None, page_size: int = PAGE_SIZE
     ) -> Iterator[results.Host]:
@@ -445,7 +531,8 @@ class SchedulerClient:
         )
 
     def _current_context(self) -> Any:
-        return self._context or oslo_context.get_current() or {}
+        current = self._context or oslo_context.get_current() or {}
+        return transport.with_actor(current, self._actor) if self._actor else current
 
 
 def _without_nones(**arguments: Any) -> dict[str, Any]:

@@ -54,7 +54,7 @@ SCHEDULER_OPTS = [
         min=1,
         max=3650 * 24 * 3600,
         mutable=True,
-        help="Seconds for which decisions are kept for 'billet why'.",
+        help="Seconds for which events are kept for 'billet history' and 'billet why'.",
     ),
     cfg.IntOpt(
         "history_max_count",
@@ -62,7 +62,7 @@ SCHEDULER_OPTS = [
         min=1,
         max=limits.AMOUNT,
         mutable=True,
-        help="The most decisions that are kept, counting one for each consumer.",
+        help="The most events about consumers that are kept. As many about the fleet are kept too.",
     ),
 ]
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,9 +13,11 @@ from scheduler.common import conf as common
 from scheduler.ledger.journal import Ledger
 from scheduler.ledger.opening import private_ledger
 from scheduler.manager import Manager
+from scheduler.manager.history import acting_as
 from scheduler.manager.profiles import ProfileSource, typed, typed_options
 from scheduler.model import fields
 from scheduler.model.errors import BadInput, BilletError, InvalidRequest
+from scheduler.model.history import Actor
 from scheduler.model.journal import Document
 from scheduler.rpc.api import METHOD_VERSIONS
 
@@ -23,6 +26,7 @@ _SECTIONS: dict[str, Sequence[cfg.Opt]] = {
     "scheduler": options.SCHEDULER_OPTS,
     "filter_scheduler": options.FILTER_SCHEDULER_OPTS,
 }
+_ASIDES = ("expect", "actor", "reason")  # A step may have these beside its method.
 _LONGEST_WAIT = 100 * 365 * 24 * 3600
 
 
@@ -40,10 +44,14 @@ class Simulation:
         self.manager = Manager(
             self.ledger, options.read_settings(conf), profile, lambda: self.now, "simulation"
         )
+        began = time.time()
+        self.manager.history.wall_clock = lambda: began + self.now
 
     def wait(self, seconds: float) -> None:
+        self.manager.note_outages()
         self.now += seconds
         self.manager.tick()
+        self.manager.note_outages()
 
 
 def play(scenario: object) -> list[Document]:
@@ -56,22 +64,23 @@ def play(scenario: object) -> list[Document]:
     except InvalidRequest as error:
         raise BadInput(str(error)) from None
     with contextlib.closing(simulation.ledger):
-        return [_outcome(simulation, method, arguments) for method, arguments in steps]
+        return [_outcome(simulation, *step) for step in steps]
 
 
-def _outcome(simulation: Simulation, method: str, arguments: Document) -> Document:
+def _outcome(simulation: Simulation, method: str, arguments: Document, actor: Actor) -> Document:
     try:
         if method == "wait":
             simulation.wait(arguments["seconds"])
             return {"result": None}
-        return {"result": simulation.manager.call(method, arguments)}
+        with acting_as(actor):
+            return {"result": simulation.manager.call(method, arguments)}
     except BilletError as error:
         return {"error": {"type": type(error).__name__, "message": str(error)}}
 
 
-def _step(step: Any, field: str) -> tuple[str, Document]:
-    fields.record(step, field, [*METHOD_VERSIONS, "wait", "expect"])
-    methods = [key for key in step if key != "expect"]
+def _step(step: Any, field: str) -> tuple[str, Document, Actor]:
+    fields.record(step, field, [*METHOD_VERSIONS, "wait", *_ASIDES])
+    methods = [key for key in step if key not in _ASIDES]
     if len(methods) != 1:
         raise InvalidRequest(f"{field} must have one method, not {len(methods)}")
     method = methods[0]
@@ -84,7 +93,9 @@ def _step(step: Any, field: str) -> tuple[str, Document]:
         if not 0 <= seconds <= _LONGEST_WAIT:
             raise fields.wrong(f"{field}: wait.seconds", f"from 0 to {_LONGEST_WAIT}", seconds)
         arguments = {"seconds": seconds}
-    return method, arguments
+    name = fields.optional(fields.name, step.get("actor"), f"{field}: actor")
+    reason = fields.optional(fields.text, step.get("reason"), f"{field}: reason")
+    return method, arguments, Actor(name, reason)
 
 
 def _configuration(config: object) -> cfg.ConfigOpts:

@@ -76,6 +76,7 @@ class Show(_OneAggregate):
 class Create(_OneAggregate):
     """Create an aggregate."""
 
+    takes_reason = True
     epilog = "example: billet aggregate create rack1 --level rack --host node-1 --host san@a"
 
     def add_arguments(self, parser: Parser) -> None:
@@ -96,6 +97,8 @@ class Create(_OneAggregate):
 class Set(_OneAggregate):
     """Set an aggregate's properties, zone or level."""
 
+    takes_reason = True
+
     def add_arguments(self, parser: Parser) -> None:
         super().add_arguments(parser)
         _add_settings(parser)
@@ -110,6 +113,8 @@ class Set(_OneAggregate):
 
 class Unset(_OneAggregate):
     """Unset an aggregate's properties, zone or level."""
+
+    takes_reason = True
 
     def add_arguments(self, parser: Parser) -> None:
         super().add_arguments(parser)
@@ -144,12 +149,16 @@ class _Membership(_OneAggregate):
 class AddHost(_Membership):
     """Add hosts to an aggregate. HOST or HOST@BACKEND covers the pools under it."""
 
+    takes_reason = True
+
     def take_action(self, args: Args) -> Aggregate:
         return self.with_warnings(self.client.update_aggregate(args.name, add_hosts=args.hosts))
 
 
 class RemoveHost(_Membership):
     """Take hosts out of an aggregate."""
+
+    takes_reason = True
 
     def take_action(self, args: Args) -> Aggregate:
         return self.with_warnings(self.client.update_aggregate(args.name, remove_hosts=args.hosts))
@@ -158,6 +167,8 @@ class RemoveHost(_Membership):
 class Enable(_OneAggregate):
     """Allow new placements on an aggregate's hosts again."""
 
+    takes_reason = True
+
     def take_action(self, args: Args) -> Aggregate:
         return self.with_warnings(self.client.update_aggregate(args.name, enabled=True))
 
@@ -165,9 +176,7 @@ class Enable(_OneAggregate):
 class Disable(_OneAggregate):
     """Stop new placements on an aggregate's hosts. Their claims stay."""
 
-    def add_arguments(self, parser: Parser) -> None:
-        super().add_arguments(parser)
-        parser.add_argument("--reason", help="a note for other operators")
+    takes_reason = True
 
     def take_action(self, args: Args) -> Aggregate:
         edit = self.client.update_aggregate(args.name, enabled=False, reason=args.reason)

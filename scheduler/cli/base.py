@@ -2,6 +2,9 @@
 
 import argparse
 import functools
+import getpass
+import os
+import socket
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
@@ -15,6 +18,7 @@ from scheduler.model.text import quoted
 
 if TYPE_CHECKING:
     from scheduler.client import SchedulerClient
+    from scheduler.rpc.results import Claim
 
 Parser = argparse.ArgumentParser
 Args = argparse.Namespace
@@ -114,6 +118,7 @@ class ClientCommand(Command):
 
     progress_text = "Waiting for the scheduler"
     timeout: ClassVar[float] = 20  # A scheduler on a new ledger is NotReady for 10 seconds.
+    takes_reason: ClassVar[bool] = False  # A command that changes something takes --reason.
 
     def add_common_arguments(self, group: "argparse._ArgumentGroup") -> None:
         super().add_common_arguments(group)
@@ -124,11 +129,14 @@ class ClientCommand(Command):
             default=self.timeout,
             help="how long to wait for each answer (default: %(default)s)",
         )
+        if self.takes_reason:
+            group.add_argument("--reason", help="why, for other operators and for the history")
 
     def run(self, parsed_args: Args) -> int:
         from scheduler.client import Unreachable
 
         self._timeout: float = parsed_args.timeout
+        self._reason: str | None = getattr(parsed_args, "reason", None)
         try:
             return super().run(parsed_args)
         except Unreachable as error:
@@ -149,7 +157,8 @@ class ClientCommand(Command):
         conf, timeout = self.app.conf, self._timeout
         configuration.share_broker(conf)
         try:
-            return SchedulerClient(conf, timeout=timeout, retries=0, patience=timeout)
+            client = SchedulerClient(conf, timeout=timeout, retries=0, patience=timeout)
+            return client.acting_as(_actor(), self._reason)
         finally:
             # oslo.messaging has registered its options by now, so a bad one can be named.
             conf_check.check(conf)
@@ -161,6 +170,20 @@ class ClientCommand(Command):
             found.append(row)
             self.progress.text = f"Read {len(found)} {noun}"
         return found
+
+    def find_claims(self, **filters: Any) -> list["Claim"]:
+        """The claims that match ``find_claims``'s filters, from a scheduler of any release."""
+        from scheduler.client import UnsupportedVersion
+
+        try:
+            return self.collect(self.client.iter_found_claims(**filters), "claims")
+        except UnsupportedVersion:
+            if filters.keys() & {"project_id", "aggregate"}:
+                raise
+        claims = self.collect(self.client.iter_claims(**filters), "claims")
+        if not claims and filters.get("host"):
+            self.client.get_hosts(name=filters["host"])  # This refuses an unknown name.
+        return claims
 
 
 class Listing(ClientCommand):
@@ -174,6 +197,7 @@ class Deletion(ClientCommand):
     """Deletes each name given. One that is refused does not stop the others."""
 
     method: ClassVar[str]
+    takes_reason = True
 
     def add_arguments(self, parser: Parser) -> None:
         parser.add_argument("names", metavar="NAME", nargs="+")
@@ -194,3 +218,14 @@ def refuse_existing(listing: Callable[..., object], noun: str, name: str) -> Non
     except errors.NotFound:
         return
     raise errors.Conflict(f"the {noun} {quoted(name)} exists already; --replace replaces it")
+
+
+def _actor() -> str:
+    """Whom the history names for this command. Under sudo, that is the person and not root."""
+    if named := os.environ.get("BILLET_ACTOR"):
+        return named
+    try:
+        user = os.environ.get("SUDO_USER") or getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        user = f"uid {os.getuid()}"
+    return f"{user}@{socket.gethostname()}"

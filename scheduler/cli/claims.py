@@ -13,7 +13,7 @@ from scheduler.model.errors import BadInput, NotFound
 from scheduler.model.text import counted, duration, quoted
 from scheduler.rpc.results import Claim, Selection
 
-# Each filter's flag, with its argument to get_claims and its help.
+# Each filter's flag, with its argument to find_claims and its help.
 _FILTERS = {
     "host": ("host", "only claims on this host"),
     "aggregate": ("aggregate", "only claims on the hosts of this rack or other aggregate"),
@@ -41,7 +41,8 @@ class List(base.Listing):
             columns += ["moving to", "kind", "project"]
         elif any(claim["moving_to"] for claim in claims):
             columns.insert(2, "moving to")
-        yield Table(columns, [[row[name] for name in columns] for row in map(_fields, claims)])
+        rows = [_fields(claim, by_name=args.format == "table") for claim in claims]
+        yield Table(columns, [[row[name] for name in columns] for row in rows])
 
 
 class _OneClaim(base.ClientCommand):
@@ -51,10 +52,10 @@ class _OneClaim(base.ClientCommand):
         parser.add_argument("consumer", metavar="CONSUMER")
 
     def present(self, claim: Claim, args: Args) -> Iterator[Block]:
-        yield record(_fields(claim))
+        yield record(_fields(claim, by_name=args.format == "table"))
 
     def find(self, consumer: str) -> Claim:
-        claims = self.client.get_claims(consumers=[consumer])
+        claims = self.find_claims(consumers=[consumer])
         if not claims:
             raise NotFound(f"{quoted(consumer)} has no claim")
         return claims[0]
@@ -70,6 +71,7 @@ class Show(_OneClaim):
 class Resize(_OneClaim):
     """Change a claim's amounts on its own host. Classes that are not named stay as they are."""
 
+    takes_reason = True
     epilog = "example: billet claim resize db-data DISK_GB=800"
 
     def add_arguments(self, parser: Parser) -> None:
@@ -140,6 +142,8 @@ class Release(_Chosen):
     If no consumer is named, it shows the claims that match, and asks first.
     """
 
+    takes_reason = True
+
     def add_arguments(self, parser: Parser) -> None:
         super().add_arguments(parser)
         confirmation.add_argument(parser)
@@ -164,6 +168,7 @@ class Move(base.ClientCommand):
     A confirmed claim holds both hosts until 'billet claim confirm' or 'billet claim abort'.
     """
 
+    takes_reason = True
     has_columns = True
 
     def add_arguments(self, parser: Parser) -> None:
@@ -188,6 +193,8 @@ class Move(base.ClientCommand):
 class Abort(base.ClientCommand):
     """Give up a move's destination. The claim stays where it was."""
 
+    takes_reason = True
+
     def add_arguments(self, parser: Parser) -> None:
         parser.add_argument("consumer", metavar="CONSUMER")
 
@@ -207,8 +214,7 @@ def _filters(args: Args) -> dict[str, Any]:
 
 
 def _matching(command: base.ClientCommand, args: Args) -> list[Claim]:
-    claims = command.client.iter_claims(consumers=args.consumers or None, **_filters(args))
-    return command.collect(claims, "claims")
+    return command.find_claims(consumers=args.consumers or None, **_filters(args))
 
 
 def _batches(claims: list[Claim]) -> Iterator[list[Claim]]:
@@ -228,11 +234,12 @@ def _add_ttl(parser: Parser) -> None:
     parser.add_argument("--ttl", metavar="SECONDS", type=arguments.whole, help="time to lapse")
 
 
-def _fields(claim: Claim) -> dict[str, object]:
+def _fields(claim: Claim, by_name: bool = True) -> dict[str, object]:
+    """With ``by_name``, a node is shown by its name and not its UUID."""
     return {
         "consumer": claim["consumer"],
-        "host": claim["host"],
-        "moving to": claim["moving_to"],
+        "host": words.label(claim, claim["host"]) if by_name else claim["host"],
+        "moving to": words.label(claim, claim["moving_to"]) if by_name else claim["moving_to"],
         "kind": claim["kind"],
         "state": claim["state"],
         "resources": "unknown" if claim.get("size_unknown") else words.amounts(claim["resources"]),

@@ -51,6 +51,7 @@ class Show(_OneGroup):
 class Create(_OneGroup):
     """Create a group: consumers that are kept together or apart."""
 
+    takes_reason = True
     epilog = "policies:\n  " + "\n  ".join(POLICIES)
 
     def add_arguments(self, parser: Parser) -> None:

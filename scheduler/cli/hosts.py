@@ -1,6 +1,7 @@
 """``billet host`` and ``billet agent``."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from scheduler.cli import base, words
 from scheduler.cli.base import Args, Parser
@@ -41,7 +42,11 @@ class _OneHost(base.ClientCommand):
         parser.add_argument("name", metavar="HOST", help="a pool, hypervisor, or node name or UUID")
 
     def present(self, host: Host, args: Args) -> Iterator[Block]:
-        yield record(_fields(host))
+        fields = _fields(host)
+        # Scripts read -f value by position, so they get these only by asking for them.
+        if args.format == "table" or args.column:
+            fields |= {name: value for name, value in _since(host).items() if value or args.column}
+        yield record(fields)
         if host.get("capabilities") and args.format == "table":
             yield ""
             yield Table(["capability", "value"], _capabilities(host))
@@ -51,11 +56,18 @@ class Show(_OneHost):
     """Show one host, with the capabilities that it reports."""
 
     def take_action(self, args: Args) -> Host:
-        return self.client.get_hosts(name=args.name)[0]
+        from scheduler.client import UnsupportedVersion
+
+        try:
+            return self.client.get_host(args.name)
+        except UnsupportedVersion:
+            return self.client.get_hosts(name=args.name)[0]
 
 
 class Enable(_OneHost):
     """Offer a host again."""
+
+    takes_reason = True
 
     def take_action(self, args: Args) -> Host:
         return self.client.set_host(args.name, True)
@@ -64,9 +76,7 @@ class Enable(_OneHost):
 class Disable(_OneHost):
     """Stop offering a host. Its claims stay."""
 
-    def add_arguments(self, parser: Parser) -> None:
-        super().add_arguments(parser)
-        parser.add_argument("--reason", help="a note for other operators")
+    takes_reason = True
 
     def take_action(self, args: Args) -> Host:
         return self.client.set_host(args.name, False, args.reason)
@@ -120,6 +130,15 @@ def _fields(host: Host) -> dict[str, object]:
         "traits": host["traits"],
         "agent": host["agent"],
         "reported": duration(host["report_age"]),
+    }
+
+
+def _since(host: Mapping[str, Any]) -> dict[str, object]:
+    return {
+        "down since": words.moment(host.get("down_since")),
+        "disabled by": host.get("disabled_by"),
+        "disabled at": words.moment(host.get("disabled_at")),
+        "disabled aggregate": host.get("disabled_aggregate"),
     }
 
 

@@ -58,6 +58,7 @@ COMMANDS = {
     "group delete": "groups:Delete",
     "group list": "groups:List",
     "group show": "groups:Show",
+    "history": "history:History",
     "host delete": "hosts:Delete",
     "host disable": "hosts:Disable",
     "host enable": "hosts:Enable",

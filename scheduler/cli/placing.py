@@ -120,7 +120,7 @@ class Why(base.ClientCommand):
                     "outcome": decision["message"]
                     if decision["placed"]
                     else _outcome("refused", decision),
-                    "request": _summary(decision["request"], decision["consumer"]),
+                    "request": explanations.request_line(decision["request"], decision["consumer"]),
                     "time": decision["time"],
                     "method": decision["method"],
                     "scheduler": decision["scheduler"],
@@ -160,16 +160,3 @@ def _host_reasons(result: results.HostExplanation) -> Iterator[Block]:
         yield f"{label}{result['host']} {verdict}"
         if item["reasons"]:
             yield Table(["filter", "reason"], [[r["filter"], r["reason"]] for r in item["reasons"]])
-
-
-def _summary(asked: dict[str, Any], consumer: str) -> str:
-    """The part of a recorded request that was about one consumer, on one line."""
-    entries = asked.get("items") or [asked.get("item") or {}]
-    item = next((i for i in entries if consumer in i.get("consumers", ())), entries[0])
-    parts = [f"{item['kind']}, {words.amounts(item['resources'])}"] if "kind" in item else []
-    shown_elsewhere = ("items", "item", "kind", "resources", "consumers", "consumer")
-    rest = {**asked, **item}
-    parts += [
-        f"{key} {output.cell(v)}" for key, v in rest.items() if v and key not in shown_elsewhere
-    ]
-    return "; ".join(parts)

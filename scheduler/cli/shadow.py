@@ -2,18 +2,16 @@
 
 import argparse
 import datetime
-import re
 from collections.abc import Iterator
 
 from scheduler.cli import arguments, base, main
 from scheduler.cli.base import Args, Parser
 from scheduler.cli.output import Block, Table
-from scheduler.model import shadow
+from scheduler.model import history, shadow
 from scheduler.model.errors import InvalidRequest
-from scheduler.model.text import counted, duration, quoted
+from scheduler.model.text import counted, duration
 from scheduler.rpc.results import ShadowedRequest, ShadowReport
 
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _SILENT_SECONDS = 300  # A running shadow is heard from every minute.
 
 
@@ -66,16 +64,10 @@ class Report(base.Listing):
 
 
 def moment(text: str) -> str:
-    """``7d``, ``2026-03-01`` or ``2026-03-01T12:00``, as a time in UTC."""
     try:
-        if ago := re.fullmatch(r"([0-9]{1,9})([smhdw])", text.strip()):
-            span = datetime.timedelta(seconds=int(ago[1]) * _UNITS[ago[2]])
-            return shadow.time_text(_now() - span)
-        return shadow.time_text(shadow.parse_time(text.strip(), "WHEN"))
-    except (InvalidRequest, OverflowError):
-        raise argparse.ArgumentTypeError(
-            f"expected a time ago such as 7d, or a date such as 2026-03-01, not {quoted(text)}"
-        ) from None
+        return history.moment(text, _now())
+    except InvalidRequest as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def _summary(report: ShadowReport) -> Iterator[Block]:

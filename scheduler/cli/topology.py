@@ -19,6 +19,8 @@ class Apply(base.Listing):
     The CSV has a host column, and a column for each level: host,rack,row.
     """
 
+    takes_reason = True
+
     timeout = 60
 
     def add_arguments(self, parser: Parser) -> None:

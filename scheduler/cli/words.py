@@ -37,3 +37,13 @@ def room(count: int | None, exact: bool) -> str:
     if count is None:
         return "any number"
     return str(count) if exact else f"at least {count}"
+
+
+def label(answer: Mapping[str, Any], host: str | None) -> str | None:
+    """A host as a person knows it, if the claim or event has it among its ``node_names``."""
+    return answer.get("node_names", {}).get(host) or host
+
+
+def moment(time: str | None) -> str | None:
+    """An event's time, to the second: ``2026-05-04T22:15:07Z``."""
+    return time and f"{time[:19]}Z"

@@ -65,6 +65,19 @@ def _documents(name: str) -> sa.Table:
 rows = _documents("billet_rows")
 reports = _documents("billet_reports")
 
+
+_SEARCHED = ("subject", "project", "host", "from_host", "request_id")
+
+
+def _sparse_index(column: str, *others: str, unique: bool = False) -> sa.Index:
+    """An index of the history that leaves out null values, where the database can."""
+    is_set = sa.text(f"{column} IS NOT NULL")
+    name = f"billet_decisions_by_{column}"
+    return sa.Index(
+        name, column, *others, unique=unique, sqlite_where=is_set, postgresql_where=is_set
+    )
+
+
 decisions = sa.Table(
     "billet_decisions",
     metadata,
@@ -72,7 +85,15 @@ decisions = sa.Table(
     sa.Column("consumer", _KEY, nullable=False),
     sa.Column("written", sa.Double, nullable=False, server_default=DatabaseTime()),
     sa.Column("body", _BODY, nullable=False),
+    # The rest is for searches, and ``decisions.py`` explains it. Format 1 leaves it all null.
+    sa.Column("happened", sa.BigInteger),  # Milliseconds since 1970, by the scheduler's clock.
+    sa.Column("outcome", sa.String(16)),
+    *(sa.Column(name, _KEY) for name in (*_SEARCHED, "ongoing")),
     sa.Index("billet_decisions_by_consumer", "consumer", "id"),
+    sa.Index("billet_decisions_by_time", "happened"),
+    sa.Index("billet_decisions_by_outcome", "outcome", "happened"),
+    *(_sparse_index(name, "happened") for name in _SEARCHED),
+    _sparse_index("ongoing", unique=True),
     mysql_engine="InnoDB",
 )
 

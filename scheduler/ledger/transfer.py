@@ -41,7 +41,7 @@ def export(connection: Connection, out: BinaryIO, *, check: bool = True) -> Coun
         for table, key, body, age in chain(
             ((*table_and_key(name), body, age) for name, body, age in rows),
             (("reports", codec.to_text(name), body, age) for name, body, age in reports),
-            _decisions(connection, last_decision),
+            _decisions(connection, last_decision, version.format),
         ):
             counts[table] += 1
             yield Record(table, key, age, codec.load(body, f"{table} row", key))
@@ -50,9 +50,14 @@ def export(connection: Connection, out: BinaryIO, *, check: bool = True) -> Coun
     return counts
 
 
-def _decisions(connection: Connection, last: int) -> Iterator[tuple[str, str, bytes, float]]:
+def _decisions(
+    connection: Connection, last: int, ledger_format: int
+) -> Iterator[tuple[str, str, bytes, float]]:
+    """The history. Its search columns are read off the events again, except for ``ongoing``."""
+    age = (DatabaseTime() - decisions.c.written).label("age")
+    ongoing = decisions.c.ongoing if ledger_format > 1 else sa.null().label("ongoing")
     page = (
-        sa.select(decisions, (DatabaseTime() - decisions.c.written).label("age"))
+        sa.select(decisions.c.id, decisions.c.consumer, decisions.c.body, age, ongoing)
         .where(decisions.c.id > sa.bindparam("after"), decisions.c.id <= last)
         .order_by(decisions.c.id)
         .limit(_DECISIONS_PER_STATEMENT)
@@ -60,7 +65,11 @@ def _decisions(connection: Connection, last: int) -> Iterator[tuple[str, str, by
     after = 0
     while found := connection.query(page, {"after": after}):
         for row in found:
-            yield "decisions", codec.to_text(row.consumer), row.body, max(0.0, float(row.age))
+            body = row.body
+            if row.ongoing:
+                event = codec.load(body, "event", row.id)
+                body = codec.dump({**event, "ongoing": codec.to_text(row.ongoing)})
+            yield "decisions", codec.to_text(row.consumer), body, max(0.0, float(row.age))
         after = found[-1].id
 
 
@@ -74,9 +83,12 @@ class LoadedArchive:
         self._rows: list[StoredDocument] = []
         self._reports: list[StoredDocument] = []
         self._decisions: list[StoredDocument] = []
+        self._ongoing: dict[int, bytes] = {}  # by position in the history
         outside_the_journal = {"reports": self._reports, "decisions": self._decisions}
         for table, key, age, value in reader:
             self.counts[table] += 1
+            if table == "decisions" and "ongoing" in value:
+                self._ongoing[len(self._decisions)] = codec.to_bytes(value.pop("ongoing"))
             body = codec.pack(codec.dump(value))
             if table in outside_the_journal:
                 outside_the_journal[table].append((codec.to_bytes(key), body, age))
@@ -107,6 +119,13 @@ class LoadedArchive:
             # A report that is there already is newer than the archive's.
             newer = {row.name for row in transaction.query(sa.select(tables.reports.c.name))}
             REPORTS.add(transaction, (each for each in self._reports if each[0] not in newer), now)
-            history = ((consumer, now - age, body) for consumer, body, age in self._decisions)
-            transaction.insert(f"{decisions.name} (consumer, written, body)", history, width=3)
+            # The archive knows better than a scheduler that is running since when a host is down.
+            begun = decisions.c.ongoing.is_not(None)
+            transaction.execute(decisions.update().where(begun).values(ongoing=None))
+            history = (
+                (consumer, now - age, self._ongoing.get(position), body)
+                for position, (consumer, body, age) in enumerate(self._decisions)
+            )
+            columns = f"{decisions.name} (consumer, written, ongoing, body)"
+            transaction.insert(columns, history, width=4)
             transaction.commit()

@@ -1,66 +1,104 @@
-"""Recent decisions, refusals included, for ``billet why``."""
+"""Recording the history. Calls only queue what happened, and ``flush`` writes it out later."""
 
-import datetime
-import itertools
+import contextlib
+import contextvars
+import functools
 import logging
 import threading
+import time
 from collections import deque
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from scheduler.ledger.decisions import DecisionStore
-from scheduler.model import fields, limits
+from scheduler.manager import history_events
+from scheduler.model import limits
+from scheduler.model.claim import Claim
 from scheduler.model.errors import NoValidHost
+from scheduler.model.history import Actor, timestamp
 from scheduler.model.journal import Document
 from scheduler.model.request import Item
 from scheduler.model.text import printable
-from scheduler.rules.call import DecisionRecord
+from scheduler.rules.call import DecisionRecord, Replacement
 
 LOG = logging.getLogger(__name__)
 
-# Each consumer's record repeats the request, so a long request is cut to these sizes.
-_SHOWN_ITEMS = 10
-_SHOWN_NAMES = 20
-# By default a client tries a call this many times, and each try may leave a record.
-_TRIES = 3
+# Who is making this thread's call. It is not an argument, because it must pass through whatever
+# lies between the endpoint and the manager, and none of that has any use for it.
+_ACTOR = contextvars.ContextVar[Actor]("actor")
+_NOBODY = Actor()
+
 _ROWS_PER_WRITE = 2000
+_OLD_ROWS_PER_TRIM = 20_000
 
 
-class _QueuedDecision(NamedTuple):
-    method: str
-    decision: DecisionRecord
+@contextlib.contextmanager
+def acting_as(actor: Actor) -> Iterator[None]:
+    """Attribute to this actor what this thread's calls to a manager do."""
+    token = _ACTOR.set(actor)
+    try:
+        yield
+    finally:
+        _ACTOR.reset(token)
+
+
+class _Queued(NamedTuple):
+    describe: Callable[[], Iterable[Document]]
+    weight: int  # This is about the number of events.
+    time: float
+    method: str | None
     request_id: str | None
-    time: datetime.datetime
-    consumers: int
+    actor: Actor
 
 
 class History:
-    """Calls only queue their decisions. ``flush`` turns them into rows and writes those."""
-
-    def __init__(self, store: DecisionStore, scheduler: str) -> None:
+    def __init__(
+        self, store: DecisionStore, scheduler: str, node_name: Callable[[str], str | None]
+    ) -> None:
         self.max_age: float = 7 * 24 * 3600
         self.max_count = 100_000
-        self._store = store
+        self.wall_clock: Callable[[], float] = time.time
+        self.store = store
         self._scheduler = scheduler
-        self._waiting = deque[_QueuedDecision]()
-        self._backlog = 0  # This counts the consumers of the waiting decisions.
+        self._node_name = node_name
+        self._waiting = deque[_Queued]()
+        self._backlog = 0  # This is the weight of all that is waiting.
         self._dropped = 0  # A full backlog has dropped this many since the last warning.
         self._unwritten: list[tuple[str, Document]] = []  # These rows have left the queue.
         self._queue_lock = threading.Lock()
         self._flushing = threading.Lock()
 
-    def record(self, method: str, decision: DecisionRecord, request_id: str | None) -> None:
+    def record(
+        self,
+        method: str,
+        decision: DecisionRecord,
+        request_id: str | None,
+        replaced: Sequence[Replacement] = (),
+    ) -> None:
+        """Record a placement, a move or a refusal. A move has the claims that it ``replaced``."""
         if isinstance(decision.result, NoValidHost):
             LOG.info("Refused %s", printable(_refusal_line(decision, decision.result)))
         count = sum(len(item.consumers) for item in decision.items)
-        now = datetime.datetime.now(datetime.timezone.utc)
-        with self._queue_lock:
-            self._waiting.append(_QueuedDecision(method, decision, request_id, now, count))
-            self._backlog += count
-            while self._backlog > limits.UNWRITTEN_DECISIONS:
-                dropped = self._waiting.popleft().consumers
-                self._backlog -= dropped
-                self._dropped += dropped
+        describe = functools.partial(history_events.of_decision, decision, replaced)
+        self._put(describe, count, method, request_id, _ACTOR.get(_NOBODY))
+
+    def record_changes(
+        self, method: str | None, replaced: Sequence[Replacement], request_id: str | None
+    ) -> None:
+        """Record what a call that decided nothing has committed."""
+        describe = functools.partial(history_events.of_changes, replaced)
+        self._put(describe, len(replaced), method, request_id, _ACTOR.get(_NOBODY))
+
+    def record_reconciliation(
+        self, replaced: Sequence[Replacement], lapsed: Sequence[Claim]
+    ) -> None:
+        """Record what time and reports have made this scheduler, and no other, commit."""
+        describe = functools.partial(history_events.of_reconciliation, replaced, lapsed)
+        self.record_own(describe, len(replaced))
+
+    def record_own(self, describe: Callable[[], Iterable[Document]], count: int) -> None:
+        """Record what no caller asked for. The lock may be held, since ``describe`` runs later."""
+        self._put(describe, count, None, None, _NOBODY)
 
     def flush(self) -> None:
         """Write what is waiting. After a failure, the next call goes on from where this ended."""
@@ -71,25 +109,36 @@ class History:
                     batch = self._take(most=_ROWS_PER_WRITE)
                     dropped, self._dropped = self._dropped, 0
                 if dropped:
-                    LOG.warning("The history lacks %d decisions: too many were waiting", dropped)
+                    LOG.warning("The history lacks %d events: too many were waiting", dropped)
                 if not batch:
                     return
                 for queued in batch:
                     try:
                         self._unwritten.extend(self._rows(queued))
-                    except Exception:  # One decision must not take the others with it.
-                        LOG.exception("Leaving a decision out of the history")
+                    except Exception:  # One event must not take the others with it.
+                        LOG.exception("Leaving an event out of the history")
                 self._write()
 
     def trim(self) -> None:
-        self._store.trim(self.max_age, self.max_count)
+        self.store.index_old_rows(_OLD_ROWS_PER_TRIM)
+        self.store.trim(self.max_age, self.max_count)
 
-    def find(self, consumer: object, limit: object = 10) -> list[Document]:
-        name = fields.name(consumer, "consumer")
-        most = fields.whole(10 if limit is None else limit, "limit", most=1000)
-        self.flush()
-        found = self._store.find(name, most * _TRIES)
-        return [next(alike) for _, alike in itertools.groupby(found, _identity)][:most]
+    def _put(
+        self,
+        describe: Callable[[], Iterable[Document]],
+        count: int,
+        method: str | None,
+        request_id: str | None,
+        actor: Actor,
+    ) -> None:
+        queued = _Queued(describe, count, self.wall_clock(), method, request_id, actor)
+        with self._queue_lock:
+            self._waiting.append(queued)
+            self._backlog += count
+            while self._backlog > limits.UNWRITTEN_DECISIONS:
+                dropped = self._waiting.popleft().weight
+                self._backlog -= dropped
+                self._dropped += dropped
 
     def _write(self) -> None:
         rows = self._unwritten
@@ -98,62 +147,34 @@ class History:
             self._unwritten = rows[count:]
 
         if rows:
-            self._store.save(rows, keep_after)
+            self.store.save(rows, keep_after)
             self._unwritten = []
 
-    def _take(self, most: int) -> list[_QueuedDecision]:
+    def _take(self, most: int) -> list[_Queued]:
         batch, count = [], 0
         while self._waiting and count < most:
             batch.append(self._waiting.popleft())
-            count += batch[-1].consumers
+            count += batch[-1].weight
         self._backlog -= count
         return batch
 
-    def _rows(self, queued: _QueuedDecision) -> Iterator[tuple[str, Document]]:
-        request, items, _ = queued.decision
-        common = {
-            "time": queued.time.isoformat(timespec="milliseconds"),
+    def _rows(self, queued: _Queued) -> Iterable[tuple[str, Document]]:
+        common: Document = {
+            "time": timestamp(queued.time),
             "scheduler": self._scheduler,
             "request_id": queued.request_id,
             "method": queued.method,
         }
-        whole = _abridged(request)
-        has_many_items = len(whole.get("items", ())) >= _SHOWN_ITEMS
-        for index, item in enumerate(items):
-            shown = whole
-            if has_many_items:
-                shown = {**whole, "items": [_abridged(item.to_document())]}
-            for consumer in item.consumers:
-                outcome = _outcome(queued.decision, index, consumer)
-                yield consumer, {"consumer": consumer, **common, "request": shown, **outcome}
-
-
-def _identity(row: Document) -> object:
-    """Equal for the records of one refusal, which a client repeats if the answer was lost."""
-    if row["placed"] or not row["request_id"]:
-        return object()
-    return [row[key] for key in ("request_id", "method", "request", "code")]
-
-
-def _outcome(decision: DecisionRecord, index: int, consumer: str) -> Document:
-    result = decision.result
-    if isinstance(result, NoValidHost):
-        counts = {k: v for k, v in result.explanation["items"][index].items() if k != "ranking"}
-        verdict = {"placed": False, "code": result.code, "message": result.detail}
-        return {**verdict, **counts, "ranking": []}
-    allocation, filter_counts, weighed_hosts = result[consumer]
-    ranking = [{"host": name, "weight": w, "shares": shares} for name, w, shares in weighed_hosts]
-    verdict = {"placed": True, "code": None, "message": printable(f"placed on {allocation.host}")}
-    return {**verdict, **filter_counts._asdict(), "ranking": ranking}
-
-
-def _abridged(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _abridged(entry) for key, entry in value.items()}
-    if isinstance(value, list):
-        more = [f"and {len(value) - _SHOWN_NAMES} more"] if len(value) > _SHOWN_NAMES else []
-        return [*map(_abridged, value[:_SHOWN_NAMES]), *more]
-    return value
+        if any(queued.actor):
+            common["actor"], common["reason"] = queued.actor
+        for described in queued.describe():
+            event = {**common, **described}
+            # A node's name is kept with the event, which may outlast the node.
+            hosts = [event.get("host"), event.get("from_host")]
+            hosts += [entry["host"] for entry in event.get("ranking", ())]
+            if names := {host: name for host in hosts if host and (name := self._node_name(host))}:
+                event["node_names"] = names
+            yield event.get("consumer", ""), event
 
 
 def _refusal_line(decision: DecisionRecord, refusal: NoValidHost) -> str:

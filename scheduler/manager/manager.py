@@ -17,6 +17,7 @@ from scheduler.manager.empty_sources import EmptySources
 from scheduler.manager.group_commit import GroupCommit
 from scheduler.manager.history import History
 from scheduler.manager.listeners import Listeners
+from scheduler.manager.outage_log import OutageLog
 from scheduler.manager.replica import Replica
 from scheduler.manager.report_gate import ReportGate
 from scheduler.manager.report_intake import ReportIntake
@@ -30,7 +31,7 @@ from scheduler.model.journal import Document
 from scheduler.model.text import quoted
 from scheduler.rules import methods
 from scheduler.rules.batch import PendingCall
-from scheduler.rules.call import Call, DecisionRecord, Outcome
+from scheduler.rules.call import Call, DecisionRecord, Outcome, Replacement
 from scheduler.rules.claims import lifecycle
 from scheduler.rules.registry import Rule
 from scheduler.state.settings import Settings
@@ -52,7 +53,7 @@ class Manager:
     ) -> None:
         self.name = name
         self.clock = clock
-        self.history = History(ledger.decisions, name)
+        self.history = History(ledger.decisions, name, self._node_name)
         self.shadow_log = ShadowLog(ledger.shadowed_requests)
         self.signatures = {**process_methods.SIGNATURES, **methods.SIGNATURES}
         # The daemon replaces these with what its heartbeats tell of the broker and of its peers.
@@ -62,7 +63,7 @@ class Manager:
         self._ledger = ledger
         self._state = State(settings)
         self._listeners = Listeners()
-        self._replica = Replica(ledger, self._state, policy, clock, self._listeners)
+        self._replica = Replica(ledger, self._state, policy, clock, self._listeners, self.history)
         self._group_commit = GroupCommit(self._replica)
         # There are two workers so that a long audit or listing never holds up a placement's search.
         self._search_worker = Worker("its search")
@@ -73,6 +74,7 @@ class Manager:
             self._replica, self._report_gate, self._empty_sources, clock
         )
         self._stored_reports = StoredReports(ledger.reports)
+        self._outage_log = OutageLog(self.history)
         self._trimmed_at = clock()
 
     @property
@@ -123,7 +125,9 @@ class Manager:
             if provisional and isinstance(decision.result, NoValidHost):
                 record = functools.partial(self._record, method, decision, seconds, request_id)
                 raise refusals.ProvisionalRefusal(decision.result, record)
-            self._record(method, decision, seconds, request_id)
+            self._record(method, decision, seconds, request_id, outcome.replaced)
+        elif outcome.replaced:
+            self.history.record_changes(method, outcome.replaced, request_id)
         return _answer_or_raise(outcome)
 
     def record_refusal(
@@ -151,7 +155,10 @@ class Manager:
     def amend(self, edits: Sequence[tuple[Claim, Document | None]]) -> bool:
         """If all these claims are unchanged, give each its notes, or with None take it back."""
         rule = Rule(lifecycle.swap_notes, changes_claims=True)
-        return bool(self.run(PendingCall(rule, {"edits": edits})))
+        outcome = self._decide(PendingCall(rule, {"edits": edits}))
+        if outcome.replaced:
+            self.history.record_changes(None, outcome.replaced, None)
+        return bool(_answer_or_raise(outcome))
 
     def read(self, look: Callable[[State], T]) -> T:
         """Apply a function to the state, which is caught up with the ledger and under the lock."""
@@ -167,9 +174,14 @@ class Manager:
         return _answer_or_raise(self._finish(self._decide(call)))
 
     def _record(
-        self, method: str, decision: DecisionRecord, seconds: float, request_id: str | None
+        self,
+        method: str,
+        decision: DecisionRecord,
+        seconds: float,
+        request_id: str | None,
+        replaced: Sequence[Replacement] = (),
     ) -> None:
-        self.history.record(method, decision, request_id)
+        self.history.record(method, decision, request_id, replaced)
         if self._listeners:
             self._listeners.notify(decision.event(method, seconds, request_id))
 
@@ -237,8 +249,14 @@ class Manager:
         """Be told of what this scheduler does. The lock may be held, so return at once."""
         self._listeners.append(listener)
 
+    def note_outages(self) -> None:
+        """Queue, for the history, the hosts that have gone down or come back."""
+        with self._replica.turn():
+            self._outage_log.look(self._state, self.clock())
+
     def keep_records(self) -> None:
         """Make the writes that no caller waits for: history, stored reports and trimming."""
+        self.note_outages()
         self.history.flush()
         now = self.clock()
         trimming = now - self._trimmed_at >= _TRIM_SECONDS
@@ -247,12 +265,21 @@ class Manager:
                 self._state.agent_reports.forget_silent(now)
             emptied = self._empty_sources.review(self._state)
             due = self._stored_reports.due(self._state, now, keeping=emptied)
+            is_ready = self._state.readiness.waiting(now) is None
+            known_hosts = set(self._state.fleet.hosts) if trimming and is_ready else None
+        if trimming or not self._outage_log.loaded:
+            self._outage_log.reload(known_hosts)
         self._stored_reports.write(due)
         if trimming:
             self._trimmed_at = now
             self.history.trim()
             self.shadow_log.trim()
             self._ledger.trim()
+
+    def _node_name(self, host: str) -> str | None:
+        """This needs no lock: it is one look-up, and a host is never edited once it is there."""
+        found = self._state.fleet.hosts.get(host)
+        return found.node_name if found else None
 
 
 def _answer_or_raise(outcome: Outcome) -> Any:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from scheduler.manager import history_search
 from scheduler.model.journal import Document
 from scheduler.rules import listings
 from scheduler.rules.batch import PendingCall
@@ -21,10 +22,6 @@ def update_service_capabilities(
     cluster_name: object = None,
 ) -> None:
     manager.report(service_name, host, capabilities, timestamp, cluster_name)
-
-
-def get_decisions(manager: "Manager", consumer: object, limit: object = 10) -> list[Document]:
-    return manager.history.find(consumer, limit)
 
 
 def get_status(manager: "Manager") -> Document:
@@ -56,7 +53,10 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     function.__name__: function
     for function in (
         update_service_capabilities,
-        get_decisions,
+        history_search.get_decisions,
+        history_search.get_history,
+        history_search.get_event,
+        history_search.get_host,
         get_status,
         record_shadowed_requests,
         get_shadow_report,

@@ -25,6 +25,7 @@ from typing import Any
 
 from scheduler.engine.context import Profile
 from scheduler.ledger.journal import Ledger
+from scheduler.manager.history import History
 from scheduler.manager.listeners import Listeners
 from scheduler.manager.locks import hold_or_refuse
 from scheduler.model import events
@@ -34,6 +35,7 @@ from scheduler.rules import batch
 from scheduler.rules.batch import BatchResult, PendingCall
 from scheduler.rules.call import Outcome
 from scheduler.rules.reconcile.reconciliation import Reconciliation, find_due, mark_done
+from scheduler.rules.replacements import replacements
 from scheduler.state.state import State
 
 LOG = logging.getLogger(__name__)
@@ -53,6 +55,7 @@ class Replica:
         profile: Profile,
         clock: Callable[[], float],
         listeners: Listeners,
+        history: History,
     ) -> None:
         self.state = state
         self.profile = profile
@@ -62,6 +65,7 @@ class Replica:
         self._ledger = ledger
         self._clock = clock
         self._listeners = listeners
+        self._history = history
         self._read_first_until = clock()
         self._outage: Unavailable | None = None
         self._probing = threading.Lock()
@@ -149,6 +153,9 @@ class Replica:
         mark_done(self.state, due)
         for claim in due.lapsed:
             self._listeners.notify(events.Lapsed(claim))
+        # Following a node to its UUID rewrites its claims, but moves nothing.
+        if not due.nodes and (replaced := replacements(self.state, due.changes)):
+            self._history.record_reconciliation(replaced, due.lapsed)
         if changes:
             self._apply(self.last_entry + 1, changes)
 

@@ -1,5 +1,6 @@
 """Checks on plain JSON values. Each returns the value, or raises an error that names its field."""
 
+import bisect
 import difflib
 import math
 from collections.abc import Callable, Collection
@@ -10,6 +11,8 @@ from scheduler.model.errors import InvalidRequest
 from scheduler.model.text import printable, quoted
 
 T = TypeVar("T")
+
+_NEIGHBOURS = 50
 
 
 def wrong(field: str, expected: str, value: object) -> InvalidRequest:
@@ -134,8 +137,22 @@ def record(
 
 def guess(word: object, known: Collection[str]) -> str:
     """A suggestion to end an error message with, if the word is close to a known one."""
-    close = difflib.get_close_matches(str(word)[:80], known, n=1)
+    text = str(word)[:80]
+    close = difflib.get_close_matches(text, _likeliest(text, known), n=1)
     return f"; did you mean {close[0]!r}?" if close else ""
+
+
+def _likeliest(word: str, known: Collection[str]) -> Collection[str]:
+    """Of many names, those that begin or end most like the word. To compare them all is slow."""
+    if len(known) <= 4 * _NEIGHBOURS:
+        return known
+
+    def around(text: str, names: list[str]) -> list[str]:
+        position = bisect.bisect(names, text)
+        return names[max(position - _NEIGHBOURS, 0) : position + _NEIGHBOURS]
+
+    by_ending = around(word[::-1], sorted(name[::-1] for name in known))
+    return {*around(word, sorted(known)), *(name[::-1] for name in by_ending)}
 
 
 def distinct(values: Collection[str], field: str) -> None:

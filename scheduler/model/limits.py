@@ -73,5 +73,7 @@ SHADOW_NOTES = 100
 FINDINGS_OF_A_TYPE = 10_000  # in one audit
 WAIT_SECONDS = 15  # that a call waits for its turn before it is refused
 UNWRITTEN_DECISIONS = 50_000
+EVENTS_PER_PAGE = 1000
+CLAIMS_PER_EVENT = 1000  # that the history lists for a host that goes down
 FILE_BYTES = 256 * 2**20
 YAML_ALIAS_VALUES = 1_000_000  # values that a file's aliases may add

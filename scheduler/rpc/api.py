@@ -26,11 +26,13 @@ _METHODS = {
         record_shadowed_requests get_shadow_report
         move_claims plan_moves
         set_reservation get_reservations delete_reservation
+        get_history get_event get_host find_claims
     """,
 }
 # Version 1.2 also adds these arguments to older methods, and these keys to the items of claims.
 ARGUMENTS_SINCE_1_2 = {
     "apply_topology": ["add"],
+    "get_claims": ["project_id", "aggregate"],
 }
 _KEYS_SINCE_1_2 = ["keep_rules", "size_unknown", "profile", "flavor", "image_id", "scheduler_hints"]
 SCHEDULER_VERSION = list(_METHODS)[-1]

@@ -26,6 +26,7 @@ class Ranked(TypedDict):
     host: str
     weight: float
     shares: NotRequired[dict[str, float]]
+    node_name: NotRequired[str]
 
 
 class ItemExplanation(TypedDict):
@@ -83,6 +84,49 @@ class Decision(ItemExplanation):
     message: str
 
 
+class EventDecision(ItemExplanation):
+    code: str | None
+
+
+class ClaimOnHost(TypedDict):
+    consumer: str
+    state: str
+    owner: str | None
+    project_id: str | None
+    kind: str
+    resources: dict[str, int]
+
+
+class Event(TypedDict):
+    id: int
+    time: str
+    outcome: str
+    about: str  # "consumer", "host", "aggregate", "group" or "reservation"
+    name: str
+    message: str
+    project_id: str | None
+    kind: str | None
+    resources: dict[str, int] | None
+    host: str | None
+    from_host: str | None
+    node_names: dict[str, str]  # The names that the event's nodes had then, by UUID.
+    actor: str | None
+    reason: str | None
+    method: str | None
+    request_id: str | None
+    scheduler: str
+    decision: EventDecision | None
+    # Only ``get_event`` gives these: the first for a decision, and the others for "down".
+    request: NotRequired[dict[str, Any]]
+    claims: NotRequired[list[ClaimOnHost]]
+    claim_count: NotRequired[int]
+
+
+class HistoryPage(TypedDict):
+    events: list[Event]
+    next: str | None
+
+
 class Claim(TypedDict):
     consumer: str
     host: str
@@ -97,6 +141,7 @@ class Claim(TypedDict):
     expires_in: float | None
     shared_resources: NotRequired[dict[str, int]]
     volume_type_id: NotRequired[str]
+    node_names: NotRequired[dict[str, str]]  # ``find_claims`` names the claim's nodes, by UUID.
     size_unknown: NotRequired[bool]
     parts_taken: NotRequired[PartsTaken]
     moving_parts: NotRequired[PartsTaken]
@@ -120,6 +165,13 @@ class Host(TypedDict):
     traits: list[str]
     capabilities: NotRequired[dict[str, Any]]
     parts: NotRequired[dict[str, list[dict[str, Any]]]]
+
+
+class HostDetail(Host):
+    down_since: str | None
+    disabled_by: str | None
+    disabled_at: str | None
+    disabled_aggregate: str | None  # This is set if the host is disabled only as a member.
 
 
 class RejectedHost(TypedDict):

@@ -10,7 +10,8 @@ from oslo_config import cfg
 from oslo_context import context
 
 from scheduler.common import conf_check
-from scheduler.model import errors
+from scheduler.model import errors, limits
+from scheduler.model.history import Actor
 from scheduler.model.text import printable
 from scheduler.rpc import messaging_options
 
@@ -18,6 +19,8 @@ LOG = logging.getLogger(__name__)
 
 # The demo and the tests use kombu's in-process broker.
 EMBEDDED_URL = "kombu+memory:////"
+# The keys of a context that hold an Actor, and the lengths to which they are cut.
+_ACTOR_KEYS = {"billet_actor": limits.NAME_LENGTH, "billet_reason": limits.VALUE_LENGTH}
 
 
 def connect(conf: cfg.ConfigOpts, url: str | None = None) -> Any:
@@ -52,18 +55,42 @@ def listen(
 
 
 class RequestIds(oslo_messaging.NoOpSerializer):  # type: ignore[misc]
-    """Carries a caller's request ids into the server's log, and nothing else: never a token."""
+    """Carries a caller's request ids, and any actor that it names. Nothing else: never a token."""
 
     def serialize_context(self, ctxt: Any) -> dict[str, str]:
-        values = ctxt if isinstance(ctxt, dict) else ctxt.to_dict()
-        return _request_ids(values)
+        values = _values(ctxt)
+        return {**_request_ids(values), **_actor_keys(values)}
 
     def deserialize_context(self, ctxt: dict[str, Any]) -> context.RequestContext:
         ids = _request_ids(ctxt)
         # Making a context installs it for this thread, where oslo.log finds it.
-        return context.RequestContext(
+        made = _CallerContext(
             request_id=ids.get("request_id"), global_request_id=ids.get("global_request_id")
         )
+        made.actor = Actor(*map(_actor_keys(ctxt).get, _ACTOR_KEYS))
+        return made
+
+
+class _CallerContext(context.RequestContext):
+    actor: Actor
+
+
+def with_actor(ctxt: Any, actor: Actor) -> dict[str, Any]:
+    """A context to send, which also says who is calling. An earlier release ignores that."""
+    return {**_values(ctxt), **dict(zip(_ACTOR_KEYS, actor, strict=True))}
+
+
+def actor_of(ctxt: object) -> Actor:
+    return ctxt.actor if isinstance(ctxt, _CallerContext) else Actor()
+
+
+def _values(ctxt: Any) -> dict[str, Any]:
+    return ctxt if isinstance(ctxt, dict) else dict(ctxt.to_dict())
+
+
+def _actor_keys(values: dict[str, Any]) -> dict[str, str]:
+    given = ((key, values.get(key), most) for key, most in _ACTOR_KEYS.items())
+    return {key: text[:most] for key, text, most in given if text and isinstance(text, str)}
 
 
 def _request_ids(values: dict[str, Any]) -> dict[str, str]:

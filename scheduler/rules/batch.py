@@ -14,6 +14,7 @@ from scheduler.model.journal import Change
 from scheduler.rules.call import Call, DecisionRecord, Outcome
 from scheduler.rules.placing.drafts import draft_for
 from scheduler.rules.registry import Rule
+from scheduler.rules.replacements import replacements
 from scheduler.rules.slots import following_claims
 from scheduler.state.state import State
 
@@ -96,7 +97,10 @@ def _run_rule(state: State, pending: PendingCall, call: Call) -> Outcome:
     if not rule.changes_claims and any(change.table == "claims" for change in outcome.changes):
         raise RuntimeError(f"{rule.function.__name__} writes claims without changes_claims=True")
     if state.fleet.slots and rule.changes_claims:
-        return outcome._replace(changes=following_claims(state, outcome.changes))
+        outcome = outcome._replace(changes=following_claims(state, outcome.changes))
+    # A selection's decision tells the history all that it needs.
+    if outcome.changes and not rule.batched:
+        return outcome._replace(replaced=replacements(state, outcome.changes))
     return outcome
 
 

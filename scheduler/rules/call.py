@@ -11,7 +11,7 @@ from scheduler.engine.planning.plan import Plan, planned_hosts
 from scheduler.engine.planning.searches import Searches
 from scheduler.model.errors import NoValidHost
 from scheduler.model.events import Decided
-from scheduler.model.journal import Change
+from scheduler.model.journal import Change, Document
 from scheduler.model.request import Item
 
 
@@ -42,6 +42,15 @@ class DecisionRecord(NamedTuple):
         return Decided(method, self.items, hosts, None, seconds, request_id)
 
 
+class Replacement(NamedTuple):
+    """A change, with what the state had in its place, for the history."""
+
+    table: str
+    key: str
+    old: Any  # A claim, aggregate, group or reservation, or None if there was no such thing.
+    new: Document | None
+
+
 class Remainder(NamedTuple):
     """The rest of a rule, which runs without the lock and gives the outcome in the rule's place."""
 
@@ -62,6 +71,8 @@ class Outcome(NamedTuple):
     afterwards: Callable[[], Any] | None = None
     # This is slow work on a copy of the state. It gives the outcome once the lock is released.
     remainder: Remainder | None = None
+    # The changes that the history records. They are filled in after the rule has run.
+    replaced: Sequence[Replacement] = ()
 
     @classmethod
     def later(cls, answer: Callable[[], Any]) -> "Outcome":

@@ -14,8 +14,10 @@ from scheduler.model.errors import NotFound
 from scheduler.model.host import KINDS, HostState
 from scheduler.model.journal import Document
 from scheduler.model.text import quoted
+from scheduler.model.topology import Aggregate
 from scheduler.rules import snapshots, summary_rows
 from scheduler.rules.call import Call, Outcome
+from scheduler.rules.known_names import KnownNames
 from scheduler.rules.registry import rpc_method
 from scheduler.state.reports.latest_report import LatestReport
 from scheduler.state.state import State
@@ -72,17 +74,85 @@ def get_claims(
     group: object = None,
     state: object = None,
     owner: object = None,
+    project_id: object = None,
+    aggregate: object = None,
 ) -> Outcome:
+    names = _matching_claims(known, consumers, host, group, state, owner, project_id, aggregate)
+    return _claim_listing(known, call, names, limit, marker)
+
+
+@rpc_method()
+def find_claims(
+    known: State,
+    call: Call,
+    limit: object = None,
+    marker: object = None,
+    consumers: object = None,
+    host: object = None,
+    group: object = None,
+    state: object = None,
+    owner: object = None,
+    project_id: object = None,
+    aggregate: object = None,
+) -> Outcome:
+    """``get_claims`` for people: it refuses unknown names, and names nodes."""
+    claims, fleet = known.claims, known.fleet
+    names = _matching_claims(known, consumers, host, group, state, owner, project_id, aggregate)
+    if names:
+        labels = {uuid: name for name, uuid in fleet.node_uuids.items()}
+        return _claim_listing(known, call, names, limit, marker, labels)
+
+    page((), limit, marker)  # This checks them.
+    if host is not None and fleet.resolve(str(host)) not in fleet.hosts:
+        known.require_ready(call.now)
+    given = {"host": host, "aggregate": aggregate, "group": group}
+    given |= {"owner": owner, "project": project_id}
+    if isinstance(consumers, list) and consumers and claims.keys().isdisjoint(consumers):
+        given["consumer"] = consumers[0]
+    known_names = KnownNames(known)
+
+    def none_or_refusal() -> list[Document]:
+        for noun, name in given.items():
+            if name is not None and marker is None:  # A later page may find the last claim gone.
+                known_names.require(noun, str(name))
+        return []
+
+    return Outcome.later(none_or_refusal)
+
+
+def _claims_in(state: State, aggregate: Aggregate) -> set[str]:
+    """The consumers on an aggregate's hosts, including members that have not reported."""
+    hosts = {*state.fleet.hosts_in(aggregate), *aggregate.pins.values()}
+    hosts.update(member for member in aggregate.hosts if member not in state.fleet.hosts)
+    return {consumer for host in hosts for consumer in _claims_on(state, host)}
+
+
+def _claims_on(state: State, host: str) -> list[str]:
+    there = (state.claims.get(consumer) for consumer in state.claim_cache.usage.consumers(host))
+    return [c.consumer for c in there if c and host in (c.host, c.moving_to)]
+
+
+def _matching_claims(
+    known: State,
+    consumers: object,
+    host: object,
+    group: object,
+    state: object,
+    owner: object,
+    project_id: object,
+    aggregate: object,
+) -> Collection[str]:
     claims = known.claims
     scopes: list[Iterable[str]] = []
     if consumers is not None:
         scopes.append(fields.names(consumers, "consumers", limits.CONSUMERS_PER_REQUEST))
     if host is not None:
-        name = known.fleet.resolve(fields.name(host, "host"))
-        there = (claims[consumer] for consumer in known.claim_cache.usage.consumers(name))
-        scopes.append([c.consumer for c in there if name in (c.host, c.moving_to)])
+        scopes.append(_claims_on(known, known.fleet.resolve(fields.name(host, "host"))))
     if group is not None:
         scopes.append(known.fleet.group_members.get(fields.name(group, "group"), ()))
+    if aggregate is not None:
+        found = known.fleet.aggregates.get(fields.name(aggregate, "aggregate"))
+        scopes.append(_claims_in(known, found) if found else ())
     names: Collection[str] = claims
     if scopes:
         names = [name for name in set(scopes[0]).intersection(*scopes[1:]) if name in claims]
@@ -92,15 +162,35 @@ def get_claims(
     if owner is not None:
         wanted = fields.name(owner, "owner")
         names = [name for name in names if claims[name].owner == wanted]
+    if project_id is not None:
+        wanted = fields.name(project_id, "project_id")
+        names = [name for name in names if claims[name].item.project_id == wanted]
+    return names
+
+
+def _claim_listing(
+    known: State,
+    call: Call,
+    names: Collection[str],
+    limit: object,
+    marker: object,
+    node_names: Mapping[str, str] | None = None,
+) -> Outcome:
+    def row(claim: Claim, deadline: float | None) -> Document:
+        found = _claim_row(claim, deadline, call.now)
+        if node_names and claim.item.kind == "baremetal":
+            hosts = (host for host in (claim.host, claim.moving_to) if host in node_names)
+            found["node_names"] = {host: node_names[host] for host in hosts if host}
+        return found
+
+    claims, deadline_of = known.claims, known.claim_cache.deadlines.get
     if _CLAIM_COST * _page_length(names, limit) <= snapshots.SHORT:
-        return Outcome([claim_view(known, claims[c], call.now) for c in page(names, limit, marker)])
+        return Outcome([row(claims[c], deadline_of(c)) for c in page(names, limit, marker)])
     # These rows need nothing but claims and deadlines, which cost far less than a whole snapshot.
     listed = claims.copy() if names is claims else {name: claims[name] for name in names}
     deadlines = known.claim_cache.deadlines.snapshot()
     return Outcome.later(
-        lambda: [
-            _claim_row(listed[c], deadlines.get(c), call.now) for c in page(listed, limit, marker)
-        ]
+        lambda: [row(listed[c], deadlines.get(c)) for c in page(listed, limit, marker)]
     )
 
 

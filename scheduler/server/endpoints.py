@@ -10,9 +10,10 @@ import oslo_messaging
 from oslo_context import context
 
 from scheduler.manager import Manager
+from scheduler.manager.history import acting_as
 from scheduler.model.errors import BilletError, NotReady, Unavailable
 from scheduler.model.text import printable
-from scheduler.rpc import api
+from scheduler.rpc import api, transport
 from scheduler.server.heartbeat import Heartbeat
 
 LOG = logging.getLogger(__name__)
@@ -68,7 +69,8 @@ class SchedulerEndpoint:
             if self._stopping():
                 raise Unavailable("this scheduler is stopping")
             self._heartbeat.check()
-            return self._handler.call(method, arguments, request_id=ctxt.request_id)
+            with acting_as(transport.actor_of(ctxt)):
+                return self._handler.call(method, arguments, request_id=ctxt.request_id)
         except BilletError:
             # oslo.messaging then sends the error being handled to the caller, and does not log it.
             raise oslo_messaging.ExpectedException from None

@@ -17,6 +17,7 @@ SESSIONS = {
     "filters": 0,
     "groups": 0,
     "guarantees": 0,
+    "history": 0,
     "limits": 0,
 }
 SAMPLE_HOSTS = 7

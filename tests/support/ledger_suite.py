@@ -314,7 +314,7 @@ class TestOutsideTheJournal(Opening):
     def test_a_huge_decision_is_left_out_alone(self, ledger, caplog):
         ledger.decisions.save([("vm", {"request": noise(3 * 2**20)}), ("vm", {"n": 1})])
         assert ledger.decisions.find("vm", 10) == [{"n": 1}]
-        assert "'vm' is too large" in caplog.text
+        assert "'vm': it is too large" in caplog.text
 
 
 class TestSchema(Opening):

@@ -47,6 +47,7 @@ def resize_claim(state: State, call: Call, consumer: object, resources: object) 
     draft = draft_for_move(state, draft_for(state, call), claim)
     draft.context.target = claim.host
     bare = Item(item.kind, item.resources, (claim.consumer,), extra_specs=item.extra_specs)
+    asked = bare._replace(project_id=item.project_id)  # The history files a refusal under this.
     request, growth = {"consumer": consumer, "resources": amounts}, excess(amounts, before)
     unslotted, slots = free_slots.with_own_slots_released(draft, claim.consumer), []
     if refusal := resize_refusal(unslotted, claim.host, bare, growth):
@@ -54,13 +55,13 @@ def resize_claim(state: State, call: Call, consumer: object, resources: object) 
         if slot is None or resize_refusal(
             free_slots.opened(draft, item, [slot]), claim.host, bare, growth
         ):
-            return refused(state, unslotted, request, [bare], refusal)
+            return refused(state, unslotted, request, [asked], refusal)
         slots.append(write_slot(slot._replace(consumer=claim.consumer)))
     resized, parts = claim.at(claim.host, item), resized_parts(draft_for(state, call), claim, item)
     if isinstance(parts, Shortfall):
         has = "its host lacks that" if parts.has is None else f"there is room for {parts.has}"
         refusal = NoValidHost("no_capacity", f"needs {parts.needs}; {has}")
-        return refused(state, unslotted, request, [bare], refusal)
+        return refused(state, unslotted, request, [asked], refusal)
     if parts:
         resized = resized._replace(parts_taken=parts)
     return Outcome(claim_view(state, resized, call.now), [write(resized), *slots])

@@ -23,7 +23,7 @@ def states(billet):
     return {claim["consumer"]: claim["state"] for claim in billet.json("claim list")}
 
 
-FILTERS = ["--group db", "--owner web"]
+FILTERS = ["--group db", "--owner web", "--project p1", "--aggregate rack1"]
 
 
 @pytest.mark.parametrize("chosen", FILTERS)

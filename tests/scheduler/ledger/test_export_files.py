@@ -53,7 +53,7 @@ class TestFiles(Commands):
         assert everything(source) == before
 
     def test_a_failed_export_keeps_the_last(self, db, source, export, tmp_path, monkeypatch):
-        def fail(connection, last):
+        def fail(connection, last, ledger_format):
             raise Unavailable("gone")
             yield
 

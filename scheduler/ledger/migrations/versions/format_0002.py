@@ -27,7 +27,33 @@ def create(name: str, *columns: sa.Column[Any] | sa.Index) -> None:
         index.create(op.get_bind(), checkfirst=True)
 
 
+def make_history_searchable() -> None:
+    """Add columns that may be null, so that a release of format 1 can still add its decisions."""
+    name, keys = "billet_decisions", ("subject", "project", "host", "from_host", "request_id")
+    columns = {"happened": sa.BigInteger(), "outcome": sa.String(16)}
+    present = {column["name"] for column in sa.inspect(op.get_bind()).get_columns(name)}
+    types: dict[str, Any] = {**columns, **dict.fromkeys([*keys, "ongoing"], KEY)}
+    for column, column_type in types.items():
+        if column not in present:
+            op.add_column(name, sa.Column(column, column_type))
+
+    def sparse(column: str, *others: str, unique: bool = False) -> sa.Index:
+        is_set = sa.text(f"{column} IS NOT NULL")
+        where: dict[str, Any] = {"sqlite_where": is_set, "postgresql_where": is_set}
+        return sa.Index(f"{name}_by_{column}", column, *others, unique=unique, **where)
+
+    create(
+        name,
+        *(sa.Column(column, column_type) for column, column_type in types.items()),
+        sa.Index(f"{name}_by_time", "happened"),
+        sa.Index(f"{name}_by_outcome", "outcome", "happened"),
+        *(sparse(column, "happened") for column in keys),
+        sparse("ongoing", unique=True),
+    )
+
+
 def upgrade() -> None:
+    make_history_searchable()
     create(
         "billet_shadowed_requests",
         sa.Column("name", KEY, primary_key=True),
