@@ -1,5 +1,6 @@
 """Nova and Billet together, and what a user and an operator do to them."""
 
+import collections
 import contextlib
 import uuid
 
@@ -104,9 +105,11 @@ class Cloud(contextlib.ExitStack):
     def _start_billet(self):
         self.scheduler = self.deployment.scheduler()
         self.scheduler.wait_for_log("Serving Nova's scheduler RPC")
+        self._connect(hosts=len(COMPUTES) - 1 + len(self.nodes))
+
+    def _connect(self, hosts):
         self.billet = self.enter_context(SchedulerClient(self.deployment.conf()))
-        count = len(COMPUTES) - 1 + len(self.nodes)
-        self.wait(lambda: len(self.billet.get_hosts()) == count, "Billet to know every host")
+        self.wait(lambda: len(self.billet.get_hosts()) == hosts, "Billet to know every host")
 
     @contextlib.contextmanager
     def configured(self, **settings):
@@ -249,7 +252,10 @@ class Cloud(contextlib.ExitStack):
         def agreed():
             claim = self.claim(server)
             found = claim and (claim["host"], claim["resources"], claim["moving_to"])
-            resources = self.allocations(server).get(server["node"])
+            resources = collections.Counter()
+            for name, amounts in self.allocations(server).items():
+                if name.partition("_")[0] == server["node"]:  # A child is named HOST_SUFFIX.
+                    resources.update(amounts)
             agrees = found == (server["node"], resources, None)
             return agrees and claim["state"] == "confirmed" and claim
 
