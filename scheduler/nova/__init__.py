@@ -12,5 +12,6 @@ Each layer imports only those below it:
 - ``apis`` reads the REST APIs, ``cells`` reads Nova's databases, ``scheduler_api`` calls Billet,
   and ``fleet`` holds Nova's nodes.
 - ``broker`` listens on Nova's broker.
-- ``records`` and ``options`` are plain values, and ``releases`` has what differs between Novas.
+- ``provider_trees``, ``records`` and ``options`` are plain values, and ``releases`` has what
+  differs between Novas.
 """

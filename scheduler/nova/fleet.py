@@ -9,7 +9,9 @@ from typing import NamedTuple
 from scheduler.model.journal import Document
 from scheduler.model.topology import ZONE_KEY
 from scheduler.nova import releases
+from scheduler.nova.provider_trees import ProviderTree, added_up
 from scheduler.nova.records import ComputeNode, HostAggregate
+from scheduler.rest.placement_client import Allocations
 from scheduler.rest.provider_cache import CachedProvider
 
 KINDS = ("compute", "baremetal")
@@ -27,14 +29,41 @@ class Node(NamedTuple):
     zone: str
     in_service: bool
     capabilities: Document
-    provider: CachedProvider
+    tree: ProviderTree
     unfenced: bool = False  # The node is in an aggregate that Billet could not copy whole.
     row: ComputeNode | None = None  # It is None without access to the cell's database.
+
+    @property
+    def provider(self) -> CachedProvider:
+        return self.tree.root
+
+    @property
+    def own_providers(self) -> set[str]:
+        """The UUIDs of its provider and of those below it."""
+        return {self.uuid, *(child.uuid for child in self.tree.children)}
+
+    @property
+    def all_providers(self) -> set[str]:
+        """The UUIDs of every provider that it can draw on."""
+        return {self.uuid, *(each.uuid for each in self.tree.related)}
+
+    @property
+    def pins_vcpus(self) -> bool:
+        """Whether any CPUs that it pins count as VCPU, because it has no ``cpu_dedicated_set``."""
+        return self.kind == "compute" and "PCPU" not in self.provider.inventories
 
     @property
     def reserved(self) -> bool:
         """Whether Placement has nothing to give, as for an Ironic node that is being cleaned."""
         return all(held["reserved"] >= held["total"] for held in self.provider.inventories.values())
+
+
+class ServerDestination(NamedTuple):
+    """A node for one server, and what the server would take there. Providers go by their UUIDs."""
+
+    node: Node
+    allocations: Allocations
+    mappings: Mapping[str, Sequence[str]]  # For each request group, the providers that serve it.
 
 
 class AgentHosts(NamedTuple):
@@ -59,24 +88,29 @@ class NovaFleet:
         self,
         nodes: Iterable[Node],
         aggregates: Sequence[HostAggregate] = (),
-        nested_classes: frozenset[str] = frozenset(),
+        disabled_cells: Collection[str] = (),
+        has_rows: bool = False,
     ) -> None:
+        self.has_rows = has_rows  # Some cell's database has been read, even if it has no node yet.
+        self.disabled_cells = disabled_cells
         self.nodes = {node.name: node for node in nodes}
-        self.by_uuid = {node.uuid: node for node in self.nodes.values()}
+        # The keys are the UUIDs of the nodes' providers, and of the providers below those.
+        self.by_uuid = {uuid: node for node in self.nodes.values() for uuid in node.own_providers}
         self.aggregates = aggregates
         self.by_service: dict[str, list[Node]] = defaultdict(list)
         # For each consumer, these are the nodes on which it has allocations.
         self.hosts_by_consumer: dict[str, list[str]] = {}
         self._classes: dict[str, set[str]] = {kind: set() for kind in KINDS}
+        self.nested_traits: set[str] = set()  # Some child or sharing provider has each of these.
         for node in self.nodes.values():
             self.by_service[node.service].append(node)
             self._classes[node.kind].update(node.provider.inventories)
-            for consumer in node.provider.allocations:
+            for each in node.tree.related:
+                self._classes[node.kind].update(each.provider.inventories)
+                self.nested_traits.update(each.provider.traits)
+            for consumer in node.tree.consumers():
                 self.hosts_by_consumer.setdefault(consumer, []).append(node.name)
-        self.has_rows = any(node.row for node in self.nodes.values())
         self.knows_cells = any(node.cell for node in self.nodes.values())
-        # Only child providers have these classes, such as VGPU.
-        self.nested_classes = nested_classes.difference(*self._classes.values())
 
     @functools.cached_property
     def unreported_traits(self) -> set[str]:
@@ -84,6 +118,11 @@ class NovaFleet:
         return releases.unreported_traits(
             {t for n in self.nodes.values() for t in n.provider.traits}
         )
+
+    @functools.cached_property
+    def marks_own_providers(self) -> bool:
+        """Whether every nova-compute is new enough to tell its providers from other services'."""
+        return all(releases.OWNER_TRAIT in node.provider.traits for node in self.nodes.values())
 
     @functools.cached_property
     def zones(self) -> set[str]:
@@ -96,7 +135,22 @@ class NovaFleet:
             return self
         closed = [self.nodes[name]._replace(in_service=False, unfenced=True) for name in unfenced]
         # Of two nodes with one name, the later one is kept.
-        return NovaFleet([*self.nodes.values(), *closed], self.aggregates, self.nested_classes)
+        nodes = [*self.nodes.values(), *closed]
+        return NovaFleet(nodes, self.aggregates, self.disabled_cells, self.has_rows)
+
+    def by_host(self, allocations: Allocations) -> dict[str, dict[str, int]]:
+        """One consumer's allocations, added up for each node that it is on.
+
+        What an evacuated server has of a provider that both its nodes share counts for each.
+        """
+        nodes = {node.name: node for node in map(self.by_uuid.get, allocations) if node}
+        return {
+            name: added_up(allocations[uuid] for uuid in node.all_providers & allocations.keys())
+            for name, node in nodes.items()
+        }
+
+    def offers(self, resource_class: str) -> bool:
+        return any(resource_class in classes for classes in self._classes.values())
 
     def kind_for(self, resources: Mapping[str, int]) -> str:
         """Nova does not say whether a flavor is for bare metal. Its resource classes do."""
@@ -109,7 +163,7 @@ class NovaFleet:
 
 def assemble(
     hypervisors: Iterable[Document],
-    providers: Mapping[str, CachedProvider],
+    trees: Mapping[str, ProviderTree],
     aggregates: Sequence[HostAggregate],
     cells: Mapping[str, str],
     default_zone: str,
@@ -124,8 +178,8 @@ def assemble(
             zone_of_node |= dict.fromkeys(aggregate.nodes, zone)
     nodes = []
     for hypervisor in hypervisors:
-        provider = providers.get(hypervisor["id"])
-        if provider is None or not provider.inventories:
+        tree = trees.get(hypervisor["id"])
+        if tree is None or not tree.root.inventories:
             continue
         service = hypervisor["service"]["host"]
         row = rows.get(hypervisor["id"]) if rows else None
@@ -138,10 +192,10 @@ def assemble(
             cell=cell,
             zone=zone_of_node.get(hypervisor["id"]) or zone_of_service.get(service, default_zone),
             in_service=(hypervisor["state"], hypervisor["status"]) == ("up", "enabled")
-            and DISABLED_TRAIT not in provider.traits
+            and DISABLED_TRAIT not in tree.root.traits
             and (cell is not None or not cells),
-            capabilities=_capabilities(hypervisor, provider.traits),
-            provider=provider,
+            capabilities=_capabilities(hypervisor, tree.root.traits),
+            tree=tree,
             row=row,
         )
         nodes.append(node)

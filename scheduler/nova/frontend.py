@@ -1,5 +1,6 @@
 """Serves Nova's scheduler RPC: exchange ``nova``, topic ``scheduler``."""
 
+import contextlib
 import functools
 import logging
 import threading
@@ -162,7 +163,11 @@ class NovaEndpoint:
         self._sync.mark_stale(self._sync.fleet.hosts_by_consumer.get(instance_uuid, ()))
 
     def update_instance_info(self, context: Any, host_name: str, instance_info: Any) -> None:
-        """There is nothing to do, since Placement's allocations say the same."""
+        # A nova-compute that has just started sends all of its servers, and none of them is new.
+        servers = wire.plain(instance_info)["objects"]
+        if len(servers) == 1:
+            with contextlib.suppress(NotReady, Unavailable):  # The next round finds it too.
+                self._sync.check_arrival(host_name, [servers[0]["uuid"]])
 
     def sync_instance_info(self, context: Any, host_name: str, instance_uuids: Any) -> None:
         """There is nothing to do, since Placement's allocations say the same."""

@@ -84,6 +84,7 @@ class NodeServers(NamedTuple):
     counted: frozenset[str] = frozenset()  # The row includes their NUMA cells and PCI devices.
     uncertain: frozenset[str] = frozenset()  # They are being claimed, so the row may include them.
     unbuilt: frozenset[str] = frozenset()  # Their build or their unshelving may yet fail.
+    resized: frozenset[str] = frozenset()  # The row includes both their old and their new flavor.
 
     def is_built(self, server: str) -> bool:
         return server in self.counted and server not in self.unbuilt

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 
 from scheduler.model.journal import Document
 
+OWNER_TRAIT = "OWNER_NOVA"  # nova-compute puts this on its providers from service version 73.
 TPM = "COMPUTE_SECURITY_TPM_"
 # Each entry is the traits that hosts began to report in one release, and those of them that every
 # older host could be taken to have. Models of TPM came in 2024.2, and their secrets in 2026.1.

@@ -132,6 +132,15 @@ class Placement:
         body = self.request("GET", f"/resource_providers/{provider}/{part}")
         return body[part], body["resource_provider_generation"]
 
+    def aggregates(self, provider: str) -> list[str]:
+        """The aggregates that a provider is in. One that does not exist is in none."""
+        try:
+            return list(self.read(provider, "aggregates")[0])
+        except Refused as refusal:
+            if refusal.status != 404:
+                raise
+            return []
+
     def write(self, provider: str, part: str, value: Any, generation: int) -> int:
         """Replace a provider's inventories, traits or aggregates. Returns its new generation."""
         body = {part: value, "resource_provider_generation": generation}

@@ -44,7 +44,7 @@ def test_an_overview_gives_the_same_reports_in_fewer_calls(uuids, gate, tmp_path
     def reported(copy):
         kinds = {name: "ironic" if "node" in name else "QEMU" for name in uuids}
         listed = [hypervisor(n, id=uuids[n], hypervisor_type=kinds[n]) for n in uuids]
-        return reports(NovaFleet(assemble(listed, copy.roots, [], {}, "nova")), {})
+        return reports(NovaFleet(assemble(listed, copy.trees, [], {}, "nova")), {})
 
     def calls(name):
         return sum(uuids[name] in path and "traits" not in path for _, path in gate.requests)

@@ -64,6 +64,7 @@ class ApiError(Exception):
 @dataclasses.dataclass
 class _Provider:
     name: str
+    parent: str | None = None
     generation: int = 0
     inventories: dict = dataclasses.field(default_factory=dict)
     traits: list = dataclasses.field(default_factory=list)
@@ -151,17 +152,20 @@ class FakePlacement(PlacementAdmin):
         return _allows(inventory, amount) and used + amount <= _capacity(inventory)
 
     def _create_provider(self, body):
-        if body.keys() - {"uuid", "name"}:
+        if body.keys() - {"uuid", "name", "parent_provider_uuid"}:
             raise NotImplementedError(f"a provider with {sorted(body)}")
         uuid, name = body.get("uuid") or str(uuid4()), body["name"]
         if uuid in self._providers or any(one.name == name for one in self._providers.values()):
             raise ApiError(409, f"{name} exists", "placement.duplicate_name")
-        self._providers[uuid] = _Provider(name)
+        self._providers[uuid] = _Provider(name, body.get("parent_provider_uuid"))
         return self._show_provider({}, uuid)
 
     def _show_provider(self, query, uuid):
         provider = self._provider(uuid)
-        tree = {"parent_provider_uuid": None, "root_provider_uuid": uuid}
+        root = uuid
+        while self._providers[root].parent:
+            root = self._providers[root].parent
+        tree = {"parent_provider_uuid": provider.parent, "root_provider_uuid": root}
         return {"uuid": uuid, "name": provider.name, "generation": provider.generation, **tree}
 
     def _delete_provider(self, query, uuid):

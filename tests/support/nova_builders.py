@@ -4,6 +4,7 @@ from oslo_config import cfg
 
 from scheduler.nova import options
 from scheduler.nova.fleet import NovaFleet, assemble
+from scheduler.nova.provider_trees import ProviderTree
 from scheduler.nova.translate.request import RequestSpec
 from scheduler.options import register_rule_opts
 from scheduler.rest.provider_cache import CachedProvider
@@ -44,6 +45,18 @@ def spec_obj(extra_specs=None, properties=None, **fields):
     return versioned(**defaults | fields)
 
 
+def guest(dedicated=0, shared=2, memory=2048, pagesize=None):
+    """A request's ``numa_topology``, with one cell."""
+    cpus = range(dedicated + shared)
+    sets = {"pcpuset": list(cpus[:dedicated]), "cpuset": list(cpus[dedicated:])}
+    cell = versioned(id=0, memory=memory, pagesize=pagesize, **sets)
+    return versioned(cells=[cell | {"nova_object.name": "InstanceNUMACell"}])
+
+
+def pci_requests(tags, count=1, **fields):
+    return versioned(requests=[versioned(count=count, spec=[tags], **fields)])
+
+
 def hypervisor(name, service=None, **fields):
     return {
         "id": f"uuid-{name}",
@@ -64,11 +77,11 @@ def provider(allocations=None, traits=(), reserved=0, **totals):
     return CachedProvider(1, inventories, traits, allocations or {})
 
 
-def fleet(*aggregates, nested=(), cells=None, **providers):
+def fleet(*aggregates, cells=None, **providers):
     """Hypervisors a to d, and gold nodes n1 and n2 of the service host ``metal``."""
     hypervisors = [hypervisor(name) for name in "abcd"]
     hypervisors += [hypervisor(name, "metal", hypervisor_type="ironic") for name in ("n1", "n2")]
     given = dict.fromkeys("abcd", provider()) | dict.fromkeys(("n1", "n2"), provider(CUSTOM_GOLD=1))
-    by_uuid = {f"uuid-{name}": entry for name, entry in (given | providers).items()}
+    by_uuid = {f"uuid-{name}": ProviderTree(entry) for name, entry in (given | providers).items()}
     nodes = assemble(hypervisors, by_uuid, aggregates, cells or {}, "nova")
-    return NovaFleet(nodes, aggregates, frozenset(nested))
+    return NovaFleet(nodes, aggregates)

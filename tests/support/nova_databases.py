@@ -37,6 +37,7 @@ class ApiDatabase(Database):
         super().__init__(path)
         self.execute("CREATE TABLE cell_mappings (uuid, name, database_connection, disabled)")
         self.execute("CREATE TABLE host_mappings (host)")
+        self.execute("CREATE TABLE request_specs (instance_uuid, spec)")
 
     def map_cell(self, uuid, name, url, disabled=False):
         self.insert(
@@ -77,6 +78,7 @@ class CellDatabase(Database):
             "hypervisor_type": "QEMU",
             "hypervisor_version": 8002000,
             "cpu_info": {"arch": "x86_64"},
+            "local_gb_used": 0,
             "cpu_allocation_ratio": 4.0,
             "ram_allocation_ratio": 1.0,
             "updated_at": now(),

@@ -275,3 +275,11 @@ class PlacementContract:
         assert placement.read(uuid, "inventories")[DISK]["reserved"] == 6
         assert placement.allocations(consumer) == {uuid: {DISK: 4}}
         assert generation(placement, uuid) == 4
+
+    def test_a_listing_has_each_providers_parent_and_root(self, placement):
+        line = [provider(placement)]
+        for _ in range(2):
+            child = {"name": str(uuid4()), "parent_provider_uuid": line[-1]}
+            line.append(placement.call("POST", "/resource_providers", child)["uuid"])
+        (last,) = placement.get(f"/resource_providers?uuid={line[2]}")["resource_providers"]
+        assert [last["root_provider_uuid"], last["parent_provider_uuid"]] == line[:2]

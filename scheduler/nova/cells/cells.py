@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from scheduler.common.background import BackgroundLoop
@@ -10,7 +10,7 @@ from scheduler.common.conf_check import safe_message
 from scheduler.ledger.connection import Connection
 from scheduler.model.errors import Unavailable
 from scheduler.model.journal import Document
-from scheduler.nova.cells import database, mappings
+from scheduler.nova.cells import database, mappings, request_specs
 from scheduler.nova.cells.mappings import CellMapping
 from scheduler.nova.cells.reader import CellContents, CellReader
 from scheduler.nova.records import ComputeNode
@@ -112,6 +112,10 @@ class Cells:
             for state in self.states().values()
             for hypervisor in _hypervisors(state, mapped, self._settings.service_down_time)
         ]
+
+    def requests_with_parts(self, servers: Sequence[str]) -> dict[str, Document]:
+        """Without the API database, there are none. Raises ``Unavailable``."""
+        return request_specs.with_parts(self._api_database, servers) if self._api_database else {}
 
     def _find(self) -> None:
         found = {uuid: CellMapping(uuid, uuid, url) for uuid, url in self._urls.items()}

@@ -118,7 +118,8 @@ class CellReader:
 
 
 def _may_differ(node: ComputeNode, stamp: datetime.datetime | None) -> bool:
-    return node.updated_at != stamp or bool(node.servers.uncertain or node.servers.unbuilt)
+    servers = node.servers
+    return node.updated_at != stamp or bool(servers.uncertain or servers.unbuilt or servers.resized)
 
 
 def _compute_node(cell: str, columns: dict[str, Any]) -> ComputeNode:

@@ -79,16 +79,17 @@ def _sort_out(
         if not (server.vm_state == "building" and server.task_state in _BUILD_TASKS_AFTER_CLAIM)
         and not saved_before_row(server)
     }
-    uncertain.update(
-        move.instance_uuid
-        for move in arriving
-        if move.status == "accepted"
-        or (move.status == "pre-migrating" and not saved_before_row(move))
-    )
-    present = {server.uuid for server in servers}
-    present.update(move.instance_uuid for move in (*leaving, *arriving))
-    return NodeServers(
-        frozenset(present - uncertain),
-        frozenset(uncertain),
-        frozenset(server.uuid for server in unbuilt),
-    )
+    counted = {server.uuid for server in servers} - uncertain
+    counted.update(move.instance_uuid for move in leaving)
+    resized = set()
+    for move in arriving:
+        if move.status == "accepted" or (
+            move.status == "pre-migrating" and not saved_before_row(move)
+        ):
+            uncertain.add(move.instance_uuid)
+        elif (move.source_compute, move.source_node) == (move.dest_compute, move.dest_node):
+            resized.add(move.instance_uuid)
+        else:
+            counted.add(move.instance_uuid)
+    unbuilt_uuids = (server.uuid for server in unbuilt)
+    return NodeServers(*map(frozenset, (counted, uncertain, unbuilt_uuids, resized)))

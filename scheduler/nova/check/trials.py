@@ -132,7 +132,7 @@ def _flavor_specs(cloud: CheckedCloud, nova: Reference, follows: bool) -> Iterat
     unscoped = not follows and "AggregateInstanceExtraSpecsFilter" in nova.filters
     for fields in cloud.flavors:
         flavor = Flavor.from_api(fields)
-        for key, feature in flavors.unsupported_specs(flavor, "compute") if needs_rows else ():
+        for key, feature in flavors.specs_needing_rows(flavor) if needs_rows else ():
             problem = f"cannot boot: {key} asks for {feature}"
             yield Incompatibility("flavor", fields["name"], problem, _NEEDS_ROWS)
         for key in flavor.specs:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from scheduler.model.errors import Unavailable
 from scheduler.model.journal import Document
-from scheduler.nova.fleet import Node
+from scheduler.nova.fleet import Node, ServerDestination
 from scheduler.nova.records import Server
 from scheduler.nova.scheduler_api import OWNER, PREFIX, SchedulerAPI
 from scheduler.nova.sync.nova_sync import NovaSync
@@ -79,17 +79,17 @@ class Committer:
         request = {"items": items, "alternates": self._alternates, "owner": OWNER}
         return list(self._scheduler.call("select_destinations", request=request))
 
-    def allocate(self, choices: list[list[Node]]) -> list[list[Node]]:
-        """Allocate each server's first node. Returns the choices without the disabled nodes."""
+    def allocate(self, choices: list[list[ServerDestination]]) -> list[list[ServerDestination]]:
+        """Allocate each server's first choice. Returns the choices without the disabled nodes."""
         servers = self._spec.servers
-        chosen = {server: nodes[0] for server, nodes in zip(servers, choices, strict=True)}
+        chosen = {server: listed[0] for server, listed in zip(servers, choices, strict=True)}
         disabled = self._sync.allocations.write(self._spec, chosen, self._source)
         if self._spec.waives_group_policy:
             with contextlib.suppress(Unavailable):  # The group's next request does this too.
                 self._sync.groups.prepare(self._spec.group)
         if self._claim:
-            self._sync.claims.watch(servers[0], [self._claim["host"], chosen[servers[0]].name])
-        return [[node for node in nodes if node.uuid not in disabled] for nodes in choices]
+            self._sync.claims.watch(servers[0], [self._claim["host"], chosen[servers[0]].node.name])
+        return [[each for each in listed if each.node.uuid not in disabled] for listed in choices]
 
     @contextlib.contextmanager
     def taking_back_on_failure(self, selections: list[Document]) -> Iterator[None]:

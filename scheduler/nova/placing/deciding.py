@@ -8,9 +8,10 @@ from scheduler.model.errors import NoValidHost
 from scheduler.model.journal import Document
 from scheduler.nova import releases
 from scheduler.nova.apis import Apis
-from scheduler.nova.fleet import AgentHosts, Node, NovaFleet, StaleHosts
+from scheduler.nova.fleet import AgentHosts, NovaFleet, ServerDestination, StaleHosts
 from scheduler.nova.scheduler_api import SchedulerAPI
 from scheduler.nova.translate import flavors, group_names, prefilters, scope
+from scheduler.nova.translate.destinations import destination
 from scheduler.nova.translate.flavors import Unsupported
 from scheduler.nova.translate.request import RequestSpec
 
@@ -26,6 +27,7 @@ class Decider:
         self, spec: RequestSpec, settings: Any, scheduler: SchedulerAPI, apis: Apis
     ) -> None:
         self._spec = spec
+        self._chosen_as = spec  # This is the form of the request that ``choose`` last placed.
         self._settings = settings
         self._scheduler = scheduler
         self._apis = apis
@@ -48,11 +50,37 @@ class Decider:
         select: SelectHosts,
     ) -> list[Document]:
         """Make the item, confine it to the hosts that Nova allows, and pass it to ``select``."""
-        spec = self._spec
+        self._chosen_as = self._spec
+        try:
+            return self._choose(fleet, agent_hosts, constraints, select, [])
+        except NoValidHost as refusal:
+            fallback = self._spec.without_pcpus()
+            if fallback is None or self._settings.disable_fallback_pcpu_query:
+                raise
+            if not any(node.pins_vcpus for node in fleet.nodes.values()):
+                raise
+            first_refusal = refusal
+        self._chosen_as = fallback
+        try:
+            return self._choose(fleet, agent_hosts, constraints, select, [lambda n: n.pins_vcpus])
+        except NoValidHost:
+            if fleet.offers("PCPU"):
+                raise first_refusal from None
+            raise
+
+    def _choose(
+        self,
+        fleet: NovaFleet,
+        agent_hosts: Mapping[str, AgentHosts],
+        constraints: Document,
+        select: SelectHosts,
+        required: list[scope.Condition],
+    ) -> list[Document]:
+        spec = self._chosen_as
         item = spec.item(fleet) | constraints
         item["traits"] = sorted({*item["traits"], *prefilters.traits(spec, self._settings)})
         if any(trait.startswith(releases.TPM) for trait in item["traits"]):
-            implied = fleet.unreported_traits - flavors.named_traits(spec.flavor, spec.properties)
+            implied = fleet.unreported_traits - spec.resource_request.traits
             item["traits"] = [trait for trait in item["traits"] if trait not in implied]
         default_zone = self._settings.default_availability_zone
         if item.get("availability_zone") == default_zone and default_zone not in fleet.zones:
@@ -70,7 +98,7 @@ class Decider:
         # After one failure a host is read again, and may still have room for part of a batch.
         failed_twice = {host for host, failures in self._failures.items() if failures > 1}
         unusable = from_agents.unusable | failed_twice
-        required = [*scope.conditions(spec, fleet), *self._network_conditions]
+        required += [*scope.conditions(spec, fleet), *self._network_conditions]
         required += prefilters.tenant(spec, fleet, self._settings)
         required += prefilters.isolated_aggregates(spec, fleet, self._settings)
         if from_agents.usable and "availability_zone" in item:
@@ -91,9 +119,9 @@ class Decider:
                     raise
         return select_within(required)
 
-    def nodes(
+    def destinations(
         self, fleet: NovaFleet, selections: list[Document], constraints: Document
-    ) -> list[list[Node]]:
+    ) -> list[list[ServerDestination]]:
         """Each chosen node, then the alternates that Nova's conductor can take without asking."""
         if unknown := {selection["host"] for selection in selections} - fleet.nodes.keys():
             raise StaleHosts(unknown, "Nova has no such host")
@@ -102,9 +130,18 @@ class Decider:
         choices = []
         for selection, names in zip(selections, safe, strict=True):
             chosen = fleet.nodes[selection["host"]]
+            taken = {chosen.name: selection.get("parts_taken")}
+            taken |= selection.get("alternates_parts") or {}
             alternates = [fleet.nodes[name] for name in names if name in fleet.nodes]
-            choices.append([chosen, *(node for node in alternates if node.cell == chosen.cell)])
+            nodes = [chosen, *(node for node in alternates if node.cell == chosen.cell)]
+            choices.append([destination(self._chosen_as, n, taken.get(n.name)) for n in nodes])
         return choices
+
+    def may_count_twice(self, fleet: NovaFleet) -> bool:
+        """Whether a host's row and a claim may both count parts such as the request needs."""
+        if not (self._spec.fits_numa or self._spec.fits_pci):
+            return False
+        return any(node.row.servers.uncertain for node in fleet.nodes.values() if node.row)
 
     def count_failure(self, hosts: Iterable[str]) -> None:
         """Note that these hosts were chosen, and then could not take the servers."""

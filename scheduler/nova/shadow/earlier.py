@@ -28,7 +28,7 @@ class UnwrittenAllocations(ServerAllocations):
     def write(self, *arguments: Any, **options: Any) -> set[str]:
         return set()
 
-    def clean_up(self, uuid: str, held: ConsumerState, server: Server | None) -> ConsumerState:
+    def clean_up(self, uuid: str, held: ConsumerState, *arguments: Any) -> ConsumerState:
         return held
 
 

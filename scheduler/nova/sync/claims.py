@@ -3,6 +3,10 @@
 Nova never tells a scheduler how an operation ends. Its conductor takes alternates, forces moves and
 reverts them without a word. So a server whose claim differs from its host's allocations is watched:
 each round asks Nova and Placement about it and corrects its claim, until it is no longer busy.
+
+A new server's claim is confirmed once it has its allocation and, if the cell's database can be
+read, once it has been built. So a claim that goes to an alternate was still held, which is how
+every scheduler learns that the first host failed the build.
 """
 
 import contextlib
@@ -16,16 +20,17 @@ from scheduler.model.journal import Document
 from scheduler.model.text import printable
 from scheduler.nova.allocations import ServerAllocations
 from scheduler.nova.apis import Apis
-from scheduler.nova.fleet import NovaFleet
+from scheduler.nova.fleet import Node, NovaFleet
 from scheduler.nova.records import Server
 from scheduler.nova.scheduler_api import OWNER, SchedulerAPI, pages
+from scheduler.nova.translate.reports import InTransit
 from scheduler.rest import names
 from scheduler.rest.placement_client import Refused
 
 LOG = logging.getLogger(__name__)
 
 _PER_ROUND = 100  # Each server costs two calls, and the next report waits for them.
-_RENEW_WITHIN = 300  # A move is renewed when it has fewer seconds left than this.
+_RENEW_WITHIN = 300  # A move or a build is renewed when it has fewer seconds left than this.
 
 
 class ClaimSync:
@@ -37,8 +42,7 @@ class ClaimSync:
         # The watched servers are in order, each with the hosts that its operation has touched.
         self._watched: dict[str, set[str]] = {}
         self._just_reconciled: set[str] = set()
-        # For each host, these servers were evacuated from it and still have allocations there.
-        self.evacuated: dict[str, set[str]] = {}
+        self.in_transit: dict[str, InTransit] = {}  # It has only the hosts with such servers.
 
     def watch(self, server: str, hosts: Iterable[str] = ()) -> None:
         """Follow a server until Nova has finished with it."""
@@ -47,8 +51,9 @@ class ClaimSync:
 
     def changing_hosts(self) -> set[str]:
         """Hosts from which Nova may delete an allocation, or may have since they were read."""
+        building = [host for host, servers in self.in_transit.items() if servers.building]
         with self._lock:
-            return self._just_reconciled.union(*self._watched.values())
+            return self._just_reconciled.union(building, *self._watched.values())
 
     def compare(self, fleet: NovaFleet, hosts: Iterable[str]) -> set[str]:
         """Confirm the claims that agree with these hosts' allocations, and watch the others.
@@ -56,29 +61,52 @@ class ClaimSync:
         Returns the consumers that have no claim.
         """
         self._just_reconciled = set()
+        self.in_transit = {h: found for h, found in self.in_transit.items() if h in fleet.nodes}
         unclaimed, to_confirm = set(), {}
         for host in hosts:
-            allocations = fleet.nodes[host].provider.allocations
-            self.evacuated[host] = self.evacuated.get(host, set()) & allocations.keys()
+            node = fleet.nodes[host]
+            allocations = node.tree.totals()
             here = self._scheduler.listing("get_claims", "consumer", host=host)
             claims = {claim["consumer"]: claim for claim in here}
-            self.evacuated[host] -= claims.keys()
+            evacuated = self._evacuated(host).intersection(allocations).difference(claims)
             claims |= self._scheduler.claims(allocations.keys() - claims.keys())
             unclaimed |= allocations.keys() - claims.keys()
             for consumer in filter(self._allocations.in_doubt, allocations):
                 self.watch(consumer, [host])  # A write that timed out may land at any time.
+            building, leaving = set(), set()
             for consumer, claim in claims.items():
+                if claim["owner"] != OWNER:
+                    continue
                 expected = (host, allocations.get(consumer), None)
-                found = (claim["host"], claim["resources"], claim["moving_to"])
-                if claim["owner"] == OWNER and found != expected:
+                if (claim["host"], claim["resources"], claim["moving_to"]) != expected:
                     self.watch(consumer, [host])
-                elif claim["owner"] == OWNER and claim["state"] == "held":
+                    if claim["moving_to"] and claim["host"] == host and node.kind == "compute":
+                        leaving.add(consumer)
+                elif claim["state"] == "held" and _may_be_building(consumer, node):
+                    building.add(consumer)
+                    self._renew_if_expiring(claim)
+                elif claim["state"] == "held":
                     to_confirm[consumer] = host
+            self._note(host, InTransit(evacuated, frozenset(building), frozenset(leaving)))
         # Nova's report would confirm them too, except on nodes that an agent of Billet's reports.
         for page in pages(list(to_confirm.items())):
             # A claim that a request has changed meanwhile is left as it is.
             bisect_on_failure(self._confirm, page, (NotFound, Conflict))
         return unclaimed
+
+    def _evacuated(self, host: str) -> frozenset[str]:
+        return self.in_transit.get(host, InTransit()).evacuated
+
+    def _note(self, host: str, servers: InTransit) -> None:
+        if any(servers):
+            self.in_transit[host] = servers
+        else:
+            self.in_transit.pop(host, None)
+
+    def _renew_if_expiring(self, claim: Document) -> None:
+        if _is_expiring(claim):
+            with contextlib.suppress(NotFound):
+                self._scheduler.call("renew_claims", consumers=[claim["consumer"]])
 
     def _confirm(self, consumers_and_hosts: Sequence[tuple[str, str]]) -> None:
         hosts = dict(consumers_and_hosts)
@@ -128,20 +156,26 @@ class ClaimSync:
         held = self._apis.placement.read_consumer(consumer)
         server = self._apis.nova.server(consumer)
         if not (server and server.busy):
-            held = self._allocations.clean_up(consumer, held, server)
-        allocated = {
-            fleet.by_uuid[provider].name: resources
-            for provider, resources in held.allocations.items()
-            if provider in fleet.by_uuid
-        }
+            home = fleet.nodes.get(server.node or "") if server else None
+            held = self._allocations.clean_up(consumer, held, server, home)
+        allocated = fleet.by_host(held.allocations)
         if claim and claim["owner"] == OWNER:
             for method, arguments in corrections(claim, allocated, server):
                 LOG.debug("Server %s: %s", printable(consumer), method)
                 self._scheduler.call(method, **arguments)
         if server and not server.busy and server.node in allocated:
             for host in allocated.keys() - {server.node}:
-                self.evacuated.setdefault(host, set()).add(consumer)
+                servers = self.in_transit.get(host, InTransit())
+                self._note(host, servers._replace(evacuated=servers.evacuated | {consumer}))
         return bool(server and server.busy)
+
+
+def _may_be_building(server: str, node: Node) -> bool:
+    return node.kind == "compute" and node.row is not None and not node.row.servers.is_built(server)
+
+
+def _is_expiring(claim: Document) -> bool:
+    return bool((claim["expires_in"] or 0) < _RENEW_WITHIN)
 
 
 def corrections(
@@ -152,8 +186,7 @@ def corrections(
     node, busy = (server.node, server.busy) if server else (None, False)
     if destination and busy:
         # Both hosts stay held until Nova has finished, since it may yet go back.
-        expiring = (claim["expires_in"] or 0) < _RENEW_WITHIN
-        return [("renew_claims", {"consumers": [consumer]})] if expiring else []
+        return [("renew_claims", {"consumers": [consumer]})] if _is_expiring(claim) else []
     if not allocated and not node and not busy:
         # The server was deleted, shelved or never built.
         return [("release_claims", {"consumers": [consumer], "owner": OWNER})]

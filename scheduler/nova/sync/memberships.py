@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 
 from scheduler.model.topology import TENANT_PREFIX, ZONE_KEY
 from scheduler.nova.records import HostAggregate
-from scheduler.rest.placement_client import Placement, Refused
+from scheduler.rest.placement_client import Placement
 from scheduler.rest.provider_cache import CachedProvider
 
 # Placement lists about this many providers in the time that one more request would take.
@@ -67,12 +67,7 @@ class Memberships:
         self._generations = generations
 
     def _read_provider(self, provider: str) -> None:
-        try:
-            its_own = self._placement.read(provider, "aggregates")[0]
-        except Refused as refusal:
-            if refusal.status != 404:
-                raise
-            its_own = []
+        its_own = self._placement.aggregates(provider)
         for uuid, members in self._members.items():
             if uuid in its_own:
                 members.add(provider)

@@ -116,6 +116,17 @@ class NovaSync:
         with self._lock:
             self._stale.update(hosts)
 
+    def check_arrival(self, service: str, servers: Collection[str]) -> None:
+        """Start a round if one of these new servers was built on a host other than its claim's.
+
+        That host has failed a build, which the next request must know.
+        """
+        arrived_on = [node.name for node in self.fleet.by_service.get(service, ())]
+        for claim in self._scheduler.claims(servers).values():
+            if claim["state"] == "held" and claim["host"] not in arrived_on:
+                self.claims.watch(claim["consumer"], [claim["host"]])
+                self.request_round()
+
     def request_round(self) -> None:
         """Start a round at once, because something has changed that requests must not miss."""
         self._syncing.wake()
@@ -140,7 +151,7 @@ class NovaSync:
         if away := self._away:
             hosts_of = self.fleet.hosts_by_consumer
             consumers = [name for name in consumers if away.isdisjoint(hosts_of.get(name, ()))]
-        hosts = adoption.adopt(self._scheduler, self._apis, self.fleet, consumers)
+        hosts = adoption.adopt(self._scheduler, self._apis, self.cells, self.fleet, consumers)
         self.mark_stale(hosts)  # A server may have moved while it was being adopted.
         return bool(hosts)
 
@@ -211,8 +222,10 @@ class NovaSync:
         services = {entry["id"]: entry["service"]["host"] for entry in hypervisors}
         found = self._memberships.added_to(found, self._providers.roots, services)
         cells, zone = self._settings.cells, self._settings.default_availability_zone
-        nodes = assemble(hypervisors, self._providers.roots, found, cells, zone, self.rows())
-        return NovaFleet(nodes, found, self._providers.nested_classes)
+        nodes = assemble(hypervisors, self._providers.trees, found, cells, zone, self.rows())
+        states = self.cells.states().values()
+        disabled = {cell.uuid for cell in states if cell.disabled}
+        return NovaFleet(nodes, found, disabled, any(cell.contents.read_at for cell in states))
 
     def _hosts_of_changed_servers(
         self, since: datetime.datetime, now: datetime.datetime
@@ -236,7 +249,7 @@ class NovaSync:
         return changed | self.claims.changing_hosts()
 
     def _report(self, fleet: NovaFleet, took: float, due: Collection[str]) -> None:
-        for kind, capabilities in reports(fleet, self.claims.evacuated).items():
+        for kind, capabilities in reports(fleet, self.claims.in_transit).items():
             self._reporters[kind].report(capabilities, self._settings.poll_interval + took, due)
 
     def _adopt(self) -> None:

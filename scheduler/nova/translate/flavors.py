@@ -1,11 +1,8 @@
 """What a flavor and an image ask of a host, read as Nova's scheduler reads them."""
 
-import math
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
-
-import os_resource_classes
 
 from scheduler.model.errors import NoValidHost
 from scheduler.model.journal import Document
@@ -14,22 +11,17 @@ from scheduler.model.topology import is_true
 
 NUMA = "a NUMA topology"
 PCI = "PCI devices"
-NESTED = "resources of nested providers"
 NODE_CAPABILITIES = "capabilities of Ironic nodes"
 
 _AGGREGATE_SCOPE = "aggregate_instance_extra_specs:"
-# These features need nested providers, or data that only Nova's database has. Each entry is a
-# pattern for the key, a pattern for the value, and the feature.
-_UNSUPPORTED_SPECS = [
+# These features need what only the cells' databases have. Each entry is a pattern for the key, a
+# pattern for the value, and the feature.
+_SPECS_NEEDING_ROWS = [
     (r"hw:numa_.*|hw:mem_page_size", ".+", NUMA),
     (r"hw:cpu_policy", "dedicated|mixed", "pinned CPUs"),
-    (r"resources:PCPU", "0*[1-9].*", "pinned CPUs"),
+    (r"resources[\w-]*:PCPU", "0*[1-9].*", "pinned CPUs"),
     (r"hw:pmem", ".+", "persistent memory"),
-    (r"hw:mem_encryption", "(?i:1|t|true|on|y|yes)", "encrypted memory"),
     (r"pci_passthrough:alias", ".+", PCI),
-    (r"accel:device_profile", ".+", "an accelerator"),
-    (r"(resources|trait)[\w-]{1,64}:.*", ".*", "a numbered request group"),
-    (r"resources:VGPU", "0*[1-9].*", NESTED),
 ]
 # Nova's API shows these attributes of its HostState, and they do not change with usage.
 _HYPERVISOR_FACTS = (
@@ -52,8 +44,6 @@ _IMPLIED_TRAITS = [
     ("hw:maxphysaddr_mode", "emulate", "COMPUTE_ADDRESS_SPACE_EMULATED"),
     ("hw:sound_model", "virtio", "COMPUTE_SOUND_MODEL_VIRTIO"),
     ("hw:pci_numa_affinity_policy", "socket", "COMPUTE_SOCKET_PCI_NUMA_AFFINITY"),
-    ("hw:cpu_thread_policy", "require", "HW_CPU_HYPERTHREADING"),
-    ("hw:cpu_thread_policy", "isolate", "!HW_CPU_HYPERTHREADING"),
 ]
 
 
@@ -88,32 +78,6 @@ class Flavor(NamedTuple):
         return cls._make([*(fields.get(key) or 0 for key in keys), fields.get("extra_specs") or {}])
 
 
-def resources(flavor: Flavor, volume_backed: bool = False) -> dict[str, int]:
-    disk = flavor.ephemeral_gb + math.ceil(flavor.swap / 1024)
-    amounts = {
-        "VCPU": flavor.vcpus,
-        "MEMORY_MB": flavor.memory_mb,
-        "DISK_GB": disk if volume_backed else disk + flavor.root_gb,
-    }
-    for name, value in _scoped(flavor.specs, "resources:").items():
-        known = name.startswith("CUSTOM_") or name in os_resource_classes.STANDARDS
-        if known and value.strip().isdecimal():  # Nova ignores any other entry too.
-            amounts[name] = int(value)
-    return {name: amount for name, amount in amounts.items() if amount}
-
-
-def traits(flavor: Flavor, properties: Mapping[str, Any]) -> list[str]:
-    """The traits that are named or implied. ``!`` forbids one."""
-    return sorted({*named_traits(flavor, properties), *_implied_traits(flavor, properties)})
-
-
-def named_traits(flavor: Flavor, properties: Mapping[str, Any]) -> set[str]:
-    signs = {"required": "", "forbidden": "!"}
-    named = _scoped(flavor.specs, "trait:")
-    found = {signs[value] + name for name, value in named.items() if value in signs}
-    return found.union(properties.get("traits_required") or ())
-
-
 def capabilities(flavor: Flavor, properties: Mapping[str, Any], kind: str) -> dict[str, str]:
     """The conditions of ComputeCapabilitiesFilter and ImagePropertiesFilter, as extra specs."""
     unscoped = _HYPERVISOR_FACTS if kind == "compute" else ("cpu_arch", "hypervisor_type")
@@ -122,7 +86,7 @@ def capabilities(flavor: Flavor, properties: Mapping[str, Any], kind: str) -> di
     specs = {f"capabilities:{key}": value for key, value in wanted.items()}
     if kind == "compute":
         specs |= image_capabilities(properties)
-        if bits := _setting("hw:maxphysaddr_bits", flavor, properties):
+        if bits := setting("hw:maxphysaddr_bits", flavor, properties):
             specs["capabilities:cpu_info:maxphysaddr:bits"] = f">= {bits}"
     return specs
 
@@ -143,10 +107,10 @@ def aggregate_conditions(flavor: Flavor) -> dict[str, str]:
     return {key: value for key, value in flavor.specs.items() if key.startswith(_AGGREGATE_SCOPE)}
 
 
-def unsupported_specs(flavor: Flavor, kind: str) -> Iterator[tuple[str, str]]:
-    """Each extra spec that Billet cannot honour, with the feature that it asks for."""
+def specs_needing_rows(flavor: Flavor) -> Iterator[tuple[str, str]]:
+    """Each extra spec that needs the cells' databases, with the feature that it asks for."""
     for key, value in flavor.specs.items():
-        for key_pattern, value_pattern, feature in _UNSUPPORTED_SPECS:
+        for key_pattern, value_pattern, feature in _SPECS_NEEDING_ROWS:
             if re.fullmatch(key_pattern, key) and re.fullmatch(value_pattern, value.strip()):
                 yield key, feature
 
@@ -161,12 +125,6 @@ def unread_specs(flavor: Flavor, kind: str) -> Iterator[tuple[str, str]]:
             yield key, "a host attribute that Nova's API does not show"
 
 
-def unsupported_properties(properties: Mapping[str, Any]) -> Iterator[str]:
-    """Features that an image asks for. Those that imply a NUMA topology arrive as one."""
-    if is_true(properties.get("hw_mem_encryption")):
-        yield "encrypted memory"
-
-
 def unread_properties(properties: Mapping[str, Any]) -> Iterator[str]:
     """The features that only the filters in ``nova.conf`` can check."""
     if properties.get("img_hv_requested_version"):
@@ -175,28 +133,30 @@ def unread_properties(properties: Mapping[str, Any]) -> Iterator[str]:
         yield "a virtual machine mode other than hvm"
 
 
-def _implied_traits(flavor: Flavor, properties: Mapping[str, Any]) -> Iterator[str]:
-    def setting(key: str) -> Any:
-        return _setting(key, flavor, properties)
+def implied_traits(flavor: Flavor, properties: Mapping[str, Any]) -> Iterator[str]:
+    """The traits that the host itself must have, for what the settings ask of its driver."""
 
-    yield from (trait for key, value, trait in _IMPLIED_TRAITS if setting(key) == value)
-    if is_true(setting("hw:virtio_packed_ring")):
+    def asked(key: str) -> Any:
+        return setting(key, flavor, properties)
+
+    yield from (trait for key, value, trait in _IMPLIED_TRAITS if asked(key) == value)
+    if is_true(asked("hw:virtio_packed_ring")):
         yield "COMPUTE_NET_VIRTIO_PACKED"
     if properties.get("hw_firmware_stateless") and properties.get("hw_firmware_type") == "uefi":
         yield "COMPUTE_SECURITY_STATELESS_FIRMWARE"
-    if is_true(setting("hw:ephemeral_encryption")):
+    if is_true(asked("hw:ephemeral_encryption")):
         yield "COMPUTE_EPHEMERAL_ENCRYPTION"
-        if form := setting("hw:ephemeral_encryption_format"):
+        if form := asked("hw:ephemeral_encryption_format"):
             yield f"COMPUTE_EPHEMERAL_ENCRYPTION_{form.upper()}"
-    if version := setting("hw:tpm_version"):
+    if version := asked("hw:tpm_version"):
         security = flavor.specs.get("hw:tpm_secret_security") or "user"
         yield f"COMPUTE_SECURITY_TPM_{version.replace('.', '_')}"
-        yield f"COMPUTE_SECURITY_TPM_{'CRB' if setting('hw:tpm_model') == 'tpm-crb' else 'TIS'}"
+        yield f"COMPUTE_SECURITY_TPM_{'CRB' if asked('hw:tpm_model') == 'tpm-crb' else 'TIS'}"
         yield f"COMPUTE_SECURITY_TPM_SECRET_SECURITY_{security.upper()}"
 
 
-def _setting(key: str, flavor: Flavor, properties: Mapping[str, Any]) -> Any:
-    # nova-api has already refused a flavor and an image that disagree.
+def setting(key: str, flavor: Flavor, properties: Mapping[str, Any]) -> Any:
+    """The flavor's value or else the image's. nova-api has refused any two that disagree."""
     return flavor.specs.get(key) or properties.get(key.replace(":", "_"))
 
 

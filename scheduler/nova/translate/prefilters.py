@@ -1,6 +1,5 @@
 """What nova-scheduler's optional request filters add to a request: traits, and sets of hosts."""
 
-import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -12,9 +11,8 @@ from scheduler.nova.records import HostAggregate
 from scheduler.nova.translate import flavors
 from scheduler.nova.translate.request import RequestSpec
 from scheduler.nova.translate.scope import Condition, within
-from scheduler.rest.placement_client import Placement, Refused
+from scheduler.rest.placement_client import Placement
 
-_GROUP_SUFFIX = re.compile(r"^trait[\w-]{1,64}:")
 # Each entry is an image property, and the prefix of the trait that its value calls for.
 _DEVICE_TRAITS = [
     ("hw_architecture", "HW_ARCH"),
@@ -58,12 +56,8 @@ def isolated_aggregates(spec: RequestSpec, fleet: NovaFleet, settings: Any) -> I
     """An aggregate with ``trait:NAME=required`` takes only the servers that require that trait."""
     if not settings.enable_isolated_aggregate_filtering:
         return
-    asked = {f"trait:{name}" for name in flavors.traits(spec.flavor, spec.properties)}
-    # The traits of numbered request groups count too, and so do those of ports and devices.
-    groups: list[Any] = spec.listed("requested_resources")
-    asked.update(f"trait:{name}" for group in groups for name in group.get("required_traits", ()))
-    specs = spec.flavor.specs.items()
-    asked.update(_GROUP_SUFFIX.sub("trait:", key) for key, value in specs if value == "required")
+    implied = flavors.implied_traits(spec.flavor, spec.properties)
+    asked = {f"trait:{name}" for name in spec.resource_request.traits.union(implied)}
     closed = [aggregate for aggregate in fleet.aggregates if _required_keys(aggregate) - asked]
     if closed:
         inside = within(closed)
@@ -91,12 +85,7 @@ def _reaching(placement: Placement, segments: frozenset[str]) -> Condition:
 
 
 def _aggregates_of(placement: Placement, segment: str) -> list[str]:
-    try:
-        aggregates: list[str] = placement.read(segment, "aggregates")[0]
-    except Refused as refusal:
-        if refusal.status != 404:
-            raise
-        aggregates = []
+    aggregates = placement.aggregates(segment)
     if not aggregates:
         raise NoValidHost("no_match", f"network segment {segment} has no aggregate in Placement")
     return aggregates

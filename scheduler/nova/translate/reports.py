@@ -1,45 +1,86 @@
 """Nova's nodes as the reports that Billet's agents send."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
 from scheduler.model.journal import Document
 from scheduler.nova.fleet import Node, NovaFleet
-from scheduler.nova.translate import attributes
+from scheduler.nova.provider_trees import RelatedProvider
+from scheduler.nova.translate import attributes, host_parts
+from scheduler.rest.provider_cache import CachedProvider
 
 
-def reports(fleet: NovaFleet, evacuated: Mapping[str, set[str]]) -> dict[str, Document]:
-    """The capabilities to report, by service name.
+class InTransit(NamedTuple):
+    """The servers of one node that are not reported as Placement has them."""
 
-    ``evacuated`` has, by node, the servers that left their allocation there when they were
-    evacuated. The allocation takes up room, but the server no longer counts there in its groups.
-    """
-    hosts, nodes = [], []
+    # These left their allocation behind. It takes up room, but they do not count in their groups.
+    evacuated: frozenset[str] = frozenset()
+    # These are left out, with their allocations, so that their claims stay held until they are
+    # built. The claims take up the room meanwhile, and one that moves on marks a failed build.
+    building: frozenset[str] = frozenset()
+    # These are listed, since their migrations hold their allocations for them.
+    leaving: frozenset[str] = frozenset()
+
+
+def reports(fleet: NovaFleet, in_transit: Mapping[str, InTransit]) -> dict[str, Document]:
+    """The capabilities to report, by service name. The keys of ``in_transit`` are nodes."""
+    hosts, nodes, sharing = [], [], dict[str, RelatedProvider]()
     for node in fleet.nodes.values():
+        evacuated, building, leaving = in_transit.get(node.name) or InTransit()
         entry = {
             "traits": list(node.provider.traits),
             "availability_zone": node.zone,
             "down": not node.in_service,
             **attributes.report_fields(node),
-            "consumers": sorted(node.provider.allocations.keys() - evacuated.get(node.name, ())),
+            "consumers": sorted(leaving.union(node.tree.consumers()) - evacuated - building),
         }
         if node.kind == "compute":
-            hosts.append(entry | _hypervisor_fields(node))
+            hosts.append(entry | _hypervisor_fields(node, building))
+            sharing |= {each.uuid: each for each in node.tree.sharing}
         else:
             nodes.append(entry | _ironic_fields(node))
+    compute: Document = {"hosts": hosts}
+    if sharing:
+        anywhere = set[str]().union(*(each.building for each in in_transit.values()))
+        compute["sharing_providers"] = [_related(each, anywhere) for each in sharing.values()]
     # A bare metal agent reads Ironic itself, so its report of a node overrides this one.
-    return {"compute": {"hosts": hosts}, "baremetal": {"nodes": nodes, "fallback": True}}
+    return {"compute": compute, "baremetal": {"nodes": nodes, "fallback": True}}
 
 
-def _hypervisor_fields(node: Node) -> Document:
-    used: Counter[str] = Counter()
-    for resources in node.provider.allocations.values():
-        used.update(resources)
-    inventories = node.provider.inventories
-    return {
+def _hypervisor_fields(node: Node, building: Collection[str]) -> Document:
+    fields: Document = {
         "name": node.name,
-        "inventories": {name: {**entry, "used": used[name]} for name, entry in inventories.items()},
+        "inventories": _inventories(node.provider, building),
     }
+    if node.tree.related:
+        fields["member_of"] = list(node.tree.member_of)
+        fields["providers"] = [
+            _related(child, building) | {"parent": _parent(child, node)}
+            for child in node.tree.children
+        ]
+    return fields | host_parts.report_fields(node.row) if node.row else fields
+
+
+def _related(related: RelatedProvider, building: Collection[str]) -> Document:
+    return {
+        "name": related.uuid,
+        "inventories": _inventories(related.provider, building),
+        "traits": list(related.provider.traits),
+        "member_of": list(related.member_of),
+    }
+
+
+def _parent(child: RelatedProvider, node: Node) -> str | None:
+    return node.name if child.parent == node.uuid else child.parent
+
+
+def _inventories(provider: CachedProvider, building: Collection[str]) -> Document:
+    used: Counter[str] = Counter()
+    for consumer, resources in provider.allocations.items():
+        if consumer not in building:
+            used.update(resources)
+    return {name: {**entry, "used": used[name]} for name, entry in provider.inventories.items()}
 
 
 def _ironic_fields(node: Node) -> Document:

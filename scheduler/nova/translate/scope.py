@@ -14,7 +14,7 @@ Condition = Callable[[Node], bool]
 
 
 def conditions(spec: RequestSpec, fleet: NovaFleet) -> Iterator[Condition]:
-    """What Nova requires of a node, apart from its cell."""
+    """What Nova requires of a node, apart from the cell that it names."""
     ignored = {host.lower() for host in spec.listed("ignore_hosts")}
     forced = {host.lower() for host in spec.listed("force_hosts")}
     forced_nodes = spec.listed("force_nodes")
@@ -29,6 +29,10 @@ def conditions(spec: RequestSpec, fleet: NovaFleet) -> Iterator[Condition]:
         yield lambda node: node.service == host
     if node_name:
         yield lambda node: node.name == node_name
+
+    # A disabled cell's servers can still move within it.
+    if fleet.disabled_cells and (not spec.cell or spec.destination.get("allow_cross_cell_move")):
+        yield lambda node: node.cell not in fleet.disabled_cells
 
     by_uuid = {aggregate.uuid: aggregate for aggregate in fleet.aggregates}
     for choice in spec.destination.get("aggregates") or ():

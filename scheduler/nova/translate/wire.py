@@ -1,10 +1,10 @@
 """Nova's versioned objects and exceptions, as they travel in its RPC."""
 
 import json
-from collections.abc import Mapping
 from typing import Any
 
-from scheduler.nova.fleet import Node
+from scheduler.model.journal import Document
+from scheduler.nova.fleet import ServerDestination
 
 # Nova writes allocations at this version of Placement's API. Later ones need a consumer type.
 ALLOCATION_VERSION = "1.36"
@@ -29,24 +29,33 @@ def plain(value: Any) -> Any:
     return [plain(entry) for entry in value] if isinstance(value, list) else value
 
 
-def selection(node: Node, cell: str, resources: Mapping[str, int]) -> dict[str, Any]:
+def selection(destination: ServerDestination, cell: str, numa_limits: Document | None) -> Document:
     """A ``Selection``, with the allocation that the conductor writes if it is an alternate."""
+    node, allocations, mappings = destination
     allocation = {
-        "allocations": {node.uuid: {"resources": dict(resources)}},
-        "mappings": {"": [node.uuid]},
+        "allocations": {uuid: {"resources": amounts} for uuid, amounts in allocations.items()},
+        "mappings": mappings,
     }
-    no_limits = dict.fromkeys(("numa_topology", "vcpu", "disk_gb", "memory_mb"))
+    limits = {**dict.fromkeys(("vcpu", "disk_gb", "memory_mb")), "numa_topology": numa_limits}
     fields = {
         "compute_node_uuid": node.uuid,
         "service_host": node.service,
         "nodename": node.name,
         "cell_uuid": cell,
         "availability_zone": node.zone,
-        "limits": _versioned("SchedulerLimits", "1.0", no_limits),
+        "limits": _versioned("SchedulerLimits", "1.0", limits),
         "allocation_request": json.dumps(allocation),
         "allocation_request_version": ALLOCATION_VERSION,
     }
     return _versioned("Selection", "1.1", fields)
+
+
+def numa_limits(cpu_ratio: float, ram_ratio: float, network_metadata: Document | None) -> Document:
+    """Without these, nova-compute heeds neither a cell's overcommit nor its networks."""
+    fields: Document = {"cpu_allocation_ratio": cpu_ratio, "ram_allocation_ratio": ram_ratio}
+    if network_metadata:
+        fields["network_metadata"] = _versioned("NetworkMetadata", "1.0", network_metadata)
+    return _versioned("NUMATopologyLimits", "1.1", fields)
 
 
 def _versioned(name: str, version: str, fields: dict[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.nova_in_memory import InMemoryCloud
 from tests.support.nova_rig import Rig
 
 
@@ -8,3 +9,9 @@ def rig():
     with Rig() as rig:
         rig.report()
         yield rig
+
+
+@pytest.fixture
+def cloud(tmp_path):
+    with InMemoryCloud(tmp_path) as cloud:
+        yield cloud

@@ -21,8 +21,8 @@ def decide(rig, request, failures=()):
     decider.prepare(fleet)
     decider.count_failure(failures)
     selections = decider.choose(fleet, rig.sync.agent_hosts, CONSTRAINTS, select=explain)
-    (nodes,) = decider.nodes(fleet, selections, CONSTRAINTS)
-    return [node.name for node in nodes]
+    (destinations,) = decider.destinations(fleet, selections, CONSTRAINTS)
+    return [destination.node.name for destination in destinations]
 
 
 def test_a_decision_writes_nothing_and_is_what_a_boot_then_gets(rig):

@@ -2,21 +2,24 @@ import pytest
 
 from scheduler.model.reports import parse_report
 from scheduler.nova.fleet import DISABLED_TRAIT, assemble
+from scheduler.nova.provider_trees import ProviderTree
 from scheduler.nova.records import HostAggregate
 from scheduler.nova.sync import aggregates
-from scheduler.nova.translate.reports import reports
+from scheduler.nova.translate.reports import InTransit, reports
 from tests.support.nova_builders import fleet, hypervisor, provider
 
 
-def reported(made, kind, evacuated=None):
-    report = parse_report(kind, "nova", reports(made, evacuated or {})[kind])
+def reported(made, kind, in_transit=None):
+    report = parse_report(kind, "nova", reports(made, in_transit or {})[kind])
     assert not report.rejected
     return report.hosts
 
 
 def test_usage_counts_every_allocation_but_an_evacuated_server_is_not_listed():
     held = {"server": {"VCPU": 2}, "migration": {"VCPU": 1}, "evacuated": {"VCPU": 4}}
-    host = reported(fleet(a=provider(held)), "compute", {"a": {"evacuated"}})["a"]
+    host = reported(fleet(a=provider(held)), "compute", {"a": InTransit(frozenset(["evacuated"]))})[
+        "a"
+    ]
     assert host.figures["VCPU"].used == 7
     assert host.consumers == {"server", "migration"}
 
@@ -46,13 +49,13 @@ def test_an_ironic_node_keeps_its_class_and_is_free_only_if_placement_says_so(no
     ],
 )
 def test_in_service(fields, traits, cells, in_service):
-    providers = {"uuid-a": provider(traits=traits)}
+    providers = {"uuid-a": ProviderTree(provider(traits=traits))}
     (node,) = assemble([hypervisor("a", **fields)], providers, [], cells, "nova")
     assert node.in_service is in_service
 
 
 def test_a_hypervisor_is_no_host_until_it_has_an_inventory():
-    empty = provider()._replace(inventories={})
+    empty = ProviderTree(provider()._replace(inventories={}))
     assert not assemble([hypervisor("a"), hypervisor("b")], {"uuid-a": empty}, [], {}, "nova")
 
 

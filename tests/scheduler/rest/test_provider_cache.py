@@ -22,6 +22,9 @@ class Providers:
         ]
         return {"resource_providers": listed}
 
+    def providers(self, required):
+        return []
+
     def read(self, uuid, part):
         self.reads += uuid
         if uuid in self.errors:

@@ -3,6 +3,8 @@
 Patches wait for their module's import: Cinder must start eventlet before much else is loaded.
 """
 
+from pathlib import Path
+
 import wrapt
 
 
@@ -23,3 +25,9 @@ def _queue_sqlite_writers(sqlalchemy):
             cursor.execute("PRAGMA busy_timeout = 60000")
             return "BEGIN IMMEDIATE", parameters
         return statement, parameters
+
+
+@wrapt.when_imported("nova.virt")
+def _offer_our_drivers(virt):
+    # Nova loads a compute driver only from this package.
+    virt.__path__.append(str(Path(__file__).parents[1] / "nova_peer_path" / "virt"))

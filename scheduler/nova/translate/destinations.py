@@ -1,0 +1,36 @@
+"""What the scheduler chose on a node, as the allocations and limits that Nova expects."""
+
+from scheduler.model.journal import Document
+from scheduler.nova.fleet import Node, ServerDestination
+from scheduler.nova.translate import wire
+from scheduler.nova.translate.request import RequestSpec
+
+
+def destination(spec: RequestSpec, node: Node, parts_taken: Document | None) -> ServerDestination:
+    """``parts_taken`` is from a selection. Without it, the node's own provider gives everything."""
+    if not (parts_taken and parts_taken["allocations"]):
+        mappings = {group: [node.uuid] for group in spec.resource_request.mapped_groups}
+        return ServerDestination(node, {node.uuid: spec.resources}, mappings)
+
+    def uuid_of(provider: str) -> str:
+        return node.uuid if provider == node.name else provider
+
+    return ServerDestination(
+        node,
+        {uuid_of(provider): amounts for provider, amounts in parts_taken["allocations"].items()},
+        {group: list(map(uuid_of, names)) for group, names in parts_taken["mappings"].items()},
+    )
+
+
+def numa_limits(spec: RequestSpec, node: Node) -> Document | None:
+    """The limits under which the guest was fitted, for nova-compute to fit it under again."""
+    if not (spec.fits_numa and node.row):
+        return None
+    inventories = node.provider.inventories
+
+    def ratio(own: float | None, resource_class: str) -> float:
+        return float(own or inventories.get(resource_class, {}).get("allocation_ratio", 1.0))
+
+    cpu_ratio = ratio(node.row.cpu_allocation_ratio, "VCPU")
+    ram_ratio = ratio(node.row.ram_allocation_ratio, "MEMORY_MB")
+    return wire.numa_limits(cpu_ratio, ram_ratio, spec.network_metadata)
