@@ -5,7 +5,9 @@ Placement. The two share a broker and Placement, and each has a virtual host of 
 
 Billet polls Nova and Placement at its default interval, and pays for that alone: its requests are
 spread over its turn, and it and nova-api are frozen during nova-scheduler's. Most of a run is not
-timed: it is Billet's first reading of the fleet, which waits for Nova to list every node.
+timed: it is Billet's first reading of the fleet, which asks Placement about each node in use.
+
+A restart is timed from the start of the process to its first answer, with the call already waiting.
 """
 
 import contextlib
@@ -16,7 +18,7 @@ import oslo_messaging
 from benchmarks.fleets import Nodes
 from benchmarks.peers import nova_rows
 from benchmarks.peers.figures import progress
-from benchmarks.peers.nova_cloud import Cloud
+from benchmarks.peers.nova_cloud import DOWN_TIME, Cloud
 from benchmarks.peers.nova_request import CONTEXT, select_arguments
 from benchmarks.rig import DEFAULT_OPTIONS
 from scheduler.nova.translate import wire
@@ -41,7 +43,8 @@ class Contest(contextlib.ExitStack):
         cloud = self._cloud
         nova_rows.load(cloud, self._fleet)
         began = time.monotonic()
-        options = {**DEFAULT_OPTIONS, "nova": {**cloud.stubs.auth, "enabled": True}}
+        databases = {"api_database": cloud.databases["api"], "service_down_time": DOWN_TIME}
+        options = {**DEFAULT_OPTIONS, "nova": {**cloud.stubs.auth, "enabled": True, **databases}}
         site = self.enter_context(Deployment(directory / "billet", transport_url, options))
         self._daemon = site.scheduler()
         self.enter_context(cloud.nova.scheduler)
@@ -75,6 +78,20 @@ class Contest(contextlib.ExitStack):
             with self._billet_frozen():
                 samples["nova"] += [self._select(self._stock, i) for i in items[:_STOCK_PER_TURN]]
         return samples
+
+    def restart_each(self):
+        """Billet's restart is a crash, so it has only what it had saved in passing."""
+        progress("Nova: restarting each scheduler")
+        ours = self._restart(self._daemon, self._ask_billet)
+        with self._billet_frozen():
+            stock = self._cloud.nova.scheduler
+            theirs = self._restart(stock, lambda item: self._select(self._stock, item))
+        return {"billet-restart": [ours], "nova-restart": [theirs]}
+
+    def _restart(self, process, ask):
+        process.kill()
+        process.start()
+        return ask(self._fleet.item())
 
     def _adopt(self):
         """Billet would adopt these itself, if Nova's tables had them."""
@@ -168,4 +185,4 @@ def measure(directory, broker, sizes, tiny):
             with Contest(cloud, Nodes(hosts)) as contest:
                 contest.start(directory / str(hosts), broker.fresh_url())
                 turns = 3 if hosts <= 1000 else 2  # of 20 seconds each, at 10,000
-                yield hosts, contest.take_turns(1 if tiny else turns)
+                yield hosts, contest.take_turns(1 if tiny else turns) | contest.restart_each()

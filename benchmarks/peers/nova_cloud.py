@@ -15,6 +15,7 @@ from tests.support.openstack.nova_stubs import Stubs
 from tests.support.processes import LOOPBACK
 
 CELL = "11111111-1111-4111-8111-111111111111"
+DOWN_TIME = 86400  # No nova-compute is there to keep its service up.
 # More than Billet has readers, each of which can hold one up while Billet is frozen.
 _WORKERS = 6
 # Nova's defaults, and the one that keeps other images off the racks for Windows.
@@ -82,7 +83,7 @@ class Nova(peers.Api):
                 "my_ip": LOOPBACK,
                 "state_path": here,
                 "transport_url": transport_url,
-                "service_down_time": 86400,  # no nova-compute is there to keep its service up
+                "service_down_time": DOWN_TIME,
             },
             "api_database": {"connection": databases["api"]},
             "database": {"connection": databases["cell"]},

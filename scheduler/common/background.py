@@ -114,7 +114,7 @@ class BackgroundLoop:
             self._rounds_wanted = self._rounds_begun + 1
             self._changed.notify_all()
 
-    def wait(self, timeout: float) -> None:
+    def wait(self, timeout: float | None) -> None:
         """Wait until the rounds that ``wake`` has asked for have ended, well or badly."""
         with self._changed:
             wanted = self._rounds_wanted

@@ -19,6 +19,7 @@ from scheduler.nova.notifications import NovaNotifications
 from scheduler.nova.placing.attempt import ServerPlacer
 from scheduler.nova.scheduler_api import LocalManager, SchedulerAPI
 from scheduler.nova.sync.nova_sync import CHECK, NovaSync
+from scheduler.nova.sync.saved_providers import SavedProviders
 from scheduler.nova.translate import wire
 from scheduler.nova.translate.request import Malformed, RequestSpec
 from scheduler.rest.placement_client import Refused
@@ -45,7 +46,7 @@ class NovaFrontEnd:
     def __init__(self, conf: cfg.ConfigOpts, manager: LocalManager) -> None:
         settings = conf[options.GROUP]
         scheduler, clients = SchedulerAPI(manager), apis.connect(conf)
-        self._sync = NovaSync(settings, scheduler, clients)
+        self._sync = NovaSync(settings, scheduler, clients, saved=SavedProviders(conf.state_path))
         self._stopping = threading.Event()
         self._check = manager.faults.check(CHECK)
         self._check.fail(_STARTING, _STARTING_CURE, "broker", log=False)

@@ -1,7 +1,7 @@
 """The scheduler as this package calls it: in-process, and as the owner ``nova``."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Protocol, TypeVar
 
 from scheduler.common import request_ids
@@ -85,6 +85,15 @@ class SchedulerAPI:
             for page in pages(list(consumers))
             for claim in self.call("get_claims", consumers=page)
         }
+
+    def consumers_on(self, hosts: Sequence[str]) -> dict[str, set[str]]:
+        """For each host, the consumers whose claims take up room there."""
+        return self._manager.read(
+            lambda state: {
+                host: set(state.claim_cache.usage.consumers(state.fleet.resolve(host)))
+                for host in hosts
+            }
+        )
 
     def claim(self, consumer: str) -> Document | None:
         return self.claims([consumer]).get(consumer)

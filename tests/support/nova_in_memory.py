@@ -11,6 +11,7 @@ from scheduler.nova.placing.attempt import ServerPlacer
 from scheduler.nova.records import Server
 from scheduler.nova.scheduler_api import SchedulerAPI
 from scheduler.nova.sync.nova_sync import NovaSync
+from scheduler.nova.sync.saved_providers import SavedProviders
 from scheduler.nova.translate import wire
 from scheduler.nova.translate.request import RequestSpec
 from scheduler.rest.placement_client import Placement
@@ -35,14 +36,20 @@ class InMemoryCloud(contextlib.ExitStack):
         nova.aggregates.return_value = [], datetime.datetime.now(datetime.timezone.utc)
         nova.changed_servers.side_effect = lambda since: set(self.servers)
         nova.servers.return_value = nova.server_groups.return_value = ()
-        apis = Apis(nova, Placement(FakeAdapter(self.placement)), Glance(None), None, None)
+        self.nova, self._directory = nova, directory
+        self._apis = Apis(nova, Placement(FakeAdapter(self.placement)), Glance(None), None, None)
         own = {"api_database": self.api.url, "poll_interval": 3600, "timeout": PATIENCE}
-        options = settings(**own, service_down_time=3600, **values)
+        self._settings = settings(**own, service_down_time=3600, **values)
         simulation = Simulation()
         self.callback(simulation.ledger.close)
         self.scheduler = SchedulerAPI(simulation.manager)
-        self.sync = NovaSync(options, self.scheduler, apis)
-        self._placer = ServerPlacer(options, self.scheduler, apis, self.sync)
+        self.start()
+
+    def start(self):
+        """Start a front end, which knows only what the ledger and the last one's file have."""
+        parts = self._settings, self.scheduler, self._apis
+        self.sync = NovaSync(*parts, saved=SavedProviders(self._directory))
+        self._placer = ServerPlacer(*parts, self.sync)
         self.sync.start()
         self.callback(self.sync.stop)
         assert self.sync.ready.wait(PATIENCE)

@@ -61,7 +61,12 @@ class Cells:
 
     def start(self) -> None:
         if self.configured:
+            self._finding.wake()
             self._finding.start()
+
+    def wait_for_first_read(self) -> None:
+        """Wait until each database has answered or failed. Its own timeouts bound the wait."""
+        self._finding.wait(None)
 
     def stop(self) -> None:
         self._finding.stop()
@@ -152,10 +157,14 @@ class Cells:
                     cells[uuid] = _FollowedCell(mapping, interval, self._on_change)
             self._cells = cells
             for uuid in cells.keys() - before.keys():
+                cells[uuid].loop.wake()
                 cells[uuid].loop.start()
             for uuid in before.keys() - cells.keys():
                 before[uuid].loop.stop()
                 self._on_change()
+        if self.mapped_hosts is None:  # Or the first listing would lack these cells' hosts.
+            for uuid in cells.keys() - before.keys():
+                cells[uuid].loop.wait(None)
 
 
 class _FollowedCell:

@@ -12,9 +12,9 @@ every scheduler learns that the first host failed the build.
 import contextlib
 import logging
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from scheduler.common.batches import bisect_on_failure
+from scheduler.common.batches import batches, bisect_on_failure
 from scheduler.model.errors import Conflict, NotFound, Unavailable
 from scheduler.model.journal import Document
 from scheduler.model.text import printable
@@ -29,6 +29,7 @@ from scheduler.rest.placement_client import Refused
 
 LOG = logging.getLogger(__name__)
 
+_HOSTS_AT_ONCE = 200
 _PER_ROUND = 100  # Each server costs two calls, and the next report waits for them.
 _RENEW_WITHIN = 300  # A move or a build is renewed when it has fewer seconds left than this.
 
@@ -63,13 +64,10 @@ class ClaimSync:
         self._just_reconciled = set()
         self.in_transit = {h: found for h, found in self.in_transit.items() if h in fleet.nodes}
         unclaimed, to_confirm = set(), {}
-        for host in hosts:
-            node = fleet.nodes[host]
-            allocations = node.tree.totals()
-            here = self._scheduler.listing("get_claims", "consumer", host=host)
-            claims = {claim["consumer"]: claim for claim in here}
-            evacuated = self._evacuated(host).intersection(allocations).difference(claims)
-            claims |= self._scheduler.claims(allocations.keys() - claims.keys())
+        for node, claims in self._with_claims([fleet.nodes[host] for host in hosts]):
+            host, allocations = node.name, node.tree.totals()
+            here = [name for name, claim in claims.items() if _is_on(claim, host)]
+            evacuated = self._evacuated(host).intersection(allocations).difference(here)
             unclaimed |= allocations.keys() - claims.keys()
             for consumer in filter(self._allocations.in_doubt, allocations):
                 self.watch(consumer, [host])  # A write that timed out may land at any time.
@@ -93,6 +91,16 @@ class ClaimSync:
             # A claim that a request has changed meanwhile is left as it is.
             bisect_on_failure(self._confirm, page, (NotFound, Conflict))
         return unclaimed
+
+    def _with_claims(self, nodes: list[Node]) -> Iterator[tuple[Node, dict[str, Document]]]:
+        """Each node with the claims that are on it, and those of its allocations' consumers."""
+        for some in batches(nodes, _HOSTS_AT_ONCE):
+            claimed = self._scheduler.consumers_on([node.name for node in some])
+            allocated = {node.name: node.tree.consumers() for node in some}
+            found = self._scheduler.claims(set().union(*claimed.values(), *allocated.values()))
+            for node in some:
+                here = (c for c in claimed[node.name] if c in found and _is_on(found[c], node.name))
+                yield node, {c: found[c] for c in (*here, *allocated[node.name]) if c in found}
 
     def _evacuated(self, host: str) -> frozenset[str]:
         return self.in_transit.get(host, InTransit()).evacuated
@@ -168,6 +176,10 @@ class ClaimSync:
                 servers = self.in_transit.get(host, InTransit())
                 self._note(host, servers._replace(evacuated=servers.evacuated | {consumer}))
         return bool(server and server.busy)
+
+
+def _is_on(claim: Document, host: str) -> bool:
+    return host in (claim["host"], claim["moving_to"])
 
 
 def _may_be_building(server: str, node: Node) -> bool:

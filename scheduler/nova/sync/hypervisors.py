@@ -49,7 +49,7 @@ class HypervisorLister:
 
     @property
     def has_listing(self) -> bool:
-        return self._latest is not None
+        return self._latest is not None or self._databases_will_do()
 
     @property
     def last_read(self) -> HypervisorListing | None:
@@ -66,8 +66,6 @@ class HypervisorLister:
         return HypervisorListing(self._cells.hypervisors(), frozenset(names), not away)
 
     def read(self) -> None:
-        if self._cells.lists_hypervisors and not self._databases_will_do():
-            self._cells.refresh(self._settings.timeout)
         self._note_failed_databases()
         if self._databases_will_do():
             self._latest = self.latest()

@@ -26,6 +26,7 @@ from scheduler.nova.sync.hypervisors import HypervisorLister
 from scheduler.nova.sync.memberships import Memberships
 from scheduler.nova.sync.providers import NodeProviders
 from scheduler.nova.sync.reporter import FleetReporter
+from scheduler.nova.sync.saved_providers import ProviderSnapshot, SavedProviders
 from scheduler.nova.sync.unmapped_hosts import UnmappedHosts
 from scheduler.nova.translate.reports import reports
 
@@ -50,7 +51,9 @@ class NovaSync:
         scheduler: SchedulerAPI,
         apis: Apis,
         allocations: ServerAllocations | None = None,
+        saved: SavedProviders | None = None,
     ) -> None:
+        self._saved = saved
         self._settings = settings
         self._scheduler = scheduler
         self._apis = apis
@@ -74,6 +77,7 @@ class NovaSync:
         self._away: frozenset[str] = frozenset()  # These hosts are in a cell that is away.
         self._changes_failures = FailureLog("Listing Nova's changed servers")
         self._since: datetime.datetime | None = None
+        self._restored = False  # The providers are from before a restart, and no round has ended.
         self._next_resync = -math.inf
         self._lock = threading.Lock()
         self._stale: set[str] = set()  # The next round reads these hosts again.
@@ -91,8 +95,15 @@ class NovaSync:
         self._adopting = BackgroundLoop("Adopting Nova's servers", self._adopt, interval)
 
     def start(self) -> None:
+        """This returns once each of Nova's databases has answered or failed."""
         LOG.info("Reading Nova and Placement. None of Nova's calls is taken until that is done")
         self.cells.start()
+        if self._saved:
+            if snapshot := self._saved.load():
+                self._providers.restore(snapshot.providers)
+                self._since, self._restored = snapshot.since, True
+            self._saved.start()
+        self.cells.wait_for_first_read()
         self._listing.start()
         self._syncing.start()
         self._adopting.start()
@@ -101,11 +112,14 @@ class NovaSync:
         for loop in (self._listing, self._syncing, self._adopting):
             loop.stop()
         self.cells.stop()
+        if self._saved:
+            self._saved.stop()
 
     def read_once(self) -> None:
         """Read the cloud and report it on this thread, in place of ``start``."""
         self.cells.start()
         try:
+            self.cells.wait_for_first_read()
             self._hypervisors.read()
             self._read_and_report()
         finally:
@@ -201,6 +215,10 @@ class NovaSync:
         self.agent_hosts = find_agent_hosts(self._scheduler, fleet)
         with self._lock:
             self._unclaimed |= unclaimed
+        if self._restored:
+            # Another scheduler may have seen these go, such as the migration of a finished move.
+            self.mark_stale(h for each in unclaimed for h in fleet.hosts_by_consumer[each])
+            self._restored = False
         if not self.ready.is_set():
             LOG.info("Read %s from Nova and Placement", counted(len(fleet.nodes), "host"))
             self.ready.set()
@@ -211,14 +229,14 @@ class NovaSync:
         found, now = self._apis.nova.aggregates()
         stale |= self.claims.changing_hosts()
         first = not self.ready.is_set()
-        if first:
-            self.cells.refresh(self._settings.timeout)
         if self._since and not first:
             stale |= self._hosts_of_changed_servers(self._since, now)
         self._since = self._since or now
         names = {entry["id"]: entry["hypervisor_hostname"] for entry in hypervisors}
         read = self._providers.refresh(names, [uuid for uuid in names if names[uuid] in stale])
         stale.update(names[uuid] for uuid in (names if first else read))
+        if self._saved:
+            self._saved.note(ProviderSnapshot(self._providers.cached, self._since))
         services = {entry["id"]: entry["service"]["host"] for entry in hypervisors}
         found = self._memberships.added_to(found, self._providers.roots, services)
         cells, zone = self._settings.cells, self._settings.default_availability_zone

@@ -38,6 +38,15 @@ class NodeProviders:
     def roots(self) -> dict[str, CachedProvider]:
         return {uuid: tree.root for uuid, tree in self.trees.items()}
 
+    @property
+    def cached(self) -> Mapping[str, CachedProvider]:
+        """Every provider as of the last refresh. The next one does not change this mapping."""
+        return self._cache.providers
+
+    def restore(self, cached: Mapping[str, CachedProvider]) -> None:
+        """Begin with what an earlier process had in ``cached``."""
+        self._cache.providers = dict(cached)
+
     def refresh(self, wanted: Collection[str] | None, stale: Collection[str] = ()) -> set[str]:
         """Refresh the trees of the ``wanted`` root providers, or of all if None.
 
