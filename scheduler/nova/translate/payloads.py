@@ -36,7 +36,7 @@ _PAYLOADS = {
     "VirtCPUTopology": ("1.0", "cores sockets threads"),
     "InstancePCIRequests": ("1.0", ""),
     "InstancePCIRequest": ("1.1", "alias_name count numa_policy request_id spec"),
-    "ServerDestination": ("1.0", "aggregates"),
+    "Destination": ("1.0", "aggregates"),
     "CellMapping": ("2.0", "disabled name uuid"),
     "SchedulerRetries": ("1.0", "num_attempts"),
     "ServerGroup": ("1.1", "hosts members name policies policy project_id user_id uuid"),
@@ -139,7 +139,7 @@ def _destination(destination: Document) -> Document:
     # A cell's URLs hold passwords, and are not among the fields of its payload.
     if cell := destination.get("cell"):
         named["cell"] = _payload("CellMapping", cell)
-    return _payload("ServerDestination", destination, **named)
+    return _payload("Destination", destination, **named)
 
 
 def _retries(retry: Document) -> Document:
