@@ -32,6 +32,8 @@ class List(base.Listing):
             columns += ["node name", "agent", "traits", "disabled reason"]
         elif args.format == "table" and any(host["node_name"] for host in hosts):
             columns.insert(1, "node name")
+        if args.column or (args.format == "table" and any("reserved" in host for host in hosts)):
+            columns.insert(columns.index("free") + 1, "reserved")
         yield Table(columns, [[row[name] for name in columns] for row in map(_fields, hosts)])
 
 
@@ -124,6 +126,7 @@ def _fields(host: Host) -> dict[str, object]:
         "state": words.host_state(host),
         "disabled reason": host["disabled_reason"],
         "free": words.free_of_total(host["free"], host["total"]),
+        "reserved": words.amounts(host["reserved"]) if "reserved" in host else None,
         "claims": host["claims"],
         "zone": host["availability_zone"],
         "aggregates": host["aggregates"],

@@ -89,6 +89,8 @@ class Capacity(base.Listing):
             yield Table(["count", "exact"], [[_count(found["count"]), found["exact"]]])
         room = words.room(found["count"], found["exact"])
         yield f"Room for {room} more{' in all' if args.by else ''}."
+        if found.get("reserved"):
+            yield f"Reservations hold room for {found['reserved']} more."
 
 
 class Why(base.ClientCommand):

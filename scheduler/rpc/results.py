@@ -70,6 +70,7 @@ class Capacity(TypedDict):
     exact: bool
     by: str | None
     domains: list[DomainCapacity]
+    reserved: NotRequired[int]
 
 
 class Decision(ItemExplanation):
@@ -161,6 +162,7 @@ class Host(TypedDict):
     aggregates: list[str]
     total: dict[str, float | None]
     free: dict[str, float | None]
+    reserved: NotRequired[dict[str, int]]
     claims: int
     traits: list[str]
     capabilities: NotRequired[dict[str, Any]]

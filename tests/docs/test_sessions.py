@@ -19,6 +19,7 @@ SESSIONS = {
     "guarantees": 0,
     "history": 0,
     "limits": 0,
+    "reservations": 0,
 }
 SAMPLE_HOSTS = 7
 
