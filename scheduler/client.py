@@ -215,6 +215,10 @@ class SchedulerClient:
         """Find the waves of moves that would reach a goal. Changes nothing."""
         return cast(results.MovePlan, self._call("plan_moves", goal=goal, max_moves=max_moves))
 
+    def get_survival(self, level: str, marker: str | None = None) -> results.Survival:
+        """One page of failure domains, each with whether its claims would fit elsewhere."""
+        return cast(results.Survival, self._call("get_survival", level=level, marker=marker))
+
     def abort_move(self, consumer: str) -> None:
         """Give up a move's destination."""
         self._call("abort_move", consumer=consumer)

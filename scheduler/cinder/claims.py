@@ -47,6 +47,8 @@ def next_step(claim: Claim | None, volume: Volume | None) -> Step | None:
         return Step.RELEASE
     if volume.is_consumer and (step := _correction(claim, volume)):
         return step
+    if claim.get("planned_move") and not volume.moving:
+        return None  # It lapses, unless ``billet plan apply`` is still there to renew it.
     left = claim["expires_in"]
     return Step.RENEW if left is not None and left < _RENEW_BELOW else None
 
@@ -59,7 +61,7 @@ def _correction(claim: Claim, volume: Volume) -> Step | None:
     if claim["host"] != volume.pool:
         return Step.ADOPT
     if claim["moving_to"]:
-        return None if volume.moving else Step.ABORT_MOVE
+        return None if volume.moving or claim.get("planned_move") else Step.ABORT_MOVE
     if _is_retyped(claim, volume) or claim["project_id"] != volume.project_id:
         return Step.ADOPT
     surplus = claim["resources"].get("DISK_GB", 0) - volume.size

@@ -54,6 +54,10 @@ class Operations:
     def migrate(self, item: Item, within: str | None) -> str:
         """Claim another pool as well as the volume's own, until Cinder has moved it or failed."""
         (volume_id,) = item["consumers"]
+        claim = self._keeper.current(volume_id)
+        held = claim["moving_to"]
+        if held and claim.get("planned_move") and within in (held, backend_of(held)):
+            return self._move(volume_id, items.confined(item, self.backends, within), host=held)
         source = self._keeper.prepare_move(volume_id)
         item = items.confined(item, self.backends, within, avoiding=[source])
         return self._move(volume_id, item, from_host=source)

@@ -1,14 +1,15 @@
 """Asking the operator before a command changes many things."""
 
+import argparse
 import sys
 from collections.abc import Iterable
 
 from scheduler.cli import output
-from scheduler.cli.base import Args, Command, Parser
+from scheduler.cli.base import Args, Command
 from scheduler.model.errors import BadInput
 
 
-def add_argument(parser: Parser) -> None:
+def add_argument(parser: "argparse._ActionsContainer") -> None:
     parser.add_argument("-y", "--yes", action="store_true", help="go ahead without asking")
 
 

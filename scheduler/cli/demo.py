@@ -8,6 +8,7 @@ import shutil
 import signal
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -71,6 +72,7 @@ class Demo(base.Command):
             with self._deployment.running(_HOSTS) as self._client:
                 self._show_fleet()
                 self._show_volumes()
+                self._show_drain()
                 self._show_racks()
         return self._sections
 
@@ -115,6 +117,29 @@ class Demo(base.Command):
         self._begin_section("A refusal says why.")
         self._run("select --volume 900 --spec storage_protocol=FC", expect=main.REFUSED)
 
+    def _show_drain(self) -> None:
+        from scheduler.cli.embedded import wait_until
+
+        def confirm_once_held() -> None:
+            """This stands for the volumes' owner, which would copy them first."""
+            wait_until(
+                lambda: bool(self._client.get_claims(consumers=volumes)[0]["moving_to"]),
+                "the moves",
+            )
+            self._client.confirm_claims(volumes)
+
+        self._begin_section("A rack is drained. The two volumes of a group leave it together.")
+        volumes = ["mail-data", "mail-index"]
+        self._run("group create mail --policy aggregate-affinity --level rack", show=False)
+        ids = " ".join(f"--consumer {name}" for name in volumes)
+        self._run(f"select --volume 50 --group mail --force-host demo@san#fc-3 {ids}", show=False)
+        self._run(f"claim confirm {' '.join(volumes)}", show=False)
+        self._run("plan drain rack3 --output rack3.json")
+        with ThreadPoolExecutor(1) as owner:
+            owner.submit(confirm_once_held)
+            self._run("plan apply rack3.json --yes")
+        self._run("aggregate enable rack3", show=False)
+
     def _show_racks(self) -> None:
         self._begin_section(
             "One request: three database servers in three racks, each with its volume."
@@ -131,6 +156,9 @@ class Demo(base.Command):
         ids = " ".join(f"--consumer web-{n}" for n in (1, 2, 3))
         self._run(f"select --baremetal gold --group web {ids}")
         self._run("topology show --group web")
+
+        self._begin_section("Could the cloud lose a rack? Not now: db needs all three.")
+        self._run("survive --level rack -c name -c claims -c verdict -c 'short of'", main.REFUSED)
 
     def _begin_section(self, title: str) -> None:
         self.progress.text = title

@@ -1,11 +1,11 @@
-"""``billet plan``: the moves that would reach a goal. None of these commands moves anything."""
+"""``billet plan``: the moves that would reach a goal. Nothing moves without ``--apply``."""
 
 import abc
 import pathlib
 from collections.abc import Iterator
 from typing import Any
 
-from scheduler.cli import arguments, base, main, output, request
+from scheduler.cli import arguments, base, main, output, plan_apply, request
 from scheduler.cli.base import Args, Parser
 from scheduler.cli.output import Block, Table
 from scheduler.model.errors import BadInput
@@ -27,8 +27,12 @@ class _PlanCommand(base.ClientCommand):
         parser.add_argument(
             "--output", metavar="FILE", help="also write the goal and the plan to FILE, as JSON"
         )
+        parser.add_argument(
+            "--apply", action="store_true", help="carry the plan out, as 'plan apply' does"
+        )
+        plan_apply.add_arguments(parser)
 
-    def take_action(self, args: Args) -> MovePlan:
+    def take_action(self, args: Args) -> Any:
         goal = self.goal(args)
         plan = self.client.plan_moves(goal, args.max_moves)
         if args.output is not None:
@@ -39,9 +43,19 @@ class _PlanCommand(base.ClientCommand):
             except OSError as error:
                 raise BadInput(f"cannot write {args.output}: {error.strerror}") from None
         self.status = 0 if plan["complete"] else main.REFUSED
+        if args.apply and (plan["complete"] or plan["waves"]):
+            from scheduler.maintenance.plan_file import parse_plan
+
+            for each in plan["stuck"]:
+                self.warn(f"{each['consumer']} {each['message']}")
+            return plan_apply.apply(self, parse_plan({"goal": goal, **plan}), args)
         return plan
 
-    def present(self, plan: MovePlan, args: Args) -> Iterator[Block]:
+    def present(self, result: Any, args: Args) -> Iterator[Block]:
+        was_applied = "waves" not in result
+        return plan_apply.present(result, args) if was_applied else self._show_plan(result, args)
+
+    def _show_plan(self, plan: MovePlan, args: Args) -> Iterator[Block]:
         moves = [
             [number, move["consumer"], move["from_host"], move["host"]]
             for number, wave in enumerate(plan["waves"], 1)

@@ -48,6 +48,9 @@ class Claim(NamedTuple):
     # to a host without being placed there has none, and is taken to be wherever its item fits.
     parts_taken: PartsTaken | None = None
     moving_parts: PartsTaken | None = None
+    # Whether ``move_claims`` opened the move. Its affinity groups have then been judged with all
+    # the members that move, and Nova or Cinder may not have been asked to make the move yet.
+    planned_move: bool = False
 
     @property
     def groups(self) -> tuple[str, ...]:
@@ -67,7 +70,9 @@ class Claim(NamedTuple):
 
     def staying(self) -> "Claim":
         """The claim without its move."""
-        return self._replace(moving_to=None, moving_item=None, moving_parts=None, ttl=None)
+        return self._replace(
+            moving_to=None, moving_item=None, moving_parts=None, ttl=None, planned_move=False
+        )
 
     def at(self, host: str, item: Item) -> "Claim":
         """The claim once it is on ``host`` as ``item``."""
@@ -145,4 +150,5 @@ class Claim(NamedTuple):
             get("size_unknown", False),
             get("parts_taken") and PartsTaken.from_document(document["parts_taken"]),
             get("moving_parts") and PartsTaken.from_document(document["moving_parts"]),
+            get("planned_move", False),
         )

@@ -10,12 +10,13 @@ No rule has to say that its change needs format 2, because the change itself sho
 from scheduler.model.journal import Document
 
 # A field belongs here only if format 1 has it, or if losing it does no harm. That is so for
-# ``moved_in_place``, which only tells a repeated call from a new one, and for ``size_unknown``,
-# which only forbids moves that format 1 allows in any case. It is also so for the last four fields
-# of an item, which Nova sends again with each move.
+# ``moved_in_place``, which only tells a repeated call from a new one; for ``size_unknown``, which
+# only forbids moves that format 1 allows in any case; and for ``planned_move``, without which a
+# move is given up sooner. It is also so for the last four fields of an item, which Nova sends
+# again with each move.
 _FORMAT_1_CLAIM = frozenset(
     {"host", "item", "state", "owner", "ttl", "lease", "moving_to", "moving_item", "left"}
-    | {"seen", "adopted", "grown_from", "notes", "moved_in_place", "size_unknown"}
+    | {"seen", "adopted", "grown_from", "notes", "moved_in_place", "size_unknown", "planned_move"}
 )
 _FORMAT_1_ITEM = frozenset(
     {"kind", "resources", "consumers", "traits", "extra_specs", "image", "availability_zone"}

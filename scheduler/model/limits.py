@@ -31,6 +31,7 @@ FIT_STEPS = 20_000  # of the search for one consumer's parts on one host
 PLAN_MOVES = 10_000
 PLAN_SECONDS = 15  # of one plan's search, as estimated from what it asks of the filters
 PLAN_SOLVER_RUNS = 8
+SURVIVAL_PAGE_SECONDS = 2  # estimated likewise; each domain on the page may take PLAN_SECONDS
 PLAN_EXACT_FLEET = 50  # hosts, and claims that can move, among which every sequence is tried
 PLAN_EXACT_SECONDS = 5  # of PLAN_SECONDS, for trying them
 

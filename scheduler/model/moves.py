@@ -1,8 +1,10 @@
-"""A move of one claim to a named host, as ``move_claims`` takes it."""
+"""A move of one claim to a named host, as ``move_claims`` takes it, and the goals of plans."""
 
 from typing import NamedTuple
 
 from scheduler.model import fields, limits
+
+GOALS = ("drain", "make_room", "consolidate", "balance")
 
 
 class Move(NamedTuple):

@@ -7,6 +7,7 @@ the credentials again, but nothing else in the section.
 import contextlib
 import importlib.util
 import logging
+import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -38,6 +39,7 @@ OPTS = [
     *_SWITCHES,
     cfg.FloatOpt("timeout", default=15, min=0.1, help="Seconds to wait for an HTTP answer."),
 ]
+_OPERATORS_TIMEOUT = 120  # seconds for an answer, unless clouds.yaml has api_timeout
 _secret_options: set[str] = set()
 _renewals: list[tuple[cfg.ConfigOpts, Callable[[], None]]] = []
 
@@ -50,8 +52,12 @@ def is_configured(conf: cfg.ConfigOpts, group: str) -> bool:
     return any(conf[group][opt.dest] for opt in _SWITCHES)
 
 
+def _has_clients() -> bool:
+    return all(importlib.util.find_spec(name) for name in ("keystoneauth1", "openstack"))
+
+
 def require_clients(group: str) -> None:
-    if not all(importlib.util.find_spec(name) for name in ("keystoneauth1", "openstack")):
+    if not _has_clients():
         raise BadInput(f"[{group}] needs Billet's openstack extra to be installed")
 
 
@@ -148,21 +154,43 @@ def _hide_secrets(record: logging.LogRecord) -> bool:
     return True
 
 
+def operators_adapter(cloud: str | None, service_type: str) -> "Adapter":
+    """An adapter with the credentials of whoever runs a command, found as ``openstack`` does."""
+    if not _has_clients():
+        raise BadInput("migrating needs Billet's openstack extra to be installed")
+    cloud = cloud or os.environ.get("OS_CLOUD")
+    client = _cloud_adapter(cloud, service_type, "cannot sign in; see --os-cloud")
+    client.session.timeout = client.session.timeout or _OPERATORS_TIMEOUT
+    return client
+
+
 def _from_cloud(conf: cfg.ConfigOpts, group: str, service_type: str) -> "Adapter":
+    client = _cloud_adapter(conf[group].cloud, service_type, f"[{group}] cloud")
+    client.endpoint_override = conf[group].endpoint_override or client.endpoint_override
+    return client
+
+
+def _cloud_adapter(cloud: str | None, service_type: str, subject: str) -> "Adapter":
     import openstack.config
     import openstack.exceptions
     import yaml
     from keystoneauth1.adapter import Adapter
+    from keystoneauth1.exceptions import ClientException
 
     try:
-        region = openstack.config.OpenStackConfig().get_one(conf[group].cloud)
+        region = openstack.config.OpenStackConfig().get_one(cloud)
         session = region.get_session()
-    except (openstack.exceptions.ConfigException, OSError, yaml.YAMLError) as error:
-        raise BadInput(f"[{group}] cloud: {safe_message(error)}") from None
+    except (
+        openstack.exceptions.ConfigException,
+        ClientException,
+        OSError,
+        yaml.YAMLError,
+    ) as error:
+        raise BadInput(f"{subject}: {safe_message(error)}") from None
     return Adapter(
         session,
         service_type=service_type,
         interface=region.get_interface(service_type),
         region_name=region.get_region_name(service_type) or None,
-        endpoint_override=conf[group].endpoint_override or region.get_endpoint(service_type),
+        endpoint_override=region.get_endpoint(service_type),
     )

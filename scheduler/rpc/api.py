@@ -24,7 +24,7 @@ _METHODS = {
     """,
     "1.2": """
         record_shadowed_requests get_shadow_report
-        move_claims plan_moves
+        move_claims plan_moves get_survival
         set_reservation get_reservations delete_reservation
         get_history get_event get_host find_claims
     """,

@@ -146,6 +146,7 @@ class Claim(TypedDict):
     size_unknown: NotRequired[bool]
     parts_taken: NotRequired[PartsTaken]
     moving_parts: NotRequired[PartsTaken]
+    planned_move: NotRequired[bool]
 
 
 class Host(TypedDict):
@@ -309,6 +310,25 @@ class MovePlan(TypedDict):
     waves: list[list[PlannedMove]]
     stuck: list[StuckClaim]
     fleet: list[FleetChange]
+    placed: NotRequired[dict[str, str]]
+
+
+class DomainSurvival(TypedDict):
+    name: str
+    hosts: int
+    claims: int
+    verdict: str
+    unplaced: int
+    consumers: list[str]
+    short: dict[str, dict[str, int]]
+    message: str | None
+
+
+class Survival(TypedDict):
+    domains: list[DomainSurvival]
+    next_marker: str | None
+    total: int
+    claims_outside: int
 
 
 class ShadowedRequest(TypedDict):

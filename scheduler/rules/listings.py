@@ -216,6 +216,7 @@ def _claim_row(claim: Claim, deadline: float | None, now: float) -> Document:
         **shared,
         **{key: getattr(claim, key).view() for key in _PARTS_FIELDS if getattr(claim, key)},
         **({"size_unknown": True} if claim.size_unknown else {}),
+        **({"planned_move": True} if claim.planned_move else {}),
         **{key: value for key, value in item.volume.items() if key == "volume_type_id"},
     }
 

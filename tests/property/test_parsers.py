@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from oslo_config import cfg
 
 from scheduler import files, options
-from scheduler.cli import adoption, topology_file
+from scheduler.cli import adoption, topology_file, topology_sheet
 from scheduler.engine.expressions import extra_specs, functions
 from scheduler.manager.profiles import ProfileSource
 from scheduler.model.errors import BadInput, InvalidRequest
@@ -208,7 +208,7 @@ def test_a_file_with_arbitrary_text_in_it(folder, reader, start, length, text):
 
 @pytest.mark.parametrize(
     ("read", "header"),
-    [(topology_file.read_table, "host,rack,row"), (adoption.read, "consumer,host,DISK_GB,groups")],
+    [(topology_sheet.read, "host,rack,row"), (adoption.read, "consumer,host,DISK_GB,groups")],
     ids=["topology", "adoption"],
 )
 @examples(60)

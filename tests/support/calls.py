@@ -247,6 +247,7 @@ CALLS = {
         ],
         "ttl": 5,
     },
+    "get_survival": {"level": "rack", "marker": "r0"},
     "plan_moves": {"goal": {"drain": ["r1", "h2"]}, "max_moves": 5},
     "abort_move": {"consumer": "moving"},
     "resize_claim": {"consumer": "built", "resources": {"DISK_GB": 5}},
@@ -288,7 +289,7 @@ CALLS = {
     },
     "get_aggregates": {"name": "r1", **_PAGE},
     "delete_aggregate": {"name": "r1"},
-    "apply_topology": {"aggregates": [_AGGREGATE], "prune": True, "dry_run": False},
+    "apply_topology": {"aggregates": [_AGGREGATE], "prune": True, "dry_run": False, "add": False},
     "set_reservation": {
         "name": "kept",
         "request": REQUEST,

@@ -73,6 +73,8 @@ class Committer:
         servers = self._spec.servers
         if self._claim:
             move = {"consumer": servers[0], "item": item, "alternates": self._alternates}
+            if self._is_planned(self._claim):
+                move["host"] = self._claim["moving_to"]
             return [self._scheduler.call("move_claim", **move)]
         consumers = [self._temporary_consumer] if self._temporary_consumer else servers
         items = [item | {"consumers": consumers}]
@@ -117,8 +119,15 @@ class Committer:
             self._scheduler.call("adopt_claims", claims=[entry])
         elif claim["moving_to"] == host != claim["host"]:
             self._scheduler.call("confirm_claims", consumers=[uuid])
+        elif claim["host"] == host and self._is_planned(claim):
+            return
         elif claim["moving_to"] or claim["host"] != host or claim["state"] == "held":
             self._scheduler.amend([entry])
+
+    def _is_planned(self, claim: Document) -> bool:
+        """Whether the request is for the host on which a plan already holds room for the server."""
+        node = self._sync.fleet.nodes.get(claim["moving_to"]) if claim.get("planned_move") else None
+        return node is not None and node.service == self._spec.destination.get("host")
 
     def _take_back_claims(self, will_retry: bool) -> None:
         if self._claim:

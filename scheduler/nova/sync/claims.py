@@ -210,7 +210,8 @@ def corrections(
     calls: list[tuple[str, Document]] = []
     if destination == actual and not unchanged:
         calls.append(("confirm_claims", {"consumers": [consumer], "hosts": {consumer: actual}}))
-    elif destination:
+    elif destination and not (unchanged and claim.get("planned_move")):
+        # A planned move waits for its turn, until ``billet plan apply`` ends it or it lapses.
         calls.append(("abort_move", {"consumer": consumer}))
     if not unchanged:
         entry = {"consumer": consumer, "host": actual, "resources": resources}

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 
 from scheduler.engine.planning import slots_first
-from scheduler.engine.planning.joint_moves import find_separation, without_affinity
+from scheduler.engine.planning.joint_moves import affinity_groups, find_separation, without_affinity
 from scheduler.engine.planning.plan import Plan
 from scheduler.engine.queries.alternates import find_alternates
 from scheduler.model import fields, limits
@@ -74,7 +74,7 @@ def move_claim(
     if target:
         name = state.host(target, call.now).name
         context = dataclasses.replace(draft.context, target=name, waive_groups=bool(force))
-        items, attempt = [wanted], draft.fork(context)
+        items, attempt = [_still_to_judge(state, claim, wanted, name)], draft.fork(context)
     request = {"consumer": consumer, "host": host, "force": force, "item": wanted.to_document()}
     try:
         plan = slots_first.place_move(attempt, items[0], call.searches)
@@ -135,7 +135,8 @@ def move_claims(state: State, call: Call, moves: object, ttl: object = None) -> 
         chosen = ends[claim.consumer] = plan[claim.consumer].allocation._replace(item=item)
         draft.add(claim.consumer, chosen)
         lasts = seconds or claim.ttl or state.settings.claim_ttl
-        changes.append(write(_moved(claim, chosen._replace(item=item.rules()), lasts)))
+        moved = _moved(claim, chosen._replace(item=item.rules()), lasts)
+        changes.append(write(moved._replace(planned_move=moved.moving_to is not None)))
 
     if separation := find_separation(draft_for(state, call), new, under_way):
         (host, item, *_), reason, attempt = separation
@@ -169,6 +170,14 @@ def _is_repeat(
         return target == current
     stayed = claim.moving_to == claim.host if claim.moving_to else claim.moved_in_place
     return bool(source) and may_stay and stayed
+
+
+def _still_to_judge(state: State, claim: Claim, item: Item, host: str) -> Item:
+    """The item, less the affinity groups that ``move_claims`` has judged for this host."""
+    if not (claim.planned_move and host == claim.moving_to):
+        return item
+    judged = affinity_groups(state.fleet, claim.moving_item or claim.item)
+    return item._replace(groups=tuple(name for name in item.groups if name not in judged))
 
 
 def _hints_allow(state: State, item: Item, host: str) -> bool:
@@ -214,8 +223,9 @@ def _moved(claim: Claim, destination: Allocation, ttl: float) -> Claim:
     claim = claim._replace(lease=claim.lease + 1, ttl=ttl)
     if claim.state != HELD:
         moving_item = None if item == claim.item else item
+        planned = claim.planned_move and host == claim.moving_to
         claim = claim._replace(moving_to=host, moving_item=moving_item, moving_parts=parts)
-        return claim._replace(moved_in_place=False)
+        return claim._replace(moved_in_place=False, planned_move=planned)
     left = tuple(name for name in (*claim.left, claim.host) if name != host)
     stays = host == claim.host
     claim = claim.at(host, item)._replace(parts_taken=parts)

@@ -9,7 +9,7 @@ from scheduler.model import fields, limits
 from scheduler.model.errors import InvalidRequest, NoValidHost
 from scheduler.model.host import KINDS
 from scheduler.model.journal import Document
-from scheduler.model.moves import Move
+from scheduler.model.moves import GOALS, Move
 from scheduler.model.request import Item, parse_request
 from scheduler.model.text import counted, printable
 from scheduler.rules import snapshots
@@ -23,7 +23,6 @@ from scheduler.rules.plans.waves import into_waves
 from scheduler.rules.registry import rpc_method
 from scheduler.state.state import State
 
-GOALS = ("drain", "make_room", "consolidate", "balance")
 _CUT_SHORT = "the search reached its limit, so a better plan may exist"
 
 
@@ -81,7 +80,8 @@ def _make_room(items: Sequence[Item], start: Layout) -> Document:
     found = room.make_room(start, items)
     waves, end = into_waves(start, found.steps if found else [])
     if found and end.moves == found.moves:
-        return _answer(start, end, waves, f"the request would be placed after {_size(waves)}")
+        answer = _answer(start, end, waves, f"the request would be placed after {_size(waves)}")
+        return {**answer, "placed": _hosts_for(items, end)}
     message = "no moves were found that make room"
     if start.max_moves < limits.PLAN_MOVES:
         message += f", within {counted(start.max_moves, 'move')}"
@@ -92,6 +92,12 @@ def _make_room(items: Sequence[Item], start: Layout) -> Document:
     except NoValidHost as refusal:
         message += f"; the request {refusal.detail}"
     return _answer(start, start, [], message, complete=False)
+
+
+def _hosts_for(items: Sequence[Item], end: Layout) -> dict[str, str]:
+    """Where a request goes, on a layout that has been found to place it."""
+    end.budget.solver_runs += 1  # The search may have spent its last run on this very question.
+    return end.place(items) if items else {}
 
 
 def _consolidate(kind: str, start: Layout) -> Document:

@@ -203,3 +203,28 @@ def test_a_new_item_replaces_every_rule_unless_it_says_otherwise(hinted):
     hinted.billet.confirm_claims(consumers=["v"])
 
     assert rules_of(hinted) == ((), {}, {})
+
+
+def plan_a_move(site):
+    site.billet.pool("b@x", free=10)
+    site.operations.backends["b@x"] = Backend("b@x", None, "nova")
+    site.billet.move_claims(moves=[{"consumer": "v", "host": "b@x#p"}], ttl=600)
+
+
+def test_a_planned_move_waits_for_cinder_but_is_not_renewed_for_it(site):
+    plan_a_move(site)
+    site.sync()
+    claim = site.billet.claim("v")
+    assert (claim["moving_to"], claim["expires_in"]) == ("b@x#p", 600)
+
+
+@pytest.mark.parametrize("within", ["b@x#p", "b@x"])
+def test_a_migration_takes_the_room_that_a_plan_holds(site, within):
+    plan_a_move(site)
+    site.set_volume(migration_status="starting")
+    assert site.operations.migrate(volume(10, **THIN), within) == "b@x#p"
+    assert site.billet.claim("v")["planned_move"]
+
+    site.sync(pool="b@x#p", migration_status="success")
+    assert site.billet.claim("v")["host"] == "b@x#p"
+    assert "planned_move" not in site.billet.claim("v")

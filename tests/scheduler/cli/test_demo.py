@@ -22,4 +22,6 @@ def test_the_demo_places_refuses_and_leaves_nothing_behind(tmp_path):
     assert {racks[f"db-{n}"] for n in "123"} == {"1", "2", "3"}
     assert all(racks[f"db-{n}"] == racks[f"db-{n}-data"] for n in "123")
     assert {racks[f"web-{n}"] for n in "123"} == {"2"}
+    assert re.search(r"mail-data: demo@san#fc-3 -> demo@san#fc-[12]: moved", done.stdout)
+    assert "Complete: No claim is left on rack3." in done.stdout
     assert list(tmp_path.iterdir()) == []

@@ -1,5 +1,6 @@
 """``billet plan``, against the real daemon."""
 
+import io
 import json
 
 import pytest
@@ -44,3 +45,40 @@ def test_a_file_that_cannot_be_written_is_named(billet, tmp_path):
     done = billet("plan balance --output", str(tmp_path))
     assert done.status == 2
     assert f"cannot write {tmp_path}" in done.err
+
+
+def test_apply_asks_first_and_then_carries_the_plan_out(billet, client, volume, monkeypatch):
+    billet.ok("plan drain rack1 --output plan.json")
+    monkeypatch.setattr("sys.stdin", io.StringIO("no\n"))
+    declined = billet("plan apply plan.json")
+    assert declined.status == 2
+    assert "It first stops new placements on rack1." in declined.err
+    assert client.get_aggregates(name="rack1")[0]["enabled"]
+
+    done = billet.ok("plan apply plan.json --yes")
+    assert done.lines == [
+        "Complete: No claim is left on rack1.",
+        "To allow placements there again:",
+        "billet aggregate enable rack1",
+    ]
+    assert client.get_claims()[0]["host"] == FC3
+
+
+def test_a_plan_is_made_and_carried_out_in_one_command(billet, client, volume):
+    result = billet.json("plan drain rack1 --apply --yes")
+    assert [(move["host"], move["outcome"]) for move in result["moves"]] == [(FC3, "moved")]
+
+
+def test_nothing_is_changed_without_credentials_for_the_owner(billet, client):
+    billet.ok("select --volume 1 --consumer v --owner cinder --force-host", FC1)
+    done = billet("plan drain rack1 --apply --yes --os-cloud unheard-of")
+    assert done.status == 2
+    assert client.get_aggregates(name="rack1")[0]["enabled"]
+
+
+def test_survive_exits_1_if_a_racks_claims_would_not_fit(billet, volume):
+    assert billet.ok("survive").lines[-1] == "3 of 3 racks could be lost."
+    billet.ok("select --volume 500 --consumer w --force-host", FC2)
+    billet.ok("select --volume 400 --consumer x --force-host", FC3)
+    done = billet("survive --failing -c name -c verdict -c 'short of' -f value")
+    assert (done.status, done.lines) == (1, ["rack1 short volume 300 GB"])
