@@ -14,7 +14,8 @@ One selection (``selecting.select``) goes like this:
 5. If Placement accepts them, each claim gets a note that says so, and the caller gets its answer.
    If Placement refuses, the claims are taken back, the refused hosts are excluded, and the
    selection returns to step 2. If Placement is down, the same happens with every tracked host
-   excluded.
+   excluded. The first time that a batch fails, no host is excluded. The search is told instead
+   what each sharing provider has left, and divides the batch among them.
 
 A move, a resize or an adoption cannot be taken back, so ``moving`` and ``adopting`` work the other
 way round: they preview the change, allocate for it, and only then commit it.

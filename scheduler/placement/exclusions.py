@@ -1,16 +1,18 @@
 """The hosts that Placement rules out for one call, and what to do when that leaves none."""
 
+import functools
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from scheduler.engine.context import Exclude
 from scheduler.model.errors import NotReady, NoValidHost
-from scheduler.model.host import Exclusion
+from scheduler.model.host import Exclusion, Supply
 from scheduler.model.request import Item, Request
 from scheduler.placement.candidate_cache import SHARING, CandidateCache, CandidateQuery
 from scheduler.placement.sharing_allocator import SharingAllocator
-from scheduler.rest.placement_client import Placement, PlacementDown
+from scheduler.rest import names
+from scheduler.rest.placement_client import Placement, PlacementDown, Refused
 
 T = TypeVar("T")
 
@@ -72,6 +74,7 @@ class Exclusions:
         self._by_query: dict[CandidateQuery, Exclusion] = {}
         self._refused: frozenset[str] = frozenset()
         self._added: list[tuple[CandidateQuery | None, Exclusion]] = []
+        self._supplies: dict[CandidateQuery, list[Supply]] | None = None
         self.outage: PlacementDown | None = None  # It is set once the call finds Placement down.
         self._load(since=None)
 
@@ -80,7 +83,11 @@ class Exclusions:
         found = [self._by_query[query] for query in queries if query in self._by_query]
         found += [added for query, added in self._added if query is None or query in queries]
         found.append(Exclusion(self._refused, "was refused by Placement"))
-        return [exclusion for exclusion in found if exclusion.hosts]
+        found = [exclusion for exclusion in found if exclusion.hosts]
+        if self._supplies and not self.outage:
+            supplies = (supply for query in queries for supply in self._supplies.get(query, ()))
+            found += [Exclusion(frozenset(), "", supply) for supply in supplies]
+        return found
 
     @property
     def excludes_any(self) -> bool:
@@ -89,6 +96,26 @@ class Exclusions:
     def add(self, hosts: Iterable[str], reason: str, query: CandidateQuery | None = None) -> None:
         """Rule out hosts for the items that make ``query``, or with no query for every item."""
         self._added.append((query, Exclusion(frozenset(hosts), reason)))
+
+    @property
+    def can_count_room(self) -> bool:
+        """Whether the call draws on sharing providers, and has not yet read their room."""
+        return self._supplies is None and any(q.subject != "baremetal" for q in self._queries)
+
+    def count_room(self) -> None:
+        """Tell the search what each sharing provider has left, so that it can divide a batch."""
+        self._supplies = {}
+        read_room = functools.cache(self._placement.room)
+        try:
+            for query in self._queries:
+                hosts = self._served(query)
+                for name, amount in query.resources if hosts else ():
+                    room = {provider: read_room(provider).get(name, 0) for provider in hosts}
+                    self._supplies.setdefault(query, []).append(Supply(name, amount, room, hosts))
+        except PlacementDown as outage:
+            self.add_outage(outage)
+        except Refused:
+            pass  # A provider has just been deleted. Later attempts rule out its hosts.
 
     def add_shortages(self, sharing_allocator: SharingAllocator) -> None:
         """Rule out the hosts whose sharing providers have run out."""
@@ -160,6 +187,13 @@ class Exclusions:
             self._by_query = {query: self._exclusion(query, since) for query in self._queries}
         except PlacementDown as outage:
             self.add_outage(outage)
+
+    def _served(self, query: CandidateQuery) -> Mapping[str, frozenset[str]]:
+        """The sharing providers that could serve a query, each with the hosts that it serves."""
+        if query.subject == SHARING:
+            return self._candidate_cache.get(query).shares_with
+        pools = self._candidate_cache.tracked("volume") if query.subject == "volume" else ()
+        return {names.pool(pool): frozenset([pool]) for pool in pools}
 
     def _exclusion(self, query: CandidateQuery, since: float | None) -> Exclusion:
         hosts = self._candidate_cache.get(query, since).excluded

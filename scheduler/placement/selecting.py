@@ -38,8 +38,10 @@ def select(components: Components, call: ManagerCall, request: Request) -> list[
         new = [claim for claim in unnoted if claim.consumer not in claimed_before]
         sharing = components.candidate_cache.sharing
         to_allocate = [claim for claim in unnoted if needs_allocation(claim, sharing)]
+        # A batch that overdraws a provider may fit in some other way, on the same hosts too.
+        may_divide = len(to_allocate) > 1 and exclusions.can_count_room
         try:
-            allocated = _allocate(components, to_allocate, exclusions)
+            allocated = _allocate(components, to_allocate, None if may_divide else exclusions)
         except BilletError as error:
             ledger_view.take_back(new)
             if exclusions.outage or not isinstance(error, PlacementDown):
@@ -58,6 +60,8 @@ def select(components: Components, call: ManagerCall, request: Request) -> list[
         # This attempt has failed, but may have written allocations. One of them may even have
         # replaced the allocation of a newer claim, which a repeat of this call made.
         components.dirty_consumers.sync_now([claim.consumer for claim in to_allocate])
+        if allocated is None and may_divide:
+            exclusions.count_room()
     raise Unavailable(GAVE_UP)
 
 
@@ -67,23 +71,26 @@ def _is_still_claimed(selection: dict[str, Any], claims: dict[str, Claim]) -> bo
 
 
 def _allocate(
-    components: Components, claims: Sequence[Claim], exclusions: Exclusions
+    components: Components, claims: Sequence[Claim], exclusions: Exclusions | None
 ) -> dict[str, SharedProviders] | None:
     """Write the claims' allocations, and return each consumer's sharing providers.
 
-    If some host lacks the room, this adds the host to ``exclusions`` and returns None.
+    If some host lacks the room, this adds the host to any ``exclusions`` and returns None.
     """
     if not claims:
         return {}
     components.placement.fail_if_down()
     allocator, sharing = components.allocator, components.candidate_cache.sharing
     sharing_allocator = allocator.sharing_allocator()
-    providers: dict[str, SharedProviders] = {}
-    for claim in claims:
-        kept = allocator.shared_providers(claim)
-        providers[claim.consumer] = sharing_allocator.choose(claim.host, claim.item, kept)
+    chosen = sharing_allocator.choose_together(
+        [(claim.host, claim.item, allocator.shared_providers(claim)) for claim in claims]
+    )
+    providers: dict[str, SharedProviders] = {
+        claim.consumer: each for claim, each in zip(claims, chosen, strict=True)
+    }
     if sharing_allocator.ran_out:
-        exclusions.add_shortages(sharing_allocator)
+        if exclusions:
+            exclusions.add_shortages(sharing_allocator)
         return None
     batch = [(c, wanted(locations(c), providers[c.consumer], sharing)) for c in claims]
     try:
@@ -92,7 +99,8 @@ def _allocate(
         hosts = [claim.host for claim, allocations in batch if refusal.names_any(allocations)]
         if not hosts:
             raise
-        exclusions.add_refused(hosts)
+        if exclusions:
+            exclusions.add_refused(hosts)
         return None
     return providers
 
@@ -115,7 +123,10 @@ def explain(components: Components, call: ManagerCall, request: Request) -> dict
         if explanation["feasible"] and shares:
             sharing_allocator = _preview_sharing(components, call, exclusions)
             if sharing_allocator.ran_out:
-                exclusions.add_shortages(sharing_allocator)
+                if exclusions.can_count_room:
+                    exclusions.count_room()
+                else:
+                    exclusions.add_shortages(sharing_allocator)
                 continue
         return explanation
     raise Unavailable(GAVE_UP)
@@ -127,7 +138,6 @@ def _preview_sharing(
     """Choose sharing providers for the claims that a selection of this request would make."""
     sharing_allocator = components.allocator.sharing_allocator()
     with contextlib.suppress(NoValidHost):
-        for claim in call._replace(method="select_destinations").preview(exclusions).values():
-            if claim:
-                sharing_allocator.choose(claim.host, claim.item, {})
+        claims = call._replace(method="select_destinations").preview(exclusions).values()
+        sharing_allocator.choose_together([(c.host, c.item, {}) for c in claims if c])
     return sharing_allocator

@@ -1,10 +1,12 @@
 """Chooses the sharing providers from which claims take their ``shared_resources``."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
+from scheduler.engine.parts.sharing import Draw, divide
 from scheduler.model.request import Item
 from scheduler.placement.candidate_cache import CandidateQuery
 from scheduler.placement.claim_allocations import SharedProviders
+from scheduler.rest import names
 
 
 class SharingAllocator:
@@ -35,11 +37,7 @@ class SharingAllocator:
             if name in chosen:
                 continue
             query = CandidateQuery.for_sharing_providers(name, amount)
-            room = {
-                provider: self._room_on(provider).get(name, 0)
-                for provider, hosts in self._shares_with(query).items()
-                if host in hosts
-            }
+            room = {each: self._room_on(each).get(name, 0) for each in self._reaching(host, query)}
             best = max(room, key=room.__getitem__, default=None)
             if best is None or room[best] < amount:
                 self._unsatisfied.setdefault(query, set()).add(host)
@@ -48,6 +46,32 @@ class SharingAllocator:
                 chosen[name] = best
         if chosen.keys() >= item.shared_resources.keys():
             self._satisfied.add(host)
+        return chosen
+
+    def choose_together(
+        self, wanted: Sequence[tuple[str, Item, SharedProviders]]
+    ) -> list[dict[str, str]]:
+        """As ``choose`` for each in turn, but with a division that serves them all, if one does."""
+        chosen = [dict(kept) for _, _, kept in wanted]
+        draws, owners = [], []
+        for (host, item, kept), providers in zip(wanted, chosen, strict=True):
+            for name, amount in item.shared_resources.items():
+                if name not in kept:
+                    query = CandidateQuery.for_sharing_providers(name, amount)
+                    draws.append(Draw(name, amount, tuple(self._reaching(host, query))))
+                    owners.append(providers)
+        room = {(p, name): self._room_on(p).get(name, 0) for name, _, each in draws for p in each}
+        # The batch's volumes on published pools take from the same room.
+        for host, item, _ in wanted:
+            for name, amount in item.resources.items() if item.kind == "volume" else ():
+                if (names.pool(host), name) in room:
+                    room[names.pool(host), name] -= amount
+        found = divide(draws, room)
+        if found is None:
+            return [self.choose(*each) for each in wanted]
+        for draw, owner, provider in zip(draws, owners, found, strict=True):
+            owner[draw.resource_class] = provider
+            self._room[provider][draw.resource_class] -= draw.amount
         return chosen
 
     @property
@@ -73,6 +97,9 @@ class SharingAllocator:
             else:
                 with_room.update(hosts)
         return with_full - with_room - self._satisfied
+
+    def _reaching(self, host: str, query: CandidateQuery) -> list[str]:
+        return [provider for provider, hosts in self._shares_with(query).items() if host in hosts]
 
     def _room_on(self, provider: str) -> dict[str, int]:
         if provider not in self._room:

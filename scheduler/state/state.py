@@ -98,6 +98,9 @@ class State:
             return [(WHOLE_REPORT, f"the scheduler already has {limits.AGENTS} agents")]
         if latest is None:
             return []
+        if report.hosts and report.sender.service_name == "compute":
+            hosts = latest.hosts.values()
+            self.claim_cache.parts.follow_sharing(report.sender, hosts, arrival.at, latest.up_until)
         if report.hosts is not None and arrival.live:
             self.readiness.note_report(report.sender)
         return sorted(set(latest.rejected).difference(before)) if latest.rejected else []

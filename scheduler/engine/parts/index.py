@@ -50,7 +50,7 @@ class PartsIndex:
         self.use: dict[str, HostUse] = {}  # by host, for those that report parts
         self.nested_classes = Counter[str]()  # how many hosts have each
         self.owners: dict[str, str] = {}  # by child provider, its host
-        # Each sharing provider as it was last reported, and what its figures lack.
+        # Each sharing provider as it is reported, and what its figures lack.
         self.sharing: dict[str, ResourceProvider] = {}
         self.shared_use = Counter[tuple[str, str]]()
         # This is a new object whenever a sharing provider changes in anything but its room.
@@ -73,13 +73,11 @@ class PartsIndex:
         other._table = table
         return other
 
-    def note_sharing(self, providers: Iterable[ResourceProvider]) -> None:
-        """Take the figures of sharing providers from a report that has just arrived."""
-        for provider in providers:
-            old = self.sharing.get(provider.name)
-            if old is not provider and (old is None or _rules(old) != _rules(provider)):
-                self.sharing_version = object()
-            self.sharing[provider.name] = provider
+    def note_sharing(self, provider: ResourceProvider) -> None:
+        """Take new figures for a sharing provider that some host reaches."""
+        if _rules(self.sharing[provider.name]) != _rules(provider):
+            self.sharing_version = object()
+        self.sharing[provider.name] = provider
 
     def set_host(self, name: str, host: HostState | None, holds: tuple[PartsHold, ...]) -> None:
         """Take a host's parts and holds. ``host`` is None once it has left the fleet."""
@@ -116,10 +114,10 @@ class PartsIndex:
         _add(self.nested_classes, ((name, sign) for name in host.parts.nested_classes))
         _add(self._reached_by, ((provider.name, sign) for provider in host.parts.sharing))
         for provider in host.parts.sharing:
-            if provider.name in self._reached_by:
-                self.sharing.setdefault(provider.name, provider)
-            else:
+            if provider.name not in self._reached_by:
                 del self.sharing[provider.name]
+            elif provider.name not in self.sharing:
+                self.sharing[provider.name], self.sharing_version = provider, object()
         for child in host.parts.providers[1:] if sign < 0 else ():
             if self.owners.get(child.name) == host.name:
                 del self.owners[child.name]

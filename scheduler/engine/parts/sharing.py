@@ -39,14 +39,19 @@ def divide(draws: Sequence[Draw], room: Mapping[tuple[str, str], int]) -> list[s
     order = sorted(range(len(draws)), key=lambda n: (len(draws[n].providers), -draws[n].amount))
     # For each draw that has been reached, the providers still to try. The last is in use.
     stack: list[list[str]] = []
+    # Each has a number of draws served and the room that they left, from which the rest failed.
+    failed: set[tuple[int, ...]] = set()
     try:
         while len(stack) < len(order):
             name, amount, providers = draws[order[len(stack)]]
             roomy = [provider for provider in providers if left[provider, name] >= amount]
+            if failed and (len(stack), *left.values()) in failed:
+                roomy = []
             stack.append(sorted(roomy, key=lambda provider: left[provider, name]))
             while not stack[-1]:
-                steps.take()
+                steps.take(1 + len(left) // 10)
                 stack.pop()
+                failed.add((len(stack), *left.values()))
                 if not stack:
                     return None
                 name, amount, _ = draws[order[len(stack) - 1]]

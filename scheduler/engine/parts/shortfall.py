@@ -62,6 +62,10 @@ class Steps:
         """A search for many consumers at once gets a few more steps for each."""
         self._left = limits.FIT_STEPS + _STEPS_PER_CONSUMER * consumers
 
+    @property
+    def exhausted(self) -> bool:
+        return self._left < 0
+
     def take(self, count: int = 1) -> None:
         self._left -= count
         if self._left < 0:

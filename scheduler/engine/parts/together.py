@@ -2,9 +2,10 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from scheduler.engine.parts.fit import ItemShape, every_fit
+from scheduler.engine.parts.fit import ItemShape, best_fit, every_fit
 from scheduler.engine.parts.free import Fit, FreeParts, FreeProvider, less, provider_less
-from scheduler.engine.parts.shortfall import OutOfSteps, Steps
+from scheduler.engine.parts.shortfall import OutOfSteps, Shortfall, Stage, Steps
+from scheduler.model import limits
 
 # The sharing providers, each with a class, that have been set aside for a consumer.
 SetAside = Collection[tuple[str, str]]
@@ -21,13 +22,49 @@ def hardest_first(shape: ItemShape) -> tuple[object, ...]:
     )
 
 
+def count_fits(
+    shape: ItemShape, free: FreeParts, sharing: Sequence[FreeProvider], most: int, steps: Steps
+) -> tuple[int, bool]:
+    """How many consumers of one shape fit, up to ``most``, and whether that is sure.
+
+    Sharing providers lose no room as they are counted. ``steps`` is spent only where taking each
+    consumer's best fit in turn might not place the most.
+    """
+    left = free
+    for count in range(most):
+        fit = best_fit(shape, left, sharing)
+        if isinstance(fit, Shortfall):
+            if not count or _is_final(shape, free, fit.stage):
+                return count, fit.stage is not Stage.SEARCH_LIMIT
+            found = 0
+            if not steps.exhausted:
+                found = len(fit_together([(shape, ())] * most, free, sharing, steps))
+            return max(count, found), not steps.exhausted
+        before, left = left, less(left, fit)
+        if left == before:
+            return most, True  # The consumer takes nothing that the totals do not count.
+    return most, most < limits.COUNTED_FITS
+
+
+def _is_final(shape: ItemShape, free: FreeParts, stage: Stage) -> bool:
+    """Whether like consumers would run out at this stage just as soon, whatever each had taken."""
+    if stage <= Stage.NETWORKS:
+        guests = {(rules.guest, rules.dedicated_cpus) for rules in shape.cells}
+        return len(guests) == 1 and len(shape.cells) in (1, len(free.cells))
+    if stage is Stage.PROVIDERS:
+        classes = [name for piece in shape.pieces for name, _ in piece.resources]
+        return len(classes) == len(set(classes))
+    return stage is Stage.DEVICES and len(shape.request.pci) == 1
+
+
 def fit_together(
     consumers: Sequence[tuple[ItemShape, SetAside]],
     free: FreeParts,
     sharing: Sequence[FreeProvider],
+    steps: Steps,
 ) -> list[Fit]:
     """A fit for each consumer. If there is none for all, for as many of the first as can be."""
-    steps, longest, fits = Steps(len(consumers)), list[Fit](), list[Fit]()
+    longest, fits = list[Fit](), list[Fit]()
 
     def branch(
         free: FreeParts, sharing: Sequence[FreeProvider]

@@ -33,6 +33,9 @@ class PartsView:
         found = self._changed.get(host) or self._fleet.parts.use.get(host)
         return found or holds.use_of(self._fleet.hosts[host])
 
+    def is_held(self, host: str, consumer: str) -> bool:
+        return any(hold.consumer == consumer for hold in self.use(host).holds)
+
     def sharing(self, names: Iterable[str]) -> list[FreeProvider]:
         """What these sharing providers have left."""
         found = []

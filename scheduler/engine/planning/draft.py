@@ -116,6 +116,8 @@ class Draft:
                 self.adjust(drawn)
                 self._mark([slot], free=False)
                 charges, slots = (*charges, *drawn), (*slots, slot)
+        elif self._with_parts([host]) and not self.parts.is_held(host, consumer):
+            self._add_parts(consumer, allocation)  # The host only lists it, which holds no parts.
         after = ConsumerUsage((*before.hosts, host), item.groups, charges, slots)
         self._record(consumer, before, after)
         self.placed[consumer] = host

@@ -18,7 +18,8 @@ from scheduler.engine.parts import free as free_parts
 from scheduler.engine.parts import index
 from scheduler.engine.parts.fit import best_fit, shape_of
 from scheduler.engine.parts.free import Fit, FreeParts, FreeProvider
-from scheduler.engine.parts.shortfall import Shortfall, Stage
+from scheduler.engine.parts.shortfall import Shortfall, Stage, Steps
+from scheduler.engine.parts.together import count_fits
 from scheduler.engine.planning.draft import Draft
 from scheduler.model import limits
 from scheduler.model.host import HostState, Offer
@@ -49,11 +50,13 @@ class _Answers:
     # So many consumers fit, at least. They were counted up to ``counted_to``.
     count: Floats = dataclasses.field(default_factory=lambda: np.zeros(0))
     counted_to: Floats = dataclasses.field(default_factory=lambda: np.zeros(0))
+    # This is 1 where the search gave up, so that the count may be wrong.
+    in_doubt: Floats = dataclasses.field(default_factory=lambda: np.zeros(0))
 
     def prepare(self, hosts: int) -> None:
         if len(self.closeness_by_state) > _REMEMBERED_STATES:
             self.closeness_by_state.clear()
-        for name in ("judged_in", "closeness", "counted_in", "count", "counted_to"):
+        for name in ("judged_in", "closeness", "counted_in", "count", "counted_to", "in_doubt"):
             setattr(self, name, with_room_for(getattr(self, name), hosts))
 
 
@@ -82,6 +85,8 @@ class PartsFilter:
         self._closeness = self._by_columns()
         # The hosts that are not known to lack parts. It only ever loses hosts, and in place.
         self.mask: Mask = self._closeness == _FITS
+        # Whether ``room`` has given any count that may be wrong.
+        self.in_doubt = False
         self._follow_sharing()
 
     @property
@@ -138,12 +143,16 @@ class PartsFilter:
         wanted = self.mask & (most > 1) & (states > 0)
         count, counted_to = answers.count[:size], answers.counted_to[:size]
         known = (answers.counted_in[:size] == states) & ((count < counted_to) | (count >= most))
-        counts: dict[tuple[float, float], float] = {}
+        counts: dict[tuple[float, float], tuple[int, bool]] = {}
+        steps = Steps()  # All the hosts share these.
         for row in np.flatnonzero(wanted & ~known).tolist():
             key = states.item(row), most.item(row)
             if key not in counts:
-                counts[key] = self._count(row, int(key[1]))
-            answers.counted_in[row], counted_to[row], count[row] = *key, counts[key]
+                free = self._free(row)
+                counts[key] = count_fits(self._shape, free, self._reached(free), int(key[1]), steps)
+            answers.counted_in[row], counted_to[row] = key
+            count[row], answers.in_doubt[row] = counts[key][0], not counts[key][1]
+        self.in_doubt |= bool(answers.in_doubt[:size][wanted].any())
         np.copyto(room, count, where=wanted & (count < most))
         return room
 
@@ -227,17 +236,6 @@ class PartsFilter:
     def _judge_plain_host(self, host: tuple[tuple[Offer, ...], frozenset[str]]) -> float:
         return _closeness(self._fit(free_parts.without_parts(*host)))
 
-    def _count(self, row: int, most: int) -> int:
-        free = self._free(row)
-        for count in range(most):
-            fit = self._fit(free)
-            if isinstance(fit, Shortfall):
-                return count
-            before, free = free, free_parts.less(free, fit)
-            if free == before:
-                break  # The consumer takes nothing that the totals do not count.
-        return most
-
     def _shortfall(self, row: int) -> Shortfall | None:
         found = self._fit(self._free(row))
         return found if isinstance(found, Shortfall) else None
@@ -246,7 +244,10 @@ class PartsFilter:
         return self._draft.parts.use(self._hosts.table.states[row].name).free
 
     def _fit(self, free: FreeParts) -> Fit | Shortfall:
-        return best_fit(self._shape, free, list(map(self._sharing_provider, free.sharing)))
+        return best_fit(self._shape, free, self._reached(free))
+
+    def _reached(self, free: FreeParts) -> list[FreeProvider]:
+        return list(map(self._sharing_provider, free.sharing))
 
     def _sharing_provider(self, name: str) -> FreeProvider:
         """A sharing provider as the answers' key has it: with plenty of whatever is not scarce."""

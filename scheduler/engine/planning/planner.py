@@ -24,6 +24,7 @@ from scheduler.engine.planning.plan import Plan, planned_hosts
 from scheduler.engine.planning.proposed_parts import supplies_hold
 from scheduler.engine.planning.replay import Rejection, replay
 from scheduler.engine.planning.searches import Search, Searches, SearchNeeded
+from scheduler.engine.planning.shared_room import is_countable
 from scheduler.engine.planning.solver_input import copy_problem
 from scheduler.model.errors import NoValidHost, Unavailable
 from scheduler.model.request import Item
@@ -116,9 +117,16 @@ def _refuse_by_counting(feasibility: Feasibility, batch_hints: BatchHints, place
     # If the consumers are identical and no pick affects another host, no other order fits more.
     alike = len(items) == 1 and not batch_hints
     alike = alike and all(policy.group.soft for policy, _ in feasibility.groups())
-    if alike and bounds.independent(feasibility.need(0)):
+    if alike and bounds.independent(feasibility.need(0)) and not _counted_parts(feasibility):
         needs = refusals.needs_text(items)
         raise NoValidHost("no_capacity", f"{needs}; there is room for {placed}")
+
+
+def _counted_parts(feasibility: Feasibility) -> bool:
+    """Whether counting has found parts for all of the one item, which other choices then reach."""
+    candidates = feasibility.need(0).candidates
+    exact = candidates.countable and is_countable(feasibility.base, candidates.item)
+    return bool(candidates.parts) and exact
 
 
 def _compact(feasibility: Feasibility, batch_hints: BatchHints, plan: Plan, search: Search) -> Plan:

@@ -5,6 +5,7 @@ from collections import Counter
 from scheduler.engine.parts import free as free_parts
 from scheduler.engine.parts.fit import shape_of
 from scheduler.engine.parts.holds import takes_parts
+from scheduler.engine.parts.shortfall import Steps
 from scheduler.engine.parts.together import SetAside, fit_together, hardest_first
 from scheduler.engine.planning import shared_room
 from scheduler.engine.planning.feasibility import Feasibility
@@ -41,7 +42,7 @@ def with_parts(feasibility: Feasibility, plan: Plan) -> Plan | list[Overload]:
         picks.sort(key=lambda pick: hardest_first(shape_of(items[pick[1]])))
         free = draft.parts.use(host).free
         wanted = [(shape_of(items[index]), set_aside.get(name, ())) for name, index in picks]
-        fits = fit_together(wanted, free, draft.parts.sharing(free.sharing))
+        fits = fit_together(wanted, free, draft.parts.sharing(free.sharing), Steps(len(picks)))
         if len(fits) < len(picks):
             overloads.append(Overload(Counter((host, i) for _, i in picks[: len(fits) + 1])))
             continue

@@ -13,7 +13,7 @@ from scheduler.engine.context import Context
 from scheduler.engine.filters.zone import zones
 from scheduler.engine.planning import bounds, greedy
 from scheduler.engine.planning.draft import Draft
-from scheduler.engine.planning.feasibility import Feasibility
+from scheduler.engine.planning.feasibility import Feasibility, Need
 from scheduler.engine.planning.shared_room import is_countable
 from scheduler.engine.planning.solver_input import copy_problem
 from scheduler.engine.solver.model import most_copies
@@ -74,14 +74,20 @@ def measure(base: Draft, items: Sequence[Item], parts: Parts) -> Callable[[], li
     hard = [constraint for constraint in problem.constraints if not constraint.group.soft]
     problem = dataclasses.replace(problem, constraints=hard)
     simple = len(items) == 1 and not hard and bounds.independent(feasibility.need(0))
+    sure = not any(_in_doubt(need) for need in feasibility.needs())
 
     def finish() -> list[Count]:
-        return [
+        counts = (
             _count(_within(problem, part, problem.seconds / len(parts) if part else None), simple)
             for part in parts.values()
-        ]
+        )
+        return [(count, exact and sure) for count, exact in counts]
 
     return finish
+
+
+def _in_doubt(need: Need) -> bool:
+    return need.candidates.parts is not None and need.candidates.parts.in_doubt
 
 
 def _within(problem: Problem, part: dict[str, Rows] | None, seconds: float | None) -> Problem:
@@ -129,4 +135,6 @@ def _by_trying(
     if not is_countable(start, items[0]):
         return placed // each, False
     most_room = bounds.room_for(need.candidates, need.candidates.open)
-    return placed // each, bounds.independent(need) or most_room < (placed // each + 1) * each
+    if bounds.independent(need) and not need.candidates.parts:
+        return placed // each, True
+    return placed // each, most_room < (placed // each + 1) * each and not _in_doubt(need)

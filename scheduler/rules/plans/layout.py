@@ -8,6 +8,7 @@ import numpy as np
 
 from scheduler.engine.arrays import Mask, only
 from scheduler.engine.kinds import KIND_RULES
+from scheduler.engine.parts.holds import takes_parts
 from scheduler.engine.planning import free_slots, planner, slots_first
 from scheduler.engine.planning.candidates import Candidates
 from scheduler.engine.planning.draft import Draft
@@ -18,6 +19,7 @@ from scheduler.model import limits
 from scheduler.model.allocation import Allocation
 from scheduler.model.claim import HELD
 from scheduler.model.errors import NoValidHost, Unavailable
+from scheduler.model.parts.taken import PartsTaken
 from scheduler.model.request import Item
 from scheduler.rules import snapshots
 from scheduler.rules.call import Call
@@ -191,6 +193,14 @@ class Layout:
         pick = slots_first.pick_move(trial, item, spare=self.uses_spare)
         return pick and move._replace(slot=pick.allocation.slot)
 
+    def _parts(self, consumer: str, host: str, draft: Draft) -> PartsTaken | None:
+        """The parts that a move takes. One that is open already keeps those that it has."""
+        claim, item = self.state.claims[consumer], self.item(consumer)
+        if consumer not in self.moved and claim.moving_to == host:
+            return claim.moving_parts
+        found = draft.parts.fit(host, item) if takes_parts(item, self.fleet.hosts[host]) else None
+        return found if isinstance(found, PartsTaken) else None
+
     def allows(self, step: Step) -> bool:
         self.budget.spend(sum(self._filtering_cost[self.item(c).kind] for c in step))
         return self.has_moves_for(len(step)) and self.opened(self.draft, step) is not None
@@ -199,10 +209,14 @@ class Layout:
 
     def take(self, step: Step) -> None:
         """Make a step's moves, and confirm them."""
-        # Slots are handed out while every move still holds both of its ends.
-        both_ends = self.draft.fork() if any(map(self.fleet.slots.on, step.values())) else None
+        # Slots and parts are handed out while every move still holds both of its ends.
+        with_parts = self.fleet.parts.use.keys() & step.values()
+        hands_out = with_parts or any(map(self.fleet.slots.on, step.values()))
+        both_ends = self.draft.fork() if hands_out else None
         for consumer, host in step.items():
             allocation = self.allocation(self.item(consumer), host, both_ends)
+            if both_ends and host in with_parts and not allocation.parts:
+                allocation = allocation._replace(parts=self._parts(consumer, host, both_ends))
             if both_ends:
                 both_ends.add(consumer, allocation)
             self.draft.remove(consumer)

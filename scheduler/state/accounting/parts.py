@@ -9,12 +9,14 @@ No list says which parts a consumer has. So when a claim's parts change on one h
 are held until ``parts_include_resized`` names the consumer, or until reports come after the change.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from scheduler.engine.fleet.fleet import Fleet
 from scheduler.engine.parts.holds import PartsHold, takes_parts
 from scheduler.model.claim import Claim
 from scheduler.model.host import HostState
+from scheduler.model.parts.host import ResourceProvider
+from scheduler.model.reports import Sender
 from scheduler.state.accounting.usage import UsageTracker
 
 
@@ -26,6 +28,8 @@ class PartsTracker:
         self._dirty: set[str] = set()  # hosts
         # By host and consumer, the live reports to wait for before changed parts count as shown.
         self._awaited: dict[str, dict[str, int]] = {}
+        # By sharing provider and sender, its figures and the time until which they are current.
+        self._sharing: dict[str, dict[Sender, tuple[ResourceProvider, float]]] = {}
 
     def follow_claim(self, old: Claim | None, new: Claim | None) -> None:
         known = self._fleet.parts.use
@@ -44,9 +48,7 @@ class PartsTracker:
         """A host has new figures, which may settle its holds. With None, it is gone."""
         if (host and host.parts) or name in self._fleet.parts.use:
             self._dirty.add(name)
-        if host and host.parts:
-            self._fleet.parts.note_sharing(host.parts.sharing)
-        else:
+        if not (host and host.parts):
             self._awaited.pop(name, None)
 
     def count_live_report(self, host: str) -> None:
@@ -61,6 +63,25 @@ class PartsTracker:
             host = self._fleet.hosts.get(name)
             holds = tuple(self._holds(host)) if host and host.parts else ()
             self._fleet.parts.set_host(name, host, holds)
+
+    def follow_sharing(
+        self, sender: Sender, hosts: Iterable[HostState], now: float, until: float
+    ) -> None:
+        """Take the sharing providers in a report, once its hosts have been flushed.
+
+        Several agents may report one provider. A claim settles by its own host's agent, and another
+        agent's later report may have been sampled earlier. So the most use that any shows counts.
+        """
+        reached = self._fleet.parts.sharing
+        for name in self._sharing.keys() - reached.keys():
+            del self._sharing[name]
+        listed = (
+            p for host in (hosts if reached else ()) if host.parts for p in host.parts.sharing
+        )
+        for name, provider in {p.name: p for p in listed if p.name in reached}.items():
+            others = {s: f for s, f in self._sharing.get(name, {}).items() if f[1] > now}
+            figures = self._sharing[name] = others | {sender: (provider, until)}
+            self._fleet.parts.note_sharing(_most_used(provider, (p for p, _ in figures.values())))
 
     def _holds(self, host: HostState) -> Iterator[PartsHold]:
         assert host.parts
@@ -80,6 +101,15 @@ class PartsTracker:
                 if in_place:
                     shown = (consumer in host.parts.includes_resized,) * 2
                 yield PartsHold(consumer, item, claim.moving_parts, *shown, destination=True)
+
+
+def _most_used(newest: ResourceProvider, copies: Iterable[ResourceProvider]) -> ResourceProvider:
+    used: dict[str, int] = {}
+    for each in (each for copy in copies for each in copy.inventories):
+        if each.used is not None:
+            used[each.resource_class] = max(each.used, used.get(each.resource_class, 0))
+    inventories = (each._replace(used=used.get(each.resource_class)) for each in newest.inventories)
+    return newest._replace(inventories=tuple(inventories))
 
 
 def _parts_changed(old: Claim, new: Claim) -> bool:

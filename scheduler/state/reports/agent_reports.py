@@ -85,6 +85,7 @@ class AgentReports:
             silence = now - max(latest.received_at, latest.unusable_at)
             if latest.up_until <= now and silence > limits.SILENT_SECONDS:
                 self._forget_sender(latest, now)
+        self._claim_cache.parts.flush()
 
     def _replace_hosts(
         self, latest: LatestReport, listed: dict[str, HostState], arrival: Arrival
