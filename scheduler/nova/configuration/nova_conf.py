@@ -141,6 +141,8 @@ def for_messaging(paths: Sequence[str], state_path: str) -> cfg.ConfigOpts:
 
     conf = read(paths)
     conf.register_opts(dict(oslo_messaging.opts.list_opts())[RABBIT], RABBIT)
+    oslo_messaging.TransportURL.parse(conf, "rabbit://")  # This registers control_exchange.
+    conf.set_default("control_exchange", "nova")
     check(conf)
     if conf[RABBIT].use_queue_manager:
         conf.set_override("processname", "billet-scheduler-nova", RABBIT)

@@ -94,6 +94,10 @@ def test_novas_queues_get_novas_settings_and_billets_only_the_connection(configu
         assert driver._url.hosts[0].password == "pa$$word"
 
 
+def test_notifications_go_to_novas_default_exchange(configure):
+    assert configuration.messaging(configure()).control_exchange == "nova"
+
+
 def test_billets_own_values_win(configure):
     own = "max_attempts = 2\nauth_type = none\n[DEFAULT]\ntransport_url = rabbit://own/"
     conf = configure(NOVA_CONF, own)
