@@ -1,11 +1,16 @@
 """Weighers of hosts by one attribute each, as Nova has them."""
 
+import numpy as np
+
 from scheduler.engine import attributes
 from scheduler.engine.arrays import Floats
 from scheduler.engine.fleet.view import Hosts
+from scheduler.engine.parts.index import FREE_PCI
 from scheduler.engine.weights.base import Weigher
 from scheduler.model.host import HostState
 from scheduler.model.request import Item
+
+_PLENTY_OF_DEVICES = 99  # As in Nova, hosts with at least this many weigh the same.
 
 
 class IoOpsWeigher(Weigher):
@@ -15,6 +20,16 @@ class IoOpsWeigher(Weigher):
 
     def weigh(self, hosts: Hosts, item: Item) -> Floats | None:
         return attributes.num_io_ops(hosts)
+
+
+class PCIWeigher(Weigher):
+    """Prefers hosts with few free PCI devices, to keep the others for those who need them."""
+
+    by_column = True
+    multiplier_name = "pci_weight_multiplier"
+
+    def weigh(self, hosts: Hosts, item: Item) -> Floats | None:
+        return -np.minimum(hosts.column(FREE_PCI), _PLENTY_OF_DEVICES)
 
 
 class HypervisorVersionWeigher(Weigher):

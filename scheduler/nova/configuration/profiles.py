@@ -47,6 +47,7 @@ _WEIGHERS = (
     "IoOpsWeigher",
     "MetricsWeigher",
     "NumInstancesWeigher",
+    "PCIWeigher",
     "RAMWeigher",
     "ServerGroupSoftAffinityWeigher",
     "ServerGroupSoftAntiAffinityWeigher",

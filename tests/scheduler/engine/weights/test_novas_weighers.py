@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support import parts
 from tests.support.simulated import Simulated, server
 
 
@@ -15,6 +16,15 @@ def cloud_with(weighers, hosts, **options):
 def test_a_batch_evens_out_the_operations_under_way():
     cloud = cloud_with("IoOpsWeigher", {"busy": {"num_io_ops": 2}, "idle": {}})
     assert cloud.select(server(1, "a b c d")) == ["idle", "idle", "busy", "idle"]
+
+
+def test_hosts_with_free_devices_are_kept_for_those_who_need_them():
+    totals = {"four": 4, "three": 3}
+    hosts = [parts.host(name, pci_pools=[parts.pool(n, kind="gpu")]) for name, n in totals.items()]
+    cloud = parts.Cloud(*hosts, parts.host("without"), compute_weighers="PCIWeigher")
+    assert cloud.ranked(parts.needing({"VCPU": 1})) == ["without", "three", "four"]
+    batch = parts.needing({"VCPU": 1}, "a b c d", pci=[parts.devices(kind="gpu")])
+    assert cloud.select(batch) == ["three", "three", "three", "four"]
 
 
 def test_the_newest_hypervisor_is_first():
