@@ -200,6 +200,7 @@ class SchedulerService(service_backend.service_base()):  # type: ignore[misc]
             configuration.apply(self._conf, found)
         auth.renew_credentials(self._conf)
         self._configure()
+        LOG.info("Took the filters and weighers in nova.conf")
 
     def _beat(self) -> None:
         self._heartbeat.check()

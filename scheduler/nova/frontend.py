@@ -20,7 +20,7 @@ from scheduler.nova.placing.attempt import ServerPlacer
 from scheduler.nova.scheduler_api import LocalManager, SchedulerAPI
 from scheduler.nova.sync.nova_sync import CHECK, NovaSync
 from scheduler.nova.sync.saved_providers import SavedProviders
-from scheduler.nova.translate import wire
+from scheduler.nova.translate import refusals, wire
 from scheduler.nova.translate.request import Malformed, RequestSpec
 from scheduler.rest.placement_client import Refused
 from scheduler.rpc import transport
@@ -30,8 +30,6 @@ LOG = logging.getLogger(__name__)
 TOPIC = "scheduler"
 VERSION = "4.5"
 
-# These are Nova's own words for a refusal, which people and tools look for.
-_REFUSED = "No valid host was found."
 _FAILED = "The scheduler could not handle this request. Try again later."
 _FAILED_CURE = "Check that service. This fault ends when a request is placed."
 _FAILED_SECONDS = 300  # It also ends after this long, in case no further request comes.
@@ -142,7 +140,7 @@ class NovaEndpoint:
             LOG.warning("No valid host for %s: %s", servers, printable(failure))
             if spec:
                 self._record(spec, failure)
-            raise wire.NovaRefusal(f"{_REFUSED} {failure.public_message}")
+            raise wire.NovaRefusal(refusals.fault(failure, bool(self._settings.config_files)))
         if isinstance(failure, Unavailable | Refused):
             # Reading may go well while every request fails, as when Billet may not allocate.
             problem = f"Nova's last request failed: {failure}"
@@ -150,7 +148,7 @@ class NovaEndpoint:
             self._check.fail(problem, cure, "requests", log=False, seconds=_FAILED_SECONDS)
         fault = None if isinstance(failure, BilletError) else failure
         LOG.error("Cannot schedule %s: %s", servers, printable(failure), exc_info=fault)
-        raise wire.NovaRefusal(f"{_REFUSED} {_FAILED}")
+        raise wire.NovaRefusal(f"{refusals.NO_VALID_HOST} {_FAILED}")
 
     def update_aggregates(self, context: Any, aggregates: Any) -> None:
         # Casts arrive in any order, or not at all, so they only say when to ask Nova.

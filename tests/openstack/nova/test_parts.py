@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.openstack.nova.cloud import refusal
 from tests.openstack.nova.cloud_with_parts import CloudWithParts
 
 PINNED = {"hw:cpu_policy": "dedicated"}
@@ -32,8 +31,8 @@ def test_a_burst_fills_the_hosts_exactly_and_no_compute_claim_fails(cloud, vcpus
         boots = list(pool.map(lambda _: cloud.begin_boot(flavor=flavor), range(40)))
     servers = [cloud.settled(server) for (server,) in boots]
 
-    outcomes = collections.Counter(server["node"] or server["message"] for server in servers)
-    assert outcomes == {"small": 4, "large": 6, refusal("no_capacity"): 30}
+    outcomes = collections.Counter(s["node"] or s["message"].partition(".")[0] for s in servers)
+    assert outcomes == {"small": 4, "large": 6, "No valid host was found": 30}
     assert cloud.count_in_computes(BUILD_BEGAN) - began == 10
     assert cloud.count_in_computes(CLAIMED) - claimed == 10
     for scheduler, before in zip(cloud.schedulers, refused, strict=True):

@@ -3,13 +3,14 @@
 import contextlib
 from unittest import mock
 
+import oslo_messaging
 import pytest
 
 from scheduler.model.errors import NoValidHost
 from scheduler.nova.records import HostAggregate, Image
 from scheduler.nova.translate import wire
-from tests.support.nova_builders import GOLD, fleet, spec, versioned
-from tests.support.nova_rig import Rig
+from tests.support.nova_builders import GOLD, fleet, spec, spec_obj, versioned
+from tests.support.nova_rig import SERVER, Rig
 
 IMAGE = "1a6e1a6e-0000-4000-8000-000000000001"
 ISOLATION = "enabled_filters = AggregateImagePropertiesIsolation"
@@ -75,6 +76,20 @@ def test_a_forced_host_skips_the_filters_but_joins_its_group(follow):
         request.servers = [server]
         rig.placer.attempt(request, with_alternates=False)
     assert [(c["host"], c["groups"]) for c in rig.claims().values()] == [("a", ["nova:g"])] * 2
+
+
+@pytest.mark.parametrize(
+    ("specs", "reason"),
+    [
+        ({"trait:CUSTOM_FAST": "required"}, ""),
+        ({"resources:VCPU": "5000"}, ""),
+        ({"capabilities:host": "nobody"}, "There are not enough hosts available."),
+    ],
+)
+def test_a_tenant_is_refused_in_novas_words(follow, specs, reason):
+    with pytest.raises(oslo_messaging.ExpectedException) as raised:
+        follow().endpoint.select_destinations({}, spec_obj(specs), [SERVER], return_objects=True)
+    assert str(raised.value.exc_info[1]) == f"No valid host was found. {reason}"
 
 
 def test_a_forced_host_must_still_have_the_traits(follow):
