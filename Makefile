@@ -16,12 +16,13 @@ VENV ?= $(VENVS)$(PINNED:%=-%)
 BIN = $(VENV)/bin
 PEERS = $(VENVS)-peers$(SERIES:%=-%)
 TEMPEST = $(VENVS)-tempest
+NOVA_SUITE = $(VENVS)-nova-suite
 MYSQL8 = $(VENVS)-mysql8
 OPENSTACK_TESTS ?= tests/openstack
 RABBITMQ4 = .venv-rabbitmq4
 
 .PHONY: demo test lint integration integration-rabbitmq4 chaos openstack deploy-test bench bench-peers sample
-.PHONY: ledger ledger-mysql8 ledger-galera releases tempest
+.PHONY: ledger ledger-mysql8 ledger-galera releases tempest nova-suite
 
 demo: $(VENV)/.run
 	$(BIN)/billet demo
@@ -73,6 +74,11 @@ tempest: $(VENV)/.dev $(PEERS)/.installed $(TEMPEST)/.installed
 	BILLET_PEERS=$(or $(BILLET_PEERS),$(abspath $(PEERS))) BILLET_TEMPEST=$(abspath $(TEMPEST)) \
 		$(BIN)/pytest -q tests/openstack/tempest $(PYTEST_ARGS)
 
+# TESTS is a file of test ids, and SAMPLE a number of tests to draw with SEED.
+nova-suite: $(NOVA_SUITE)/.installed
+	@$(NOVA_SUITE)/bin/python -m tests.nova_suite $(if $(TESTS),--tests '$(TESTS)') \
+		$(SAMPLE:%=--sample %) $(SEED:%=--seed %) $(NOVA_SUITE_ARGS)
+
 deploy-test: $(VENV)/.dev
 	$(BIN)/pytest -q -n 2 --dist loadgroup tests/deploy $(PYTEST_ARGS)
 
@@ -107,6 +113,11 @@ $(PEERS)/.installed: tests/openstack/requirements$(SERIES:%=-%).txt $(SERIES:%=t
 $(TEMPEST)/.installed: tests/openstack/tempest/requirements.txt
 	$(PYTHON) -m venv $(TEMPEST)
 	$(TEMPEST)/bin/pip install -q -r $<
+	touch $@
+
+$(NOVA_SUITE)/.installed: tests/nova_suite/requirements.txt pyproject.toml
+	$(PYTHON) -m venv $(NOVA_SUITE)
+	$(NOVA_SUITE)/bin/pip install -q --no-compile -r $< -e '.[openstack]'
 	touch $@
 
 $(MYSQL8)/bin/mysqld:
