@@ -170,10 +170,7 @@ class Nova(Api):
                 "my_ip": LOOPBACK,
                 "state_path": state,
                 "transport_url": self._url_by_cell[cell],
-                "service_down_time": 3600,  # a busy machine must not take a host down
-                "report_interval": 60,
                 "periodic_fuzzy_delay": 0,
-                "rpc_response_timeout": 180,
             },
             "oslo_concurrency": {"lock_path": state},
             "oslo_messaging_rabbit": {

@@ -14,6 +14,11 @@ from tests.support.processes import LOOPBACK, wait_until
 
 COMPUTES = ("compute-1", "compute-2")
 BACKENDS = ("a", "b")
+# Nova's defaults, and the two that DevStack adds for Tempest's tests of hints.
+_FILTERS = (
+    "ComputeFilter,ComputeCapabilitiesFilter,ImagePropertiesFilter,ServerGroupAntiAffinityFilter,"
+    "ServerGroupAffinityFilter,SameHostFilter,DifferentHostFilter"
+)
 _CELL = "11111111-1111-4111-8111-111111111111"
 
 
@@ -57,6 +62,7 @@ class Nova(peers.Api):
             "keystone_authtoken": authtoken,
             "conductor": {"workers": 1},
             "scheduler": {"workers": 1},
+            "filter_scheduler": {"enabled_filters": _FILTERS},
         }
         self.conf = write_ini(here / "nova.conf", sections)
         self.process = wsgi_process(
