@@ -13,6 +13,7 @@ from tests.openstack.tempest.services import COMPUTES, Cinder, Nova, Placement
 from tests.support.daemons import Deployment
 from tests.support.databases import MariaDB
 from tests.support.openstack.nova_stubs import Stubs
+from tests.support.openstack.peers import write_ini
 from tests.support.processes import LOOPBACK, PATIENCE, free_port, wait_until
 from tests.support.rabbitmq import RabbitMQ
 
@@ -91,8 +92,9 @@ class Cloud(contextlib.ExitStack):
     def switch_over(self):
         """The steps of docs/nova.md and docs/cinder.md, for a user who is no admin."""
         self.user = self.keystone.add_user("billet", "service", "reader", "billet")
-        check = self.deployment.billet("nova", "check", "--nova-conf", self.nova.conf)
-        assert check.returncode == 0, check.stdout + check.stderr
+        self.check("nova", {})
+        admin = {"cinder": self.keystone.credentials("admin", "admin")}
+        self.check("cinder", admin, "--cinder-conf", self.cinder.directory / "cinder.conf")
         self.scheduler = self.deployment.scheduler()
         self.scheduler.wait_for_log(SERVING)
         self.nova.stock_scheduler.stop()
@@ -100,6 +102,12 @@ class Cloud(contextlib.ExitStack):
         self.billet = self.enter_context(SchedulerClient(self.deployment.conf()))
         listed = self.deployment.billet("host", "list").stdout
         assert all(host in listed for host in [*COMPUTES, "store@a#a", "store@b#b"]), listed
+
+    def check(self, service, options, *arguments):
+        """Run ``billet SERVICE check`` with these options besides. It must find nothing."""
+        more = write_ini(self.directory / "check.conf", options)
+        done = self.deployment.billet("--config-file", more, service, "check", *arguments)
+        assert done.returncode == 0, done.stdout + done.stderr
 
     @contextlib.contextmanager
     def without_nova_conf(self, query):

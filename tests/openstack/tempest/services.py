@@ -140,7 +140,7 @@ class Cinder(cinder_cloud.Cinder):
             directory,
             transport_url,
             billet_files,
-            {name: cinder_cloud.pool(1000) for name in BACKENDS},
+            {name: cinder_cloud.pool(1000, vendor_name="Open Source") for name in BACKENDS},
             driver=cinder_cloud.STOCK_DRIVER,
             database=database,
             options=options,

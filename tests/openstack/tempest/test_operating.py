@@ -104,25 +104,20 @@ def test_the_read_only_role_reads_all_and_allocates_nothing(cloud, tmp_path):
     assert hosts == nova.compute_services().keys() == cloud.nova.computes.keys()
     token = {"X-Auth-Token": cloud.keystone.token("shadow", "service")}
     assert cloud.nova.send("GET", "/v2.1/os-migrations", None, token).ok
+    cloud.check("nova", {"nova": {**cloud.keystone.credentials("shadow"), "shadow": True}})
     held = placement.read_consumer(server["id"])
     assert held.allocations
     with pytest.raises(Refused, match="403"):
         placement.allocate({server["id"]: ConsumerState({}, *held[1:4])}, "1.36")
 
 
-def test_billets_user_cannot_change_or_delete_a_tenants_server(cloud):
+def test_billets_user_can_neither_delete_a_server_nor_add_an_aggregate(cloud):
     cloud.keystone.add_user("twin", "service", "reader", "billet")
     token = {"X-Auth-Token": cloud.keystone.token("twin", "service")}
     server = cloud.boot()
-    assert (
-        cloud.nova.send("DELETE", f"/v2.1/servers/{server['id']}", None, token).status_code == 404
-    )
-    assert (
-        cloud.nova.send(
-            "POST", "/v2.1/os-aggregates", {"aggregate": {"name": "a"}}, token
-        ).status_code
-        == 403
-    )
+    deleting = cloud.nova.send("DELETE", f"/v2.1/servers/{server['id']}", None, token)
+    adding = cloud.nova.send("POST", "/v2.1/os-aggregates", {"aggregate": {"name": "a"}}, token)
+    assert (deleting.status_code, adding.status_code) == (404, 403)
 
 
 def test_a_user_without_the_role_is_told_what_to_install(cloud, tmp_path):

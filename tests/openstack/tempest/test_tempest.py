@@ -13,9 +13,9 @@ from tests.support.openstack.peers import peer_process, write_ini
 MODULES = {
     "api.compute.admin.test_servers_on_multinodes": 6,
     "api.compute.admin.test_migrations": 6,
-    "api.compute.admin.test_live_migration": 1,
+    "api.compute.admin.test_live_migration": 9,
     "api.compute.servers.test_server_group": 7,
-    "serial_tests.api.compute.admin.test_server_affinity": 1,
+    "serial_tests.api.compute.admin.test_server_affinity": 7,
     "serial_tests.api.compute.admin.test_aggregates": 10,
     "api.volume.test_volumes_get": 4,
     "api.volume.test_volumes_clone": 2,
