@@ -39,6 +39,8 @@ class CloudWithParts(Cloud):
     Billet follows ``nova.conf``. Ironic and Cinder are not started.
     """
 
+    hardware = HARDWARE
+
     def start(self):
         here = self.directory
         self.stubs = self.enter_context(Stubs())
@@ -48,17 +50,18 @@ class CloudWithParts(Cloud):
         self.broker = self.enter_context(RabbitMQ(here / "rabbitmq", vhosts=3))
         url = self.broker.fresh_url()
         self._configure_billet(url)
-        peers = self.placement, Ironic(here / "ironic"), self._idle_cinder(), self.stubs
-        computes = dict.fromkeys(HARDWARE, (NEAR, "with_parts.Driver"))
+        self.cinder = self._idle_cinder()
+        peers = self.placement, Ironic(here / "ironic"), self.cinder, self.stubs
+        computes = dict.fromkeys(self.hardware, (NEAR, "with_parts.Driver"))
         self.nova = Nova(here / "nova", {NEAR: url}, *peers, computes, _NOVA_OPTIONS)
-        for host, hardware in HARDWARE.items():
+        for host, hardware in self.hardware.items():
             (self.nova.directory / host / "hardware.json").write_text(json.dumps(hardware))
         self.nova.create_databases()
         self.placement.wait()
         self.enter_context(self.nova).discover_hosts()
         self.stubs.catalog |= {"compute": f"{self.nova.url}/v2.1", "placement": self.placement.url}
         self._start_schedulers()
-        self._keep = {self.aggregate(list(HARDWARE), availability_zone="nova")}
+        self._keep = {self.aggregate(list(self.hardware), availability_zone="nova")}
         self.plain_image, self.small = self.stubs.image(), self.flavor()
 
     def _start_schedulers(self):
@@ -67,7 +70,7 @@ class CloudWithParts(Cloud):
         self.scheduler = self.schedulers[0]
         for scheduler in self.schedulers:
             scheduler.wait_for_log("Serving Nova's scheduler RPC")
-        self._connect(hosts=len(HARDWARE))
+        self._connect(hosts=len(self.hardware))
 
     def break_host(self, host, broken=True):
         """Have every build on a host fail, or work again."""
