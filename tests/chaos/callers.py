@@ -41,10 +41,11 @@ class Caller:
 
     def run(self, finishing):
         acts = [self._deploy, self._cancel, self._start_over, self._walk_away, self._adopt]
+        acts += [self._move_a_group, self._reserve]
         with contextlib.suppress(Abandoned):
             while not finishing.is_set():
                 self._in_doubt = False
-                self._random.choices(acts, [12, 4, 3, 1, 0.5])[0]()
+                self._random.choices(acts, [12, 4, 3, 1, 0.5, 1.5, 3])[0]()
                 self._pause()
 
     def _deploy(self):
@@ -64,6 +65,9 @@ class Caller:
             self._resize_built(resized, hosts[resized])
         if not self._in_doubt and self._chance(0.5):
             self._move(hosts)
+        elif not self._in_doubt and len(hosts) > 1:
+            movers = self._random.sample(sorted(hosts), 2)
+            self._move_several(hosts, {name: self._other_host(hosts[name]) for name in movers})
         self._keep(hosts)
 
     def _cancel(self):
@@ -110,6 +114,59 @@ class Caller:
         self._insist("adopt_claims", claims=[{"consumer": consumer, "host": host, **item}])
         self._keep({consumer: host})
 
+    def _move_a_group(self):
+        """Move two volumes that are an affinity group of their own, so neither can go alone."""
+        group = f"group-of-{next(self._names)}"
+        self._insist("set_group", name=group, policy="affinity")
+        item = volumes(self._consumers(2, VOLUME_SIZES[0]), VOLUME_SIZES[0]["DISK_GB"])
+        hosts = self._select({"items": [item], "group": group})
+        if not hosts:
+            return
+        for consumer, host in hosts.items():
+            self._build(consumer, host)
+        self._insist("confirm_claims", consumers=list(hosts), hosts=dict(hosts))
+        if not self._in_doubt:
+            destinations = dict.fromkeys(hosts, self._other_host(host))
+            if self._chance(0.2):  # The two may then be parted, which must be refused.
+                destinations[consumer] = self._other_host(host)
+            self._move_several(hosts, destinations)
+        self._keep(hosts)
+
+    def _reserve(self):
+        """Reserve a slot, fill it, and ask for more. Each host is a zone, so the slot stays put."""
+        name = f"reservation-{next(self._names)}"
+        fleet = self._cloud.fleet
+        make, hosts = self._random.choice(
+            [
+                (self._volumes, fleet.pools),
+                (self._servers, fleet.nodes),
+                (self._guests, fleet.hypervisors),
+            ]
+        )
+        slot = make(1) | {"groups": [], "availability_zone": self._random.choice(sorted(hosts))}
+
+        def select():
+            consumers = self._consumers(1, slot["resources"])
+            return self._select({"items": [slot | {"consumers": consumers, "project_id": name}]})
+
+        made = self._insist(
+            "set_reservation", name=name, request={"items": [slot]}, project_id=name
+        )
+        inside = {}
+        if made.outcome == OK:
+            self._pause()
+            if inside := select():
+                self._build(*next(iter(inside.items())))
+                self._insist("confirm_claims", consumers=list(inside), hosts=dict(inside))
+            if beside := select():
+                self._insist("release_claims", consumers=list(beside))
+            self._abandoned.wait(self._random.uniform(0, 3))  # Reports come meanwhile.
+            self._insist("get_reservations")
+        if made.outcome == OK or self._in_doubt:
+            self._insist("delete_reservation", name=name)
+        if inside:
+            self._keep(inside)
+
     def _resize(self, consumer, amounts):
         if self._insist("resize_claim", consumer=consumer, resources=amounts).outcome == OK:
             self._amounts[consumer] = amounts
@@ -130,8 +187,7 @@ class Caller:
             amounts = self._other_size(consumer, source)
             arguments["item"] = {"resources": amounts}
         if self._chance(0.3):
-            (alike,) = (k for k in (fleet.pools, fleet.nodes, fleet.hypervisors) if source in k)
-            arguments |= {"host": self._random.choice(sorted({*alike} - {source})), "force": True}
+            arguments |= {"host": self._other_host(source), "force": True}
         elif "item" in arguments and self._chance(0.4):
             arguments["host"] = source
         moved = self._insist("move_claim", **arguments)
@@ -148,6 +204,23 @@ class Caller:
         self._insist("confirm_claims", consumers=[consumer], hosts={consumer: destination})
         if destination != source:
             self._destroy(consumer, source)
+
+    def _move_several(self, hosts, destinations):
+        moves = [
+            {"consumer": consumer, "from_host": hosts[consumer], "host": host}
+            for consumer, host in destinations.items()
+        ]
+        moved = self._insist("move_claims", moves=moves)
+        self._insist("get_claims", consumers=list(hosts))
+        if moved.outcome != OK:
+            return
+        self._pause()
+        for consumer, host in destinations.items():
+            self._build(consumer, host)
+        self._insist("confirm_claims", consumers=list(destinations), hosts=destinations)
+        for consumer in destinations:
+            self._destroy(consumer, hosts[consumer])
+        hosts |= destinations
 
     def _select(self, request, server=None):
         """The hosts granted, by consumer. If there are none, the caller holds nothing."""
@@ -202,6 +275,11 @@ class Caller:
 
     def _groups(self, *names):
         return [self._random.choice(names)] if self._chance(0.5) else []
+
+    def _other_host(self, host):
+        fleet = self._cloud.fleet
+        (alike,) = (k for k in (fleet.pools, fleet.nodes, fleet.hypervisors) if host in k)
+        return self._random.choice(sorted({*alike} - {host}))
 
     def _other_size(self, consumer, host):
         sizes = VOLUME_SIZES if host in self._cloud.fleet.pools else FLAVORS

@@ -4,16 +4,20 @@ A grant is judged with the other grants that were certainly held when it was ack
 Whichever of them came last saw all the rest, at some moment during this call, so together they
 must fit the most lenient limit in force during it. What may exceed a limit (revival, adoption,
 ``force``) is never judged, and counts only against grants that were asked for after it.
-Growth is a grant of the resource classes that grew.
+Growth is a grant of the resource classes that grew. A reservation's slot is a grant too, and covers
+one consumer of its project.
 """
 
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from tests.chaos.history import OK, UNKNOWN
-from tests.chaos.holds import FOREVER, consumers_of, holds_in, stories
+from tests.chaos.holds import FOREVER, consumers_of, holds_in, slots_in, stories
 
-MAY_BE_REFUSED = ("select_destinations", "move_claim", "resize_claim")
+MAY_BE_REFUSED = (
+    *("select_destinations", "move_claim", "move_claims"),
+    *("resize_claim", "set_reservation"),
+)
 
 
 class Group(NamedTuple):
@@ -60,6 +64,8 @@ def check(layout, calls, ledger):
         *_lost_on_the_way(told),
         *_lost_at_the_end(told, ledger),
         *_half_batches(calls, ledger),
+        *_half_moves(told),
+        *_lost_slots(calls),
         *unexplained,
         *_wrong_errors(calls),
         *(
@@ -72,7 +78,7 @@ def check(layout, calls, ledger):
 def check_limits(layout, calls, holds):
     """The violations of capacity and of groups' policies."""
     timeline = _Timeline(layout, calls)
-    holds = [hold for hold in holds if hold.since < hold.until]
+    holds = [hold for hold in [*holds, *slots_in(calls)] if hold.since < hold.until]
     by_host = defaultdict(list)
     for hold in holds:
         by_host[hold.host].append(hold)
@@ -80,7 +86,9 @@ def check_limits(layout, calls, holds):
         if hold.how in ("adoption", "revival"):
             continue
         for grant in hold.grants:
-            yield from _capacity(timeline, hold.host, grant, _held(by_host[hold.host], grant))
+            held = _outside_slots(_held(by_host[hold.host], grant))
+            if any(other is hold for other in held):
+                yield from _capacity(timeline, hold.host, grant, held)
         if hold.how == "force":
             continue
         for name in hold.groups:
@@ -104,7 +112,10 @@ class _Timeline:
         self.layout = layout
         self._shrunk = {c.arguments["host"]: c for c in calls if c.method == "shrink"}
         self._left, self._joined = {}, {}
+        self.groups = dict(layout.groups)
         for call in calls:
+            if call.method == "set_group":
+                self.groups.setdefault(call.arguments["name"], Group(call.arguments["policy"]))
             for node in call.arguments.get("remove_hosts", ()):
                 self._left.setdefault(node, call.start)
             if call.outcome == OK:
@@ -131,6 +142,18 @@ def _held(holds, grant):
     return [hold for hold in holds if hold.since <= grant.since < hold.until]
 
 
+def _outside_slots(held):
+    """One host's holds, less the first consumer of each slot's project, which the slot covers."""
+    free = {hold.project for hold in held if hold.how == "slot"}
+    outside = []
+    for hold in sorted(held, key=lambda hold: hold.since):
+        if hold.how != "slot" and hold.project in free:
+            free.remove(hold.project)
+        else:
+            outside.append(hold)
+    return outside
+
+
 def _seen_by(grant, holds, excused):
     return [hold for hold in holds if hold.how not in excused or hold.since < grant.asked]
 
@@ -152,7 +175,7 @@ def _capacity(timeline, host, grant, held):
 
 
 def _policy(timeline, grant, name, held, holds):
-    policy, most = timeline.layout.groups[name]
+    policy, most = timeline.groups[name]
     excused = {"adoption", "revival", "force"}
 
     def domain(hold):
@@ -164,9 +187,14 @@ def _policy(timeline, grant, name, held, holds):
         clash = [hold for hold in others if domain(grant) and domain(hold) == domain(grant)]
         broken = len({hold.consumer for hold in clash}) >= most
     else:
-        # Once something excused has split a group, there is no one domain to keep to.
+        # Members that move in one call are judged at their destinations.
+        jointly = {hold.consumer for hold in others if _in_one_call(hold, grant)}
+        others = [h for h in others if h.consumer not in jointly or _in_one_call(h, grant)]
+        # Once something has split a group, there is no one domain to keep to.
         split = any(
-            hold.how in excused or timeline.edited(hold.host, grant.since)
+            hold.how in excused
+            or (hold.how == "joint move" and not _in_one_call(hold, grant))
+            or timeline.edited(hold.host, grant.since)
             for hold in holds
             if name in hold.groups and hold.asked < grant.since
         )
@@ -175,6 +203,10 @@ def _policy(timeline, grant, name, held, holds):
     if broken:
         detail = f"{grant.consumer} on {grant.host} breaks {policy} in {name} with {_names(clash)}"
         yield Violation("group rule broken", detail)
+
+
+def _in_one_call(hold, other):
+    return hold.how == other.how == "joint move" and hold.asked == other.asked
 
 
 def _lost_on_the_way(told):
@@ -228,6 +260,35 @@ def _half_batches(calls, ledger):
             yield Violation("half batch", f"of {batch}, the ledger has {kept}")
 
 
+def _half_moves(told):
+    """A listing straight after ``move_claims`` has all of its moves, or none."""
+    for consumer, story in told.items():
+        attempts = []
+        for call in story.calls:
+            if call.method == "move_claims":
+                attempts.append(call)
+            elif call.method != "get_claims":
+                attempts = []
+            elif attempts and call.outcome == OK and consumer == consumers_of(attempts[0])[0]:
+                shown = {claim["consumer"]: claim["moving_to"] for claim in call.result}
+                moves = attempts[0].arguments["moves"]
+                made = [shown.get(move["consumer"]) == move["host"] for move in moves]
+                may_have_run = any(attempt.outcome in (OK, UNKNOWN) for attempt in attempts)
+                if any(made) and not (all(made) and may_have_run):
+                    yield Violation("half move", f"after {attempts[-1]}, the moves are {shown}")
+
+
+def _lost_slots(calls):
+    slots = slots_in(calls)
+    for call in calls:
+        if call.method == "get_reservations" and call.outcome == OK:
+            shown = {(each["name"], slot["host"]) for each in call.result for slot in each["slots"]}
+            for slot in slots:
+                throughout = slot.since <= call.start and call.end < slot.until
+                if throughout and (slot.consumer, slot.host) not in shown:
+                    yield Violation("slot lost", f"{slot} was acknowledged, but is not in {shown}")
+
+
 def _strays(told, ledger, read_at):
     """Holds for the claims that lost answers left in the ledger, and violations for any other."""
     holds, violations = [], []
@@ -246,6 +307,8 @@ def _strays(told, ledger, read_at):
 def _wrong_errors(calls):
     for call in calls:
         refused = call.outcome == "NoValidHost" and call.method in MAY_BE_REFUSED
+        # The broker may deliver a deletion twice, and the caller may hear the second answer.
+        refused |= (call.method, call.outcome) == ("delete_reservation", "NotFound")
         if call.outcome not in (OK, UNKNOWN, "NotReady") and not refused:
             detail = f"{call.method}({call.arguments}) raised {call.outcome}: {call.result}"
             yield Violation("wrong error", detail)

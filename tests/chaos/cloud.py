@@ -111,6 +111,11 @@ class Cloud:
         for rack in sorted(set(LAYOUT.racks.values())):
             hosts = [node for node in LAYOUT.racks if LAYOUT.racks[node] == rack]
             self.administer("set_aggregate", name=rack, hosts=hosts, level="rack")
+        zones = [
+            {"name": f"zone of {host}", "hosts": [host], "metadata": {"availability_zone": host}}
+            for host in LAYOUT.hosts
+        ]
+        self.administer("apply_topology", aggregates=zones)
         for name, (policy, most) in LAYOUT.groups.items():
             level = "rack" if "aggregate" in policy else None
             self.administer("set_group", name=name, policy=policy, level=level, max_per_domain=most)
@@ -142,6 +147,9 @@ class Cloud:
         self.wait_until(
             lambda: not _lapsing(claim_documents(self._ledger_url)), "abandoned claims to lapse"
         )
+        # A frozen scheduler may have made a reservation after its caller had deleted it.
+        for left_over in self._insist(self.schedulers[0], "get_reservations").result:
+            self._insist(self.schedulers[0], "delete_reservation", name=left_over["name"])
         for scheduler in self.schedulers:
             items = self._items_to_fill(scheduler.name)
             if items and not self._place(scheduler, items):

@@ -15,7 +15,12 @@ from typing import NamedTuple
 from tests.chaos.history import OK, UNKNOWN
 
 FOREVER = math.inf
-_GRANTS = {"select_destinations": "select", "move_claim": "move", "adopt_claims": "adoption"}
+_GRANTS = {
+    "select_destinations": "select",
+    "move_claim": "move",
+    "move_claims": "joint move",
+    "adopt_claims": "adoption",
+}
 
 
 def larger(one, other):
@@ -62,11 +67,12 @@ class Hold:
     host: str
     amounts: dict  # as first granted
     groups: tuple
-    how: str  # select, move, force, adoption or revival
+    how: str  # select, move, joint move, force, adoption, revival or slot
     asked: float  # the grant came after this...
     since: float  # ...and before this
     until: float = FOREVER
     confirmed: bool = False
+    project: str | None = None
     resizes: list = field(default_factory=list)  # pairs of a time and the amounts from then on
     growths: list = field(default_factory=list)
 
@@ -92,6 +98,10 @@ class Hold:
 
 def consumers_of(call):
     arguments = call.arguments
+    if call.method == "set_reservation":
+        return []  # Its request names slots.
+    if "moves" in arguments:
+        return [move["consumer"] for move in arguments["moves"]]
     if "request" in arguments:
         return [name for item in arguments["request"]["items"] for name in item["consumers"]]
     if "claims" in arguments:
@@ -112,6 +122,23 @@ def holds_in(told):
     return [hold for story in told.values() for hold in story.holds]
 
 
+def slots_in(calls):
+    """A hold for each reservation. It has one slot, which no other host would suit."""
+    asked, slots = {}, {}
+    for call in sorted(calls, key=lambda call: call.start):
+        name = call.arguments.get("name")
+        if call.method == "set_reservation":
+            asked.setdefault(name, call.start)
+            if call.outcome == OK and name not in slots:
+                (slot,) = call.result["slots"]
+                place = name, slot["host"], slot["resources"], ()
+                project = call.arguments["project_id"]
+                slots[name] = Hold(*place, "slot", asked[name], call.end, project=project)
+        elif call.method == "delete_reservation" and name in slots:
+            slots[name].until = min(slots[name].until, call.start)
+    return list(slots.values())
+
+
 class Story:
     """One consumer: selected or adopted, then perhaps resized, and moved at most once.
 
@@ -122,7 +149,7 @@ class Story:
     def __init__(self):
         self.calls = []
         self.holds = []
-        self.amounts, self.groups = {}, ()
+        self.amounts, self.groups, self.project = {}, (), None
         self._released_at = -FOREVER  # when the last release was sent
         self._move = None  # the move that was acknowledged
 
@@ -173,6 +200,7 @@ class Story:
     def _open(self, call, host, how, amounts):
         asked = self._first_sent(call)
         self.holds.append(Hold(self.consumer, host, amounts, self.groups, how, asked, call.end))
+        self.holds[-1].project = self.project
         return self.holds[-1]
 
     def _close(self, call, holds):
@@ -180,7 +208,7 @@ class Story:
             hold.until = min(hold.until, call.start)
 
     def _describe(self, item, group=None):
-        self.amounts = item["resources"]
+        self.amounts, self.project = item["resources"], item.get("project_id")
         self.groups = (*item.get("groups", ()), *([group] if group else ()))
 
     def _amounts_after(self, move):
@@ -222,6 +250,12 @@ class Story:
             source.grow(self._first_sent(call), call.end, self._amounts_after(call))
         else:
             self._open(call, call.result["host"], _how(call), self._amounts_after(call))
+
+    def _on_move_claims(self, call):
+        if call.outcome == OK:
+            self._move = call
+            hosts = {selection["consumer"]: selection["host"] for selection in call.result}
+            self._open(call, hosts[self.consumer], _how(call), self.amounts)
 
     def _on_abort_move(self, call):
         source, *destinations = self._current_holds()

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from tests.chaos.history import OK
-from tests.chaos.holds import larger, stories
+from tests.chaos.holds import consumers_of, larger, stories
 
 REQUIRED = (
     "select a hypervisor that reports used",
@@ -15,11 +15,18 @@ REQUIRED = (
     "shrink a guest",
     "move with a new item to its own host",
     "move with a new item to another host",
+    "move several claims in one call",
+    "move an affinity group in one call",
+    "use a slot",
 )
 
 
 def count_operations(layout, calls):
-    return Counter(name for story in stories(calls).values() for name in _named(layout, story))
+    return Counter(
+        name
+        for story in stories(calls).values()
+        for name in (*_named(layout, story), *_selections(layout, story))
+    )
 
 
 def _named(layout, story):
@@ -40,7 +47,15 @@ def _named(layout, story):
         elif call.method == "move_claim" and "item" in call.arguments:
             where = "its own" if call.result["host"] == first.host else "another"
             yield f"move with a new item to {where} host"
+        elif call.method == "move_claims" and consumers_of(call)[0] == story.consumer:
+            own_group = set(story.groups).difference(layout.groups)
+            yield f"move {'an affinity group' if own_group else 'several claims'} in one call"
+
+
+def _selections(layout, story):
     for hold in story.holds:
+        if hold.how == "select" and hold.project:
+            yield "use a slot"
         if hold.how == "select" and hold.host in layout.hypervisors:
             inventories = layout.hypervisors[hold.host].values()
             verb = "reports" if any("used" in i for i in inventories) else "does not report"

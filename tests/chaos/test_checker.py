@@ -55,7 +55,10 @@ class Script:
         self.calls.append(Call(method, arguments, start, end, outcome, result, server))
 
     def select(self, amounts=NODE, group=None, outcome=OK, at=None, ttl=None, server=None, **hosts):
-        request = {"items": [{"consumers": list(hosts), "resources": amounts}]}
+        project = hosts.pop("project", None)
+        request = {
+            "items": [{"consumers": list(hosts), "resources": amounts, "project_id": project}]
+        }
         request |= {"group": group} if group else {}
         request |= {"ttl": ttl} if ttl else {}
         result = [{"consumer": name, "host": host} for name, host in hosts.items()]
@@ -79,6 +82,16 @@ class Script:
         self.add("move_claim", result={"host": host}, consumer=consumer, force=force, **item)
         row = self.ledger[consumer]
         self.ledger[consumer] = row._replace(moving_to=host, moving_amounts=amounts)
+
+    def move_several(self, outcome=OK, **hosts):
+        moves = [{"consumer": name, "host": host} for name, host in hosts.items()]
+        self.add("move_claims", outcome, moves, moves=moves)
+        for name, host in hosts.items() if outcome == OK else ():
+            self.ledger[name] = self.ledger[name]._replace(moving_to=host)
+
+    def reserve(self, host, amounts=NODE):
+        made = {"slots": [{"host": host, "resources": amounts}]}
+        self.add("set_reservation", result=made, name="r", request={}, project_id="team")
 
     def confirm_move(self, consumer):
         row = self.ledger[consumer]
@@ -539,6 +552,77 @@ def test_a_second_selection_is_judged_by_the_limit_at_its_own_time(script):
     assert script.broken() == {"pool over-committed"}
 
 
+@pytest.mark.parametrize(
+    ("hosts", "broken"),
+    [
+        ({"x": "h2", "y": "h2"}, set()),
+        ({"x": "h2"}, {"group rule broken"}),
+        ({"x": "h2", "y": "p1"}, {"group rule broken", "pool over-committed"}),
+    ],
+)
+def test_an_affinity_group_moves_whole_or_not_at_all(script, hosts, broken):
+    script.select(flavor(1), "together", x="h1", y="h1")
+    script.move_several(**hosts)
+    assert script.broken() == broken
+
+
+def test_two_full_hosts_cannot_swap(script):
+    script.select(gb(100), x="p1", y="p2")
+    script.move_several(x="p2", y="p1")
+    assert script.broken() == {"pool over-committed"}
+
+
+@pytest.mark.parametrize(
+    ("outcome", "shown", "broken"),
+    [
+        (UNKNOWN, ["p2", "p2"], set()),
+        (UNKNOWN, [None, None], set()),
+        (UNKNOWN, ["p2", None], {"half move"}),
+        ("NoValidHost", ["p2", "p2"], {"half move"}),
+    ],
+)
+def test_several_moves_are_all_made_or_none(script, outcome, shown, broken):
+    script.select(gb(10), x="p1", y="p1")
+    script.move_several(outcome, x="p2", y="p2")
+    listed = [
+        {"consumer": c, "host": "p1", "moving_to": to} for c, to in zip("xy", shown, strict=True)
+    ]
+    script.add("get_claims", result=listed, consumers=["x", "y"])
+    assert script.broken() == broken
+
+
+@pytest.mark.parametrize(
+    ("projects", "broken"),
+    [
+        (["team"], set()),
+        (["other"], {"pool over-committed"}),
+        (["team", "team"], {"pool over-committed"}),
+    ],
+)
+def test_a_slot_covers_one_consumer_of_its_project(script, projects, broken):
+    script.reserve("p1", gb(60))
+    for number, project in enumerate(projects):
+        script.select(gb(45), project=project, **{f"v{number}": "p1"})
+    assert script.broken() == broken
+
+
+def test_a_slot_needs_room_until_its_deletion_is_sent(script):
+    script.reserve("a1")
+    script.add("delete_reservation", UNKNOWN, name="r")
+    script.select(x="a1")
+    assert script.broken() == set()
+    script.calls[0] = script.calls[0]._replace(start=100, end=101)
+    assert script.broken() == {"node given twice"}
+
+
+def test_a_listing_must_have_each_slot(script):
+    script.reserve("a1")
+    script.add("get_reservations", result=[{"name": "r", "slots": [{"host": "a1"}]}])
+    assert script.broken() == set()
+    script.add("get_reservations", result=[])
+    assert script.broken() == {"slot lost"}
+
+
 def test_only_operations_that_succeeded_are_counted(script):
     script.select(gb(20), v="p1", w="p1")
     script.select(flavor(2), x="h1", y="h1")
@@ -556,5 +640,12 @@ def test_only_operations_that_succeeded_are_counted(script):
     for server in ("one", None, "another"):
         script.release("n", server="one")
         script.select(n="a1", server=server)
+    script.add("set_group", name="own", policy="affinity")
+    script.select(gb(1), "own", g="p1", h="p1")
+    script.move_several(g="p2", h="p2")
+    script.select(gb(1), k="p1", m="p1")
+    script.move_several("NoValidHost", k="p2", m="p2")
+    script.move_several(k="p2", m="p2")
+    script.select(t="a2", project="team")
     expected = dict.fromkeys(REQUIRED, 1) | {"select a hypervisor that does not report used": 2}
     assert count_operations(LAYOUT, script.calls) == expected
