@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from scheduler.model.journal import Document
+from scheduler.model.parts.taken import PartsTaken
 from scheduler.model.request import Item
 
 
@@ -52,6 +53,8 @@ class Slot(NamedTuple):
     host: str
     # The consumer whose claim is using the slot.
     consumer: str | None = None
+    # The NUMA cells, devices and providers that it holds on its host, if its item takes any.
+    parts_taken: PartsTaken | None = None
 
     @property
     def key(self) -> str:
@@ -62,15 +65,23 @@ class Slot(NamedTuple):
         own = self.item.resources
         return all(amount <= own.get(name, 0) for name, amount in resources.items())
 
+    def is_filled_by(self, item: Item) -> bool:
+        """Whether an item takes just what the slot holds. The slot then follows it to its parts."""
+        return (item.resources, item.parts) == (self.item.resources, self.item.parts)
+
     def to_document(self) -> Document:
-        return {
+        document: Document = {
             "reservation": self.reservation,
             "name": self.name,
             "host": self.host,
             "consumer": self.consumer,
         }
+        if self.parts_taken:
+            document["parts_taken"] = self.parts_taken.to_document()
+        return document
 
     @classmethod
     def from_document(cls, document: Document, item: Item, project_id: str | None) -> "Slot":
         names = document["reservation"], document["name"]
-        return cls(*names, item, project_id, document["host"], document["consumer"])
+        parts = document.get("parts_taken") and PartsTaken.from_document(document["parts_taken"])
+        return cls(*names, item, project_id, document["host"], document["consumer"], parts)

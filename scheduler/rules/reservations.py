@@ -10,6 +10,7 @@ from scheduler.engine.planning.searches import Search
 from scheduler.model import fields, limits
 from scheduler.model.errors import Conflict, InvalidRequest, NoValidHost
 from scheduler.model.journal import Change, Document
+from scheduler.model.parts.taken import parse_taken
 from scheduler.model.request import Item, Request, parse_request
 from scheduler.model.reservation import Reservation, Slot
 from scheduler.model.text import quoted
@@ -26,6 +27,7 @@ from scheduler.state.state import State
 
 # Roughly how many microseconds one slot of a listing takes.
 _SLOT_COST = 3
+_SLOT_KEYS = ("name", "host", "consumer", "parts_taken")
 
 
 @rpc_method(parse=parse_request)
@@ -148,17 +150,11 @@ def _placed_around(
         draft.context.ignore_slots = True
         explanation = explanation_of(state, draft, items, refusal.code, refusal.detail)
         raise NoValidHost(refusal.code, explanation["message"], explanation) from None
-    added = (
-        Slot(
-            reservation.name,
-            name,
-            item,
-            reservation.project_id,
-            plan[placeholders.consumers[name]].host,
-        )
-        for name, item in wanted.items()
-    )
-    return [*kept, *added]
+    slots = list(kept)
+    for name, item in wanted.items():
+        host, _, parts, _ = plan[placeholders.consumers[name]].allocation
+        slots.append(Slot(reservation.name, name, item, reservation.project_id, host, None, parts))
+    return slots
 
 
 def _release(state: State, draft: Draft, slots: Sequence[Slot]) -> None:
@@ -166,6 +162,7 @@ def _release(state: State, draft: Draft, slots: Sequence[Slot]) -> None:
     for slot in slots:
         used = usage.held(slot.host, slot.consumer) if slot.consumer else None
         draft.adjust(slot_charges.holding(state.fleet, slot, used), -1)
+    draft.release_parts(slots)
 
 
 def _as_given(state: State, reservation: Reservation, value: object) -> list[Slot]:
@@ -174,7 +171,7 @@ def _as_given(state: State, reservation: Reservation, value: object) -> list[Slo
     users: set[tuple[str, str]] = set()
     for index, entry in enumerate(fields.listing(value, "slots", limits.CONSUMERS_PER_REQUEST)):
         field = f"slots[{index}]"
-        given = fields.record(entry, field, ("name", "host", "consumer"), ["name", "host"])
+        given = fields.record(entry, field, _SLOT_KEYS, ["name", "host"])
         name = fields.name(given["name"], f"{field}.name")
         host = state.fleet.resolve(fields.name(given["host"], f"{field}.host"))
         consumer = fields.optional(fields.name, given.get("consumer"), f"{field}.consumer")
@@ -188,8 +185,9 @@ def _as_given(state: State, reservation: Reservation, value: object) -> list[Slo
             if (consumer, host) in users or any(s.reservation != reservation.name for s in others):
                 raise Conflict(f"consumer {quoted(consumer)} already uses a slot on its host")
             users.add((consumer, host))
+        parts = fields.optional(parse_taken, given.get("parts_taken"), f"{field}.parts_taken")
         found.append(
-            Slot(reservation.name, name, items[name], reservation.project_id, host, consumer)
+            Slot(reservation.name, name, items[name], reservation.project_id, host, consumer, parts)
         )
     if sorted(slot.name for slot in found) != sorted(items):
         raise InvalidRequest("slots must name each of the request's consumers once")

@@ -162,7 +162,7 @@ def _reservations(state: State, now: float) -> Iterator[Document]:
             "project_id": reservation.project_id,
             "ttl": None if ends_at is None else max(round(ends_at - now, 3), 0.001),
             "slots": [
-                {"name": slot.name, "host": slot.host, "consumer": slot.consumer}
+                {key: value for key, value in slot.to_document().items() if key != "reservation"}
                 for slot in reservations.slots_of(name)
             ],
         }

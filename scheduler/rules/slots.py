@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from scheduler.engine.fleet.fleet import Fleet
 from scheduler.engine.planning.plan import Plan
-from scheduler.model.claim import CONFIRMED
+from scheduler.model.allocation import Allocation
+from scheduler.model.claim import CONFIRMED, Claim
 from scheduler.model.journal import Change, Document
 from scheduler.model.reservation import Slot
 from scheduler.state.state import State
@@ -46,15 +47,27 @@ def following_claims(state: State, changes: Sequence[Change]) -> Sequence[Change
             continue
         hosts = _hosts_of(fleet, claim)
         for slot in fleet.slots.used_by(consumer):
-            has_left = fleet.resolve(slot.host) not in hosts
-            if slot.key not in written and (has_left or (consumer, slot.host) in taken):
-                implied[slot.key] = write_slot(slot._replace(consumer=None))
+            after = _on_parts_of(state.claims.get(consumer), slot)
+            if fleet.resolve(slot.host) not in hosts or (consumer, slot.host) in taken:
+                after = after._replace(consumer=None)
+            if after != slot and slot.key not in written:
+                implied[slot.key] = write_slot(after)
         if claim and _was_found(state, consumer, claim):
             on_host = fleet.slots.on(claim["host"])
             free = (slot for slot in on_host if slot.key not in written and slot.key not in implied)
             if found := _smallest_for(claim["item"], free):
                 implied[found.key] = write_slot(found._replace(consumer=consumer))
     return [*changes, *implied.values()] if implied else changes
+
+
+def _on_parts_of(claim: Claim | None, slot: Slot) -> Slot:
+    """A slot that its consumer fills has no parts but the consumer's, and keeps those after it."""
+    if claim:
+        home = Allocation(claim.host, claim.item, claim.parts_taken)
+        for host, item, parts, _ in (home, claim.destination):
+            if parts and host == slot.host and slot.is_filled_by(item):
+                slot = slot._replace(parts_taken=parts)
+    return slot
 
 
 def _hosts_of(fleet: Fleet, claim: Document | None) -> set[str]:

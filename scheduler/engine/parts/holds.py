@@ -3,6 +3,9 @@
 A host chooses cells and devices again when it builds a server, and may not choose the ones that
 were held for it. Its next report can then show one server in the place that is held for another.
 That other is going to end up somewhere else on the host, so its hold is fitted again.
+
+A reservation's slot has a hold too, which no figure ever shows. While a consumer uses the slot, the
+hold is only for the parts that the consumer leaves over.
 """
 
 from collections import Counter
@@ -12,10 +15,12 @@ from typing import NamedTuple
 from scheduler.engine.parts import free as free_parts
 from scheduler.engine.parts.fit import ItemShape, best_fit, shape_of
 from scheduler.engine.parts.free import Fit, FreeParts, Share, less
+from scheduler.engine.parts.remainder import remainder
 from scheduler.model.host import HostState
 from scheduler.model.parts.host import HostParts
 from scheduler.model.parts.taken import PartsTaken
 from scheduler.model.request import Item
+from scheduler.model.reservation import Slot
 
 # Amounts by sharing provider and class.
 SharedAmounts = Mapping[tuple[str, str], int]
@@ -32,6 +37,12 @@ class PartsHold(NamedTuple):
     cells_show: bool = False
     # Whether it is for the destination of a move.
     destination: bool = False
+    # The slot that it is for, if it is not for a consumer.
+    slot: Slot | None = None
+
+    @classmethod
+    def of_slot(cls, slot: Slot) -> "PartsHold":
+        return cls("", slot.item, slot.parts_taken, slot=slot)
 
 
 class HostUse(NamedTuple):
@@ -62,8 +73,32 @@ def use_of(
         if hold.taken:
             fit = free_parts.positioned(hold.taken, host)
             use = _less(use, _select(fit, parts, hold, shown=True), -1)
+    unshown = [hold for hold in holds if not (hold.slot or _is_wholly_shown(hold, parts))]
+    use = _less_holds(use, host, unshown)
+    # Slots come last, so that none displaces a claim.
+    whole = []
+    for hold in (hold for hold in holds if hold.slot):
+        assert hold.slot
+        users = [other for other in holds if other.consumer == hold.slot.consumer]
+        if not users:
+            whole.append(_where_its_user_was(hold, hold.slot, removed))
+        elif hold.taken and not any(hold.slot.is_filled_by(user.item) for user in users):
+            left = remainder(hold.taken, (user.taken for user in users if user.taken))
+            use = _less(use, free_parts.positioned(left, host))
+    return _less_holds(use, host, whole) if whole else use
+
+
+def _where_its_user_was(hold: PartsHold, slot: Slot, removed: Iterable[PartsHold]) -> PartsHold:
+    for user in removed:
+        if user.consumer == slot.consumer and user.taken and slot.is_filled_by(user.item):
+            return hold._replace(taken=user.taken)
+    return hold
+
+
+def _less_holds(use: HostUse, host: HostState, unshown: list[PartsHold]) -> HostUse:
+    parts = host.parts
+    assert parts
     # Holds that are not overcommitted come first, since the others never displace them.
-    unshown = (hold for hold in holds if not _is_wholly_shown(hold, parts))
     displaced: list[tuple[PartsHold, Fit]] = []
     for hold in sorted(unshown, key=lambda hold: not _needs_free_pages(shape_of(hold.item))):
         fit = free_parts.positioned(hold.taken, host) if hold.taken else Fit()

@@ -1,7 +1,7 @@
 """The hypervisors' parts as they would be in one draft."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from scheduler.engine.parts import free as free_parts
@@ -13,6 +13,7 @@ from scheduler.engine.parts.shortfall import Shortfall
 from scheduler.model.parts.host import ProviderInventory, ResourceProvider
 from scheduler.model.parts.taken import PartsTaken
 from scheduler.model.request import Item
+from scheduler.model.reservation import Slot
 
 if TYPE_CHECKING:
     from scheduler.engine.fleet.fleet import Fleet
@@ -90,6 +91,19 @@ class PartsView:
             return use
         left = tuple(hold for hold in use.holds if hold not in gone)
         return holds.use_of(self._fleet.hosts[host], left, use.removed + gone)
+
+    def without_slots(self, host: str, keys: Collection[str]) -> HostUse:
+        """A host's use without the holds of these slots."""
+        use = self.use(host)
+        left = tuple(hold for hold in use.holds if not (hold.slot and hold.slot.key in keys))
+        if len(left) == len(use.holds):
+            return use
+        return holds.use_of(self._fleet.hosts[host], left, use.removed)
+
+    def with_slot(self, slot: Slot) -> HostUse:
+        use = self.use(slot.host)
+        with_it = (*use.holds, PartsHold.of_slot(slot))
+        return holds.use_of(self._fleet.hosts[slot.host], with_it, use.removed)
 
     def set_use(self, host: str, use: HostUse) -> None:
         if use.free.sharing:

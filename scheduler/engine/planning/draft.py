@@ -25,6 +25,7 @@ from scheduler.engine.parts.holds import HostUse, takes_parts
 from scheduler.engine.parts.index import column_values
 from scheduler.engine.parts.view import PartsView
 from scheduler.engine.planning import slot_charges
+from scheduler.engine.planning.slot_charges import holds_parts
 from scheduler.model.allocation import Allocation
 from scheduler.model.host import KINDS
 from scheduler.model.request import Item
@@ -176,6 +177,15 @@ class Draft:
                 column = self._own_column(kind, charged(name))
                 column -= held
 
+    def release_parts(self, slots: Iterable[Slot]) -> None:
+        """Give hosts back the parts that these slots hold. ``adjust`` gives back their totals."""
+        known, keys = self.context.fleet.parts.use, dict[str, set[str]]()
+        for slot in slots if known else ():
+            if slot.host in known:
+                keys.setdefault(slot.host, set()).add(slot.key)
+        for host, on_host in keys.items():
+            self._set_use(host, self.parts.without_slots(host, on_host))
+
     def add_to_every_host(self, item: Item, counts: Floats) -> None:
         """Charge each host for so many more of an item's consumers, which join no group."""
         for resource_class, amount in self._amounts(item).items():
@@ -293,8 +303,15 @@ class Draft:
 
     def _add_parts(self, consumer: str, allocation: Allocation) -> None:
         host, item, taken = allocation.host, allocation.item, allocation.parts
-        if takes_parts(item, self.context.fleet.hosts[host]):
-            self._set_use(host, self.parts.with_hold(host, consumer, item, taken))
+        fleet = self.context.fleet
+        if not takes_parts(item, fleet.hosts[host]):
+            return
+        slot = allocation.slot if allocation.slot and holds_parts(fleet, allocation.slot) else None
+        if slot:
+            self.release_parts([slot])
+        self._set_use(host, self.parts.with_hold(host, consumer, item, taken))
+        if slot:
+            self._set_use(host, self.parts.with_slot(slot._replace(consumer=consumer)))
 
     def _set_use(self, host: str, use: HostUse) -> None:
         before = self.parts.use(host)

@@ -53,16 +53,41 @@ def by_preference(draft: Draft, item: Item, slots: Iterable[Slot]) -> list[list[
     then the others from the smallest up, so that the large ones stay free for large consumers.
     """
     rules = item._replace(consumers=(), tenant_groups=())
-    ranks: dict[int, tuple[bool, int, float]] = {}
-    classes: dict[tuple[bool, bool, int, float], list[Slot]] = {}
+    ranks: dict[int, tuple[float, ...]] = {}
+    classes: dict[tuple[float, ...], list[Slot]] = {}
     for slot in slots:
         if id(slot.item) not in ranks:
             held = slot.item.resources
             size = sum(held[name] / amount for name, amount in item.resources.items())
-            ranks[id(slot.item)] = slot.item != rules, len(held), size
+            ranks[id(slot.item)] = (
+                slot.item != rules,
+                slot.item.parts != item.parts,
+                len(held),
+                size,
+            )
         is_own = slot.consumer is not None and slot.consumer in draft.context.batch
         classes.setdefault((not is_own, *ranks[id(slot.item)]), []).append(slot)
     return [classes[rank] for rank in sorted(classes)]
+
+
+def in_rounds(fleet: Fleet, slots: Sequence[Slot]) -> list[Sequence[Slot]]:
+    """Split slots into those that can be opened at once. Of a host's that hold parts, one can.
+
+    With two open, one consumer could take the cells or devices of both.
+    """
+    if not fleet.parts.use:
+        return [slots]
+    rounds: list[list[Slot]] = [[]]
+    counts = Counter[str]()
+    for slot in slots:
+        if slot_charges.holds_parts(fleet, slot):
+            counts[slot.host] += 1
+            if counts[slot.host] == len(rounds):
+                rounds.append([])
+            rounds[counts[slot.host]].append(slot)
+        else:
+            rounds[0].append(slot)
+    return [each for each in rounds if each]
 
 
 def slot_counts(fleet: Fleet, kind: str, slots: Iterable[Slot]) -> Floats:
@@ -77,11 +102,13 @@ def opened(base: Draft, item: Item, slots: Sequence[Slot]) -> Draft:
     """A fork on which to judge a consumer that would take one of these slots.
 
     Taking a slot leaves no less for anybody else. So on the slots' hosts nothing is held for
-    reservations, and the consumer needs only the room that is really there.
+    reservations, and the consumer needs only the room that is really there. Parts are not alike
+    as amounts are, so those of other slots stay held.
     """
     draft = base.fork()
     counts = slot_counts(base.context.fleet, item.kind, slots)
     draft.ignore_reservations(item.kind, counts > 0)
+    draft.release_parts(slots)
     if item.kind == "volume" and is_thick(item):
         for pool in {slot.host for slot in slots if is_thick(slot.item)}:
             _put_thick_first(draft, pool)
@@ -102,6 +129,7 @@ def with_room_of_slots(base: Draft, items: Sequence[Item], *, spare: bool = Fals
     draft = base.fork()
     for slot, most in usable.values():
         draft.adjust(slot_charges.drawing(base.context.fleet, slot, most))
+    draft.release_parts(slot for slot, _ in usable.values())
     return draft
 
 
@@ -142,6 +170,7 @@ def with_own_slots_released(base: Draft, consumer: str) -> Draft:
     for slot in own:
         # If it goes to a pool that shares capacity with the slot's, the slot must keep its room.
         draft.adjust(slot_charges.holding(fleet, slot)[:1], -1)
+    draft.release_parts(own)
     return draft
 
 

@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from scheduler.engine.fleet.fleet import Fleet
 from scheduler.engine.fleet.table import CONSUMERS, reserved
 from scheduler.engine.kinds import KIND_RULES
+from scheduler.engine.parts.holds import takes_parts
 from scheduler.model.reservation import Slot
 
 Charges = list[tuple[str, Mapping[str, int]]]  # The slot's own host is first.
@@ -28,6 +29,11 @@ def holding(fleet: Fleet, slot: Slot, used: Mapping[str, int] | None = None) -> 
 def drawing(fleet: Fleet, slot: Slot, used: Mapping[str, int]) -> Charges:
     """How a free slot's charges change when a consumer with these amounts takes it."""
     return _charges(fleet, slot, {name: -amount for name, amount in _covered(slot, used).items()})
+
+
+def holds_parts(fleet: Fleet, slot: Slot) -> bool:
+    """Whether a slot holds NUMA cells, devices or providers, as well as its host's totals."""
+    return slot.host in fleet.parts.use and takes_parts(slot.item, fleet.hosts[slot.host])
 
 
 def _covered(slot: Slot, used: Mapping[str, int]) -> dict[str, int]:

@@ -8,6 +8,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 from collections import Counter
 from collections.abc import Collection, Sequence
 
@@ -18,6 +19,7 @@ from scheduler.engine.arrays import Floats, Mask
 from scheduler.engine.filters.base import LimitFilter
 from scheduler.engine.fleet.view import Hosts
 from scheduler.engine.kinds import Limit
+from scheduler.engine.parts.shortfall import Shortfall
 from scheduler.engine.planning import free_slots, greedy, planner
 from scheduler.engine.planning.candidates import Candidates
 from scheduler.engine.planning.draft import Draft
@@ -25,6 +27,7 @@ from scheduler.engine.planning.feasibility import Feasibility
 from scheduler.engine.planning.plan import Pick, Plan, planned_hosts
 from scheduler.engine.planning.replay import Rejection, replay
 from scheduler.engine.planning.searches import Search, Searches
+from scheduler.model.allocation import Allocation
 from scheduler.model.errors import NoValidHost
 from scheduler.model.request import Item
 from scheduler.model.reservation import Slot
@@ -99,7 +102,9 @@ def _take_slots(
     plan: Plan = {}
     for item in items:
         fitting = free_slots.fitting_slots(draft, item, spare=spare)
-        for slots in free_slots.by_preference(draft, item, fitting):
+        classes = free_slots.by_preference(draft, item, fitting)
+        rounds = (free_slots.in_rounds(draft.context.fleet, alike) for alike in classes)
+        for slots in itertools.chain.from_iterable(rounds):
             waiting = _without([item], plan)
             if not waiting:
                 break
@@ -174,12 +179,24 @@ def _given_slots(base: Draft, items: Sequence[Item], plan: Plan) -> Plan | None:
                 by_host.setdefault(slot.host, []).append(slot)
         for consumer in item.consumers:
             pick = plan[consumer]
-            if by_host.get(pick.host):
-                allocation = pick.allocation._replace(slot=by_host[pick.host].pop(0))
+            if allocation := _in_first_slot(draft, pick.allocation, by_host.get(pick.host, [])):
                 in_slots[consumer] = pick._replace(allocation=allocation)
                 draft.add(consumer, allocation)
     others = replay(Feasibility(draft, _without(items, in_slots)), NO_HINTS, planned_hosts(plan))
     return None if isinstance(others, Rejection) else in_slots | others
+
+
+def _in_first_slot(draft: Draft, allocation: Allocation, slots: list[Slot]) -> Allocation | None:
+    """The allocation with the first of these slots in which it finds its parts, which is popped."""
+    for position, slot in enumerate(slots):
+        parts = None
+        if allocation.parts:
+            trial = draft.fork()
+            trial.release_parts([slot])
+            parts = trial.parts.fit(slot.host, allocation.item)
+        if not isinstance(parts, Shortfall):
+            return allocation._replace(parts=parts, slot=slots.pop(position))
+    return None
 
 
 def _without(items: Sequence[Item], placed: Collection[str]) -> list[Item]:

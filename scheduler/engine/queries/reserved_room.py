@@ -1,5 +1,6 @@
 """What reservations keep from a request, in the words of a refusal."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,6 +21,7 @@ def without_reservations(base: Draft) -> Draft:
     draft = base.fork()
     for kind in base.context.fleet.tables:
         draft.ignore_reservations(kind)
+    draft.release_parts(base.context.fleet.slots.by_key.values())
     return draft
 
 
@@ -28,6 +30,7 @@ def reserved_room(base: Draft, items: Sequence[Item]) -> str | None:
     fleet = base.context.fleet
     if not fleet.slots:
         return None
+    base = base.fork(dataclasses.replace(base.context, counting=True))
     unreserved = without_reservations(base)
     for item in items[:_ITEMS]:
         open_to_it, some = _room(free_slots.with_room_of_slots(base, [item]), item)

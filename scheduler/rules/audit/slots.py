@@ -1,12 +1,15 @@
 """Slots of reservations that no consumer could take at present."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
 from scheduler.engine.context import Context
 from scheduler.engine.fleet.table import CONSUMERS
 from scheduler.engine.kinds import KIND_RULES
+from scheduler.engine.parts.shortfall import Shortfall
+from scheduler.engine.parts.view import PartsView
+from scheduler.engine.planning.slot_charges import holds_parts
 from scheduler.model.reservation import Slot
 from scheduler.rules.audit.finding import Finding
 from scheduler.rules.audit.hosts import rooms
@@ -20,6 +23,7 @@ def unusable(context: Context) -> Iterator[Finding]:
     for kind, rules in KIND_RULES.items():
         if not rules.exclusive:
             yield from _short_of_room(context, kind, out_of_service)
+    yield from _short_of_parts(context, out_of_service)
 
 
 def _short_of_room(context: Context, kind: str, found: dict[str, Slot]) -> Iterator[Finding]:
@@ -35,6 +39,16 @@ def _short_of_room(context: Context, kind: str, found: dict[str, Slot]) -> Itera
                     if slot.key not in found:
                         found[slot.key] = slot
                         yield _finding(context, slot, f"is short of {short:g} {resource}")
+
+
+def _short_of_parts(context: Context, found: Collection[str]) -> Iterator[Finding]:
+    """A host chooses cells and devices itself, and may have given a slot's to another server."""
+    for slot in context.fleet.slots.all_free():
+        if slot.key not in found and holds_parts(context.fleet, slot):
+            parts = PartsView(context.fleet)
+            parts.set_use(slot.host, parts.without_slots(slot.host, [slot.key]))
+            if isinstance(lacking := parts.fit(slot.host, slot.item), Shortfall):
+                yield _finding(context, slot, f"lacks {lacking.needs}")
 
 
 def _finding(context: Context, slot: Slot, problem: str) -> Finding:

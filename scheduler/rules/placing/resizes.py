@@ -56,15 +56,17 @@ def resize_claim(state: State, call: Call, consumer: object, resources: object) 
             free_slots.opened(draft, item, [slot]), claim.host, bare, growth
         ):
             return refused(state, unslotted, request, [asked], refusal)
-        slots.append(write_slot(slot._replace(consumer=claim.consumer)))
-    resized, parts = claim.at(claim.host, item), resized_parts(draft_for(state, call), claim, item)
+        slots.append(slot._replace(consumer=claim.consumer))
+    with_claim = draft_for(state, call)
+    with_claim.release_parts(slots or state.fleet.slots.used_by(claim.consumer))
+    resized, parts = claim.at(claim.host, item), resized_parts(with_claim, claim, item)
     if isinstance(parts, Shortfall):
         has = "its host lacks that" if parts.has is None else f"there is room for {parts.has}"
         refusal = NoValidHost("no_capacity", f"needs {parts.needs}; {has}")
         return refused(state, unslotted, request, [asked], refusal)
     if parts:
         resized = resized._replace(parts_taken=parts)
-    return Outcome(claim_view(state, resized, call.now), [write(resized), *slots])
+    return Outcome(claim_view(state, resized, call.now), [write(resized), *map(write_slot, slots)])
 
 
 def _slot_on(draft: Draft, host: str, item: Item) -> Slot | None:

@@ -93,8 +93,10 @@ def relocate(state: State, context: Context) -> tuple[list[Change], Relocation] 
             for slot in unit:
                 if pick := plan.get(placeholders.consumers[slot.name]):
                     draft.adjust(slot_charges.holding(state.fleet, slot), -1)
+                    draft.release_parts([slot])
                     draft.add(placeholders.consumers[slot.name], pick.allocation)
-                    changes.append(write_slot(slot._replace(host=pick.host)))
+                    moved = slot._replace(host=pick.host, parts_taken=pick.allocation.parts)
+                    changes.append(write_slot(moved))
     pause = cost * _PAUSE / 1e6 if cost > _CHEAP and not changes else 0
     return changes, Relocation(circumstances, now + pause)
 
@@ -147,6 +149,7 @@ def _new_hosts(base: Draft, slots: Sequence[Slot], items: list[Item], together: 
     draft = base.fork(base.context.placing(batch))
     for slot in slots:
         draft.adjust(slot_charges.holding(base.context.fleet, slot), -1)
+    draft.release_parts(slots)
     plan = _attempt(draft, items, together)
     if not plan and any(key in item.hints for item in items for key in HOST_HINTS):
         anywhere = [item._replace(hints=item.rules().hints) for item in items]

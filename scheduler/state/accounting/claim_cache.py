@@ -25,8 +25,8 @@ class ClaimCache:
         # The claims that lapsed or whose consumers vanished, oldest first, with when that was.
         self.departed: dict[str, tuple[Claim, float]] = OrderedDict()
         self.usage = UsageTracker(fleet)
-        self.slot_holds = SlotHolds(fleet, self.usage)
         self.parts = PartsTracker(fleet, self.usage, self.claims)
+        self.slot_holds = SlotHolds(fleet, self.usage, self.parts)
         self.reported_consumers = ReportedConsumers(fleet)
         self.released_nodes = ReleasedNodes(fleet)
         self.build_failures = BuildFailures(fleet)

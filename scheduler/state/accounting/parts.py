@@ -17,6 +17,7 @@ from scheduler.model.claim import Claim
 from scheduler.model.host import HostState
 from scheduler.model.parts.host import ResourceProvider
 from scheduler.model.reports import Sender
+from scheduler.model.reservation import Slot
 from scheduler.state.accounting.usage import UsageTracker
 
 
@@ -43,6 +44,11 @@ class PartsTracker:
             # An agent that lists whom its figures include knows of a resize that has ended.
             reports = 2 if parts.includes is None else 1
             self._awaited.setdefault(new.host, {})[new.consumer] = reports
+
+    def follow_slot(self, slot: Slot) -> None:
+        """A reservation's slot has come to its host, changed there, or left it."""
+        if slot.host in self._fleet.parts.use:
+            self._dirty.add(slot.host)
 
     def follow_host(self, name: str, host: HostState | None) -> None:
         """A host has new figures, which may settle its holds. With None, it is gone."""
@@ -101,6 +107,8 @@ class PartsTracker:
                 if in_place:
                     shown = (consumer in host.parts.includes_resized,) * 2
                 yield PartsHold(consumer, item, claim.moving_parts, *shown, destination=True)
+        slots = (slot for slot in self._fleet.slots.on(name) if takes_parts(slot.item, host))
+        yield from map(PartsHold.of_slot, sorted(slots, key=lambda slot: slot.key))
 
 
 def _most_used(newest: ResourceProvider, copies: Iterable[ResourceProvider]) -> ResourceProvider:

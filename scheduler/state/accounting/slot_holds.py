@@ -6,19 +6,23 @@ from scheduler.engine.fleet.fleet import Fleet
 from scheduler.engine.fleet.table import CONSUMERS, charged, reserved
 from scheduler.engine.planning import slot_charges
 from scheduler.model.reservation import Slot
+from scheduler.state.accounting.parts import PartsTracker
 from scheduler.state.accounting.usage import UsageTracker
 
 
 class SlotHolds:
-    def __init__(self, fleet: Fleet, usage: UsageTracker) -> None:
+    def __init__(self, fleet: Fleet, usage: UsageTracker, parts: PartsTracker) -> None:
         self._fleet = fleet
         self._usage = usage
+        self._parts = parts
         # By host, each slot that is charged to it: the slot's kind, and the amounts.
         self._holds: dict[str, dict[str, tuple[str, Mapping[str, int]]]] = {}
         self._hosts: dict[str, list[str]] = {}  # by slot, the hosts that it is charged to
 
     def set_slot(self, key: str, slot: Slot | None) -> None:
         """Add or replace a slot, or with None remove it."""
+        for changed in filter(None, (self._fleet.slots.by_key.get(key), slot)):
+            self._parts.follow_slot(changed)
         self._fleet.slots.put(key, slot)
         self._update(key, slot)
 
