@@ -28,7 +28,7 @@ class Daemon(Process):
         super().__init__(name, [*command, *arguments], directory, env=env)
 
     def configure(self, options):
-        """Change options in its file, for its next start or SIGHUP."""
+        """Change options in its file, for its next start or SIGHUP. None unsets one."""
         self._options = _merged(self._options, options)
         _write(self.config_path, self._options)
 
@@ -133,7 +133,8 @@ def _merged(base, changes):
 def _write(path, options):
     lines = []
     for section, values in options.items():
-        lines += [f"[{section}]", *(f"{option} = {value}" for option, value in values.items())]
+        lines.append(f"[{section}]")
+        lines += [f"{option} = {value}" for option, value in values.items() if value is not None]
     path.write_text("\n".join([*lines, ""]))
 
 

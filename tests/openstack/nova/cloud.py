@@ -118,7 +118,7 @@ class Cloud(contextlib.ExitStack):
         try:
             yield
         finally:
-            self.restart({name: self.settings.get(name, False) for name in settings})
+            self.restart({name: self.settings.get(name) for name in settings})
 
     def restart(self, settings=None):
         self.scheduler.stop()

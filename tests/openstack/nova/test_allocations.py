@@ -6,7 +6,7 @@ import pytest
 
 from scheduler.nova import apis, options
 from scheduler.nova.allocations import ServerAllocations
-from scheduler.nova.fleet import StaleHosts
+from scheduler.nova.fleet import ServerDestination, StaleHosts
 from tests.openstack.gate import Gate
 from tests.support.nova_builders import fleet, spec
 from tests.support.request_hooks import lose
@@ -23,7 +23,9 @@ def write(cloud):
 
     def write(name):
         node = fleet().nodes["a"]._replace(uuid=providers[name], name=name)
-        allocations.write(spec(), {server: node}, None)
+        request = spec()
+        destination = ServerDestination(node, {node.uuid: request.resources}, {})
+        allocations.write(request, {server: destination}, None)
         return list(cloud.allocations({"id": server}))
 
     yield write
