@@ -48,6 +48,11 @@ class Node(NamedTuple):
         return {self.uuid, *(each.uuid for each in self.tree.related)}
 
     @property
+    def provider_names(self) -> dict[str, str]:
+        """By UUID, the name that each of those providers has in Billet."""
+        return {self.uuid: self.name} | {each.uuid: each.name for each in self.tree.related}
+
+    @property
     def pins_vcpus(self) -> bool:
         """Whether any CPUs that it pins count as VCPU, because it has no ``cpu_dedicated_set``."""
         return self.kind == "compute" and "PCPU" not in self.provider.inventories

@@ -9,6 +9,7 @@ from scheduler.rest.provider_cache import CachedProvider
 
 class RelatedProvider(NamedTuple):
     uuid: str
+    name: str  # Billet's reports and claims go by this.
     parent: str | None  # It is None for a sharing provider.
     member_of: tuple[str, ...]  # Only the aggregates through which something is shared are known.
     provider: CachedProvider

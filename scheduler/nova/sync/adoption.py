@@ -73,7 +73,7 @@ def _entry(
         known = {"profile": options.PROFILE, "flavor": server.flavor, "image_id": server.image_id}
         entry |= {key: value for key, value in known.items() if value}
     related = {
-        each.uuid: amounts
+        each.name: amounts
         for each in node.tree.related
         if (amounts := each.provider.allocations.get(server.uuid))
     }

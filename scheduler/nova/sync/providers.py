@@ -111,9 +111,11 @@ class NodeProviders:
         self, wanted: Collection[str], listed: list[Document], links: _SharingLinks
     ) -> dict[str, ProviderTree]:
         cached = self._cache.providers
+        names = {entry["uuid"]: entry.get("name") or entry["uuid"] for entry in listed}
 
         def related(uuid: str, parent: str | None) -> RelatedProvider:
-            return RelatedProvider(uuid, parent, links.member_of.get(uuid, ()), cached[uuid])
+            member_of = links.member_of.get(uuid, ())
+            return RelatedProvider(uuid, names[uuid], parent, member_of, cached[uuid])
 
         below = defaultdict(list)
         for entry in listed:

@@ -1,7 +1,7 @@
 """What the scheduler chose on a node, as the allocations and limits that Nova expects."""
 
 from scheduler.model.journal import Document
-from scheduler.nova.fleet import Node, ServerDestination
+from scheduler.nova.fleet import Node, ServerDestination, StaleHosts
 from scheduler.nova.translate import wire
 from scheduler.nova.translate.request import RequestSpec
 
@@ -11,14 +11,14 @@ def destination(spec: RequestSpec, node: Node, parts_taken: Document | None) -> 
     if not (parts_taken and parts_taken["allocations"]):
         mappings = {group: [node.uuid] for group in spec.resource_request.mapped_groups}
         return ServerDestination(node, {node.uuid: spec.resources}, mappings)
-
-    def uuid_of(provider: str) -> str:
-        return node.uuid if provider == node.name else provider
-
+    uuids = {name: uuid for uuid, name in node.provider_names.items()}
+    mappings = parts_taken["mappings"]
+    if any(name not in uuids for names in mappings.values() for name in names):
+        raise StaleHosts({node.name}, "one of its providers is gone")
     return ServerDestination(
         node,
-        {uuid_of(provider): amounts for provider, amounts in parts_taken["allocations"].items()},
-        {group: list(map(uuid_of, names)) for group, names in parts_taken["mappings"].items()},
+        {uuids[name]: amounts for name, amounts in parts_taken["allocations"].items()},
+        {group: [uuids[name] for name in names] for group, names in mappings.items()},
     )
 
 

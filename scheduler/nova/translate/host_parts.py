@@ -3,7 +3,7 @@
 import functools
 import json
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from scheduler.model import limits
 from scheduler.model.journal import Document
@@ -16,7 +16,7 @@ _KNOWN_MAJOR_VERSION = "1."
 _Translator = Callable[[Document], list[Document]]
 
 
-def report_fields(row: ComputeNode) -> Document:
+def report_fields(row: ComputeNode, provider_names: Mapping[str, str]) -> Document:
     """The fields for the row's parts. The lists in them are shared, and must not be changed."""
     translated = _cache_of(row.uuid)
     cells = translated(row.numa_topology, _numa_cells)
@@ -27,7 +27,7 @@ def report_fields(row: ComputeNode) -> Document:
         "numa_cells": cells,
         "cpu_allocation_ratio": row.cpu_allocation_ratio or None,
         "ram_allocation_ratio": row.ram_allocation_ratio or None,
-        "pci_pools": pools,
+        "pci_pools": [pool | {"provider": provider_names.get(pool["provider"])} for pool in pools],
         "parts_include": sorted(row.servers.counted),
         "parts_include_resized": sorted(row.servers.resized),
     }

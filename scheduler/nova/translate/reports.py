@@ -53,26 +53,23 @@ def _hypervisor_fields(node: Node, building: Collection[str]) -> Document:
         "name": node.name,
         "inventories": _inventories(node.provider, building),
     }
+    names = node.provider_names
     if node.tree.related:
         fields["member_of"] = list(node.tree.member_of)
         fields["providers"] = [
-            _related(child, building) | {"parent": _parent(child, node)}
+            _related(child, building) | {"parent": names.get(child.parent or "")}
             for child in node.tree.children
         ]
-    return fields | host_parts.report_fields(node.row) if node.row else fields
+    return fields | host_parts.report_fields(node.row, names) if node.row else fields
 
 
 def _related(related: RelatedProvider, building: Collection[str]) -> Document:
     return {
-        "name": related.uuid,
+        "name": related.name,
         "inventories": _inventories(related.provider, building),
         "traits": list(related.provider.traits),
         "member_of": list(related.member_of),
     }
-
-
-def _parent(child: RelatedProvider, node: Node) -> str | None:
-    return node.name if child.parent == node.uuid else child.parent
 
 
 def _inventories(provider: CachedProvider, building: Collection[str]) -> Document:

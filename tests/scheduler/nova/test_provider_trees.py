@@ -37,6 +37,7 @@ def test_each_alternate_has_its_own_providers(cloud):
         ({host: PLAIN, f"{host}_gpu": {"VGPU": 1}}, {"": [host, f"{host}_gpu"]}) for host in "ab"
     ]
     assert cloud.held_by(server) == {"a": PLAIN, "a_gpu": {"VGPU": 1}}
+    assert cloud.scheduler.claim(server)["parts_taken"]["allocations"] == cloud.held_by(server)
 
 
 def test_a_child_is_free_again_once_its_server_is_deleted(cloud):
@@ -123,3 +124,17 @@ def test_a_child_that_was_taken_unseen_sends_the_server_elsewhere(cloud):
     cloud.read()
     cloud.placement.take("uuid-a_gpu", {"VGPU": 1})
     assert cloud.boot(VGPU)[1] == "b"
+
+
+def test_an_adopted_server_has_the_children_that_placement_gave_it(cloud):
+    add_gpu_hosts(cloud, "a")
+    cloud.add_provider("a_other", {"VGPU": 4}, parent="a")
+    server = cloud.placement.take("uuid-a", PLAIN)
+    held = {"uuid-a": {"resources": PLAIN}, "uuid-a_gpu": {"resources": {"VGPU": 1}}}
+    cloud.reallocate(server, held)
+    cloud.finish_build(server, "a")
+    cloud.read()
+    cloud.sync.adopt([server])
+
+    assert cloud.scheduler.claim(server)["parts_taken"]["allocations"] == cloud.held_by(server)
+    assert len(cloud.select(VGPU, count=4)) == 4
