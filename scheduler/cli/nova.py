@@ -10,10 +10,12 @@ from scheduler.cli.base import Args, Parser
 from scheduler.cli.checks import CheckCommand, PrivateScheduler, read_written_options
 from scheduler.common import conf_check
 from scheduler.manager.profiles import ProfileSource
+from scheduler.model.text import printable
 from scheduler.nova import apis, configuration
-from scheduler.nova.check import access, nova_options, queues, reference, trials
+from scheduler.nova.check import access, guests, nova_options, queues, reference, trials
 from scheduler.nova.check.cloud import CheckedCloud
 from scheduler.nova.scheduler_api import SchedulerAPI
+from scheduler.rest import placement_options
 from scheduler.shadow.incompatibility import Incompatibility
 
 
@@ -48,6 +50,7 @@ class Check(CheckCommand):
         written = read_written_options(paths)
         nova = reference.read([str(path) for path in paths], conf, _defaults())
         profile = ProfileSource(conf, named=followed.profiles if followed else None).profile
+        aliases = guests.read_aliases(nova.nova_conf.pci.alias)
         clients = apis.connect(conf)
 
         self.show("Checking permissions")
@@ -61,6 +64,8 @@ class Check(CheckCommand):
         yield from queues.differences(conf, nova)
         if conf.nova.shadow:
             self.warn("The permission to write allocations is not tried while [nova] shadow is on.")
+        if conf.nova.shadow and placement_options.is_configured(conf):
+            self.warn("[placement] writes to Placement even in shadow mode. A trial needs none.")
         if not clients.nova.is_admin:
             self.warn("Only an admin sees private flavors and other projects' server groups.")
         if not can_read:
@@ -69,11 +74,17 @@ class Check(CheckCommand):
 
         with PrivateScheduler(conf, profile) as private:
             yield from private.copy_operators_rules()
-            cloud = CheckedCloud(conf.nova, SchedulerAPI(private.manager), clients, self.show)
+            scheduler = SchedulerAPI(private.manager)
+            cloud = CheckedCloud(conf.nova, scheduler, clients, aliases, self.show)
             yield from cloud.problems(nova)
             refused = list(trials.refused_by_billet(cloud))
             private.become(ProfileSource(nova.conf, named=nova.profiles).profile)
-            yield from trials.placed_by_nova(cloud, nova, refused, follows=followed is not None)
+            found = list(trials.placed_by_nova(cloud, nova, refused, follows=followed is not None))
+        yield from found
+        for note in trials.refused_by_both(refused, found):
+            self.warn(printable(note))
+        for name, reason in cloud.without_parts.items():
+            self.warn(f"{printable(name)} was tried without NUMA cells and devices: {reason}.")
 
 
 def _defaults() -> cfg.ConfigOpts:

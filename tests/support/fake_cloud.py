@@ -11,6 +11,7 @@ from scheduler.nova.apis import Apis, Glance, Nova
 from scheduler.rest.placement_client import Placement
 from tests.support.fake_placement import FakeAdapter, FakePlacement
 from tests.support.nova_builders import hypervisor
+from tests.support.nova_databases import CELL1, ApiDatabase, CellDatabase
 
 NODE = "OS-EXT-SRV-ATTR:hypervisor_hostname"
 # Billet reads these only in a large cloud, so the fake Placement lacks them.
@@ -24,9 +25,17 @@ class _Placement(FakePlacement):
 
 
 class FakeCloud:
-    """It is its own adapter. Its hypervisors have 8 VCPUs. ``forbidden`` paths answer 403."""
+    """It is its own adapter. Its hypervisors have 8 VCPUs. ``forbidden`` paths answer 403.
 
-    def __init__(self, hosts="ab"):
+    Given a folder, it also has an API database and one cell's.
+    """
+
+    def __init__(self, hosts="ab", databases=None):
+        self.api_database = self.cell = None
+        if databases:
+            self.api_database = ApiDatabase(databases / "api.db")
+            self.cell = CellDatabase(databases / "cell.db")
+            self.api_database.map_cell(CELL1, "cell1", self.cell.url)
         self.session = types.SimpleNamespace(auth=None, timeout=1)
         self.placement = _Placement()
         self.placement_adapter = FakeAdapter(self.placement)
@@ -37,13 +46,16 @@ class FakeCloud:
         for name in hosts:
             self.add_host(name)
 
-    def add_host(self, name):
+    def add_host(self, name, more_totals=None, **columns):
         made = self.placement.call("POST", "/resource_providers", {"name": name})
-        totals = {"VCPU": 8, "MEMORY_MB": 65536, "DISK_GB": 1000}
+        totals = {"VCPU": 8, "MEMORY_MB": 65536, "DISK_GB": 1000, **(more_totals or {})}
         self.placement.write(
             made["uuid"], "inventories", {k: {"total": n} for k, n in totals.items()}
         )
         self.providers[name] = made["uuid"]
+        if self.cell:
+            self.cell.add_host(name, uuid=made["uuid"], **columns)
+            self.api_database.map_hosts(name)
 
     def add_flavor(self, name, vcpus=2, **extra_specs):
         sizes = {"vcpus": vcpus, "ram": 2048, "disk": 20, "swap": ""}
@@ -73,11 +85,22 @@ class FakeCloud:
             self.place(server, host)
         return server
 
-    def place(self, server, host, consumer=None):
-        vcpus = self.servers[server]["flavor"]["vcpus"]
-        resources = {"VCPU": vcpus, "MEMORY_MB": 2048, "DISK_GB": 20}
+    def allocate(self, server, host, consumer=None):
+        flavor = self.servers[server]["flavor"]
+        cpus = "PCPU" if flavor["extra_specs"].get("hw:cpu_policy") == "dedicated" else "VCPU"
+        resources = {cpus: flavor["vcpus"], "MEMORY_MB": 2048, "DISK_GB": 20}
         self.placement.take(self.providers[host], resources, consumer or server)
+
+    def place(self, server, host, consumer=None):
+        self.allocate(server, host, consumer)
+        self.build(server, host)
+
+    def build(self, server, host, **columns):
+        """``columns`` are those of the host's row, once it counts the server."""
         self.servers[server] |= {"status": "ACTIVE", NODE: host}
+        if self.cell:
+            self.cell.put_server(server, host)
+            self.cell.save(host, **columns)
 
     def refuse(self, server, message="No valid host was found. "):
         self.servers[server] |= {"status": "ERROR", "fault": {"message": message}}
@@ -85,6 +108,8 @@ class FakeCloud:
     def delete(self, server):
         self.placement.send("DELETE", f"/allocations/{server}")
         self.servers[server] |= {"status": "DELETED"}
+        if self.cell:
+            self.cell.execute("DELETE FROM instances WHERE uuid = ?", server)
 
     def begin_migration(self, server):
         """As the conductor does, hand the server's allocation to a migration. Returns that."""

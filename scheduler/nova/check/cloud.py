@@ -1,23 +1,27 @@
 """The real fleet in a private scheduler, read once and never written to."""
 
 import functools
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from scheduler.model.errors import Unavailable
 from scheduler.model.journal import Document
-from scheduler.model.text import counted
+from scheduler.model.text import counted, printable
 from scheduler.nova import options
 from scheduler.nova.apis import Apis, Glance, Nova
 from scheduler.nova.cells.cells import Cells
+from scheduler.nova.check import guests
 from scheduler.nova.check.access import NOTHING
 from scheduler.nova.check.nova_options import FOLLOW
 from scheduler.nova.check.reference import Reference
 from scheduler.nova.placing.attempt import ServerPlacer
 from scheduler.nova.records import Server
-from scheduler.nova.scheduler_api import SchedulerAPI
+from scheduler.nova.scheduler_api import SchedulerAPI, pages
 from scheduler.nova.shadow.earlier import ReadOnlyPlacement, ReadOnlySync
 from scheduler.nova.sync.aggregates import fault_in, without_dormant
+from scheduler.nova.translate import wire
+from scheduler.nova.translate.flavors import Flavor
 from scheduler.rest.auth import POLICY_CURE
 from scheduler.shadow.incompatibility import Incompatibility
 
@@ -52,9 +56,17 @@ class CheckedCloud:
     """Making one reads the cloud. ``show`` is given a line of progress now and then."""
 
     def __init__(
-        self, settings: Any, scheduler: SchedulerAPI, real: Apis, show: Callable[[str], None]
+        self,
+        settings: Any,
+        scheduler: SchedulerAPI,
+        real: Apis,
+        aliases: guests.Aliases,
+        show: Callable[[str], None],
     ) -> None:
         self.settings, self.scheduler, self.show = settings, scheduler, show
+        self._aliases = aliases
+        # By the name of a flavor, this is why its NUMA cells and devices could not be worked out.
+        self.without_parts: dict[str, str] = {}
         nova = _ListedNova(real.nova.adapter)
         self.apis = real._replace(
             nova=nova,
@@ -68,6 +80,22 @@ class CheckedCloud:
         self.sync = ReadOnlySync(settings, scheduler, self.apis)
         self.sync.read_once()
         self.fleet = self.sync.fleet
+        self._saved_parts: dict[str | None, Document] = {}
+        self._unread_requests: Unavailable | None = None
+        try:
+            self._read_saved_parts()
+        except Unavailable as error:
+            self._unread_requests = error
+
+    def parts(self, flavor: Flavor, name: str, server: str | None = None) -> Document:
+        """A request's NUMA cells and devices: those saved for the server, or else the flavor's."""
+        if server in self._saved_parts:
+            return self._saved_parts[server]
+        try:
+            return guests.parts(flavor, self._aliases)
+        except ValueError as error:
+            self.without_parts[name] = printable(error)
+            return {}
 
     def placer(self, settings: Any) -> ServerPlacer:
         return ServerPlacer(settings, self.scheduler, self.apis, self.sync)
@@ -77,7 +105,11 @@ class CheckedCloud:
         for fault in self.scheduler.faults.current():
             if not fault.warning:
                 yield Incompatibility("cloud", fault.check, fault.problem, fault.cure)
+        yield from self._unread_hosts()
         yield from self._unused_hosts()
+        if self._unread_requests:
+            cure = "Let Billet read that table of Nova's API database."
+            yield Incompatibility("permission", "request_specs", str(self._unread_requests), cure)
         if not self.fleet.knows_cells and (count := _count_cells(nova)) > 1:
             problem = f"is not set, so a move could choose a host in another of the {count} cells"
             yield Incompatibility("option", f"[{options.GROUP}] api_database", problem, FOLLOW)
@@ -86,6 +118,23 @@ class CheckedCloud:
                 self.apis.glance.image(NOTHING)
             except Unavailable as error:
                 yield unavailable(error)
+
+    def _read_saved_parts(self) -> None:
+        for page in pages([server["id"] for server in self.servers]):
+            for server, spec_obj in self.sync.cells.requests_with_parts(page).items():
+                fields = wire.plain(spec_obj)
+                self._saved_parts[server] = {name: fields.get(name) for name in guests.FIELDS}
+
+    def _unread_hosts(self) -> Iterator[Incompatibility]:
+        """Without these findings, a cloud would pass on which nothing had been tried."""
+        cure = "Check that each is mapped to a cell, and has an inventory in Placement."
+        if not self.fleet.nodes:
+            problem = "Billet found none, so nothing could be placed"
+            yield Incompatibility("host", "all", problem, cure)
+        servers = Counter(server.node for server in self.apis.nova.servers() if server.node)
+        for name in sorted(servers.keys() - self.fleet.nodes.keys()):
+            problem = f"has {counted(servers[name], 'server')}, but Billet did not find it"
+            yield Incompatibility("host", name, problem, cure)
 
     def _unused_hosts(self) -> Iterator[Incompatibility]:
         follows = self.scheduler.profile is not None

@@ -1,7 +1,7 @@
 """The requests that Nova would make to boot a flavor or to move a server, from what its API shows.
 
-nova-api works out a guest's NUMA cells and PCI devices, and adds its ports' needs. These requests
-have none of those. Nor does the API show the hints with which a server was booted.
+``parts`` are a request's fields for NUMA cells and PCI devices. The requests have no ports, and
+none of the hints with which a server was booted.
 """
 
 from collections.abc import Mapping
@@ -18,9 +18,10 @@ from scheduler.nova.translate.request import RequestSpec
 _SOME_PROJECT = "billet-check"  # No aggregate is fenced for it.
 
 
-def boot(flavor: Document, zone: str | None) -> RequestSpec:
+def boot(flavor: Document, parts: Document, zone: str | None) -> RequestSpec:
     """One server of a flavor, from an image with no properties."""
     fields = {
+        **parts,
         "project_id": _SOME_PROJECT,
         "flavor": {**_sizes(Flavor.from_api(flavor)), "name": flavor["name"]},
         "availability_zone": zone,
@@ -33,14 +34,14 @@ def move(
     source: Node,
     image: Mapping[str, Any],
     group: ServerGroup | None,
+    parts: Document,
     zone: str | None,
 ) -> RequestSpec:
     """A cold migration. ``image`` has the properties of the server's image."""
-    embedded = server["flavor"]
-    flavor = Flavor.from_api({**embedded, "OS-FLV-EXT-DATA:ephemeral": embedded["ephemeral"]})
     fields = {
+        **parts,
         "project_id": server["tenant_id"],
-        "flavor": {**_sizes(flavor), "name": embedded.get("original_name")},
+        "flavor": {**_sizes(flavor_of(server)), "name": server["flavor"].get("original_name")},
         "is_bfv": not server["image"],
         "image": {**(server["image"] or {}), "properties": as_nova_passes(image)},
         "availability_zone": zone,
@@ -50,6 +51,11 @@ def move(
     spec = RequestSpec(fields, [server["id"]])
     spec.group = group
     return spec
+
+
+def flavor_of(server: Document) -> Flavor:
+    embedded = server["flavor"]
+    return Flavor.from_api({**embedded, "OS-FLV-EXT-DATA:ephemeral": embedded["ephemeral"]})
 
 
 def _sizes(flavor: Flavor) -> Document:

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from scheduler.model.errors import NotFound, NoValidHost, Unavailable
 from scheduler.model.journal import Document
+from scheduler.model.text import counted, some
 from scheduler.nova import options
-from scheduler.nova.check import requests
+from scheduler.nova.check import guests, requests
 from scheduler.nova.check.cloud import CheckedCloud, unavailable
 from scheduler.nova.check.nova_options import FOLLOW
 from scheduler.nova.check.reference import Reference
@@ -33,9 +34,15 @@ _FOR_NOW = ("no_capacity", "hosts_down", "search_limit")
 class RefusedRequest(NamedTuple):
     type: str  # It is "flavor" or "server".
     name: str
-    action: str  # These are the words for the request, such as "boot in zone a".
+    zone: str | None
     spec: RequestSpec
     error: NoValidHost | Unavailable
+
+    @property
+    def action(self) -> str:
+        """The words for the request, such as "boot in zone a"."""
+        verb = "boot" if self.type == "flavor" else "move"
+        return f"{verb} in zone {self.zone}" if self.zone else verb
 
 
 class _Trier:
@@ -81,17 +88,39 @@ def refused_by_billet(cloud: CheckedCloud) -> Iterator[RefusedRequest]:
     zones = sorted({node.zone for node in cloud.fleet.nodes.values()})
     for number, flavor in enumerate(cloud.flavors, 1):
         cloud.show(f"Trying flavor {number} of {len(cloud.flavors)}")
+        parts = cloud.parts(Flavor.from_api(flavor), flavor["name"])
         for zone in [None, *zones] if len(zones) > 1 else [None]:
-            spec = requests.boot(flavor, zone)
+            spec = requests.boot(flavor, parts, zone)
             if error := trier.refusal(spec):
-                yield RefusedRequest("flavor", flavor["name"], _in("boot", zone), spec, error)
+                yield RefusedRequest("flavor", flavor["name"], zone, spec, error)
     for number, server in enumerate(cloud.servers, 1):
         cloud.show(f"Trying a move of server {number} of {len(cloud.servers)}")
         for zone, spec in _moves(cloud, server):
             if not (error := trier.refusal(spec)):
                 break  # What can move within its zone can also move if it is free to leave.
             name = f"{server['id']} ({server['name']})"
-            yield RefusedRequest("server", name, _in("move", zone), spec, error)
+            yield RefusedRequest("server", name, zone, spec, error)
+
+
+def refused_by_both(
+    refused: Sequence[RefusedRequest], findings: Iterable[Incompatibility]
+) -> Iterator[str]:
+    """Notes on what is no finding, and yet fits in no zone. Billet's code has spoken for Nova."""
+    listed = {(finding.type, finding.name) for finding in findings}
+    for kind in ("flavor", "server"):
+        found = [
+            each
+            for each in refused
+            if each.type == kind
+            and each.zone is None
+            and isinstance(each.error, NoValidHost)
+            and (kind, each.name) not in listed
+        ]
+        if found:
+            names, first = some([each.name for each in found]), found[0]
+            subject = "The first" if len(found) > 1 else "It"
+            reason = f"{subject} cannot {first.action}: {first.error}"
+            yield f"Nova would refuse {counted(len(found), kind)} too: {names}. {reason}."
 
 
 def placed_by_nova(
@@ -102,7 +131,8 @@ def placed_by_nova(
     for finding in _flavor_specs(cloud, nova, follows):
         listed.add((finding.type, finding.name))
         yield finding
-    for number, (kind, name, action, spec, error) in enumerate(refused, 1):
+    for number, request in enumerate(refused, 1):
+        (kind, name, _, spec, error), action = request, request.action
         cloud.show(f"Trying Billet's refusal {number} of {len(refused)} under Nova's rules")
         if isinstance(error, Unavailable):
             yield unavailable(error)
@@ -111,10 +141,11 @@ def placed_by_nova(
             continue
         cure = _OWN_RULE if follows else FOLLOW
         if error.code == "unsupported":
-            problem, cure = (
-                f"cannot {action}: {error.detail}",
-                _CHANGE_FLAVOR if follows else FOLLOW,
-            )
+            problem = f"cannot {action}: {error.detail}"
+            if (spec.fits_numa or spec.fits_pci) and not cloud.fleet.has_rows:
+                cure = _NEEDS_ROWS
+            elif follows:
+                cure = _CHANGE_FLAVOR
         elif (novas := trier.refusal(spec)) is None:
             problem = f"can {action} only under Nova: {error}"
         elif isinstance(novas, NoValidHost) and novas.code in _FOR_NOW and error.code == "no_match":
@@ -126,7 +157,7 @@ def placed_by_nova(
 
 
 def _flavor_specs(cloud: CheckedCloud, nova: Reference, follows: bool) -> Iterator[Incompatibility]:
-    """What no trial shows: features whose requests only nova-api can make, and lost rules."""
+    """The extra specs that need the cells' databases, and those whose rules would be lost."""
     fitting = {"NUMATopologyFilter", "PciPassthroughFilter"}
     needs_rows = not cloud.fleet.has_rows and (not follows or fitting.intersection(nova.filters))
     unscoped = not follows and "AggregateInstanceExtraSpecsFilter" in nova.filters
@@ -153,13 +184,12 @@ def _moves(cloud: CheckedCloud, server: Document) -> Iterable[tuple[str | None, 
             properties = image.properties
     group = cloud.groups.get(server["id"])
     zones = dict.fromkeys([server["OS-EXT-AZ:availability_zone"] or None, None])
-    return ((zone, requests.move(server, source, properties, group, zone)) for zone in zones)
+    name = server["flavor"].get("original_name") or server["id"]
+    parts = cloud.parts(requests.flavor_of(server), name, server["id"])
+    return ((zone, requests.move(server, source, properties, group, parts, zone)) for zone in zones)
 
 
 def _likeness(spec: RequestSpec) -> str:
     """Equal for the moves of servers that are in no group, and differ only in their source."""
-    return json.dumps(spec.all_fields | {"ignore_hosts": None}, sort_keys=True)
-
-
-def _in(action: str, zone: str | None) -> str:
-    return f"{action} in zone {zone}" if zone else action
+    fields = spec.all_fields | dict.fromkeys(["ignore_hosts", *guests.FIELDS])
+    return json.dumps([fields, spec.cells_and_devices()], sort_keys=True)

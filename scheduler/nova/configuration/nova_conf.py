@@ -83,6 +83,7 @@ _OPTS: dict[str | None, list[cfg.Opt]] = {
         cfg.ListOpt("aggregate_image_isolation_keys"),
     ],
     "metrics": METRICS_OPTS,
+    "pci": [cfg.MultiStrOpt("alias", default=[])],
     "workarounds": [
         cfg.BoolOpt("disable_fallback_pcpu_query", default=False),
         cfg.BoolOpt("disable_group_policy_check_upcall", default=False),

@@ -28,6 +28,8 @@ class HeardRequest:
     hosts: list[str] | None = None
     # This is false if the request failed without a host, but perhaps not in the scheduler.
     certain: bool = True
+    # This is true if nova-scheduler chose hosts, and their nova-computes turned the servers away.
+    turned_away: bool = False
     known_at: float = 0
 
     @classmethod
@@ -46,6 +48,11 @@ class HeardRequest:
     @property
     def is_boot(self) -> bool:
         return self.spec.is_boot and not self.spec.is_rebuild
+
+    @property
+    def needs_parts(self) -> bool:
+        """Whether it takes NUMA cells or PCI devices, for which only nova-compute can vouch."""
+        return (self.spec.fits_numa or self.spec.fits_pci) and not self.spec.is_rebuild
 
 
 class RequestBacklog:

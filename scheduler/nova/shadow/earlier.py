@@ -8,13 +8,18 @@ import threading
 from collections.abc import Mapping
 from typing import Any
 
+from scheduler.common.background import BackgroundLoop
 from scheduler.nova.allocations import ServerAllocations
 from scheduler.nova.apis import Apis, Nova
+from scheduler.nova.cells.cells import Cells
+from scheduler.nova.fleet import Node, ServerDestination, StaleHosts
+from scheduler.nova.provider_trees import added_up
 from scheduler.nova.records import ComputeNode, Server
 from scheduler.nova.scheduler_api import SchedulerAPI
 from scheduler.nova.shadow.backlog import HeardRequest, RequestBacklog
 from scheduler.nova.sync.nova_sync import NovaSync
-from scheduler.rest.placement_client import VERSION, ConsumerState, Placement
+from scheduler.nova.translate.request import RequestSpec
+from scheduler.rest.placement_client import VERSION, Allocations, ConsumerState, Placement
 
 
 class ReadOnlyPlacement(Placement):
@@ -25,11 +30,28 @@ class ReadOnlyPlacement(Placement):
 
 
 class UnwrittenAllocations(ServerAllocations):
-    def write(self, *arguments: Any, **options: Any) -> set[str]:
+    def write(
+        self, spec: RequestSpec, destinations: Mapping[str, ServerDestination], source: Node | None
+    ) -> set[str]:
+        """A server that stays on its host counts once in the ledger, but twice in Placement."""
+        for node, allocations, _ in destinations.values():
+            if source and source.uuid == node.uuid and not _has_room(node, allocations):
+                raise StaleHosts({node.name}, "Placement has no room for a second allocation")
         return set()
 
     def clean_up(self, uuid: str, held: ConsumerState, *arguments: Any) -> ConsumerState:
         return held
+
+
+def _has_room(node: Node, allocations: Allocations) -> bool:
+    providers = {node.uuid: node.provider} | {e.uuid: e.provider for e in node.tree.related}
+    for uuid, amounts in allocations.items():
+        used = added_up([amounts, *providers[uuid].allocations.values()])
+        for name in amounts:
+            held = providers[uuid].inventories[name]
+            if used[name] > (held["total"] - held["reserved"]) * held.get("allocation_ratio", 1):
+                return False
+    return True
 
 
 class ReadOnlySync(NovaSync):
@@ -92,6 +114,45 @@ class EarlierNova(Nova):
         return now._replace(node=first.source, busy=True, status=status)
 
 
+class EarlierRows:
+    """The rows of the cells' databases, before they came to count any waiting request's servers.
+
+    A row sums up its servers, so one of them cannot be left out. The row stays as it last was.
+    """
+
+    def __init__(self, cells: Cells, backlog: RequestBacklog) -> None:
+        self._cells, self._backlog = cells, backlog
+        self._lock = threading.Lock()
+        self._earlier: Mapping[str, ComputeNode] = {}
+        self._latest: Mapping[str, ComputeNode] = {}
+
+    def update(self) -> Mapping[str, ComputeNode]:
+        """The rows by their nodes' UUIDs, from what the cells' threads have last read."""
+        with self._lock:
+            self._latest = self._cells.nodes()
+            self._earlier = {uuid: self._before(row) for uuid, row in self._latest.items()}
+            return self._earlier
+
+    def may_mislead(self, request: HeardRequest, node: Node) -> bool:
+        """Whether a node's row may count the request's servers, or be out of date for others."""
+        if node.row is None:
+            return False
+        shown, own = node.row.servers, set(request.spec.servers)
+        arrived = shown.resized if node.name == request.source else shown.counted
+        if shown.uncertain or not own.isdisjoint(arrived):
+            return True
+        latest = self._latest.get(node.uuid, node.row).servers
+        return any((then ^ now) - own for then, now in zip(shown, latest, strict=True))
+
+    def _before(self, row: ComputeNode) -> ComputeNode:
+        old = self._earlier.get(row.uuid, row)
+        if old is row:
+            return row
+        servers = row.servers
+        arriving = (servers.counted - old.servers.counted) | servers.uncertain | servers.resized
+        return old if any(map(self._backlog.requests_for, arriving)) else row
+
+
 class EarlierSync(ReadOnlySync):
     def __init__(
         self, settings: Any, scheduler: SchedulerAPI, real: Apis, backlog: RequestBacklog
@@ -99,22 +160,35 @@ class EarlierSync(ReadOnlySync):
         self._placement = EarlierPlacement(real.placement, backlog)
         self.apis = real._replace(nova=EarlierNova(real.nova, backlog), placement=self._placement)
         super().__init__(settings, scheduler, self.apis)
-        self._backlog = backlog
-        self._rows: Mapping[str, ComputeNode] = {}
-        self._held_back: set[str] = set()
+        self._rows = EarlierRows(self.cells, backlog)
+        self.row_reading = BackgroundLoop(
+            "Reading Nova's hosts for a request", self._read_rows, None
+        )
+
+    def start(self) -> None:
+        super().start()
+        self.row_reading.start()
+
+    def stop(self) -> None:
+        self.row_reading.stop()
+        super().stop()
 
     def expect(self, request: HeardRequest) -> None:
-        """Read again any host that was read with a new server before its request was heard."""
-        if request.is_boot:
-            listing = self.fleet.hosts_by_consumer
-            if hosts := [host for each in request.spec.servers for host in listing.get(each, ())]:
-                self.mark_stale(hosts)
-                self.request_round()
+        """Begin the readings that a request needs, which has just been heard."""
+        if request.needs_parts:
+            self.row_reading.wake()
+        # A host may have been read with the new allocation before that.
+        listing = self.fleet.hosts_by_consumer
+        hosts = [host for each in request.spec.servers for host in listing.get(each, ())]
+        if hosts and not request.spec.is_rebuild:
+            self.mark_stale(hosts)
+            self.request_round()
 
     def reveal(self, request: HeardRequest) -> None:
         """Have the next round read the allocations of a request that has left the backlog."""
-        by_uuid = self.fleet.by_uuid
         providers = {uuid for each in request.spec.servers for uuid in self._placement.forget(each)}
+        self._providers.mark_stale(providers)
+        by_uuid = self.fleet.by_uuid
         self.mark_stale(by_uuid[uuid].name for uuid in providers if uuid in by_uuid)
 
     def may_count_against(self, request: HeardRequest, host: str) -> bool:
@@ -125,16 +199,12 @@ class EarlierSync(ReadOnlySync):
         if (node := self.fleet.nodes.get(host)) is None:
             return False
         hidden = any(node.uuid in self._placement.hidden_from(s) for s in request.spec.servers)
-        return (hidden and node.reserved) or node.uuid in self._held_back
+        return (hidden and node.reserved) or self._rows.may_mislead(request, node)
 
     def rows(self) -> Mapping[str, ComputeNode]:
-        """A row sums up its servers, so one that has a waiting server stays as it last was."""
-        rows, held_back = dict(super().rows()), set()
-        for uuid, row in rows.items():
-            if (old := self._rows.get(uuid)) and old is not row:
-                arrived = (row.servers.counted | row.servers.uncertain) - old.servers.counted
-                if any(map(self._backlog.requests_for, arrived)):
-                    rows[uuid] = old
-                    held_back.add(uuid)
-        self._rows, self._held_back = rows, held_back
-        return rows
+        return self._rows.update()
+
+    def _read_rows(self) -> None:
+        """Read the rows as nova-scheduler finds them, before a nova-compute adds the server."""
+        self.cells.refresh(self._settings.timeout)
+        self._rows.update()

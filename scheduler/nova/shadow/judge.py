@@ -97,6 +97,8 @@ class RequestJudge:
         verdict = judge(trial, request.hosts or ())
         if verdict.outcome == shadow.WOULD_PLACE and self._may_have_lost_a_race(request):
             return None
+        if request.turned_away:
+            verdict = _of_turned_away(verdict)
         if verdict.outcome in shadow.DIFFERENCES and (doubt := self._doubt(request, verdict)):
             return verdict._replace(outcome=shadow.UNJUDGED, reason=f"{doubt} ({verdict.reason})")
         return verdict.unless_late(time.monotonic() - request.heard_at)
@@ -118,8 +120,8 @@ class RequestJudge:
             return "the shadow was paused, and the fleet may have changed meanwhile"
         if not request.certain:
             return "it got no host, but only an admin can read whether the scheduler refused it"
-        lacks_room = verdict.reason.startswith("no_capacity")
-        if lacks_room and any(self._sync.may_count_against(request, h) for h in verdict.hosts):
+        misread = (self._sync.may_count_against(request, host) for host in verdict.hosts)
+        if _lacks_room(verdict) and any(misread):
             return "its host could not be read as it was before the request"
         return None
 
@@ -137,3 +139,16 @@ class RequestJudge:
         if verdict.outcome not in shadow.AGREEMENTS and request.hosts != []:
             # No claim holds the real host, so the next request must wait for it to be read.
             self._sync.request_round()
+
+
+def _of_turned_away(verdict: Comparison) -> Comparison:
+    """The verdict on servers that no host would build, given the one on them as a refusal."""
+    if verdict.outcome == shadow.BOTH_REFUSED and _lacks_room(verdict):
+        reason = f"nova-compute turned it away from each host that it was given ({verdict.reason})"
+        return verdict._replace(outcome=shadow.OVERCOMMITTED, reason=reason)
+    reason = "its build failed on each host that it was given, perhaps for lack of room"
+    return verdict._replace(outcome=shadow.UNJUDGED, reason=reason)
+
+
+def _lacks_room(verdict: Comparison) -> bool:
+    return verdict.reason.startswith("no_capacity")

@@ -1,6 +1,11 @@
-"""Learns what nova-scheduler answered. Its reply cannot be heard, so this reads what came of it."""
+"""Learns what nova-scheduler answered. Its reply cannot be heard, so this reads what came of it.
+
+An allocation proves that a host had room, except for NUMA cells and PCI devices. nova-scheduler can
+give out more of those than there are, so such a server's host is the one that has claimed it.
+"""
 
 import datetime
+import re
 import time
 
 import cachetools
@@ -20,6 +25,8 @@ OPERATIONS = {
     "evacuation": "evacuate",
 }
 _REFUSAL = ("No valid host", "NoValidHost")  # The message of Nova's refusal begins with either.
+_TURNED_AWAY = re.compile("Exceeded maximum number of retries|Build of .* was re-scheduled")
+_BEFORE_CLAIM = ("accepted", "pre-migrating")  # A migration may already name its destination.
 # A database may keep only whole seconds, and a conductor's clock is not quite that of nova-api.
 _CLOCK_ERROR = datetime.timedelta(seconds=2)
 _ERROR_SECONDS = 10  # An action has its error this soon after its migration has failed.
@@ -43,6 +50,8 @@ class OutcomeReader:
         """Set the request's ``hosts``, if Nova has got that far. Raises ``NoOutcome``."""
         if request.spec.is_rebuild:
             request.hosts = self._of_rebuild(request)
+        elif request.is_boot and request.needs_parts:
+            request.hosts = self._of_claimed_boot(request)
         elif request.is_boot:
             request.hosts = self._of_boot(request, fleet)
         elif migration := self._migration(request):
@@ -57,11 +66,28 @@ class OutcomeReader:
         if host := self._allocated(last, fleet):
             return [*(self._host_of_placed(server, fleet) for server in others), host]
         server = self._server(last)
-        if server["status"] != "ERROR" or "fault" not in server:
+        if (fault := _fault(server)) is None:
             return None
-        if _is_refusal(server["fault"]["message"]):
+        if _is_refusal(fault):
             return []
-        raise NoOutcome(f"Nova failed to build {last}: {server['fault']['message'][:200]}")
+        raise NoOutcome(f"Nova failed to build {last}: {fault}")
+
+    def _of_claimed_boot(self, request: HeardRequest) -> list[str] | None:
+        hosts, faults = [], []
+        for uuid in reversed(request.spec.servers):  # The last is the last to have its outcome.
+            server = self._server(uuid)
+            if host := server.get(NODE):
+                hosts.append(host)
+            elif (fault := _fault(server)) is None:
+                return None
+            elif _is_refusal(fault):
+                return []
+            else:
+                faults.append(fault)
+        if faults and (hosts or not all(map(_TURNED_AWAY.match, faults))):
+            raise NoOutcome(f"Nova failed to build {len(faults)} of its servers: {faults[0]}")
+        request.turned_away = bool(faults)
+        return hosts[::-1]
 
     def _host_of_placed(self, server: str, fleet: NovaFleet) -> str:
         if host := self._allocated(server, fleet) or self._server(server).get(NODE):
@@ -77,9 +103,11 @@ class OutcomeReader:
         return self._refused(request)
 
     def _of_move(self, request: HeardRequest, migration: Document) -> list[str] | None:
-        if migration["dest_node"]:
+        failed = migration["status"] in ("error", "failed")
+        unclaimed = request.needs_parts and (failed or migration["status"] in _BEFORE_CLAIM)
+        if migration["dest_node"] and not unclaimed:
             return [migration["dest_node"]]
-        if migration["status"] in ("error", "failed"):
+        if failed:
             return self._refused(request)
         if migration["status"] == "cancelled":
             raise NoOutcome("the migration was cancelled before it had a destination")
@@ -90,10 +118,10 @@ class OutcomeReader:
             raise NoOutcome("Nova lists no migration for it")
         request.record["operation"] = "unshelve"
         (uuid,) = request.spec.servers
-        busy = self._server(uuid).get(TASK)  # It is read first, so that no allocation is missed.
-        if host := self._allocated(uuid, fleet):
+        server = self._server(uuid)  # It is read first, so that no allocation is missed.
+        if host := server.get(NODE) if request.needs_parts else self._allocated(uuid, fleet):
             return [host]
-        return None if busy else self._refused(request)
+        return None if server.get(TASK) else self._refused(request)
 
     def _refused(self, request: HeardRequest) -> list[str] | None:
         """For an operation that ended with no host: no hosts, if it was the scheduler's doing."""
@@ -140,6 +168,12 @@ class OutcomeReader:
         if server is None:
             raise NoOutcome(f"{uuid} was deleted before its outcome was read")
         return server
+
+
+def _fault(server: Document) -> str | None:
+    """Why a server is in error. Nova saves that a moment after the status."""
+    failed = server["status"] == "ERROR" and "fault" in server
+    return str(server["fault"]["message"][:200]) if failed else None
 
 
 def _is_refusal(message: str) -> bool:

@@ -1,7 +1,7 @@
 """The provider trees of Nova's compute nodes, and how often each is read again."""
 
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
@@ -31,6 +31,7 @@ class NodeProviders:
         self._refreshed_at = time.monotonic()
         # By sharing provider, the generation at which its aggregates were read, and those.
         self._lent_to: dict[str, tuple[int, list[str]]] = {}
+        self._stale = deque[str]()  # Other threads add to it.
         # By root, the trees as of the last whole refresh. The longest unread comes first.
         self.trees: dict[str, ProviderTree] = {}
 
@@ -46,6 +47,10 @@ class NodeProviders:
     def restore(self, cached: Mapping[str, CachedProvider]) -> None:
         """Begin with what an earlier process had in ``cached``."""
         self._cache.providers = dict(cached)
+
+    def mark_stale(self, providers: Iterable[str]) -> None:
+        """Have the next refresh read these providers, roots or not. Any thread may call this."""
+        self._stale.extend(providers)
 
     def refresh(self, wanted: Collection[str] | None, stale: Collection[str] = ()) -> set[str]:
         """Refresh the trees of the ``wanted`` root providers, or of all if None.
@@ -68,6 +73,8 @@ class NodeProviders:
             if tree.related and tree.root.generation != generations.get(uuid)
         ]
         roots = [*stale, *self._next_in_turn(), *changed]
+        while self._stale:
+            self._cache.invalidate([self._stale.popleft()])
         self._cache.refresh(generations, reread=[*roots, *self._in_use_with(roots)])
         before, self.trees = self.trees, self._trees(wanted, listed, links)
         self._refreshed_at = time.monotonic()

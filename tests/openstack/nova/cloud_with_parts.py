@@ -14,10 +14,14 @@ HARDWARE = {
     "large": {"dedicated_cpus": [11, 11], "pci_devices": [2, 4], "vgpus": [1, 1]},
 }
 _DEVICE = {"vendor_id": "8086", "product_id": "1520"}
-_FILTERS = (
+FILTERS = (
     "ComputeFilter,ComputeCapabilitiesFilter,ImagePropertiesFilter,ServerGroupAntiAffinityFilter,"
     "ServerGroupAffinityFilter,NUMATopologyFilter,PciPassthroughFilter"
 )
+PCI_OPTIONS = {
+    "device_spec": json.dumps(_DEVICE),
+    "alias": json.dumps({"name": "card", "device_type": "type-PCI", **_DEVICE}),
+}
 _NOVA_OPTIONS = {
     "DEFAULT": {
         "reserved_host_cpus": 900,
@@ -25,11 +29,8 @@ _NOVA_OPTIONS = {
     },
     "api": {"max_limit": 1000},
     "compute": {"consecutive_build_service_disable_threshold": 10},
-    "filter_scheduler": {"enabled_filters": _FILTERS},
-    "pci": {
-        "device_spec": json.dumps(_DEVICE),
-        "alias": json.dumps({"name": "card", "device_type": "type-PCI", **_DEVICE}),
-    },
+    "filter_scheduler": {"enabled_filters": FILTERS},
+    "pci": PCI_OPTIONS,
 }
 
 

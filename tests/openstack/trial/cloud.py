@@ -1,6 +1,7 @@
 """A small Nova with the habits that trip up a switch, and a Billet that has not started yet."""
 
 import contextlib
+import json
 import sqlite3
 import types
 import uuid
@@ -8,6 +9,7 @@ import uuid
 from scheduler.client import SchedulerClient
 from tests.openstack.gate import Gate
 from tests.openstack.nova.cloud import Cloud
+from tests.openstack.nova.cloud_with_parts import FILTERS, PCI_OPTIONS
 from tests.openstack.nova.nova import NEAR, Nova
 from tests.support.daemons import Deployment
 from tests.support.openstack.nova_stubs import Stubs
@@ -17,11 +19,17 @@ from tests.support.rabbitmq import RabbitMQ
 
 HOSTS = ("hv-1", "hv-2")
 OWN_WEIGHER = "site_weighers.ShortNameWeigher"
+PINNED = {"hw:cpu_policy": "dedicated"}
+CARD = {"pci_passthrough:alias": "card:1"}
+# Each hypervisor can pin three CPUs in each of two cells, and has one card and one vGPU.
+_HARDWARE = {"dedicated_cpus": [3, 3], "pci_devices": [1, 0], "vgpus": [1]}
 _NOVA_OPTIONS = {
     # These are Nova's default queues.
     "oslo_messaging_rabbit": {"rabbit_quorum_queue": False, "rabbit_transient_quorum_queue": False},
     "api": {"max_limit": 1000},
+    "pci": PCI_OPTIONS,
     "filter_scheduler": {
+        "enabled_filters": FILTERS,
         "image_properties_default_architecture": "x86_64",
         "weight_classes": f"nova.scheduler.weights.all_weighers,{OWN_WEIGHER}",
     },
@@ -48,8 +56,10 @@ class TrialCloud(Cloud):
         self.nova_url = self.broker.fresh_url()
         # Neither Ironic nor Cinder is started.
         peers = self.placement, Ironic(here / "ironic"), self.stubs, self.stubs
-        computes = dict.fromkeys(HOSTS, (NEAR, "fake.FakeDriverWithoutFakeNodes"))
+        computes = dict.fromkeys(HOSTS, (NEAR, "with_parts.Driver"))
         self.nova = Nova(here / "nova", {NEAR: self.nova_url}, *peers, computes, _NOVA_OPTIONS)
+        for host in HOSTS:
+            (self.nova.directory / host / "hardware.json").write_text(json.dumps(_HARDWARE))
         self.nova.create_databases()
         self.placement.wait()
         self.enter_context(self.nova).stock_scheduler.start()

@@ -1,16 +1,18 @@
 """Shadow mode: nova-scheduler answers, and Billet only judges."""
 
+import functools
 import signal
 
 import pytest
 
 from tests.openstack.nova.nova import VCPUS
-from tests.openstack.trial.cloud import OWN_WEIGHER
+from tests.openstack.trial.cloud import CARD, OWN_WEIGHER, PINNED
 from tests.support.shadows import ShadowRecords
 
 # Whichever test is first also starts the cloud.
 pytestmark = pytest.mark.timeout(900)
 
+TOKEN = "not-for-billet-to-keep"
 LIVE = {"host": None, "block_migration": "auto"}
 
 
@@ -21,6 +23,8 @@ def shadowing(shared_cloud):
     yield
     shared_cloud.scheduler.stop()
     assert shared_cloud.methods_used() == {"GET"}
+    for path in (shared_cloud.directory / "billet").rglob("*"):  # These are logs and the ledger.
+        assert not (path.is_file() and TOKEN.encode() in path.read_bytes()), path
 
 
 @pytest.fixture
@@ -32,8 +36,8 @@ def records(cloud):
 def test_a_mixed_workload_has_no_finding(cloud, records):
     whole = cloud.flavor(vcpus=VCPUS)
     # Each of these takes a whole host, so it must not be counted against itself.
-    fillers = cloud.boot_many(2, flavor=whole)
-    assert cloud.boot()["status"] == "ERROR"
+    fillers = cloud.boot_many(2, flavor=whole, project=f"blue:{TOKEN}")
+    assert cloud.boot(project=f"blue:{TOKEN}")["status"] == "ERROR"
     cloud.act(fillers[0], "migrate")  # It is refused, and so is the next.
     cloud.act(fillers[0], "os-migrateLive", LIVE)
     records.wait_for(4)
@@ -51,21 +55,64 @@ def test_a_mixed_workload_has_no_finding(cloud, records):
     larger = {"flavorRef": cloud.flavor(vcpus=2)}
     cloud.act(cloud.act(first, "resize", larger, "VERIFY_RESIZE"), "confirmResize")
     cloud.act(first, "rebuild", {"imageRef": cloud.stubs.image(os_distro="debian")})
-    cloud.act(second, "shelve", None, "SHELVED_OFFLOADED")
-    second = cloud.act(second, "unshelve")
+    shelved = cloud.act(cloud.boot(project="admin"), "shelve", None, "SHELVED_OFFLOADED")
+    unshelved = cloud.act(shelved, "unshelve")
 
-    counts, findings = records.outcomes(15)
+    counts, findings = records.outcomes(16)
     assert (findings, counts["both_refused"]) == ([], 4)
     assert counts["same_host"] >= 5  # So many had only one possible answer.
-    for server in (first, second):
+    for server in (first, second, unshelved):
         cloud.wait_for_agreement(cloud.settled(server["id"]))
     assert cloud.billet.audit() == []
+    assert (
+        cloud.billet.plan_moves({"drain": [second["node"]]})["stuck"][0]["consumer"] == second["id"]
+    )
 
     done = cloud.deployment.billet("shadow", "report", "--since", records.since)
     assert done.returncode == 0, done.stderr
     assert f"nova.conf turns on {OWN_WEIGHER}, which Billet lacks" in done.stdout
     (fault,) = cloud.billet.get_status()["faults"]
     assert (fault["check"], fault["warning"]) == ("nova_plugins", True)
+
+
+def test_servers_with_parts_have_no_finding(cloud, records):
+    # Each fills a NUMA cell, and takes its host's only card or vGPU.
+    with_card = cloud.flavor(3, **PINNED, **CARD)
+    with_gpu = cloud.flavor(3, **PINNED, **{"resources:VGPU": "1"})
+    first, second = cloud.boot_many(2, flavor=with_card)
+    mover = cloud.boot(flavor=with_gpu)
+    assert cloud.boot(flavor=with_card)["status"] == "ERROR"
+    moved = cloud.act(mover, "os-migrateLive", LIVE)
+    assert moved["node"] != mover["node"]
+    cloud.delete(second["id"])
+    first = cloud.act(cloud.act(first, "migrate", None, "VERIFY_RESIZE"), "confirmResize")
+    last = cloud.boot(flavor=with_card)
+
+    assert records.outcomes(6)[1] == []
+    assert records.report()["counts"]["both_refused"] == 1
+    for server in (first, moved, last):
+        cloud.wait_for_agreement(server)
+
+
+def test_a_burst_that_is_given_more_cards_than_there_are(cloud, records):
+    flavor = cloud.flavor(**CARD)
+    # nova-scheduler learns that a card is taken only from the host's own claim.
+    for compute in cloud.nova.computes.values():
+        compute.send_signal(signal.SIGSTOP)
+    try:
+        burst = [cloud.begin_boot(flavor=flavor)[0] for _ in range(4)]
+        for server in burst:
+            cloud.wait(functools.partial(cloud.allocations, {"id": server}), "an allocation")
+    finally:
+        for compute in cloud.nova.computes.values():
+            compute.send_signal(signal.SIGCONT)
+    failed = {server for server in burst if cloud.settled(server)["status"] == "ERROR"}
+
+    _, findings = records.outcomes(4)
+    assert len(failed) == 2
+    assert {(each["outcome"], *each["consumers"]) for each in findings} == {
+        ("overcommitted", server) for server in failed
+    }
 
 
 def test_planted_differences_each_appear(cloud, records):

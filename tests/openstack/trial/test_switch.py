@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.openstack.trial.cloud import OWN_WEIGHER
+from tests.openstack.trial.cloud import CARD, HOSTS, OWN_WEIGHER, PINNED
 from tests.support.openstack.peers import write_ini
 from tests.support.shadows import ShadowRecords
 
@@ -14,6 +14,7 @@ UNUSUAL_SPECS = {
     "either": {"capabilities:hypervisor_type": "<or> QEMU <or> fake"},
     "all": {"capabilities:cpu_info:features": "<all-in> pge clflush"},
     "row": {"capabilities:vcpus_total": ">= 2", "hypervisor_type": "s!= ironic"},
+    "parts": PINNED | CARD,
 }
 
 
@@ -28,6 +29,7 @@ def check(cloud, tmp_path):
         assert done.stdout, done.stderr
         rows = json.loads(done.stdout)
         assert done.returncode == bool(rows)
+        assert "Nova would refuse" not in done.stderr
         assert all(row["cure"] for row in rows)
         return {(row["type"], row["name"]): row for row in rows}
 
@@ -78,8 +80,9 @@ def test_a_cloud_that_passes_the_check_boots_every_flavor_and_moves_every_server
     stock.stop()
     try:
         for server in servers:
-            moved = cloud.act(cloud.act(server, "migrate", None, "VERIFY_RESIZE"), "confirmResize")
-            assert cloud.wait_for_agreement(moved)["host"] != server["node"]
+            (other,) = set(HOSTS) - {server["node"]}  # These hosts also take their own servers.
+            moving = cloud.act(server, "migrate", {"host": other}, "VERIFY_RESIZE")
+            assert cloud.wait_for_agreement(cloud.act(moving, "confirmResize"))["host"] == other
         for flavor in flavors:
             server = cloud.boot(flavor=flavor)
             assert cloud.billet.get_decisions(cloud.wait_for_agreement(server)["consumer"])

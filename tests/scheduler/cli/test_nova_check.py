@@ -13,6 +13,8 @@ from scheduler.rpc.transport import EMBEDDED_URL
 from tests.support.commands import Billet
 from tests.support.fake_cloud import FakeCloud
 from tests.support.fake_placement import ApiError
+from tests.support.nova_builders import pci_requests, spec_obj
+from tests.support.nova_in_memory import numa_topology, pci_stats
 from tests.support.simulated import Simulated
 
 FOLLOWING = "config_files = nova.conf"
@@ -70,6 +72,28 @@ def test_a_plain_cloud_passes_and_is_not_changed(nova, check, own):
     assert list(nova.placement.allocations(server)) == [nova.providers["a"]]
 
 
+def test_what_neither_would_place_is_told_and_is_no_finding(nova, run):
+    nova.add_flavor("small")
+    nova.add_flavor("vast", vcpus=9)
+    nova.add_server("a", vcpus=1)
+    stuck = nova.add_server("b", vcpus=2)
+    nova.disabled.add("a")
+
+    done = run("", FOLLOWING)
+    assert done.status == 0
+    assert "Nova would refuse 1 flavor too: vast. It cannot boot: no_capacity: needs 9" in done.err
+    assert f"Nova would refuse 1 server too: {stuck} (server). It cannot move" in done.err
+
+
+def test_a_fleet_that_was_not_read_does_not_pass(nova, check):
+    nova.add_server("a")
+    del nova.providers["a"]
+    assert check("", FOLLOWING) == {"a": "has 1 server, but Billet did not find it"}
+    nova.servers.clear()
+    nova.providers.clear()
+    assert check("", FOLLOWING) == {"all": "Billet found none, so nothing could be placed"}
+
+
 def test_metadata_that_only_billet_would_read(nova, check, run):
     nova.add_flavor("small")
     nova.add_aggregate("b", availability_zone="east", filter_tenant_id="red")
@@ -124,6 +148,85 @@ def test_flavors_that_need_more_than_the_api_shows(nova, check):
         "row": "cannot boot: the request asks for a host attribute that Nova's API does not show",
         "unscoped": "ssd would not be matched against aggregates",
     }
+
+
+def test_without_the_databases_a_pinned_server_cannot_move(nova, run):
+    server = nova.add_server("a", **{"hw:numa_nodes": "1"})
+    (found,) = json.loads(run().out)
+    assert found["name"] == f"{server} (server)"
+    assert found["problem"].endswith("asks for a NUMA topology")
+    assert found["cure"].startswith("Let Billet read the cells' databases")
+
+
+class TestWithParts:
+    """``c`` cannot pin four CPUs in one cell. ``b`` has the one card, and is disabled."""
+
+    @pytest.fixture
+    def nova(self, monkeypatch, tmp_path):
+        cloud = FakeCloud("", tmp_path)
+        for name, cells, cards in [("a", [4], 0), ("b", [4], 1), ("c", [2, 2], 0)]:
+            parts = {"numa_topology": numa_topology(*cells), "pci_stats": pci_stats((cards, {}))}
+            cloud.add_host(name, {"PCPU": 4}, **parts)
+        with contextlib.closing(open_url(f"sqlite:///{tmp_path}/ledger.sqlite")) as ledger:
+            scheduler = Simulated(ledger)
+            scheduler.hypervisors(b={})
+            scheduler.set_host(name="b", enabled=False, reason="fan")
+        monkeypatch.setattr(apis, "connect", lambda conf: cloud.apis)
+        monkeypatch.chdir(tmp_path)
+        return cloud
+
+    @pytest.fixture
+    def nova_conf(self, nova):
+        return f"""
+[api_database]
+connection = {nova.api_database.url}
+[filter_scheduler]
+enabled_filters = NUMATopologyFilter,PciPassthroughFilter
+[pci]
+alias = {{"name": "card", "vendor_id": "8086"}}
+"""
+
+    def test_flavors_and_servers_are_tried_with_them(self, nova, check, nova_conf):
+        pinned = {"hw:cpu_policy": "dedicated"}
+        nova.add_flavor("one cell", 4, **pinned)
+        nova.add_flavor("two cells", 4, **pinned, **{"hw:numa_nodes": "2"})
+        nova.add_flavor("card", **{"pci_passthrough:alias": "card:1"})
+        nova.add_flavor("too many cards for both", **{"pci_passthrough:alias": "card:2"})
+        assert check(nova_conf, FOLLOWING).keys() == {"card"}
+
+        # Its port has the device, so only the request that Nova has saved shows it.
+        with_port, _ = nova.add_server("c"), nova.add_server("c")
+        saved = pci_requests({"vendor_id": "8086"})
+        saved["nova_object.data"]["requests"][0]["nova_object.name"] = "InstancePCIRequest"
+        nova.api_database.insert(
+            "request_specs", instance_uuid=with_port, spec=spec_obj(pci_requests=saved)
+        )
+        large = nova.add_server("a", 4, **pinned)
+        nova.cell.save("a", numa_topology=numa_topology(4, pinned=4))
+        assert check(nova_conf, FOLLOWING).keys() == {
+            "card",
+            "one cell",
+            *(f"{server} (server)" for server in (with_port, large)),
+        }
+
+    @pytest.mark.parametrize(
+        ("specs", "reason"),
+        [
+            ({"pci_passthrough:alias": "gpu:1"}, "[pci] alias does not define gpu"),
+            ({"hw:numa_nodes": "3"}, "hw:numa_nodes is out of range"),
+            ({"hw:mem_page_size": "vast"}, "vast"),
+        ],
+    )
+    def test_it_says_which_flavor_was_tried_without(self, nova, run, nova_conf, specs, reason):
+        nova.add_flavor("odd", **specs)
+        done = run(nova_conf, FOLLOWING)
+        assert (done.status, json.loads(done.out)) == (0, [])
+        assert reason in done.err.partition("odd was tried without NUMA cells and devices")[2]
+
+    def test_a_table_that_cannot_be_read(self, nova, check, nova_conf):
+        nova.add_server("a")
+        nova.api_database.execute("DROP TABLE request_specs")
+        assert check(nova_conf, FOLLOWING).keys() == {"request_specs"}
 
 
 OPTIONS = """

@@ -1,76 +1,14 @@
-"""Verdicts on Nova's requests, with each step of Nova's and each round of reading in test order."""
+"""Verdicts on Nova's requests."""
 
 import datetime
 
 import pytest
 
-from scheduler.nova.scheduler_api import SchedulerAPI
 from scheduler.nova.shadow.activity import NovaActivity
-from scheduler.nova.shadow.backlog import HeardRequest, RequestBacklog
-from scheduler.nova.shadow.earlier import EarlierSync
-from scheduler.nova.shadow.judge import RequestJudge
 from scheduler.nova.shadow.missed import MissedRequests
-from scheduler.nova.shadow.outcomes import OutcomeReader
-from scheduler.nova.translate.request import RequestSpec
-from tests.support.fake_cloud import FakeCloud
-from tests.support.nova_builders import settings, spec_obj, versioned
-from tests.support.processes import PATIENCE
-from tests.support.simulated import Simulated
+from tests.support.nova_builders import versioned
 
 GROUP = "9709b000-0000-4000-8000-000000000001"
-
-
-class ShadowedCloud(FakeCloud):
-    """The shadow reads this cloud only when it must, or when the test calls ``poll``."""
-
-    def __init__(self):
-        super().__init__()
-        self.billet, self.backlog = Simulated(), RequestBacklog()
-        self.records, self.stalled = [], False
-        own, scheduler = settings(poll_interval=3600), SchedulerAPI(self.billet.manager)
-        self.sync = EarlierSync(own, scheduler, self.apis, self.backlog)
-        outcomes = OutcomeReader(NovaActivity(self), self.apis.placement)
-        self.judge = RequestJudge(
-            *(own, scheduler, self.sync, self.backlog, outcomes),
-            lambda since: self.stalled,
-            self.records.append,
-        )
-        self.sync.start()
-        assert self.sync.ready.wait(PATIENCE)
-
-    def poll(self):
-        self.sync.read_again()
-
-    def hear(self, *servers, request_id=None, **fields):
-        vcpus = self.servers[servers[0]]["flavor"]["vcpus"]
-        flavor = versioned(vcpus=vcpus, memory_mb=2048, root_gb=20)
-        spec = RequestSpec(spec_obj(flavor=flavor, image=None, **fields), servers)
-        request = HeardRequest.of(spec, True, request_id or f"req-{servers[0]}", None)
-        self.backlog.add(request)
-        self.sync.expect(request)
-
-    def hear_boot(self, vcpus=8, **fields):
-        server = self.add_server(vcpus=vcpus)
-        self.hear(server, **fields)
-        return server
-
-    def hear_move(self, server, ignore_hosts=("a",)):
-        cell = versioned(cell=versioned(uuid="cell"))
-        self.hear(server, ignore_hosts=list(ignore_hosts), requested_destination=cell)
-
-    def outcomes(self):
-        for request in self.backlog.requests():
-            request.ask_at = 0
-        self.judge.step()
-        return [record["outcome"] for record in self.records]
-
-
-@pytest.fixture
-def cloud():
-    cloud = ShadowedCloud()
-    yield cloud
-    cloud.sync.stop()
-    assert {method for method, _ in cloud.placement_adapter.requests} == {"GET"}
 
 
 def test_neither_its_own_allocation_nor_a_later_one_counts_against_a_request(cloud):
@@ -182,6 +120,16 @@ def test_a_live_migration_that_got_no_host_is_judged_by_its_last_call(cloud, err
     for ignored in calls:
         cloud.hear_move(server, ignored)
     migration["status"], cloud.errors[server] = "error", [error]
+    assert cloud.outcomes() == [outcome]
+
+
+@pytest.mark.parametrize(("vcpus", "outcome"), [(4, "would_place"), (5, "both_refused")])
+def test_a_move_in_place_needs_room_for_two_allocations(cloud, vcpus, outcome):
+    server, _ = cloud.add_server("a", vcpus), cloud.add_server("b", vcpus=8)
+    cloud.poll()
+    migration = cloud.begin_migration(server)
+    cloud.hear_move(server, ignore_hosts=())
+    migration["status"], cloud.errors[server] = "error", ["No valid host was found."]
     assert cloud.outcomes() == [outcome]
 
 
