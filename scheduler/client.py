@@ -328,6 +328,14 @@ class SchedulerClient:
         """One host, with its capabilities, since when it has been down, and who disabled it."""
         return cast(results.HostDetail, self._call("get_host", name=name))
 
+    def get_node_names(self, hosts: Names) -> dict[str, str]:
+        """The name of each of these hosts that is a node and goes by its UUID."""
+        return cast(dict[str, str], self._call("get_node_names", hosts=hosts))
+
+    def check_request(self, request: Mapping[str, Any]) -> list[str]:
+        """Warnings of hints that match no host, and of projects that Nova and Cinder never send."""
+        return cast(list[str], self._call("check_request", request=request))
+
     def set_host(self, name: str, enabled: bool, reason: str | None = None) -> results.Host:
         """Enable or disable a host."""
         return cast(results.Host, self._call("set_host", name=name, enabled=enabled, reason=reason))
@@ -345,6 +353,14 @@ class SchedulerClient:
     def get_status(self) -> results.Status:
         """One scheduler's view of itself, its peers and the fleet."""
         return cast(results.Status, self._call("get_status"))
+
+    def get_options(self) -> results.Options:
+        """The options in force in the scheduler that answers, and where each was set."""
+        return cast(results.Options, self._call("get_options"))
+
+    def get_summary(self, level: str | None = None, group: str | None = None) -> results.Summary:
+        """Hosts by state, capacity, and what to fix. With ``level``, each rack or row too."""
+        return cast(results.Summary, self._call("get_summary", level=level, group=group))
 
     # Aggregates and groups
 

@@ -25,6 +25,7 @@ from scheduler.rest import auth, placement_options
 from scheduler.rpc import api, transport
 from scheduler.server import heartbeat, tuning
 from scheduler.server.endpoints import AccessPolicy, CallHandler, SchedulerEndpoint
+from scheduler.server.option_review import OptionReview
 from scheduler.state.settings import LIVE_LAG
 
 LOG = logging.getLogger(__name__)
@@ -46,6 +47,7 @@ class SchedulerService(service_backend.service_base()):  # type: ignore[misc]
         self._nova = configuration.follow(conf)
         configuration.share_broker(conf)
         self._profiles = ProfileSource(conf, named=self._nova.profiles if self._nova else None)
+        self._options = OptionReview(conf, self._profiles)
         self._transport = transport.connect(conf)
         # The option exists only if the transport is RabbitMQ.
         with contextlib.suppress(cfg.NoSuchGroupError, cfg.NoSuchOptError):
@@ -97,6 +99,9 @@ class SchedulerService(service_backend.service_base()):  # type: ignore[misc]
             self._configure()
             self._read_nova_conf_again()
 
+    def note_options(self, slips: list[str], broken: str | None) -> None:
+        self._options.slips, self._options.broken = slips, broken
+
     def stop(self) -> None:
         self._begin_stopping()
         if self._server:
@@ -124,6 +129,7 @@ class SchedulerService(service_backend.service_base()):  # type: ignore[misc]
         self._heartbeat = heartbeat.Heartbeat(self.manager, conf.host, self._fail)
         self.manager.link_status = self._heartbeat.status
         self.manager.peer_faults = self._heartbeat.peer_faults
+        self.manager.options_in_force = self._options.in_force
         self._monitor = Monitor(conf, self.manager)
         self._handler: CallHandler = self.manager
         # These are imported late because they need the OpenStack clients, which are an extra.
@@ -181,7 +187,10 @@ class SchedulerService(service_backend.service_base()):  # type: ignore[misc]
     def _configure(self) -> None:
         with self._configuring:
             conf, settings = self._conf, options.read_settings(self._conf)
-            self._profiles.refresh()
+            try:
+                self._profiles.refresh()
+            finally:
+                self._options.report_faults(self.manager.faults.check("options", warning=True))
             self.manager.configure(settings, self._profiles.profile)
             self.manager.history.max_age = conf.scheduler.history_max_age
             self.manager.history.max_count = conf.scheduler.history_max_count

@@ -29,9 +29,9 @@ def _state(value: Any) -> str:
     return fields.text(value).lower()
 
 
-def _instance(value: Any) -> str | None:
-    instance = fields.text(value)
-    return None if instance.lower() in ("none", "null") else instance
+def _text_or_none(value: Any) -> str | None:
+    text = fields.text(value)
+    return None if text.lower() in ("none", "null") else text
 
 
 def _aggregates(value: Any) -> dict[str, str]:
@@ -47,7 +47,10 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "provision_state": _state,
     "power_state": _state,
     "maintenance": fields.flag,
-    "instance_uuid": _instance,
+    "fault": _text_or_none,
+    "maintenance_reason": _text_or_none,
+    "last_error": _text_or_none,
+    "instance_uuid": _text_or_none,
     "properties": fields.mapping,
     "consumers": fields.names,
     "availability_zone": fields.text,

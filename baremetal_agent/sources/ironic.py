@@ -31,7 +31,9 @@ FIELDS = (
     *("uuid", "name", "resource_class", "traits", "provision_state", "power_state"),
     *("maintenance", "instance_uuid", "properties"),
 )
-# Traits need Ironic's API 1.37. These fields need a later minor version.
+# These are reported only where they are set, which is on few nodes.
+REASONS = ("fault", "maintenance_reason", "last_error")
+# A node's fault needs Ironic's API 1.42. These fields need a later minor version.
 _MINOR_VERSIONS = {"conductor_group": 46, "owner": 50, "description": 51, "lessee": 65, "shard": 82}
 _ATTEMPTS = 3
 _EMPTY = (
@@ -67,10 +69,10 @@ class IronicSource(NodeSource):
                     f"[{GROUP}] aggregate_fields: {quoted(level)} needs a field, "
                     "such as properties.rack"
                 )
-        fields = dict.fromkeys([*FIELDS, *(path[0] for path in self._paths.values())])
+        fields = dict.fromkeys([*FIELDS, *REASONS, *(path[0] for path in self._paths.values())])
         filters = {key: own[key] for key in ("shard", "conductor_group") if own[key]}
         self._query = {"fields": ",".join(fields), **filters}
-        self._version = f"1.{max(_MINOR_VERSIONS.get(name, 37) for name in [*fields, *filters])}"
+        self._version = f"1.{max(_MINOR_VERSIONS.get(name, 42) for name in [*fields, *filters])}"
 
     def get_nodes(self) -> list[dict[str, Any]]:
         for _ in range(_ATTEMPTS):
@@ -124,6 +126,7 @@ class IronicSource(NodeSource):
 
     def _reported(self, node: dict[str, Any]) -> dict[str, Any]:
         reported = {field: node.get(field) for field in FIELDS}
+        reported |= {field: node[field] for field in REASONS if node.get(field)}
         values = {level: aggregate_name(node, path) for level, path in self._paths.items()}
         if aggregates := {level: name for level, name in values.items() if name}:
             reported["aggregates"] = aggregates

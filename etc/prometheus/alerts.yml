@@ -44,12 +44,47 @@ groups:
         annotations:
           summary: "{{ $value }} {{ $labels.kind }} hosts are malformed. See billet agent list."
 
-      - alert: BilletCapacityLow
-        expr: max by (kind, resource_class, zone) (billet_free_capacity / billet_capacity) < 0.1
-        for: 30m
+      - alert: BilletNodesInError
+        expr: min(billet_hosts{state="error"}) > 0
+        for: 15m
         labels: {severity: warning}
         annotations:
+          summary: "{{ $value }} nodes are in error. See billet status for Ironic's reasons."
+
+      - alert: BilletSlotsStranded
+        expr: min(billet_reservation_slots{state="stranded"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} reserved slots cannot be used or moved. See billet audit."
+
+      # Room inside fences is of no use to others, so the two are judged apart.
+      - alert: BilletCapacityLow
+        expr: >-
+          max by (kind, resource_class, zone) (
+            (billet_free_capacity - billet_fenced_free_capacity)
+            / (billet_promisable_capacity - billet_fenced_capacity)
+          ) < 0.1
+        for: 30m
+        labels: {severity: warning, measure: promised}
+        annotations:
           summary: "Under 10% of {{ $labels.resource_class }} is free on {{ $labels.kind }} hosts."
+
+      - alert: BilletCapacityLow
+        expr: >-
+          max by (kind, resource_class, zone) (billet_fenced_free_capacity / billet_fenced_capacity)
+          < 0.1
+        for: 30m
+        labels: {severity: warning, measure: fenced}
+        annotations:
+          summary: "Under 10% of {{ $labels.resource_class }} is free inside fences."
+
+      - alert: BilletCapacityLow
+        expr: max by (zone) (billet_thin_pool_written_ratio) > 0.9
+        for: 5m
+        labels: {severity: critical, measure: written}
+        annotations:
+          summary: "A thin pool is {{ $value | humanizePercentage }} written. See billet status."
 
       - alert: BilletManyRefusals
         expr: >-

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from scheduler.cli import arguments, base
 from scheduler.cli.base import Args, Parser
 from scheduler.cli.output import Block, Table, record
-from scheduler.model.errors import BadInput
-from scheduler.model.text import quoted, some
+from scheduler.model import fields
+from scheduler.model.errors import BadInput, NotFound
+from scheduler.model.text import natural, quoted, some
 from scheduler.model.topology import ZONE_KEY
 from scheduler.rpc.results import Aggregate
 
@@ -14,11 +15,17 @@ from scheduler.rpc.results import Aggregate
 class List(base.Listing):
     """List aggregates."""
 
+    sorts_rows = True
+
     def add_arguments(self, parser: Parser) -> None:
         parser.add_argument("--level", help="only aggregates of this level")
 
     def take_action(self, args: Args) -> list[Aggregate]:
         found = self.collect(self.client.iter_aggregates(), "aggregates")
+        levels = {aggregate["level"] for aggregate in found if aggregate["level"]}
+        if args.level is not None and args.level not in levels:
+            guess = fields.guess(args.level, levels)
+            raise NotFound(f"no aggregate has level {quoted(args.level)}{guess}")
         return [aggregate for aggregate in found if args.level in (None, aggregate["level"])]
 
     def present(self, found: list[Aggregate], args: Args) -> Iterator[Block]:
@@ -45,13 +52,14 @@ class _OneAggregate(base.ClientCommand):
         parser.add_argument("name", metavar="AGGREGATE")
 
     def present(self, aggregate: Aggregate, args: Args) -> Iterator[Block]:
+        hosts = aggregate["hosts"]
         yield record(
             {
                 "name": aggregate["name"],
                 "level": aggregate["level"],
                 "state": _state(aggregate),
                 "disabled reason": aggregate["disabled_reason"],
-                "hosts": aggregate["hosts"],
+                "hosts": sorted(hosts, key=natural) if args.format == "table" else hosts,
                 "unmatched": aggregate["unmatched"],
                 "properties": aggregate["metadata"],
             }
@@ -70,7 +78,8 @@ class Show(_OneAggregate):
     """Show one aggregate."""
 
     def take_action(self, args: Args) -> Aggregate:
-        return self.client.get_aggregates(name=args.name)[0]
+        aggregate: Aggregate = self.named("aggregate", args.name)
+        return aggregate
 
 
 class Create(_OneAggregate):

@@ -1,6 +1,7 @@
 """The base classes of commands."""
 
 import argparse
+import contextlib
 import functools
 import getpass
 import os
@@ -10,15 +11,16 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from cliff import command
 
-from scheduler.cli import arguments, main, output
+from scheduler import summaries
+from scheduler.cli import arguments, main, node_names, output
 from scheduler.cli.output import Block, Table
 from scheduler.cli.progress import Progress
-from scheduler.model import errors
+from scheduler.model import errors, fields
 from scheduler.model.text import quoted
 
 if TYPE_CHECKING:
     from scheduler.client import SchedulerClient
-    from scheduler.rpc.results import Claim
+    from scheduler.rpc.results import Claim, Summary
 
 Parser = argparse.ArgumentParser
 Args = argparse.Namespace
@@ -38,6 +40,7 @@ class Command(command.Command):
     app: main.BilletApp
     formats: ClassVar[Sequence[str]] = FORMATS  # The first is the default.
     has_columns: ClassVar[bool] = False  # Whether --column can pick from its first table.
+    sorts_rows: ClassVar[bool] = False  # Whether a person sees its first table in order of name.
     progress_text: ClassVar[str] = "Working"
     epilog: ClassVar[str | None] = None
     status = 0
@@ -81,8 +84,9 @@ class Command(command.Command):
 
     def run(self, parsed_args: Args) -> int:
         self._warnings: list[str] = []
-        if getattr(parsed_args, "column", None) and parsed_args.format in ("json", "yaml"):
-            raise errors.BadInput(f"--column does not apply to -f {parsed_args.format}")
+        for flag in ("column", "numbers"):
+            if getattr(parsed_args, flag, None) and parsed_args.format in ("json", "yaml"):
+                raise errors.BadInput(f"--{flag} does not apply to -f {parsed_args.format}")
         options = self.app.options
         # --verbose and --debug write the log to the same stream, and --quiet asks for silence.
         show_progress = options.verbose_level == 1 and not options.debug
@@ -92,6 +96,11 @@ class Command(command.Command):
                 text = self.render(self.take_action(parsed_args), parsed_args)
             self.app.stdout.write(text)
             self.app.stdout.flush()
+        except (errors.NoValidHost, errors.NotFound, errors.Conflict) as refusal:
+            if parsed_args.format in ("json", "yaml"):
+                write = output.as_json if parsed_args.format == "json" else output.as_yaml
+                self.app.stdout.write(write({"error": _described(refusal)}))
+            raise
         finally:
             for message in self._warnings:
                 self.app.say(message)
@@ -104,13 +113,22 @@ class Command(command.Command):
         if args.format == "yaml":
             return output.as_yaml(result)
         blocks = list(self.present(result, args))
-        tables = [block for block in blocks if isinstance(block, Table)]
+        if args.format == "table":
+            blocks = self.for_a_person(blocks)
         if getattr(args, "column", None):
-            tables = [tables[0].pick(args.column)]
-            blocks = [*tables]
+            blocks = [next(block for block in blocks if isinstance(block, Table)).pick(args.column)]
+        if getattr(args, "numbers", False):
+            blocks = [each.as_numbers() if isinstance(each, Table) else each for each in blocks]
+        tables = [block for block in blocks if isinstance(block, Table)]
         if args.format == "csv":
             return output.as_csv(tables[0])
         return output.as_values(tables) if args.format == "value" else output.as_table(blocks)
+
+    def for_a_person(self, blocks: list[Block]) -> list[Block]:
+        """What only the table format does to a result, since scripts rely on the others."""
+        if self.sorts_rows and blocks and isinstance(blocks[0], Table):
+            return [blocks[0].sorted(), *blocks[1:]]
+        return blocks
 
 
 class ClientCommand(Command):
@@ -163,6 +181,31 @@ class ClientCommand(Command):
             # oslo.messaging has registered its options by now, so a bad one can be named.
             conf_check.check(conf)
 
+    def for_a_person(self, blocks: list[Block]) -> list[Block]:
+        if uuids := node_names.uuids_in(blocks):
+            # The answer is in hand, and may be a claim, so a failure here must not lose it.
+            with contextlib.suppress(errors.BilletError):
+                blocks = node_names.renamed(blocks, self.client.get_node_names(uuids))
+        return super().for_a_person(blocks)
+
+    def named(self, noun: str, name: str) -> Any:
+        """The aggregate or group of this name. If there is none, the error has the nearest."""
+        try:
+            return getattr(self.client, f"get_{noun}s")(name=name)[0]
+        except errors.NotFound as error:
+            known = [each["name"] for each in getattr(self.client, f"iter_{noun}s")()]
+            raise errors.NotFound(f"{error}{fields.guess(name, known)}") from None
+
+    def warn_of_names(self, request: dict[str, Any]) -> None:
+        """Warn of a request's hints that match no host, and of projects that are not ids."""
+        from scheduler.client import UnsupportedVersion
+
+        if any(item.get("hints") or item.get("project_id") for item in request["items"]):
+            # The call that follows will say what is wrong, and an older scheduler has no warnings.
+            with contextlib.suppress(errors.InvalidRequest, UnsupportedVersion):
+                for warning in self.client.check_request(request):
+                    self.warn(f"warning: {warning}")
+
     def collect(self, rows: Iterable[T], noun: str) -> list[T]:
         """Read a paged listing to its end, showing the count so far on the terminal."""
         found = []
@@ -185,12 +228,36 @@ class ClientCommand(Command):
             self.client.get_hosts(name=filters["host"])  # This refuses an unknown name.
         return claims
 
+    def summary(self, level: str | None = None, group: str | None = None) -> "Summary":
+        """The fleet's summary. It is made from the listings if the scheduler cannot give it."""
+        from scheduler.client import UnsupportedVersion
+
+        # A scheduler that is busy with a long audit or plan still gives short pages.
+        with contextlib.suppress(UnsupportedVersion, errors.Unavailable):
+            return self.client.get_summary(level, group)
+        aggregates = self.collect(self.client.iter_aggregates(), "aggregates") if level else []
+        return summaries.summarize(
+            self.client.get_status(),
+            self.collect(self.client.iter_agents(), "agents"),
+            self.collect(self.client.iter_hosts(), "hosts"),
+            [aggregate for aggregate in aggregates if aggregate["level"] == level],
+            self.collect(self.client.iter_claims(group=group), "claims") if group else [],
+        )
+
 
 class Listing(ClientCommand):
     """A command whose result is rows."""
 
     formats = LISTING_FORMATS
     has_columns = True
+
+    def add_common_arguments(self, group: "argparse._ArgumentGroup") -> None:
+        super().add_common_arguments(group)
+        group.add_argument(
+            "--numbers",
+            action="store_true",
+            help="give each figure as a plain number in a column of its own, for a spreadsheet",
+        )
 
 
 class Deletion(ClientCommand):
@@ -218,6 +285,13 @@ def refuse_existing(listing: Callable[..., object], noun: str, name: str) -> Non
     except errors.NotFound:
         return
     raise errors.Conflict(f"the {noun} {quoted(name)} exists already; --replace replaces it")
+
+
+def _described(refusal: errors.BilletError) -> dict[str, Any]:
+    found: dict[str, Any] = {"type": type(refusal).__name__, "message": str(refusal)}
+    if isinstance(refusal, errors.NoValidHost):
+        found |= {"code": refusal.code, "explanation": refusal.explanation}
+    return found
 
 
 def _actor() -> str:

@@ -10,7 +10,7 @@ from scheduler.cli.output import Block, Table, record
 from scheduler.cli.placing import selection_table
 from scheduler.model import limits
 from scheduler.model.errors import BadInput, NotFound
-from scheduler.model.text import counted, duration, quoted
+from scheduler.model.text import counted, quoted
 from scheduler.rpc.results import Claim, Selection
 
 # Each filter's flag, with its argument to find_claims and its help.
@@ -27,6 +27,8 @@ _PREVIEWED = 20
 
 class List(base.Listing):
     """List claims."""
+
+    sorts_rows = True
 
     def add_arguments(self, parser: Parser) -> None:
         parser.add_argument("consumers", metavar="CONSUMER", nargs="*", help="only these")
@@ -246,5 +248,5 @@ def _fields(claim: Claim, by_name: bool = True) -> dict[str, object]:
         "groups": claim["groups"],
         "owner": claim["owner"],
         "project": claim["project_id"],
-        "lapses in": duration(claim["expires_in"]),
+        "lapses in": words.seconds(claim["expires_in"]),
     }

@@ -2,8 +2,6 @@
 
 from typing import TextIO
 
-from scheduler.summaries import Amounts
-
 _BAR_WIDTH = 10
 _MOST_MARKS = 10
 
@@ -16,11 +14,10 @@ class Drawing:
         self._full, self._empty, self._mark = "█░●" if unicode else "#.*"
         self._plain = plain
 
-    def gauge(self, amounts: Amounts | None) -> str | None:
+    def gauge(self, share: float | None) -> str | None:
         """A bar and a percentage of what is used, or with ``plain`` only the percentage."""
-        if not amounts or not amounts["total"]:
+        if share is None:
             return None
-        share = 1 - amounts["free"] / amounts["total"]
         if self._plain:
             return f"{_steps(share, 100)}%"
         full = _steps(share, _BAR_WIDTH)

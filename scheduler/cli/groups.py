@@ -14,6 +14,8 @@ _COLUMNS = ["name", "policy", "level", "max per domain", "members", "projects"]
 class List(base.Listing):
     """List groups."""
 
+    sorts_rows = True
+
     def take_action(self, args: Args) -> list[Group]:
         return self.collect(self.client.iter_groups(), "groups")
 
@@ -35,7 +37,8 @@ class Show(_OneGroup):
     """Show one group, and where its members are."""
 
     def take_action(self, args: Args) -> Group:
-        return self.client.get_groups(name=args.name)[0]
+        group: Group = self.named("group", args.name)
+        return group
 
     def present(self, group: Group, args: Args) -> Iterator[Block]:
         yield from super().present(group, args)
@@ -45,7 +48,7 @@ class Show(_OneGroup):
             yield Table(
                 ["member", "host", "state"],
                 [[c["consumer"], c["host"], c["state"]] for c in claims],
-            )
+            ).sorted()
 
 
 class Create(_OneGroup):
@@ -78,9 +81,12 @@ class Create(_OneGroup):
     def take_action(self, args: Args) -> Group:
         if not args.replace:
             base.refuse_existing(self.client.get_groups, "group", args.name)
-        return self.client.set_group(
+        group = self.client.set_group(
             args.name, args.policy, args.level, args.max_per_domain, args.project
         )
+        for warning in group.get("warnings", ()):
+            self.warn(f"warning: {warning}")
+        return group
 
 
 class Delete(base.Deletion):

@@ -3,38 +3,58 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from scheduler import summaries
 from scheduler.cli import base, words
 from scheduler.cli.base import Args, Parser
 from scheduler.cli.output import Block, Table, record
 from scheduler.model.host import KINDS
-from scheduler.model.text import duration
 from scheduler.rpc.results import AgentStatus, Host
+from scheduler.summaries import HOST_STATES
+
+_AMOUNTS = ("written", "reserved")
+_DETAILS = (*_AMOUNTS, "shares", "fenced", "reason")
 
 
 class List(base.Listing):
     """List hosts, with their state, free capacity and the age of their last report."""
 
+    sorts_rows = True
+
     def add_arguments(self, parser: Parser) -> None:
         parser.add_argument("--kind", choices=KINDS, help="only hosts of this kind")
         parser.add_argument("--aggregate", metavar="NAME", help="only hosts in this aggregate")
+        parser.add_argument("--state", choices=HOST_STATES, help="only hosts in this state")
         parser.add_argument("--long", action="store_true", help="add agents, traits and reasons")
 
     def take_action(self, args: Args) -> list[Host]:
         if args.aggregate is not None:
             # This refuses a mistyped name, which would otherwise look like an empty aggregate.
-            self.client.get_aggregates(name=args.aggregate)
-        hosts = self.collect(self.client.iter_hosts(args.kind), "hosts")
-        return [host for host in hosts if args.aggregate in (None, *host["aggregates"])]
+            self.named("aggregate", args.aggregate)
+        return [
+            host
+            for host in self.collect(self.client.iter_hosts(args.kind), "hosts")
+            if args.aggregate in (None, *host["aggregates"])
+            and args.state in (None, summaries.host_state(host))
+        ]
 
     def present(self, hosts: list[Host], args: Args) -> Iterator[Block]:
+        rows = [_fields(host) | _details(host) for host in hosts]
         columns = ["name", "kind", "state", "free", "claims", "zone", "aggregates", "reported"]
         if args.long or args.column:
             columns += ["node name", "agent", "traits", "disabled reason"]
-        elif args.format == "table" and any(host["node_name"] for host in hosts):
-            columns.insert(1, "node name")
-        if args.column or (args.format == "table" and any("reserved" in host for host in hosts)):
-            columns.insert(columns.index("free") + 1, "reserved")
-        yield Table(columns, [[row[name] for name in columns] for row in map(_fields, hosts)])
+        # Scripts read -f value and -f csv by position, so those gain no columns unasked.
+        if args.column or args.format == "table" or args.numbers:
+            given = [name for name in _DETAILS if args.column or any(row[name] for row in rows)]
+            place = columns.index("free") + 1
+            columns[place:place] = [name for name in given if name in _AMOUNTS]
+            columns += [name for name in given if name not in _AMOUNTS]
+        if args.format == "table" and not (args.long or args.column):
+            for row in rows:
+                row["name"] = row["node name"] or row["name"]
+        if args.format == "table" or args.numbers:
+            for row, host in zip(rows, hosts, strict=True):
+                row["free"] = _free_of_promisable(host)
+        yield Table(columns, [[row[name] for name in columns] for row in rows])
 
 
 class _OneHost(base.ClientCommand):
@@ -47,7 +67,10 @@ class _OneHost(base.ClientCommand):
         fields = _fields(host)
         # Scripts read -f value by position, so they get these only by asking for them.
         if args.format == "table" or args.column:
-            fields |= {name: value for name, value in _since(host).items() if value or args.column}
+            more = _details(host) | _since(host)
+            fields |= {name: value for name, value in more.items() if value or args.column}
+        if args.format == "table":
+            fields["free"] = _free_of_promisable(host)
         yield record(fields)
         if host.get("capabilities") and args.format == "table":
             yield ""
@@ -93,6 +116,8 @@ class Delete(base.Deletion):
 class ListAgents(base.Listing):
     """List agents, and why anything was left out of their reports."""
 
+    sorts_rows = True
+
     def take_action(self, args: Args) -> list[AgentStatus]:
         return self.collect(self.client.iter_agents(), "agents")
 
@@ -103,8 +128,8 @@ class ListAgents(base.Listing):
                 [
                     agent["name"],
                     "up" if agent["up"] else "down",
-                    duration(agent["report_age"]),
-                    duration(agent["report_interval"]),
+                    words.seconds(agent["report_age"]),
+                    words.seconds(agent["report_interval"]),
                     agent["hosts"],
                     len(agent["rejected"]),
                     agent["cluster_name"],
@@ -126,14 +151,31 @@ def _fields(host: Host) -> dict[str, object]:
         "state": words.host_state(host),
         "disabled reason": host["disabled_reason"],
         "free": words.free_of_total(host["free"], host["total"]),
-        "reserved": words.amounts(host["reserved"]) if "reserved" in host else None,
         "claims": host["claims"],
         "zone": host["availability_zone"],
         "aggregates": host["aggregates"],
         "traits": host["traits"],
         "agent": host["agent"],
-        "reported": duration(host["report_age"]),
+        "reported": words.seconds(host["report_age"]),
     }
+
+
+def _details(host: Host) -> dict[str, object]:
+    """The fields that few hosts have."""
+    return {
+        "written": words.written(host) if "thin_limit" in host else None,
+        "reserved": words.amounts(host["reserved"]) if "reserved" in host else None,
+        "shares": host.get("shares_capacity"),
+        "fenced": host.get("fenced"),
+        "reason": host.get("condition_reason"),
+    }
+
+
+def _free_of_promisable(host: Host) -> str:
+    """A thin pool's room is shown beside what it may promise, and not beside its real size."""
+    amounts = summaries.host_amounts(host)
+    totals = {name: amounts[name]["total"] for name in amounts}
+    return words.free_of_total(host["free"], {**host["total"], **totals})
 
 
 def _since(host: Mapping[str, Any]) -> dict[str, object]:

@@ -65,6 +65,7 @@ COMMANDS = {
     "host list": "hosts:List",
     "host show": "hosts:Show",
     "nova check": "nova:Check",
+    "option list": "options:List",
     "plan apply": "plan_apply:Apply",
     "plan balance": "plans:Balance",
     "plan consolidate": "plans:Consolidate",

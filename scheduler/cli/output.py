@@ -9,11 +9,22 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from scheduler.model.errors import BadInput
-from scheduler.model.text import printable, quoted
+from scheduler.model.text import natural, printable, quoted
 
 # A spreadsheet runs such text as a formula unless a quote comes first. Text that already has
 # quotes there gets one more, so that ``unguarded`` can always remove exactly one.
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
+
+
+class Figures(str):
+    """A cell's text, with the numbers in it. Each has a name to add to its column's heading."""
+
+    numbers: Mapping[str, float | None]
+
+    def __new__(cls, text: str, numbers: Mapping[str, float | None]) -> "Figures":
+        made = super().__new__(cls, text)
+        made.numbers = numbers
+        return made
 
 
 @dataclass(frozen=True)
@@ -33,6 +44,28 @@ class Table:
         places = [known.index(_key(name)) for name in wanted]
         rows = [[row[place] for place in places] for row in self.rows]
         return replace(self, columns=[self.columns[place] for place in places], rows=rows)
+
+    def sorted(self) -> "Table":
+        """The rows in the order of their first cells, with ``rack2`` before ``rack10``."""
+        return replace(self, rows=sorted(self.rows, key=lambda row: natural(cell(row[0]))))
+
+    def as_numbers(self) -> "Table":
+        """Each number of a cell of ``Figures`` in a column of its own."""
+        table = replace(self, columns=[], rows=[[] for _ in self.rows])
+        for place, heading in enumerate(self.columns):
+            cells = [row[place] for row in self.rows]
+            numbers = [each.numbers if isinstance(each, Figures) else {} for each in cells]
+            names = dict.fromkeys(name for each in numbers for name in each)
+            for name in names:
+                values = (each.get(name) for each in numbers)
+                table = table.with_column(f"{heading} {name}".strip(), values)
+            if not names:
+                table = table.with_column(heading, cells)
+        return table
+
+    def with_column(self, name: str, values: Iterable[object]) -> "Table":
+        rows = [[*row, value] for row, value in zip(self.rows, values, strict=True)]
+        return replace(self, columns=[*self.columns, name], rows=rows)
 
 
 # A string is a line of prose, shown in the table format only.

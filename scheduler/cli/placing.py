@@ -33,6 +33,7 @@ class Select(base.Listing):
         wanted = request.build(
             args, question=False, alternates=args.alternates, ttl=args.ttl, owner=args.owner
         )
+        self.warn_of_names(wanted)
         return self.client.select_destinations(wanted)
 
     def present(self, selections: list[results.Selection], args: Args) -> Iterator[Block]:
@@ -48,6 +49,7 @@ class Explain(base.ClientCommand):
 
     def take_action(self, args: Args) -> results.Explanation | results.HostExplanation:
         wanted = request.build(args)
+        self.warn_of_names(wanted)
         if args.host is not None:
             return self.client.explain_host(wanted, args.host)
         explanation = self.client.explain(wanted)
@@ -69,6 +71,7 @@ class Capacity(base.Listing):
     """Count how many more copies of a request fit, in all and by zone or rack."""
 
     timeout = 60
+    sorts_rows = True
 
     def add_arguments(self, parser: Parser) -> None:
         request.add_arguments(parser)
@@ -76,6 +79,7 @@ class Capacity(base.Listing):
 
     def take_action(self, args: Args) -> results.Capacity:
         wanted = request.build(args)
+        self.warn_of_names(wanted)
         return self.client.get_capacity(wanted, args.by)
 
     def present(self, found: results.Capacity, args: Args) -> Iterator[Block]:

@@ -106,7 +106,9 @@ class MakeRoom(_PlanCommand):
         super().add_arguments(parser)
 
     def goal(self, args: Args) -> dict[str, Any]:
-        return {"make_room": request.build(args, question=False)}
+        wanted = request.build(args, question=False)
+        self.warn_of_names(wanted)
+        return {"make_room": wanted}
 
 
 class _KindCommand(_PlanCommand):

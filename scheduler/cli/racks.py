@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 
 from scheduler import summaries
-from scheduler.cli import base, gauges
+from scheduler.cli import base, gauges, words
 from scheduler.cli.base import Args, Parser
-from scheduler.cli.output import Block, Table
+from scheduler.cli.output import Block, Figures, Table
 from scheduler.model.errors import NotFound
 from scheduler.model.text import quoted, some
-from scheduler.rpc.results import Aggregate
-from scheduler.summaries import RackSummary
+from scheduler.rpc.results import Aggregate, Amounts, RackSummary
 
 
 class Show(base.Listing):
@@ -21,33 +20,63 @@ class Show(base.Listing):
 
     def take_action(self, args: Args) -> list[RackSummary]:
         aggregates = self.collect(self.client.iter_aggregates(), "aggregates")
-        wanted, members = args.level, []
+        wanted = args.level
         if args.group is not None:
-            group = self.client.get_groups(name=args.group)[0]
+            group = self.named("group", args.group)
             wanted = wanted or group["level"]
-            members = self.collect(self.client.iter_claims(group=args.group), "claims")
         self._level = _level(aggregates, wanted)
-        racks = [aggregate for aggregate in aggregates if aggregate["level"] == self._level]
-        return summaries.by_rack(racks, self.collect(self.client.iter_hosts(), "hosts"), members)
+        return self.summary(self._level, args.group)["racks"]
 
     def present(self, racks: list[RackSummary], args: Args) -> Iterator[Block]:
-        resources = summaries.in_display_order({name for rack in racks for name in rack["usage"]})
+        labels = summaries.in_display_order({name for rack in racks for name in rack["usage"]})
         drawing = gauges.Drawing(self.app.stdout, plain=args.format != "table")
-        columns = [self._level, "state", "up", *resources]
-        if args.group:
-            columns.append("members")
         rows = []
         for rack in racks:
-            row = [
-                rack["name"] or "(none)",
-                "enabled" if rack["enabled"] else "disabled",
-                f"{rack['up']}/{rack['hosts']}",
-                *(drawing.gauge(rack["usage"].get(name)) for name in resources),
-            ]
+            row: dict[str, object] = {
+                self._level: rack["name"] or "(none)",
+                "state": "enabled" if rack["enabled"] else "disabled",
+                "up": Figures(
+                    f"{rack['up']}/{rack['hosts']}", {"": rack["up"], "of": rack["hosts"]}
+                ),
+                **{name: _promised(rack["usage"].get(name), drawing) for name in labels},
+            }
             if args.group:
-                row.append(drawing.marks(len(rack["members"])) + some(rack["members"], 3))
+                row["members"] = drawing.marks(len(rack["members"])) + some(rack["members"], 3)
             rows.append(row)
-        yield Table(columns, rows)
+        table = Table(list(rows[0]), [list(row.values()) for row in rows])
+        # Scripts read the other formats by position, so those gain no columns unasked.
+        if args.format == "table" or args.column or args.numbers:
+            table = _with_details(table, racks, drawing, always=bool(args.column))
+        yield table
+
+
+def _promised(amounts: Amounts | None, drawing: gauges.Drawing) -> str | None:
+    if amounts is None:
+        return None
+    text = drawing.gauge(summaries.promised_share(amounts)) or ""
+    return Figures(text, {"free": amounts["free"], "total": amounts["total"]})
+
+
+def _written(pools: Amounts | None, drawing: gauges.Drawing) -> str | None:
+    if pools is None:
+        return None
+    text = drawing.gauge(summaries.written_share(pools)) or ""
+    return Figures(text, {"GB": pools["written"], "of GB": pools["size"]})
+
+
+def _with_details(
+    table: Table, racks: list[RackSummary], drawing: gauges.Drawing, always: bool
+) -> Table:
+    """Add how written the pools are, where any is thin, and which hosts are out of service."""
+    pools = [rack["usage"].get(summaries.VOLUME_GB) for rack in racks]
+    if always or any(each and _is_thin(each) for each in pools):
+        table = table.with_column("written", (_written(each, drawing) for each in pools))
+    away = [words.counts({**rack["states"], "up": 0}) for rack in racks]
+    return table.with_column("out of service", away) if always or any(away) else table
+
+
+def _is_thin(pools: Amounts) -> bool:
+    return pools["total"] > pools["size"] or pools["free"] > pools["size"] - (pools["written"] or 0)
 
 
 def _level(aggregates: list[Aggregate], wanted: str | None) -> str:

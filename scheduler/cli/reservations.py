@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from scheduler.cli import arguments, base, request, words
 from scheduler.cli.base import Args, Parser
 from scheduler.cli.output import Block, Table
-from scheduler.model import limits
-from scheduler.model.errors import InvalidRequest
+from scheduler.model import fields, limits
+from scheduler.model.errors import InvalidRequest, NotFound
 from scheduler.model.shadow import parse_time
 from scheduler.model.text import quoted
 from scheduler.rpc.results import Reservation
@@ -20,11 +20,20 @@ _COLUMNS = ["name", "project", "slots", "in use", "unusable", "holds", "until"]
 class List(base.Listing):
     """List reservations, with how many of their slots are in use."""
 
+    sorts_rows = True
+
     def add_arguments(self, parser: Parser) -> None:
         parser.add_argument("--project", metavar="ID", help="only this project's")
 
     def take_action(self, args: Args) -> list[Reservation]:
         found = self.collect(self.client.iter_reservations(), "reservations")
+        projects = {each["project_id"] for each in found if each["project_id"]}
+        if args.project is not None and args.project not in projects:
+            try:
+                self.client.find_claims(limit=1, project_id=args.project)
+            except NotFound:
+                problem = f"no reservation or claim has the project {quoted(args.project)}"
+                raise NotFound(problem + fields.guess(args.project, projects)) from None
         return [each for each in found if args.project in (None, each["project_id"])]
 
     def present(self, reservations: list[Reservation], args: Args) -> Iterator[Block]:
@@ -99,6 +108,7 @@ class Create(_OneReservation):
             base.refuse_existing(self.client.get_reservations, "reservation", args.name)
         if args.project is None and any(item.get("project_id") for item in wanted["items"]):
             self.warn("warning: the file names a project, but without --project the room is spare")
+        self.warn_of_names({"items": [{**i, "project_id": args.project} for i in wanted["items"]]})
         return self.client.set_reservation(args.name, wanted, args.project, args.ttl)
 
 

@@ -14,7 +14,7 @@ from oslo_log import log
 from oslo_service import service as oslo_service
 from oslo_service import systemd
 
-from scheduler.common import concurrency, conf_check
+from scheduler.common import concurrency, conf_check, conf_slips
 from scheduler.common import conf as configuration
 from scheduler.model.errors import BadInput, BilletError
 
@@ -63,7 +63,8 @@ def run(
         return 2 if isinstance(error, BadInput) else 1
 
     LOG.info("Starting %s as %s", name, conf.host)
-    supervisor = _Supervisor(name, service, lambda: _reread(conf, argv))
+    _review_options(name, conf, service)
+    supervisor = _Supervisor(name, service, lambda: _reread(name, conf, argv, service))
     if concurrency.is_green():
         _apply_eventlet_options(conf)
     return supervisor.run(conf.graceful_shutdown_timeout)
@@ -85,12 +86,25 @@ def _set_up_logging(conf: cfg.ConfigOpts) -> None:
         raise BadInput(f"cannot set up logging (see the log_* options): {error}") from None
 
 
-def _reread(conf: cfg.ConfigOpts, argv: Sequence[str]) -> None:
-    conf_check.check_files(conf, argv)
+def _reread(name: str, conf: cfg.ConfigOpts, argv: Sequence[str], service: object) -> None:
     try:
+        conf_check.check_files(conf, argv)
         conf.mutate_config_files()
-    except (cfg.Error, log.LogConfigError) as error:
+    except (BadInput, cfg.Error, log.LogConfigError) as error:
+        _review_options(name, conf, service, conf_check.safe_message(error))
         raise BadInput(str(error)) from None
+    _review_options(name, conf, service)
+
+
+def _review_options(
+    name: str, conf: cfg.ConfigOpts, service: object, broken: str | None = None
+) -> None:
+    """Log the slips in the files. A service that has ``note_options`` is told of them too."""
+    slips = conf_slips.find(conf, name)
+    for slip in slips:
+        LOG.warning("%s", slip)
+    if note := getattr(service, "note_options", None):
+        note(slips, broken)
 
 
 def _print_error(name: str, error: Exception) -> None:

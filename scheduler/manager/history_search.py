@@ -102,7 +102,12 @@ def get_event(manager: "Manager", event_id: object) -> Document:
 
 
 def get_host(manager: "Manager", name: object) -> Document:
-    host: Document = manager.call("get_hosts", {"name": fields.name(name, "name")})[0]
+    wanted = fields.name(name, "name")
+    try:
+        host: Document = manager.call("get_hosts", {"name": wanted})[0]
+    except NotFound as error:
+        manager.read(known_names.KnownNames).require("host", wanted, problem=str(error))
+        raise
     since = dict.fromkeys(["down_since", "disabled_by", "disabled_at", "disabled_aggregate"])
     if host["up"] and host["enabled"]:
         return host | since

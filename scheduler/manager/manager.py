@@ -59,6 +59,7 @@ class Manager:
         # The daemon replaces these with what its heartbeats tell of the broker and of its peers.
         self.link_status: Callable[[], Document] = lambda: {"lag": 0.0, "peers": []}
         self.peer_faults: Callable[[], list[Document]] = list
+        self.options_in_force: Callable[[], list[Document]] = list  # The daemon replaces this too.
         self.faults = Faults()
         self._ledger = ledger
         self._state = State(settings)

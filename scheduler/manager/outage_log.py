@@ -23,7 +23,7 @@ from scheduler.state.state import State
 _ROWS_AT_ONCE = 10_000
 
 
-class _Change(NamedTuple):
+class _Transition(NamedTuple):
     host: str
     seconds_ago: float
     cause: str | None = None  # This is None for a host that has come back.
@@ -64,7 +64,7 @@ class OutageLog:
         self._history.store.end_periods(period("down", "host", name) for name in gone)
         self._recorded, self.loaded = recorded - gone, True
 
-    def _changes(self, state: State, now: float) -> Iterator[_Change]:
+    def _changes(self, state: State, now: float) -> Iterator[_Transition]:
         down = {
             table.states[row].name
             for table in state.fleet.tables.values()
@@ -72,13 +72,13 @@ class OutageLog:
         }
         for name in sorted(self._recorded - down):
             if source := state.agent_reports.source(name):
-                yield _Change(name, now - source.received_at)
+                yield _Transition(name, now - source.received_at)
         for name in sorted(down - self._recorded):
             if change := _gone_down(state, name, now):
                 yield change
 
 
-def _gone_down(state: State, name: str, now: float) -> _Change | None:
+def _gone_down(state: State, name: str, now: float) -> _Transition | None:
     source = state.agent_reports.source(name)
     if source is None:
         since, cause = now, "no agent lists it any more"
@@ -92,10 +92,10 @@ def _gone_down(state: State, name: str, now: float) -> _Change | None:
     consumers = state.claim_cache.usage.consumers(name)
     listed = itertools.islice(consumers, limits.CLAIMS_PER_EVENT)
     claims = tuple(state.claims[consumer] for consumer in listed)
-    return _Change(name, min(now - since, limits.SILENT_SECONDS), cause, claims, len(consumers))
+    return _Transition(name, min(now - since, limits.SILENT_SECONDS), cause, claims, len(consumers))
 
 
-def _event(change: _Change, wall_time: float) -> Document:
+def _event(change: _Transition, wall_time: float) -> Document:
     host, seconds_ago, cause, claims, count = change
     if cause is None:
         event = history_events.of_host_up(host)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from scheduler.manager import history_search
 from scheduler.model.journal import Document
-from scheduler.rules import listings
+from scheduler.rules import overview
 from scheduler.rules.batch import PendingCall
 from scheduler.rules.registry import Rule, Signature
 
@@ -25,12 +25,26 @@ def update_service_capabilities(
 
 
 def get_status(manager: "Manager") -> Document:
-    status = manager.run(PendingCall(Rule(listings.get_status), {}))
+    status: Document = manager.run(PendingCall(Rule(overview.get_status), {}))
+    return status | _process(manager)
+
+
+def get_summary(manager: "Manager", level: object = None, group: object = None) -> Any:
+    arguments = {"process": _process(manager), "level": level, "group": group}
+    return manager.run(PendingCall(Rule(overview.get_summary), arguments))
+
+
+def get_options(manager: "Manager") -> Document:
+    return {"scheduler": manager.name, "options": manager.options_in_force()}
+
+
+def _process(manager: "Manager") -> Document:
+    """The part of the status that is not in the state."""
     ledger_id, entry = manager.position
     ledger = {"id": ledger_id, "entry": entry, "most_tries": manager.most_tries}
     own = [{"scheduler": manager.name, **fault._asdict()} for fault in manager.faults.current()]
     process = {"scheduler": manager.name, "ledger": ledger, "faults": own + manager.peer_faults()}
-    return {**status, **process, **manager.link_status()}
+    return process | manager.link_status()
 
 
 def record_shadowed_requests(
@@ -58,6 +72,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
         history_search.get_event,
         history_search.get_host,
         get_status,
+        get_summary,
+        get_options,
         record_shadowed_requests,
         get_shadow_report,
     )

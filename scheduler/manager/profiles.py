@@ -80,8 +80,8 @@ class ProfileSource:
         self._conf = conf
         self._named = named or {}
         self._chance = chance or random.Random()
-        self._overrides: dict[str, Any] = {}
-        self._logged_error: str | None = None
+        self.overrides: dict[str, Any] = {}
+        self.problem: str | None = None  # This says why the file cannot be used, while it cannot.
         self.profile = self._build({}, self._named)
         self.refresh()
 
@@ -91,23 +91,23 @@ class ProfileSource:
         try:
             overrides = _read_overrides(path) if path else {}
             self._use(overrides)
-            self._logged_error = None
+            self.problem = None
         except BadInput as error:
-            if str(error) != self._logged_error:
-                self._logged_error = str(error)
+            if str(error) != self.problem:
+                self.problem = str(error)
                 LOG.error("Keeping the last good options: %s", printable(error))
-            self._use(self._overrides)
+            self._use(self.overrides)
 
     def set_named(self, named: Mapping[str, Mapping[str, Any]]) -> None:
         """Replace the further profiles. If one is bad this raises BadInput, and changes nothing."""
         if named != self._named:
-            self.profile, self._named = self._build(self._overrides, named), named
+            self.profile, self._named = self._build(self.overrides, named), named
 
     def _use(self, overrides: dict[str, Any]) -> None:
         if {**self._conf.filter_scheduler, **overrides} != self.profile.options:
             self.profile = self._build(overrides, self._named)
             LOG.info("The [filter_scheduler] options have changed; overridden: %s", overrides)
-        self._overrides = overrides
+        self.overrides = overrides
 
     def _build(
         self, overrides: Mapping[str, Any], named: Mapping[str, Mapping[str, Any]]

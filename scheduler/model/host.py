@@ -11,6 +11,13 @@ from scheduler.model.topology import Aggregate
 KINDS = ("volume", "baremetal", "compute")
 DISK_GB = "DISK_GB"
 
+NODE_CONDITIONS = ("maintenance", "cleaning", "error", "unavailable")
+_CLEANING_STATES = frozenset(["deleting", "cleaning", "clean wait", "clean hold"])
+# Nova's front end reports the last of these, since Placement does not say why a node is reserved.
+_UNAVAILABLE_STATES = frozenset(
+    ["enroll", "verifying", "manageable", "inspecting", "inspect wait", "adopting", "unavailable"]
+)
+
 
 class Offer(NamedTuple):
     """A resource class that a host has, and the amounts that one consumer may take of it."""
@@ -27,7 +34,7 @@ class PoolFigures(NamedTuple):
     """A pool's capacity in GB, before claims are subtracted.
 
     ``*_room`` is the free space that weighers compare, or NaN if the pool's size is not known.
-    ``*_fit`` is the size of the largest volume that fits.
+    ``*_fit`` is the size of the largest volume that fits. No decision reads the last two.
     """
 
     thick_room: float
@@ -36,6 +43,10 @@ class PoolFigures(NamedTuple):
     thin_fit: float
     allocated: float
     total: float
+    # What is physically in use, or None if that is not known.
+    written: float | None = None
+    # For a thin pool, the most that may be promised: its usable size times its ratio.
+    thin_limit: float | None = None
 
 
 class NodeFigures(NamedTuple):
@@ -123,6 +134,25 @@ class HostState:
     failed_builds: int = 0
     # For a hypervisor, its NUMA cells, devices and providers. ``figures`` has their totals.
     parts: HostParts | None = None
+    # For a node, Ironic's fields of these names. With a fault, Ironic itself began the maintenance.
+    fault: str | None = None
+    maintenance_reason: str | None = None
+    last_error: str | None = None
+
+    @property
+    def condition(self) -> str | None:
+        """What keeps a node out of service, if anything: one of ``NODE_CONDITIONS``."""
+        if self.kind != "baremetal":
+            return None
+        node: NodeFigures = self.figures
+        state = node.provision_state
+        if node.maintenance:
+            return "error" if self.fault else "maintenance"
+        if state == "error" or state.endswith(" failed") or node.power_state == "error":
+            return "error"
+        if state in _CLEANING_STATES:
+            return "cleaning"
+        return "unavailable" if state in _UNAVAILABLE_STATES else None
 
     @property
     def zone(self) -> str | None:

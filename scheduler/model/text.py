@@ -1,6 +1,9 @@
 """Users' text, made safe to show."""
 
+import re
 from collections.abc import Sequence
+
+_DIGITS = re.compile(r"([0-9]{1,30})")
 
 
 def printable(text: object) -> str:
@@ -40,3 +43,9 @@ def duration(seconds: float | None) -> str | None:
         if seconds >= 2 * size:
             return f"{seconds // size:.0f}{unit}"
     return f"{max(seconds, 0):.0f}s"
+
+
+def natural(name: str) -> list[str | int]:
+    """A sort key that puts ``rack2`` before ``rack10``."""
+    parts = _DIGITS.split(name)
+    return [*(int(part) if place % 2 else part for place, part in enumerate(parts)), -1, name]

@@ -7,14 +7,15 @@ that never pauses keeps the GIL from the threads that make decisions.
 import dataclasses
 import itertools
 import time
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from scheduler import summaries
 from scheduler.engine.context import Context
 from scheduler.manager import Manager
-from scheduler.rules import summary_rows
-from scheduler.state.state import State
+from scheduler.rpc.results import Amounts
+from scheduler.rules import overview, summary_rows
 
 T = TypeVar("T")
 
@@ -29,8 +30,11 @@ class Census:
     hosts: summaries.StateCounts
     claims: summaries.StateCounts
     agents: summaries.AgentSummary
-    # The capacity of the hosts that are up and enabled.
-    capacity: dict[summaries.ClassInZone, summaries.Amounts]
+    slots: dict[str, int]
+    # The capacity of the hosts that are in service.
+    capacity: dict[summaries.ClassInZone, Amounts]
+    # By zone, the written share of the fullest thin pool.
+    fullest_thin_pools: dict[str, float]
     # The names of the hosts of each kind and status, whether or not they are enabled.
     host_names: dict[tuple[str, str], set[str]]
 
@@ -39,24 +43,29 @@ def take(manager: Manager) -> Census:
     """Raises Unavailable if the ledger cannot be read."""
     state, now = manager.read(lambda state: (state.snapshot(), manager.clock()))
     context = Context(state.fleet, manager.policy, now)
-    in_service = summary_rows.capacity_in_service(state, context, now)
-    return Census(
+    census = Census(
         ready=state.readiness.waiting(now) is None,
-        hosts=summaries.count_hosts(summary_rows.hosts(state, now), overlapping=False),
+        hosts=Counter(),
         claims=summaries.count_claims(_paced(summary_rows.claims(state)), overlapping=False),
         agents=summaries.count_agents(_paced(summary_rows.agents(state, now))),
-        capacity=summaries.capacity_by_zone(_paced(in_service)),
-        host_names=_host_names(state, now),
+        slots=overview.slot_counts(state, context),
+        capacity={},
+        fullest_thin_pools={},
+        host_names=defaultdict(set),
     )
+    hosts = _paced(summary_rows.hosts(state, context))
+    census.capacity = summaries.capacity_by_zone(_counted(census, host) for host in hosts)
+    return census
 
 
-def _host_names(state: State, now: float) -> dict[tuple[str, str], set[str]]:
-    found: dict[tuple[str, str], set[str]] = {}
-    for kind, table in state.fleet.tables.items():
-        for status, mask in summary_rows.status_masks(state, table, now).items():
-            hosts = itertools.compress(table.states, mask.tolist())
-            found[kind, status] = {host.name for host in _paced(hosts)}
-    return found
+def _counted(census: Census, host: summaries.HostRow) -> summaries.HostRow:
+    """Count a host as it passes, since the rows of a large fleet are too many to keep."""
+    census.hosts[host["kind"], summaries.host_state(host)] += 1
+    census.host_names[host["kind"], host["status"]].add(host["name"])
+    if (share := summaries.thin_pool_written(host)) is not None:
+        fullest, zone = census.fullest_thin_pools, host["availability_zone"] or ""
+        fullest[zone] = max(share, fullest.get(zone, 0))
+    return host
 
 
 def _paced(rows: Iterable[T]) -> Iterator[T]:

@@ -2,19 +2,21 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import prometheus_client
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from scheduler import summaries
 from scheduler.manager import Manager
 from scheduler.model import events
 from scheduler.model.errors import NoValidHost
-from scheduler.model.host import KINDS
+from scheduler.model.host import KINDS, NODE_CONDITIONS
 from scheduler.model.text import printable
 from scheduler.monitoring.census import Census
 from scheduler.monitoring.health import Health
+from scheduler.rpc.results import Amounts
 from scheduler.summaries import ClassInZone
 
 L = TypeVar("L", bound=tuple[str, ...])
@@ -22,6 +24,16 @@ L = TypeVar("L", bound=tuple[str, ...])
 LABEL_VALUES = 30  # How many filters, classes or zones keep their own names as labels.
 OTHER = "(other)"
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15)
+# Each gauge of the hosts that are in service, with its key in ``Amounts`` and its help.
+_CAPACITY_GAUGES = {
+    "capacity": ("size", "The size of the hosts in service."),
+    "promisable_capacity": ("total", "What may be promised in all, with thin pools' ratios."),
+    "free_capacity": ("free", "What can still be placed on hosts in service."),
+    "written_capacity": ("written", "What is physically in use on pools."),
+    "reserved_capacity": ("reserved", "What reservations hold for later."),
+    "fenced_capacity": ("fenced_total", "What only certain images or projects may be promised."),
+    "fenced_free_capacity": ("fenced_free", "What is free for certain images or projects only."),
+}
 
 
 class Metrics(Collector):
@@ -99,11 +111,16 @@ class Metrics(Collector):
 
 def _fleet_gauges(census: Census) -> Iterator[Metric]:
     for name, counts, states in [
-        ("hosts", census.hosts, ("up", "down", "disabled", "retired")),
+        ("hosts", census.hosts, summaries.HOST_STATES),
         ("agents", census.agents.by_state, ("up", "down")),
         ("claims", census.claims, ("held", "confirmed", "moving")),
     ]:
-        values = {(kind, state): counts[kind, state] for kind in KINDS for state in states}
+        values = {
+            (kind, state): counts[kind, state]
+            for kind in KINDS
+            for state in states
+            if kind == "baremetal" or state not in NODE_CONDITIONS
+        }
         yield _gauge(name, f"{name.title()}, by state.", ["kind", "state"], values)
     rejected = {(kind,): census.agents.rejected_hosts[kind] for kind in KINDS}
     yield _gauge("rejected_hosts", "Malformed hosts left out of reports.", ["kind"], rejected)
@@ -111,6 +128,8 @@ def _fleet_gauges(census: Census) -> Iterator[Metric]:
     yield _gauge(
         "report_age_seconds", "The longest silence of an agent that is up.", ["kind"], ages
     )
+    slots = {(state,): count for state, count in census.slots.items()}
+    yield _gauge("reservation_slots", "Slots of reservations, by state.", ["state"], slots)
     yield from _capacity_gauges(census)
 
 
@@ -119,19 +138,26 @@ def _capacity_gauges(census: Census) -> Iterator[Metric]:
     keys = sorted(census.capacity)
     classes = _most_common(key.resource_class for key in keys)
     zones = _most_common(key.zone for key in keys)
-    free: dict[ClassInZone, float] = defaultdict(float)
-    total: dict[ClassInZone, float] = defaultdict(float)
+    sums: dict[ClassInZone, Amounts] = defaultdict(summaries.no_amounts)
     for (kind, resource_class, zone), amounts in census.capacity.items():
         labels = ClassInZone(
             kind,
             resource_class if resource_class in classes else OTHER,
             zone if zone in zones else OTHER,
         )
-        free[labels] += amounts["free"]
-        total[labels] += amounts["total"]
-    names = ClassInZone._fields
-    yield _gauge("free_capacity", "What can still be placed on hosts in service.", names, free)
-    yield _gauge("capacity", "The size of the hosts in service.", names, total)
+        summaries.add_to(sums[labels], amounts)
+    for name, (key, text) in _CAPACITY_GAUGES.items():
+        figures: Mapping[ClassInZone, Mapping[str, Any]] = sums
+        values = {labels: each[key] for labels, each in figures.items() if each[key] is not None}
+        yield _gauge(name, text, ClassInZone._fields, values)
+
+    thin_zones = _most_common(sorted(census.fullest_thin_pools))
+    fullest: dict[tuple[str], float] = {}
+    for zone, share in census.fullest_thin_pools.items():
+        label = (printable(zone) if zone in thin_zones else OTHER,)
+        fullest[label] = max(share, fullest.get(label, 0))
+    text = "How much of the fullest thin pool is written."
+    yield _gauge("thin_pool_written_ratio", text, ["zone"], fullest)
 
 
 def _most_common(names: Iterable[str]) -> set[str]:

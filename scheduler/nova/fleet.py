@@ -32,6 +32,8 @@ class Node(NamedTuple):
     tree: ProviderTree
     unfenced: bool = False  # The node is in an aggregate that Billet could not copy whole.
     row: ComputeNode | None = None  # It is None without access to the cell's database.
+    disabled: bool = False  # An operator has disabled its nova-compute.
+    alive: bool = True  # Its nova-compute is up.
 
     @property
     def provider(self) -> CachedProvider:
@@ -202,6 +204,8 @@ def assemble(
             capabilities=_capabilities(hypervisor, tree.root.traits),
             tree=tree,
             row=row,
+            disabled=hypervisor["status"] != "enabled" or DISABLED_TRAIT in tree.root.traits,
+            alive=hypervisor["state"] == "up",
         )
         nodes.append(node)
     return nodes

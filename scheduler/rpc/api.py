@@ -26,7 +26,8 @@ _METHODS = {
         record_shadowed_requests get_shadow_report
         move_claims plan_moves get_survival
         set_reservation get_reservations delete_reservation
-        get_history get_event get_host find_claims
+        get_history get_event get_host find_claims get_summary
+        get_node_names check_request get_options
     """,
 }
 # Version 1.2 also adds these arguments to older methods, and these keys to the items of claims.

@@ -163,11 +163,20 @@ class Host(TypedDict):
     aggregates: list[str]
     total: dict[str, float | None]
     free: dict[str, float | None]
-    reserved: NotRequired[dict[str, int]]
     claims: int
     traits: list[str]
     capabilities: NotRequired[dict[str, Any]]
     parts: NotRequired[dict[str, list[dict[str, Any]]]]
+    reserved: NotRequired[dict[str, int]]
+    fenced: NotRequired[bool]  # It is kept for certain images or projects.
+    # These are for pools: the GB in use, the most GB that a thin one may promise, and the aggregate
+    # whose pools draw on the same storage.
+    written: NotRequired[float]
+    thin_limit: NotRequired[float]
+    shares_capacity: NotRequired[str]
+    # These are for nodes: "maintenance", "cleaning", "error" or "unavailable", and Ironic's words.
+    condition: NotRequired[str]
+    condition_reason: NotRequired[str]
 
 
 class HostDetail(Host):
@@ -216,6 +225,55 @@ class Status(TypedDict):
     agents: dict[str, int]
     claims: dict[str, int]
     faults: NotRequired[list[StatusFault]]
+    slots: NotRequired[dict[str, int]]  # Reservations' slots: "used", "free" and "stranded".
+
+
+class OptionInForce(TypedDict):
+    section: str
+    name: str
+    value: Any
+    source: str  # "default", a file's path, "environment", "command line" or "derived"
+
+
+class Options(TypedDict):
+    scheduler: str
+    options: list[OptionInForce]
+
+
+class Amounts(TypedDict):
+    """One resource class of some hosts. Pools that share their storage count once."""
+
+    free: float
+    total: float  # This is what may be promised, so it includes ratios of over-subscription.
+    size: float  # This is the same, except that a thin pool counts at its real size.
+    written: float | None  # This is what is physically in use. Only pools have it.
+    reserved: float  # Reservations hold this much for later. It is not in ``free``.
+    # These are the parts of ``free`` and ``total`` that only certain images or projects can use.
+    fenced_free: float
+    fenced_total: float
+
+
+class ZoneSummary(TypedDict):
+    name: str | None
+    capacity: dict[str, Amounts]
+
+
+class RackSummary(TypedDict):
+    name: str | None  # None for the hosts that are in no rack.
+    enabled: bool
+    hosts: int
+    up: int
+    states: dict[str, int]
+    usage: dict[str, Amounts]
+    members: list[str]
+
+
+class Summary(TypedDict):
+    hosts: dict[str, dict[str, int]]  # By kind and state. Each host counts once.
+    capacity: dict[str, Amounts]
+    zones: list[ZoneSummary]
+    racks: list[RackSummary]
+    to_fix: list[str]
 
 
 class Aggregate(TypedDict):
@@ -236,6 +294,7 @@ class Group(TypedDict):
     max_per_domain: int
     members: int
     projects: NotRequired[list[str] | None]
+    warnings: NotRequired[list[str]]
 
 
 class Slot(TypedDict):

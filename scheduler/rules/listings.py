@@ -2,12 +2,8 @@
 
 import heapq
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
-from scheduler import summaries
-from scheduler.engine.fleet.table import CONSUMERS
-from scheduler.engine.fleet.view import Hosts
-from scheduler.engine.kinds import KIND_RULES
 from scheduler.model import fields, limits
 from scheduler.model.claim import CONFIRMED, HELD, Claim
 from scheduler.model.errors import NotFound
@@ -19,6 +15,7 @@ from scheduler.rules import snapshots, summary_rows
 from scheduler.rules.call import Call, Outcome
 from scheduler.rules.known_names import KnownNames
 from scheduler.rules.registry import rpc_method
+from scheduler.rules.summary_rows import HostRows
 from scheduler.state.reports.latest_report import LatestReport
 from scheduler.state.state import State
 
@@ -40,14 +37,6 @@ def _page_length(names: Collection[object], limit: object) -> int:
     """The most rows that a page can have."""
     most = fields.optional(fields.whole, limit, "limit")
     return len(names) if most is None else min(most, len(names))
-
-
-def _listing(state: State, cost: float, rows: Callable[[State], list[Document]]) -> Outcome:
-    """Write a short listing at once, and a long one from a snapshot when the lock is released."""
-    if not snapshots.is_slow(state, cost):
-        return Outcome(rows(state))
-    snapshot = state.snapshot()
-    return Outcome.later(lambda: rows(snapshot))
 
 
 def page_or_one(
@@ -237,10 +226,12 @@ def get_hosts(
         return Outcome([view] if kind in (None, host.kind) else [])
 
     def rows(source: State) -> list[Document]:
-        names = page(_host_names(source, only), limit, marker)
-        return [host_view(source, call, source.fleet.hosts[name]) for name in names]
+        context, fleet = call.context(source.fleet), source.fleet
+        of_kind = {each: HostRows(source, context.hosts(each)) for each in fleet.tables}
+        hosts = (fleet.hosts[name] for name in page(_host_names(source, only), limit, marker))
+        return [_host_row(source, of_kind[host.kind], host, call.now) for host in hosts]
 
-    return _listing(state, _HOST_COST * _page_length(_host_names(state, only), limit), rows)
+    return snapshots.answer(state, _HOST_COST * _page_length(_host_names(state, only), limit), rows)
 
 
 def _host_names(state: State, kind: str | None) -> Collection[str]:
@@ -248,76 +239,37 @@ def _host_names(state: State, kind: str | None) -> Collection[str]:
 
 
 def host_view(state: State, call: Call, host: HostState) -> Document:
-    view, kind = call.context(state.fleet).host(host.name), KIND_RULES[host.kind]
-    source = state.agent_reports.source(host.name)
-    up = state.fleet.is_up(host.name, call.now)
+    rows = HostRows(state, call.context(state.fleet).host(host.name))
+    return _host_row(state, rows, host, call.now)
+
+
+def _host_row(state: State, rows: HostRows, host: HostState, now: float) -> Document:
     reasons = (
         state.fleet.disabled.get(host.name),
         host.disabled_reason,
         *(a.reason or f"aggregate {a.name} is disabled" for a in host.aggregates if not a.enabled),
     )
     return {
-        "name": host.name,
-        "node_name": host.node_name,
-        "kind": host.kind,
-        "up": up,
-        "status": "up" if up else "down" if source else "retired",
-        "enabled": host.enabled,
+        **rows.row(host),
         "disabled_reason": next((reason for reason in reasons if reason), None),
-        "agent": source.report.sender.agent if source else None,
-        "report_age": _age(source, call.now),
-        "availability_zone": host.zone,
-        "aggregates": [aggregate.name for aggregate in host.aggregates],
-        "total": _finite(kind.total(host)),
-        "free": _finite(kind.free(view)),
-        "claims": int(view.claims[0]),
-        **_reserved(view),
+        "report_age": _age(state.agent_reports.source(host.name), now),
+        "claims": rows.claims(host),
         "traits": sorted(host.traits),
     }
-
-
-def _reserved(view: Hosts) -> Document:
-    """What reservations hold on a host and no consumer is using, if they hold any."""
-    if not view.context.fleet.slots:
-        return {}
-    kind = KIND_RULES[view.table.kind]
-    amounts = {
-        name: int(view.reserved(CONSUMERS if kind.exclusive else name)[0])
-        for name in kind.total(view.first)
-    }
-    return {"reserved": amounts} if any(amounts.values()) else {}
 
 
 @rpc_method()
 def get_agents(state: State, call: Call, limit: object = None, marker: object = None) -> Outcome:
     def rows(source: State) -> list[Document]:
         agents = summary_rows.reports_by_agent(source)
-        return [_agent_view(agents[name], call.now) for name in page(agents, limit, marker)]
+        return [agent_view(agents[name], call.now) for name in page(agents, limit, marker)]
 
-    return _listing(state, _AGENT_COST * _page_length(state.agent_reports.by_sender, limit), rows)
-
-
-def get_status(state: State, call: Call) -> Outcome:
-    hosts = summaries.count_hosts(summary_rows.hosts(state, call.now), overlapping=True)
-    agents = summaries.count_agents(summary_rows.agents(state, call.now))
-    claims = summaries.count_claims(summary_rows.claims(state), overlapping=True)
-    status = {
-        "ready": state.readiness.waiting(call.now) is None,
-        "waiting_for": state.readiness.awaited(call.now),
-        "hosts": {
-            kind: {name: hosts[kind, name] for name in ("up", "down", "retired", "disabled")}
-            for kind in state.fleet.tables
-        },
-        "agents": {
-            **summaries.across_kinds(agents.by_state, ["up", "down"]),
-            "rejected": agents.rejected_hosts.total(),
-        },
-        "claims": summaries.across_kinds(claims, [HELD, CONFIRMED, "moving"]),
-    }
-    return Outcome(status)
+    return snapshots.answer(
+        state, _AGENT_COST * _page_length(state.agent_reports.by_sender, limit), rows
+    )
 
 
-def _agent_view(parts: list[LatestReport], now: float) -> Document:
+def agent_view(parts: list[LatestReport], now: float) -> Document:
     newest = max(parts, key=lambda part: part.received_at)
     sender = newest.report.sender
     return {
@@ -335,7 +287,3 @@ def _agent_view(parts: list[LatestReport], now: float) -> Document:
 
 def _age(part: LatestReport | None, now: float) -> float | None:
     return round(now - part.received_at, 1) if part and part.received_at > -math.inf else None
-
-
-def _finite(amounts: Mapping[str, float]) -> dict[str, float | None]:
-    return {name: amount if math.isfinite(amount) else None for name, amount in amounts.items()}

@@ -52,6 +52,14 @@ def if_slow(state: State, call: Call, cost: float, rule: RestOfRule) -> Outcome:
     return on_snapshot(state, call, rule) if is_slow(state, cost) else rule(state, call)
 
 
+def answer(state: State, cost: float, of: Callable[[State], object]) -> Outcome:
+    """An answer that needs no plug-in: at once if it is quick, and otherwise from a snapshot."""
+    if not is_slow(state, cost):
+        return Outcome(of(state))
+    snapshot = state.snapshot()
+    return Outcome.later(lambda: of(snapshot))
+
+
 def on_snapshot(state: State, call: Call, rule: RestOfRule) -> Outcome:
     """Take a snapshot now, and have the rest of a rule run on it once the lock is released.
 

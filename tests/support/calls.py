@@ -206,6 +206,7 @@ CALLS = {
     },
     "get_history": {
         "project_id": None,
+        "request_id": None,
         "consumer": "held",
         "host": "good@lvm#p",
         "aggregate": None,
@@ -265,6 +266,8 @@ CALLS = {
         "owner": "me",
     },
     "get_claims": {
+        "project_id": "p1",
+        "aggregate": "rack1",
         "consumers": ["held"],
         "host": "good@lvm#p",
         "group": "spread",
@@ -313,6 +316,10 @@ CALLS = {
     },
     "get_groups": {"name": "spread", **_PAGE},
     "delete_group": {"name": "empty"},
+    "get_summary": {"level": "rack", "group": "spread"},
+    "get_node_names": {"hosts": ["n1", "h1"]},
+    "check_request": {"request": REQUEST},
+    "get_options": {},
     "audit": {},
     "get_snapshot": {"compressed": False},
 }

@@ -2,7 +2,7 @@
 
 import pytest
 
-from scheduler.client import SchedulerClient
+from scheduler.client import SchedulerClient, UnsupportedVersion
 from scheduler.model.errors import NoValidHost
 from scheduler.simulate import Simulation
 
@@ -63,10 +63,15 @@ class Simulated(Simulation):
 class Client(SchedulerClient):
     """The real client's methods, answered by a simulated scheduler."""
 
+    broker = "none"
+
     def __init__(self, simulated):
         self._simulated = simulated
+        self.refused = set()  # It answers these methods as a scheduler that predates them would.
 
     def _call(self, method, repeatable=True, **arguments):
+        if method in self.refused:
+            raise UnsupportedVersion(method)
         given = {name: value for name, value in arguments.items() if value is not None}
         return self._simulated.manager.call(method, given)
 

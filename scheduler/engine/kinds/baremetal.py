@@ -30,8 +30,8 @@ class BareMetalKind(Kind):
     def limits(self, hosts: Hosts, item: Item) -> list[Limit]:
         return [Limit(CONSUMERS, 1, _room(hosts))]
 
-    def free(self, host: Hosts) -> dict[str, float]:
-        return {host.first.offers[0].resource_class: max(0, int(_room(host).item()))}
+    def free_column(self, hosts: Hosts, resource_class: str) -> Floats:
+        return _room(hosts).clip(min=0)
 
     def total(self, host: HostState) -> Mapping[str, float]:
         return {host.offers[0].resource_class: 1}

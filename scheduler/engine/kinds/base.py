@@ -36,8 +36,12 @@ class Kind(abc.ABC):
         """The room that hosts have for an item, after claims."""
 
     @abc.abstractmethod
+    def free_column(self, hosts: Hosts, resource_class: str) -> Floats:
+        """What each host that has a resource class has left of it, or infinity if not known."""
+
     def free(self, host: Hosts) -> dict[str, float]:
-        """What one host has left of each resource class, or infinity if that is not known."""
+        """What one host has left of each resource class."""
+        return {name: int(self.free_column(host, name).item()) for name in self.total(host.first)}
 
     @abc.abstractmethod
     def total(self, host: HostState) -> Mapping[str, float]:

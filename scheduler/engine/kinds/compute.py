@@ -28,8 +28,8 @@ class ComputeKind(Kind):
     def limits(self, hosts: Hosts, item: Item) -> list[Limit]:
         return [Limit(name, demand, room(hosts, name)) for name, demand in item.resources.items()]
 
-    def free(self, host: Hosts) -> dict[str, float]:
-        return {name: int(room(host, name).item()) for name in host.first.figures}
+    def free_column(self, hosts: Hosts, resource_class: str) -> Floats:
+        return room(hosts, resource_class)
 
     def total(self, host: HostState) -> Mapping[str, float]:
         return {name: inventory.capacity for name, inventory in host.figures.items()}

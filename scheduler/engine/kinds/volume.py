@@ -3,6 +3,8 @@
 import math
 from collections.abc import Mapping
 
+import numpy as np
+
 from scheduler.engine.arrays import Floats
 from scheduler.engine.fleet.table import HostTable
 from scheduler.engine.fleet.view import Hosts
@@ -10,8 +12,8 @@ from scheduler.engine.kinds.base import Kind, Limit, format_room
 from scheduler.model.host import DISK_GB, HostState, PoolFigures
 from scheduler.model.request import Item
 
-# Every figure has a column except the last, the total, which only listings read.
-_COLUMNS = PoolFigures._fields[:-1]
+# The figures from the total on have no column, since only listings read them.
+_COLUMNS = PoolFigures._fields[: PoolFigures._fields.index("total")]
 
 
 def is_thick(item: Item) -> bool:
@@ -38,7 +40,14 @@ class VolumeKind(Kind):
         fit = hosts.column(f"{_provisioning(item)}_fit") - hosts.charged(DISK_GB)
         return [Limit(DISK_GB, item.resources.get(DISK_GB, 1), fit)]
 
+    def free_column(self, hosts: Hosts, resource_class: str) -> Floats:
+        left = np.maximum(hosts.column("thick_room"), hosts.column("thin_room"))
+        left = np.where(np.isnan(left), hosts.column("thin_fit"), left)
+        free: Floats = np.round(left - hosts.charged(DISK_GB), 2)
+        return free
+
     def free(self, host: Hosts) -> dict[str, float]:
+        """This is the same without arrays, since a per-host plug-in asks it of every pool."""
         figures: PoolFigures = host.first.figures
         left = max(figures.thick_room, figures.thin_room)
         if math.isnan(left):

@@ -14,6 +14,8 @@ from scheduler.model.reports.origin import Origin
 
 LIST_KEY = "nodes"
 
+_REASONS = ("fault", "maintenance_reason", "last_error", "disabled_reason")
+
 
 def entries(report: dict[str, Any]) -> Any:
     return report.get(LIST_KEY)
@@ -37,7 +39,7 @@ def parse(node: dict[str, Any], origin: Origin) -> HostState:
     aggregates = {}
     if node.get("aggregates") is not None:
         aggregates = fields.mapping(node["aggregates"], "aggregates", fields.name)
-    return HostState(
+    host = HostState(
         identity,
         "baremetal",
         _offers(figures.resource_class),
@@ -51,11 +53,16 @@ def parse(node: dict[str, Any], origin: Origin) -> HostState:
         filed_under=tuple(aggregates.items()),
         failed_builds=common.failed_builds(node),
     )
+    if not node.keys().isdisjoint(_REASONS):
+        for key in _REASONS:
+            setattr(host, key, common.reason(node, key))
+    return host
 
 
 def written(host: HostState) -> dict[str, Any]:
     names = {"uuid": host.name, "name": host.node_name} if host.node_name else {"name": host.name}
     rest = {"properties": dict(host.capabilities), "down": host.down}
+    rest |= {key: reason for key in _REASONS if (reason := getattr(host, key))}
     return {**names, **host.figures._asdict(), **common.written(host), **rest}
 
 

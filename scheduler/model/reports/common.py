@@ -8,6 +8,8 @@ from scheduler.model.host import HostState
 
 _NO_NAMES: frozenset[str] = frozenset()
 
+_REASON_LENGTH = 500
+
 
 def entry(value: object) -> dict[str, Any]:
     if not isinstance(value, dict):
@@ -72,3 +74,9 @@ def written(host: HostState) -> dict[str, Any]:
 def _shared_set(names: tuple[str, ...]) -> frozenset[str]:
     """A fleet has few distinct sets of traits, so its hosts share them."""
     return frozenset(names)
+
+
+def reason(host: dict[str, Any], key: str) -> str | None:
+    """Words for people. A host is never left out for them, so long ones are cut."""
+    value = host.get(key)
+    return str(value)[:_REASON_LENGTH] if value else None

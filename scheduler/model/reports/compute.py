@@ -42,6 +42,7 @@ def parse(host: dict[str, Any], origin: Origin) -> HostState:
         common.zone(host, origin.zone),
         common.consumers(host),
         down=common.flag(host, "down"),
+        disabled_reason=common.reason(host, "disabled_reason"),
         failed_builds=common.failed_builds(host),
         parts=parts,
     )
@@ -63,6 +64,7 @@ def written(host: HostState) -> dict[str, Any]:
         "inventories": totals,
         "capabilities": dict(host.capabilities),
         "down": host.down,
+        **({"disabled_reason": host.disabled_reason} if host.disabled_reason else {}),
         **common.written(host),
         **(compute_parts.written(host.parts) if host.parts else {}),
     }

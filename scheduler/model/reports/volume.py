@@ -116,6 +116,7 @@ def _figures(pool: dict[str, Any], default_ratio: float) -> PoolFigures:
     if pool.get("thin_provisioning_support"):
         ratio = _ratio(pool, default_ratio, total, free, provisioned)
 
+    written = None if free is None or math.inf in (total, free) else max(total - free, 0)
     if free is None or (total <= 0 and free != math.inf):
         return PoolFigures(0, 0, 0, 0, allocated, total)
     if math.inf in (total, free):
@@ -126,8 +127,9 @@ def _figures(pool: dict[str, Any], default_ratio: float) -> PoolFigures:
     room = _rounded(min(free, usable - provisioned))
     fit = math.floor(room)
     if ratio is None:
-        return PoolFigures(room, fit, room, fit, allocated, total)
-    return PoolFigures(room, fit, *_thin(usable, provisioned, ratio), allocated, total)
+        return PoolFigures(room, fit, room, fit, allocated, total, written)
+    thin = _thin(usable, provisioned, ratio)
+    return PoolFigures(room, fit, *thin, allocated, total, written, _rounded(usable * ratio))
 
 
 def _usage(pool: dict[str, Any], total: float, free: float | None) -> tuple[float, float]:

@@ -31,7 +31,8 @@ def reports(fleet: NovaFleet, in_transit: Mapping[str, InTransit]) -> dict[str, 
         entry = {
             "traits": list(node.provider.traits),
             "availability_zone": node.zone,
-            "down": not node.in_service,
+            "down": not (node.alive if node.disabled else node.in_service),
+            **({"disabled_reason": "its service is disabled in Nova"} if node.disabled else {}),
             **attributes.report_fields(node),
             "consumers": sorted(leaving.union(node.tree.consumers()) - evacuated - building),
         }

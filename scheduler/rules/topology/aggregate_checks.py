@@ -11,7 +11,9 @@ from scheduler.engine.fleet.member_index import MemberIndex
 from scheduler.model import fields, limits, topology
 from scheduler.model.errors import Conflict, InvalidRequest
 from scheduler.model.text import counted, quoted
-from scheduler.model.topology import Aggregate
+from scheduler.model.topology import TENANT_PREFIX, Aggregate, split_values
+from scheduler.rules.names import project_warnings
+from scheduler.state.state import State
 
 # The aggregates after an edit, by name. The value is None for one that is deleted.
 Edits = Mapping[str, Aggregate | None]
@@ -77,6 +79,19 @@ def exclusive_places(aggregate: Aggregate) -> dict[str, str]:
     if aggregate.shares_capacity:
         places["aggregate that shares capacity"] = aggregate.name
     return places
+
+
+def tenant_warnings(state: State, edits: Edits) -> list[str]:
+    """Of the projects that these edits add to ``filter_tenant_id``, those that are not ids."""
+
+    def projects(aggregate: Aggregate | None) -> set[str]:
+        entries = aggregate.metadata.items() if aggregate else ()
+        return {
+            p for key, text in entries if key.startswith(TENANT_PREFIX) for p in split_values(text)
+        }
+
+    added = (projects(new) - projects(state.fleet.aggregates.get(n)) for n, new in edits.items())
+    return project_warnings(state, set().union(*added))
 
 
 def fencing_warnings(fleet: Fleet, profile: Profile, edits: Edits) -> list[str]:

@@ -118,6 +118,7 @@ def _save(state: State, call: Call, aggregate: Aggregate, warnings: list[str]) -
     fleet, edits = state.fleet, {aggregate.name: aggregate}
     checks.check_edits(fleet, edits)
     warnings = warnings + checks.fencing_warnings(fleet, call.profile, edits)
+    warnings += checks.tenant_warnings(state, edits)
     return Outcome({**_view(fleet, aggregate), "warnings": warnings}, changes_of(fleet, edits))
 
 

@@ -49,7 +49,8 @@ def apply_topology(
         "unmatched": [
             {"aggregate": a.name, "host": m} for a in listed for m in unmatched_of(fleet, a)
         ],
-        "warnings": checks.fencing_warnings(fleet, call.profile, edits),
+        "warnings": checks.fencing_warnings(fleet, call.profile, edits)
+        + checks.tenant_warnings(state, edits),
     }
     return Outcome(answer, [] if only_show else changes)
 

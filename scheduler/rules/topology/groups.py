@@ -7,6 +7,7 @@ from scheduler.model.text import counted, quoted
 from scheduler.model.topology import POLICIES, Group
 from scheduler.rules.call import Call, Outcome
 from scheduler.rules.listings import existing, page_or_one
+from scheduler.rules.names import project_warnings
 from scheduler.rules.registry import rpc_method
 from scheduler.state.state import State
 
@@ -40,7 +41,10 @@ def set_group(
     changes = []
     if group != old:
         changes.append(Change("groups", group.name, group.to_document()))
-    return Outcome(_view(state, group), changes)
+    view = _view(state, group)
+    if warnings := project_warnings(state, group.projects):
+        view["warnings"] = warnings
+    return Outcome(view, changes)
 
 
 @rpc_method()

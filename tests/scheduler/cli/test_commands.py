@@ -184,8 +184,8 @@ def test_status_says_what_to_fix(billet, client):
     assert {"scheduler demo, ready", "agents 2 up, 0 down"} <= set(billet.ok("status").lines)
     billet.ok("select --baremetal silver --count 2")
     shown = billet.ok("status").lines
-    assert "CUSTOM_SILVER 0 2 ██████████ 100%" in shown
-    assert "- Over 90% used: CUSTOM_SILVER. Add hosts or release claims." in shown
+    assert any(line.startswith("CUSTOM_SILVER 0 2 ██████████ 100%") for line in shown)
+    assert "- Over 90% promised: CUSTOM_SILVER. Add hosts or release claims." in shown
 
 
 def test_a_snapshot_can_be_played_with_a_rack_lost(billet, tmp_path):

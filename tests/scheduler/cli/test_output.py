@@ -72,12 +72,12 @@ def test_columns_are_picked_in_any_spelling_and_a_wrong_one_is_named():
     [(1000, "░" * 10 + "   0%"), (999, "█" + "░" * 9 + "   1%"), (1, "█" * 9 + "░  99%")],
 )
 def test_a_bar_is_empty_or_full_only_when_that_is_so(free, drawn):
-    assert gauges.Drawing(io.StringIO()).gauge({"free": free, "total": 1000}) == drawn
+    assert gauges.Drawing(io.StringIO()).gauge(1 - free / 1000) == drawn
 
 
 def test_bars_fall_back_to_ascii():
     terminal = io.TextIOWrapper(io.BytesIO(), "ascii")
-    assert gauges.Drawing(terminal).gauge({"free": 1, "total": 2}) == "#####.....  50%"
+    assert gauges.Drawing(terminal).gauge(0.5) == "#####.....  50%"
 
 
 def test_free_space_is_rounded_down_and_the_unknown_is_marked():

@@ -27,7 +27,7 @@ def test_one_is_made_used_shown_and_ended(billet):
         f"slot-1 600 GB {FC1} v",
         f"slot-2 600 GB {FC2} -",
     ]
-    assert billet.json("reservation list --project other") == []
+    assert "no reservation or claim has" in billet("reservation list --project other").err
     billet.ok("reservation delete r")
     assert billet("reservation show r").status == 1
     assert billet.json("claim show v")["host"] == FC1

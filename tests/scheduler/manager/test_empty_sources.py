@@ -26,7 +26,7 @@ def start(tmp_path):
 
 def to_fix(cloud):
     cloud.manager.keep_records()
-    problems = summaries.what_to_fix(cloud.get_status(), cloud.get_agents(), {})
+    problems = summaries.what_to_fix(cloud.get_status(), cloud.get_agents(), [])
     return [problem for problem in problems if "baremetal:bm" in problem]
 
 

@@ -192,9 +192,9 @@ def test_a_refusal_explained_on_a_snapshot_is_in_the_history(cloud, monkeypatch)
 @pytest.mark.parametrize(
     ("method", "module", "function"),
     [
-        ("get_hosts", listings, "host_view"),
+        ("get_hosts", listings, "_host_row"),
         ("get_claims", listings, "_claim_row"),
-        ("get_agents", listings, "_agent_view"),
+        ("get_agents", listings, "agent_view"),
         ("get_snapshot", scenario, "_reports"),
     ],
 )

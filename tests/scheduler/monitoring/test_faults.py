@@ -13,7 +13,7 @@ from scheduler.server.heartbeat import Heartbeat
 
 
 def to_fix(cloud):
-    problems = summaries.what_to_fix(cloud.call("get_status"), [], {})
+    problems = summaries.what_to_fix(cloud.call("get_status"), [], [])
     return [problem for problem in problems if problem.startswith("On ")]
 
 
