@@ -8,7 +8,7 @@ from statistics import median
 from typing import NamedTuple
 
 from benchmarks import work
-from benchmarks.fleets import FLEETS, Pools
+from benchmarks.fleets import FLEETS, Hypervisors, Pools
 from benchmarks.rig import Rig, resident_mib
 from tests.support.databases import MariaDB
 from tests.support.rabbitmq import RabbitMQ
@@ -79,6 +79,15 @@ def several(start, size):
             note("Most tries for one commit", tries, "≤ 2")
 
 
+def drain(start, size):
+    claims = size.hosts // 10
+    with start(Hypervisors(size.hosts)) as rig:
+        planning, placing = work.drain(rig, size.rounds, claims)
+        note(f"A plan to drain a rack of {claims} claims", f"{median(planning):.2f} s", "≤ 2 s")
+        row("One VM meanwhile, against no plan, median", *placing.at(median), "≤ 3")
+        row("One VM meanwhile, against no plan, slowest", *placing.at(max), "≤ 3")
+
+
 def command(start, size):
     with start(Pools(20)) as rig:
         row("`billet host list`", *work.host_list(rig, size.rounds * 2).at(median), "≤ 1.5")
@@ -86,7 +95,7 @@ def command(start, size):
 
 SUITES = {
     **{kind: lambda start, size, kind=kind: requests(start, size, kind) for kind in FLEETS},
-    **{suite.__name__: suite for suite in (reports, large, several, command)},
+    **{suite.__name__: suite for suite in (reports, large, several, drain, command)},
 }
 
 

@@ -5,11 +5,13 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import oslo_messaging
 
 from benchmarks import bare
+from benchmarks.fleets import RACK
 from benchmarks.rig import cpu_seconds
 
 ONE_CALL = """
@@ -136,6 +138,44 @@ def three_against_one(rig, rounds, seconds):
             daemon.stop()
         samples.baseline.append(rate("select", seconds))
     return samples.at(statistics.median), tries
+
+
+def drain(rig, rounds, claims):
+    """Seconds for each plan, and for the placements made during it and for as many made after."""
+    fleet, client = rig.fleet, rig.site.bare_client(timeout=300, version="1.2")
+    rig.call("update_aggregate", name="rack0", enabled=False)
+    crowd = []
+    for number in range(claims - RACK):  # Each host has one claim already.
+        crowd.append(
+            {**fleet.item(), "consumer": fleet.new_id(), "host": fleet.names[number % RACK]}
+        )
+        if number % 4 == 0:  # A quarter are in groups of five that keep apart.
+            crowd[-1]["groups"] = [f"apart-{number // 20}"]
+            rig.call("set_group", name=f"apart-{number // 20}", policy="anti-affinity")
+    rig.call("adopt_claims", claims=crowd)
+
+    def plan():
+        began = time.perf_counter()
+        answer = client.call({}, "plan_moves", goal={"drain": ["rack0"]})
+        seconds = time.perf_counter() - began
+        hosts = {move["consumer"]: move["host"] for wave in answer["waves"] for move in wave}
+        assert answer["complete"] and len(hosts) == claims, answer["message"]
+        assert all(fleet.rack_of(host) != 0 for host in hosts.values())
+        for claim in crowd:
+            fleet.check(claim, hosts[claim["consumer"]])
+        return seconds
+
+    select(rig)  # warm caches and connections
+    planning, placing = [], Samples([], [])
+    with ThreadPoolExecutor(1) as thread:
+        for _ in range(rounds):
+            planned = thread.submit(plan)
+            while not planned.done():
+                placing.work.append(select(rig))
+            planning.append(planned.result())
+            while len(placing.baseline) < len(placing.work):
+                placing.baseline.append(select(rig))
+    return planning, placing
 
 
 def restart(rig):

@@ -166,3 +166,16 @@ def test_cinders_hints_see_only_the_projects_own_volumes(cinder):
     assert create("blue", same_host=on_a) == "store@a#a"
     assert create("blue", different_host=[on_b]) == "store@a#a"
     assert create("red", same_host=on_a) is None
+
+
+def test_reserved_room_is_for_its_project(cinder, billet):
+    slot = {"consumers": ["slot"], "kind": "volume", "resources": {"DISK_GB": 8}}
+    slot["hints"] = {"force_hosts": ["store@tiny#tiny"]}
+    billet.set_reservation("team", {"items": [slot]}, "blue")
+    try:
+        assert cinder.create_volume(3, volume_type="tiny", project="green")["status"] == "error"
+        ours = cinder.create_volume(8, volume_type="tiny", project="blue")
+        assert billet.get_reservations()[0]["slots"][0]["consumer"] == ours["id"]
+        assert cinder.create_volume(2, volume_type="tiny", project="green")["status"] == "available"
+    finally:
+        billet.delete_reservation("team")

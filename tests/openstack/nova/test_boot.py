@@ -183,3 +183,20 @@ def test_what_changed_since_the_last_poll_is_not_missed(cloud):
             assert not cloud.claim({"id": stranger})
         finally:
             cloud.placement.call("DELETE", f"/allocations/{stranger}")
+
+
+def test_a_reserved_host_is_for_its_project_before_and_after_a_deletion(cloud):
+    large = cloud.flavor(vcpus=VCPUS)
+    resources = {"VCPU": VCPUS, "MEMORY_MB": 512, "DISK_GB": 10}
+    slots = {"consumers": ["x", "y"], "kind": "compute", "resources": resources}
+    cloud.billet.set_reservation("team", {"items": [slots]}, PROJECT)
+    try:
+        for _ in range(2):
+            outsider = cloud.boot(flavor=large, project="green")
+            assert outsider["message"] == refusal("no_capacity")
+            servers = cloud.boot_many(2, flavor=large)
+            users = {slot["consumer"] for slot in cloud.billet.get_reservations()[0]["slots"]}
+            assert users == {server["id"] for server in servers}
+            cloud.delete_servers()
+    finally:
+        cloud.billet.delete_reservation("team")

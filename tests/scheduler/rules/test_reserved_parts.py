@@ -139,3 +139,11 @@ def test_a_snapshot_keeps_a_slot_s_parts(cells):
     scenario = cells.get_snapshot()
     scenario["steps"].append({"explain": {"request": {"items": [theirs(pinned(3))]}}})
     assert play(scenario)[-1]["result"]["feasible"] is False
+
+
+def test_a_slot_that_is_given_its_host_takes_its_parts_once_they_are_free():
+    cloud = ReservingCloud(host("h1", cell(0), cell(1)))
+    cloud.select(theirs(pinned(5, "o p")))
+    cloud.reserve(pinned(6, "slot"), slots=[{"name": "slot", "host": "h1"}])
+    cloud.release_claims(consumers=["o"])
+    assert (cloud.fits(theirs(pinned(4))), cloud.fits(ours(pinned(6)))) == (False, True)
