@@ -34,6 +34,7 @@ PLAN_SOLVER_RUNS = 8
 SURVIVAL_PAGE_SECONDS = 2  # estimated likewise; each domain on the page may take PLAN_SECONDS
 PLAN_EXACT_FLEET = 50  # hosts, and claims that can move, among which every sequence is tried
 PLAN_EXACT_SECONDS = 5  # of PLAN_SECONDS, for trying them
+PLAN_IMPROVING_SECONDS = 2  # for draining sets of such hosts on trial, in a consolidation
 
 HOSTS_PER_REPORT = 50_000
 HOSTS_PER_PART = 2000  # that Billet's agents send at once; older schedulers take no more

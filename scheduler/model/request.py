@@ -1,6 +1,6 @@
 """What a caller asks for: a request, and the items in it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -55,6 +55,11 @@ class Item(NamedTuple):
             # A profile NAME:VARIANT is for one decision. Later moves go by NAME.
             return kept._replace(profile=self.profile.partition(":")[0])
         return kept
+
+    def avoiding(self, hosts: Iterable[str]) -> "Item":
+        """The item with these among its ``ignore_hosts``."""
+        ignored = (*self.hints.get("ignore_hosts", ()), *hosts)
+        return self._replace(hints={**self.hints, "ignore_hosts": ignored})
 
     def joining(self, groups: tuple[str, ...]) -> "Item":
         """The item as a member of these groups too."""

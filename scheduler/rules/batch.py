@@ -97,7 +97,7 @@ def _run_rule(state: State, pending: PendingCall, call: Call) -> Outcome:
     if not rule.changes_claims and any(change.table == "claims" for change in outcome.changes):
         raise RuntimeError(f"{rule.function.__name__} writes claims without changes_claims=True")
     if state.fleet.slots and rule.changes_claims:
-        outcome = outcome._replace(changes=following_claims(state, outcome.changes))
+        outcome = outcome._replace(changes=following_claims(state, outcome.changes, call.now))
     # A selection's decision tells the history all that it needs.
     if outcome.changes and not rule.batched:
         return outcome._replace(replaced=replacements(state, outcome.changes))

@@ -30,17 +30,19 @@ def end_reservation(state: State, name: str) -> list[Change]:
     ]
 
 
-def following_claims(state: State, changes: Sequence[Change]) -> Sequence[Change]:
+def following_claims(state: State, changes: Sequence[Change], now: float) -> Sequence[Change]:
     """The changes of one rule, with what they imply for slots. Every entry passes through here.
 
     A slot is free again once its consumer's claim has ended or left the slot's host. A consumer
     that is found on a host, rather than placed there, takes a slot of its project if one is free.
+    A slot on a host that is out of service would have to move anyway, so it goes with its consumer.
     """
     fleet = state.fleet
     if not fleet.slots:
         return changes
     written = {key: value for table, key, value in changes if table == "slots"}
     taken = {(row["consumer"], row["host"]) for row in written.values() if row}
+    takers = {consumer for consumer, _ in taken}
     implied: dict[str, Change] = {}
     for table, consumer, claim in changes:
         if table != "claims":
@@ -49,15 +51,36 @@ def following_claims(state: State, changes: Sequence[Change]) -> Sequence[Change
         for slot in fleet.slots.used_by(consumer):
             after = _on_parts_of(state.claims.get(consumer), slot)
             if fleet.resolve(slot.host) not in hosts or (consumer, slot.host) in taken:
-                after = after._replace(consumer=None)
+                moved = Claim.from_document(consumer, claim) if claim else None
+                has_another = len(fleet.slots.used_by(consumer)) > 1 or consumer in takers
+                if moved and not has_another and _goes_with(fleet, slot, moved, now):
+                    after = after._replace(host=moved.host, parts_taken=moved.parts_taken)
+                    taken.add((consumer, moved.host))
+                else:
+                    after = after._replace(consumer=None)
             if after != slot and slot.key not in written:
                 implied[slot.key] = write_slot(after)
-        if claim and _was_found(state, consumer, claim):
+        if claim and _was_found(state, consumer, claim) and (consumer, claim["host"]) not in taken:
             on_host = fleet.slots.on(claim["host"])
             free = (slot for slot in on_host if slot.key not in written and slot.key not in implied)
             if found := _smallest_for(claim["item"], free):
                 implied[found.key] = write_slot(found._replace(consumer=consumer))
     return [*changes, *implied.values()] if implied else changes
+
+
+def _goes_with(fleet: Fleet, slot: Slot, claim: Claim, now: float) -> bool:
+    """Whether a slot must leave its host, and its consumer's new place is one that would do."""
+    if slot.project_id is None or (fleet.is_up(slot.host, now) and fleet.hosts[slot.host].enabled):
+        return False
+    wanted, has = slot.item, claim.item
+    return (
+        slot.is_filled_by(has)
+        and set(wanted.traits) <= set(has.traits)
+        and set(wanted.groups) <= set(has.groups)
+        and wanted.extra_specs.items() <= has.extra_specs.items()
+        and wanted.image.items() <= has.image.items()
+        and wanted.availability_zone in ((), has.availability_zone)
+    )
 
 
 def _on_parts_of(claim: Claim | None, slot: Slot) -> Slot:

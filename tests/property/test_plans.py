@@ -75,16 +75,27 @@ class Fleet:
                     yield len(unit), after
 
     def fewest_moves(self, is_done, closed=()):
+        return next((moves for moves, layout in self._by_moves(closed) if is_done(layout)), None)
+
+    def _by_moves(self, closed=()):
+        """Each layout that can be reached, with its fewest moves, the nearest first."""
         queue, seen = [(0, self.start)], set()
         while queue:
             moves, layout = heapq.heappop(queue)
-            if is_done(layout):
-                return moves
             if layout not in seen:
                 seen.add(layout)
+                yield moves, layout
                 for count, after in self.steps(layout, closed):
                     heapq.heappush(queue, (moves + count, after))
-        return None
+
+    def fewest_hosts(self, most_moves):
+        """The fewest hosts with claims in any layout that so many moves reach."""
+        seen = set()
+        for moves, layout in self._by_moves():
+            if moves > most_moves:
+                break
+            seen.add(len(set(layout)))
+        return min(seen)
 
     def used(self, layout, host, index):
         return sum(self.sizes[claim][index] for claim, on in enumerate(layout) if on == host)
@@ -196,6 +207,19 @@ def test_every_move_of_a_rearrangement_is_sound_and_serves_its_goal(goal):
             "fullest": round(fleet.fullness(layout)[0], 4),
         }
         if moves and goal == "consolidate":
-            assert set(layout) < set(fleet.start), seed
+            assert len(set(layout)) < len(set(fleet.start)), seed
         elif moves:
             assert fleet.fullness(layout) < fleet.fullness(fleet.start), seed
+
+
+def test_consolidation_empties_nearly_as_many_hosts_as_any_moves_could():
+    planned = most = 0
+    for seed in seeds(15):
+        chance = random.Random(seed)
+        fleet, max_moves = Fleet(chance), chance.randint(1, 4)
+        with fleet.scheduler() as cloud:
+            plan = cloud.plan_moves(goal={"consolidate": "compute"}, max_moves=max_moves)
+            layout, _ = fleet.replay(cloud, plan)
+        planned += len(set(fleet.start)) - len(set(layout))
+        most += len(set(fleet.start)) - fleet.fewest_hosts(max_moves)
+    assert 0 < 0.9 * most <= planned <= most

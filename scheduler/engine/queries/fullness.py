@@ -10,6 +10,8 @@ from scheduler.engine.kinds import KIND_RULES
 from scheduler.engine.planning.draft import Draft
 from scheduler.model.request import NOTHING, Item
 
+# Fullness that differs by less than this is the same but for rounding.
+ROUNDING = 1e-9
 # A pool's thick room is measured in the same gigabytes as its total. Its thin room is not.
 _THICK = {"provisioning:type": "thick"}
 

@@ -69,7 +69,7 @@ def move_claim(
         )
 
     draft = draft_for_move(state, draft_for(state, call), claim)
-    elsewhere = _avoiding(wanted, hosts_to_avoid(claim, new_item=item is not None))
+    elsewhere = wanted.avoiding(hosts_to_avoid(claim, new_item=item is not None))
     items, attempt = [elsewhere], draft
     if target:
         name = state.host(target, call.now).name
@@ -211,11 +211,6 @@ def hosts_to_avoid(claim: Claim, new_item: bool = False) -> tuple[str, ...]:
     stay = () if new_item else (claim.host,)
     elsewhere = (claim.moving_to,) if claim.moving_to and claim.moving_to != claim.host else ()
     return (*claim.left, *stay, *elsewhere)
-
-
-def _avoiding(item: Item, hosts: tuple[str, ...]) -> Item:
-    ignored = (*item.hints.get("ignore_hosts", ()), *hosts)
-    return item._replace(hints={**item.hints, "ignore_hosts": ignored})
 
 
 def _moved(claim: Claim, destination: Allocation, ttl: float) -> Claim:

@@ -8,6 +8,7 @@
 
 from collections.abc import Collection, Sequence
 
+from scheduler.engine.affinity.policies import AntiAffinity
 from scheduler.engine.kinds import KIND_RULES
 from scheduler.engine.planning.joint_moves import affinity_groups
 from scheduler.model import limits
@@ -28,7 +29,7 @@ from scheduler.rules.plans.direct import (
     units_of,
     widenings,
 )
-from scheduler.rules.plans.layout import Layout, Step
+from scheduler.rules.plans.layout import Layout, Step, rows_of
 from scheduler.rules.plans.room import RoomMaker, might_fit
 
 # Each explanation costs as much as a refusal. Claims that are alike share one.
@@ -66,7 +67,7 @@ class Drain:
             if claim.host in hosts or claim.moving_to in hosts
         )
 
-    def plan(self) -> Layout:
+    def plan(self, *, exhaustive: bool = True) -> Layout:
         base = self._start.fork()
         self._repeat_open_moves(base)
         units = units_of(base, {c for c in self.remaining(base) if base.may_move(c)})
@@ -82,6 +83,8 @@ class Drain:
                 layout, left = whole, left_of_whole
         if left:
             layout = self._move_others_aside(layout, left)
+        if not exhaustive:
+            return layout
         return self._improve(base, layout, [consumer for unit in units for consumer in unit])
 
     def remaining(self, layout: Layout) -> list[str]:
@@ -138,18 +141,24 @@ class Drain:
         for attempt in [narrow] if narrow == wide else [narrow, wide]:
             consumers = sorted({consumer for unit in attempt for consumer in unit})
             items = items_of(base, consumers, self._hosts)
-            too_large = len(items) > limits.ITEMS_PER_REQUEST or not base.has_moves_for(
-                len(consumers)
-            )
-            if not items or too_large or base.budget.exhausted:
-                continue
-            try:
-                hosts = base.place(items, self._within)
-            except NoValidHost:
-                continue
-            steps = [as_step(base, unit, hosts) for unit in units_of(base, set(consumers))]
-            return _in_any_order(base, steps)
+            layout = self._move_as_placed(base, items)
+            if layout and not layout.moved.keys() >= set(consumers):
+                # Some were given each other's domains, so that neither can go first.
+                return self._move_as_placed(base, _clear_of_members(base, items)) or layout
+            if layout:
+                return layout
         return None
+
+    def _move_as_placed(self, base: Layout, items: list[Item]) -> Layout | None:
+        consumers = {consumer for item in items for consumer in item.consumers}
+        too_large = len(items) > limits.ITEMS_PER_REQUEST or not base.has_moves_for(len(consumers))
+        if not items or too_large or base.budget.exhausted:
+            return None
+        try:
+            hosts = base.place(items, self._within)
+        except NoValidHost:
+            return None
+        return _in_any_order(base, [as_step(base, u, hosts) for u in units_of(base, consumers)])
 
     def _move_others_aside(self, layout: Layout, units: list[Unit]) -> Layout:
         room_maker, failed = RoomMaker(self._start, self._within), set()
@@ -214,7 +223,7 @@ class Drain:
         who = ""
         if len(members) > 1:
             who = f"with {counted(len(members) - 1, 'other claim')} tied to it, "
-        items = [self._elsewhere(item) for item in items_of(layout, members, self._hosts)]
+        items = [item.avoiding(self._hosts) for item in items_of(layout, members, self._hosts)]
         try:
             layout.place(items)
         except NoValidHost as refusal:
@@ -225,9 +234,20 @@ class Drain:
             return "was not planned, because the search reached its limit"
         return f"{who}would fit elsewhere, but no order of moves was found that keeps every rule"
 
-    def _elsewhere(self, item: Item) -> Item:
-        ignored = (*item.hints.get("ignore_hosts", ()), *self._hosts)
-        return item._replace(hints={**item.hints, "ignore_hosts": ignored})
+
+def _clear_of_members(layout: Layout, items: list[Item]) -> list[Item]:
+    """The items, each consumer kept out of the domains that its anti-affinity groups fill now."""
+    found = []
+    for item in items:
+        if not item.groups:
+            found.append(item)
+            continue
+        for alone in (item._replace(consumers=(consumer,)) for consumer in item.consumers):
+            policies = layout.candidates(alone).policies
+            masks = (p.mask(item.kind) for p in policies if isinstance(p, AntiAffinity))
+            rows = {row for mask in masks if mask is not None for row in rows_of(~mask)}
+            found.append(alone.avoiding([layout.name_of(item.kind, row) for row in sorted(rows)]))
+    return found
 
 
 def _in_any_order(base: Layout, steps: list[Step]) -> Layout:

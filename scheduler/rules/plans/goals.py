@@ -16,7 +16,9 @@ from scheduler.rules import snapshots
 from scheduler.rules.admission import check_admission
 from scheduler.rules.call import Call, Outcome
 from scheduler.rules.placing.selection import unclaimed
-from scheduler.rules.plans import rearrange, room
+from scheduler.rules.plans import room
+from scheduler.rules.plans.balance import balance
+from scheduler.rules.plans.consolidate import Consolidation
 from scheduler.rules.plans.drain import Drain, hosts_named
 from scheduler.rules.plans.layout import Layout
 from scheduler.rules.plans.waves import into_waves
@@ -71,7 +73,8 @@ def _drain(names: Sequence[str], start: Layout) -> Document:
         message = f"{counted(len(hosts), 'host')} would be empty after {_size(waves)}"
     if slots := sum(len(start.fleet.slots.on(host)) for host in hosts):
         message += (
-            f"; {counted(slots, 'reserved slot')} there will move once the hosts are disabled"
+            f"; reservations have {counted(slots, 'slot')} there, and a slot moves by itself"
+            " once its host is disabled and another has room"
         )
     return _answer(start, end, waves, message, complete=not stuck, stuck=stuck)
 
@@ -101,8 +104,8 @@ def _hosts_for(items: Sequence[Item], end: Layout) -> dict[str, str]:
 
 
 def _consolidate(kind: str, start: Layout) -> Document:
-    waves, end = into_waves(start, rearrange.consolidate(start, kind).steps)
-    emptied = rearrange.empty_hosts(end, kind) - rearrange.empty_hosts(start, kind)
+    waves, end = into_waves(start, Consolidation(start, kind).plan().steps)
+    emptied = end.empty_hosts(kind) - start.empty_hosts(kind)
     message = f"{counted(emptied, f'more {KIND_RULES[kind].noun}')} would be empty"
     message += f" after {_size(waves)}"
     if start.budget.exhausted:
@@ -111,7 +114,7 @@ def _consolidate(kind: str, start: Layout) -> Document:
 
 
 def _balance(kind: str, start: Layout) -> Document:
-    waves, end = into_waves(start, rearrange.balance(start, kind).steps)
+    waves, end = into_waves(start, balance(start, kind).steps)
     relieved = {move.from_host for wave in waves for move in wave}
     relieved &= start.fleet.tables[kind].rows.keys()
     message = f"{counted(len(relieved), KIND_RULES[kind].noun)} would be relieved by {_size(waves)}"
@@ -151,6 +154,6 @@ def _summary(start: Layout, end: Layout, kind: str) -> Document:
 
     def figures(layout: Layout) -> Document:
         fullest = float(fullness.of(layout.draft).max())
-        return {"empty": rearrange.empty_hosts(layout, kind), "fullest": round(fullest, 4)}
+        return {"empty": layout.empty_hosts(kind), "fullest": round(fullest, 4)}
 
     return {"kind": kind, "hosts": len(table), "before": figures(start), "after": figures(end)}

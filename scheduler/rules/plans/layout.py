@@ -102,6 +102,10 @@ class Layout:
         claim = self.state.claims[consumer]
         return not (self.is_deployed(consumer) or claim.moving_to or claim.size_unknown)
 
+    def empty_hosts(self, kind: str) -> int:
+        """How many hosts of a kind have no claim and no slot of a reservation."""
+        return int(np.count_nonzero(self.draft.hosts(kind).consumers <= 0))
+
     def has_moves_for(self, count: int) -> bool:
         return self.moves + count <= self.max_moves
 

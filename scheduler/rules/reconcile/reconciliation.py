@@ -74,7 +74,7 @@ def _check_claims(state: State, consumers: list[str], now: float) -> Reconciliat
             else:
                 changes += depart(claim)
             lapsed.append(claim)
-    return Reconciliation(following_claims(state, changes), consumers, lapsed=lapsed)
+    return Reconciliation(following_claims(state, changes, now), consumers, lapsed=lapsed)
 
 
 def _as_reported(state: State, claim: Claim) -> list[Change]:

@@ -166,6 +166,31 @@ def test_consolidation_keeps_the_large_host_if_moves_allow(cloud):
     assert carry_out(cloud, consolidate="compute")["fleet"][0]["after"]["empty"] == 2
 
 
+def test_consolidation_brings_a_large_empty_host_into_use(cloud):
+    build(cloud, h1="4 a3", h2="4 b3", h3="4 c3", h4="16")
+    assert carry_out(cloud, 1, consolidate="compute")["waves"] == []
+    assert carry_out(cloud, consolidate="compute")["waves"] == ["a3>h4 b3>h4 c3>h4"]
+
+
+def test_consolidation_fills_a_host_that_a_slot_keeps_in_use(cloud):
+    build(cloud, h1="4 a3", h2="4")
+    slot = server(1, "slot", hints={"force_hosts": ["h2"]})
+    cloud.set_reservation(name="r", request={"items": [slot]})
+    assert carry_out(cloud, consolidate="compute")["waves"] == ["a3>h2"]
+
+
+def test_consolidation_of_a_small_fleet_moves_claims_aside(cloud, monkeypatch):
+    monkeypatch.setattr(limits, "PLAN_EXACT_FLEET", 3)
+    build(cloud, h1="10 a4", h2="10 b6 c1", h3="10 d7 e2")
+    assert carry_out(cloud, consolidate="compute")["fleet"][0]["after"]["empty"] == 1
+
+
+def test_balance_has_a_host_make_way_for_a_larger_claim(cloud):
+    build(cloud, h1="10 a5 b5", h2="10 c3 d3", h3="4")
+    assert carry_out(cloud, 1, balance="compute")["waves"] == []
+    assert carry_out(cloud, balance="compute")["fleet"][0]["after"]["fullest"] == 0.8
+
+
 def test_balance_relieves_the_fullest_host_first(cloud):
     build(cloud, h1="8 a4 b2 c2", h2="8 d3 e3", h3="8", h4="8")
     assert carry_out(cloud, 1, balance="compute")["waves"] == ["a4>h3"]

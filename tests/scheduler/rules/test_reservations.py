@@ -415,6 +415,27 @@ class TestHostsOutOfService:
         two.release_claims(consumers=["a"])
         assert two.slots() == {"slot": ("h1", None)}
 
+    @pytest.mark.parametrize("confirmed", [False, True])
+    @pytest.mark.parametrize(("cores", "user", "free"), [(2, "a", 2), (1, None, 1)])
+    def test_a_slot_goes_with_a_claim_that_fills_it(self, s, confirmed, cores, user, free):
+        s.hypervisors(h1={}, h2={})
+        s.reserve(server(2, "slot", **on("h2")))
+        s.select(ours(server(cores, "a")))
+        if confirmed:
+            s.confirm_claims(consumers=["a"])
+        s.set_host(name="h2", enabled=False)
+        s.move_claim(consumer="a")
+        s.confirm_claims(consumers=["a"])
+        assert (s.slots(), s.free("h1")) == ({"slot": ("h1", user)}, free)
+
+    def test_a_slot_follows_no_claim_to_a_host_that_it_would_not_accept(self, s):
+        s.hypervisors(h1={}, h2={"traits": ["CUSTOM_FAST"]})
+        s.reserve(server(2, "slot", traits=["CUSTOM_FAST"]))
+        s.select(ours(server(2, "a")))
+        s.set_host(name="h2", enabled=False)
+        s.move_claim(consumer="a")
+        assert s.slots() == {"slot": ("h2", None)}
+
     def test_a_slot_takes_no_room_of_another_reservation(self, two):
         two.reserve(server(1, "slot"), name="second")
         two.set_host(name="h2", enabled=False)
