@@ -93,8 +93,6 @@ class Cloud(contextlib.ExitStack):
         """The steps of docs/nova.md and docs/cinder.md, for a user who is no admin."""
         self.user = self.keystone.add_user("billet", "service", "reader", "billet")
         self.check("nova", {})
-        admin = {"cinder": self.keystone.credentials("admin", "admin")}
-        self.check("cinder", admin, "--cinder-conf", self.cinder.directory / "cinder.conf")
         self.scheduler = self.deployment.scheduler()
         self.scheduler.wait_for_log(SERVING)
         self.nova.stock_scheduler.stop()

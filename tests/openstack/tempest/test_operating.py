@@ -8,6 +8,7 @@ from baremetal_agent.sources.ironic import IronicSource
 from scheduler.common.faults import NeedsOperator
 from scheduler.nova import apis, options
 from scheduler.rest.placement_client import ConsumerState, Refused
+from tests.openstack.cinder.cloud import BILLET_DRIVER, STOCK_DRIVER
 from tests.openstack.tempest.cloud import SERVING
 from tests.openstack.tempest.keystone import LOCKOUT, PASSWORD
 from tests.support.openstack.peers import Ironic, write_ini
@@ -118,6 +119,15 @@ def test_billets_user_can_neither_delete_a_server_nor_add_an_aggregate(cloud):
     deleting = cloud.nova.send("DELETE", f"/v2.1/servers/{server['id']}", None, token)
     adding = cloud.nova.send("POST", "/v2.1/os-aggregates", {"aggregate": {"name": "a"}}, token)
     assert (deleting.status_code, adding.status_code) == (404, 403)
+
+
+def test_the_check_of_a_stock_cinder_finds_nothing(cloud):
+    admin = {"cinder": cloud.keystone.credentials("admin", "admin")}
+    cloud.cinder.switch_to(STOCK_DRIVER)
+    try:
+        cloud.check("cinder", admin, "--cinder-conf", cloud.cinder.directory / "cinder.conf")
+    finally:
+        cloud.cinder.switch_to(BILLET_DRIVER)
 
 
 def test_a_user_without_the_role_is_told_what_to_install(cloud, tmp_path):
