@@ -174,16 +174,20 @@ class Layout:
         return draft
 
     def allocation(self, item: Item, host: str, draft: Draft | None = None) -> Allocation:
-        """What an item's one consumer takes on a host that accepts it, which may be a slot."""
-        allocation = Allocation(host, item)
-        if not self.fleet.slots.on(host):
-            return allocation
+        """What an item's one consumer takes on a host that accepts it: any slot, and any parts."""
         (consumer,) = item.consumers
-        if consumer not in self.moved:  # A move that is open already keeps the slot that it has.
-            for slot in self.fleet.slots.used_by(consumer):
-                if slot.host == host:
-                    return allocation._replace(slot=slot)
-        return self._judged(draft or self.draft, allocation) or allocation
+        draft, claim = draft or self.draft, self.state.claims.get(consumer)
+        if claim and claim.moving_to == host and consumer not in self.moved:
+            # A move that is open already keeps what it was given.
+            slots = (slot for slot in self.fleet.slots.used_by(consumer) if slot.host == host)
+            return Allocation(host, item, claim.moving_parts, next(slots, None))
+        bare = Allocation(host, item)
+        if self.fleet.slots.on(host):
+            return self._judged(draft, bare) or bare
+        if host in self.fleet.parts.use and takes_parts(item, self.fleet.hosts[host]):
+            parts = draft.parts.fit(host, item)
+            return bare._replace(parts=parts if isinstance(parts, PartsTaken) else None)
+        return bare
 
     def _judged(self, draft: Draft, move: Allocation) -> Allocation | None:
         """The move with any slot that it takes, or None if its host refuses it."""
@@ -195,15 +199,7 @@ class Layout:
         if not self.fleet.slots.on(move.host):
             return move if Candidates(trial, item).passing()[row] else None
         pick = slots_first.pick_move(trial, item, spare=self.uses_spare)
-        return pick and move._replace(slot=pick.allocation.slot)
-
-    def _parts(self, consumer: str, host: str, draft: Draft) -> PartsTaken | None:
-        """The parts that a move takes. One that is open already keeps those that it has."""
-        claim, item = self.state.claims[consumer], self.item(consumer)
-        if consumer not in self.moved and claim.moving_to == host:
-            return claim.moving_parts
-        found = draft.parts.fit(host, item) if takes_parts(item, self.fleet.hosts[host]) else None
-        return found if isinstance(found, PartsTaken) else None
+        return pick and pick.allocation._replace(item=move.item)
 
     def allows(self, step: Step) -> bool:
         self.budget.spend(sum(self._filtering_cost[self.item(c).kind] for c in step))
@@ -214,13 +210,10 @@ class Layout:
     def take(self, step: Step) -> None:
         """Make a step's moves, and confirm them."""
         # Slots and parts are handed out while every move still holds both of its ends.
-        with_parts = self.fleet.parts.use.keys() & step.values()
-        hands_out = with_parts or any(map(self.fleet.slots.on, step.values()))
+        hands_out = any(h in self.fleet.parts.use or self.fleet.slots.on(h) for h in step.values())
         both_ends = self.draft.fork() if hands_out else None
         for consumer, host in step.items():
             allocation = self.allocation(self.item(consumer), host, both_ends)
-            if both_ends and host in with_parts and not allocation.parts:
-                allocation = allocation._replace(parts=self._parts(consumer, host, both_ends))
             if both_ends:
                 both_ends.add(consumer, allocation)
             self.draft.remove(consumer)

@@ -46,6 +46,21 @@ def test_after_a_refusal_the_whole_group_is_picked_again(lab, scheduler):
     assert scheduler.audit() == []
 
 
+def test_a_slot_goes_where_placement_has_room_and_is_allocated_once_it_is_used(
+    lab, gate, scheduler
+):
+    taken, free = lab.add_nodes(2)
+    lab.placement.take(taken, GOLD)
+
+    made = scheduler.set_reservation(name="r", request={"items": [servers(["x"])]}, project_id="p")
+
+    assert (made["slots"][0]["host"], gate.writes) == (free, [])
+    with pytest.raises(NoValidHost):
+        scheduler.place(servers(["a"]))
+    scheduler.place(servers(["a"], project_id="p"))
+    assert lab.held("a") == {free: GOLD}
+
+
 def test_a_second_refusal_renews_the_candidates(lab, gate, scheduler):
     nodes = lab.add_nodes(12)
     ranking = scheduler.explain(request={"items": [servers(["a"])]})["items"][0]
