@@ -22,7 +22,7 @@ OPENSTACK_TESTS ?= tests/openstack
 RABBITMQ4 = .venv-rabbitmq4
 
 .PHONY: demo test lint integration integration-rabbitmq4 chaos openstack deploy-test bench bench-peers sample
-.PHONY: ledger ledger-mysql8 ledger-galera releases tempest nova-suite
+.PHONY: browser ledger ledger-mysql8 ledger-galera releases tempest nova-suite
 
 demo: $(VENV)/.run
 	$(BIN)/billet demo
@@ -42,6 +42,9 @@ integration: $(VENV)/.test
 
 integration-rabbitmq4: $(RABBITMQ4)/bin/rabbitmq-server
 	BILLET_TEST_RABBITMQ=$< $(MAKE) integration
+
+browser: $(VENV)/.browser
+	$(BIN)/pytest -q tests/browser $(PYTEST_ARGS)
 
 chaos: $(VENV)/.test
 	$(BIN)/pytest -q tests/chaos $(PYTEST_ARGS)
@@ -99,7 +102,7 @@ $(VENV)/.run: pyproject.toml $(PINS) | $(BIN)/python
 	$(BIN)/pip install -q $(PINS:%=-c %) -e .
 	touch $@
 
-STAMPS = $(addprefix $(VENV)/.,test test-openstack dev bench)
+STAMPS = $(addprefix $(VENV)/.,test test-openstack dev bench browser)
 $(STAMPS): $(VENV)/.%: pyproject.toml $(PINS) | $(BIN)/python
 	$(BIN)/pip install -q $(PINS:%=-c %) -e '.[$(shell echo $* | tr - ,)]'
 	touch $@

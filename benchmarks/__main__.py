@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+from benchmarks import web as web_work
 from benchmarks import work
 from benchmarks.fleets import FLEETS, Hypervisors, Pools
 from benchmarks.rig import Rig, resident_mib
@@ -93,9 +94,21 @@ def command(start, size):
         row("`billet host list`", *work.host_list(rig, size.rounds * 2).at(median), "≤ 1.5")
 
 
+def web(start, size):
+    with start(Hypervisors(size.hosts)) as rig:
+        site = web_work.start(rig)
+        asked = web_work.pages(rig)
+        for path, query in asked.items():
+            seconds = web_work.page_seconds(site, path, query, size.rounds)
+            note(f"The web page `{path}`", f"{seconds * 1000:.0f} ms", "< 1000 ms")
+        samples = web_work.placements(rig, site, asked, size.calls)
+        row("One VM beside visitors, median", *samples.at(median), "≤ 1.2")
+        row("One VM beside visitors, p99", *samples.at(work.p99), "")
+
+
 SUITES = {
     **{kind: lambda start, size, kind=kind: requests(start, size, kind) for kind in FLEETS},
-    **{suite.__name__: suite for suite in (reports, large, several, drain, command)},
+    **{suite.__name__: suite for suite in (reports, large, several, drain, command, web)},
 }
 
 

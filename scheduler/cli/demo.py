@@ -13,10 +13,10 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from scheduler.cli import base, main
-from scheduler.cli.base import Args
+from scheduler.cli import arguments, base, main
+from scheduler.cli.base import Args, Parser
 from scheduler.cli.output import Block, Table
-from scheduler.model.errors import BilletError
+from scheduler.model.errors import BadInput, BilletError
 
 _GB = 2**30
 _HOSTS = 17  # The sample has 12 nodes, 3 SAN pools and 2 directories.
@@ -57,10 +57,20 @@ class Demo(base.Command):
 
     progress_text = "Starting a scheduler and two agents"
 
+    def add_arguments(self, parser: Parser) -> None:
+        parser.add_argument(
+            "--web", action="store_true", help="serve the web page on loopback, until Ctrl-C"
+        )
+        parser.add_argument(
+            "--port", type=arguments.natural, help="the page's port (default: 9787; 0 for any)"
+        )
+
     def take_action(self, args: Args) -> list[dict[str, Any]]:
         from scheduler.cli import embedded
         from scheduler.rpc.transport import EMBEDDED_URL
 
+        if args.port is not None and not (args.web and args.port < 2**16):
+            raise BadInput("--port goes with --web, and is at most 65535")
         self._sections: list[dict[str, Any]] = []
         with _in_temporary_directory():
             for sample in resources.files("scheduler.cli").joinpath("sample").iterdir():
@@ -74,9 +84,14 @@ class Demo(base.Command):
                 self._show_volumes()
                 self._show_drain()
                 self._show_racks()
+                if args.web:
+                    self._serve(args.port)
+                    return []
         return self._sections
 
     def present(self, sections: list[dict[str, Any]], args: Args) -> Iterator[Block]:
+        if args.web:
+            return
         if args.format == "value":
             yield Table(["command"], [[c["command"]] for s in sections for c in s["commands"]])
         for number, section in enumerate(sections, 1):
@@ -87,6 +102,16 @@ class Demo(base.Command):
                 if command["output"]:
                     yield ""
         yield "Those were the real daemon and agents. 'billet --help' lists every command."
+
+    def _serve(self, port: int | None) -> None:
+        from scheduler.cli import demo_web
+
+        def announce(url: str) -> None:
+            self.progress.stop()
+            print(f"The demo's fleet is at {url} until Ctrl-C.", file=self.app.stdout, flush=True)
+
+        demo_web.add_incidents(self._client)
+        demo_web.serve(self._deployment, port, announce)
 
     def _show_fleet(self) -> None:
         self._begin_section("Agents report 12 nodes, 3 SAN pools and 2 real directories.")

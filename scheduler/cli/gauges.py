@@ -2,6 +2,8 @@
 
 from typing import TextIO
 
+from scheduler.model.text import steps
+
 _BAR_WIDTH = 10
 _MOST_MARKS = 10
 
@@ -19,16 +21,10 @@ class Drawing:
         if share is None:
             return None
         if self._plain:
-            return f"{_steps(share, 100)}%"
-        full = _steps(share, _BAR_WIDTH)
-        return f"{self._full * full}{self._empty * (_BAR_WIDTH - full)} {_steps(share, 100):3}%"
+            return f"{steps(share, 100)}%"
+        full = steps(share, _BAR_WIDTH)
+        return f"{self._full * full}{self._empty * (_BAR_WIDTH - full)} {steps(share, 100):3}%"
 
     def marks(self, count: int) -> str:
         """A mark for each of a few things, to go before their names."""
         return "" if self._plain or not count else f"{self._mark * min(count, _MOST_MARKS)} "
-
-
-def _steps(share: float, steps: int) -> int:
-    """Round a share to whole steps. Only 0 is drawn as empty, and only 1 as full."""
-    nearest = round(share * steps)
-    return min(max(nearest, 1), steps - 1) if 0 < share < 1 else nearest

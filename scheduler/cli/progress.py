@@ -34,6 +34,9 @@ class Progress:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self.stop()
+
+    def stop(self) -> None:
         self._done.set()
         if self._enabled:
             self._thread.join()

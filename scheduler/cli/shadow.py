@@ -12,8 +12,6 @@ from scheduler.model.errors import InvalidRequest
 from scheduler.model.text import counted, duration
 from scheduler.rpc.results import ShadowedRequest, ShadowReport
 
-_SILENT_SECONDS = 300  # A running shadow is heard from every minute.
-
 
 class Report(base.Listing):
     """Compare Billet's answers with the real schedulers'. Exits 1 if switching is a risk.
@@ -120,7 +118,7 @@ def _shadows(report: ShadowReport) -> Iterator[str]:
     for status in report["shadows"]:
         name = status["service"].capitalize()
         silent = (_now() - shadow.parse_time(status["last_seen"], "last_seen")).total_seconds()
-        if silent > _SILENT_SECONDS:
+        if silent > shadow.SILENT_SECONDS:
             yield f"{name}'s shadow stopped {duration(silent)} ago. Later requests are not counted."
         yield from (f"{name}: {note}" for note in status["notes"])
 

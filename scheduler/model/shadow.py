@@ -9,6 +9,7 @@ from scheduler.model.journal import Document
 from scheduler.model.text import counted
 
 SERVICES = ("nova", "cinder")
+SILENT_SECONDS = 300  # A running shadow is heard from every minute.
 
 # The real scheduler placed the request, and Billet would have refused it.
 WOULD_REFUSE = "would_refuse"

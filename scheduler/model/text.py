@@ -49,3 +49,9 @@ def natural(name: str) -> list[str | int]:
     """A sort key that puts ``rack2`` before ``rack10``."""
     parts = _DIGITS.split(name)
     return [*(int(part) if place % 2 else part for place, part in enumerate(parts)), -1, name]
+
+
+def steps(share: float, count: int) -> int:
+    """Round a share to one of ``count`` steps. Only 0 is drawn as empty, and only 1 as full."""
+    nearest = round(share * count)
+    return min(max(nearest, 1), count - 1) if 0 < share < 1 else nearest

@@ -34,11 +34,12 @@ from scheduler.summaries.counts import (
     count_claims,
     host_state,
 )
-from scheduler.summaries.problems import what_to_fix
+from scheduler.summaries.problems import NEARLY_FULL, what_to_fix
 from scheduler.summaries.summary import summarize
 
 __all__ = [
     "HOST_STATES",
+    "NEARLY_FULL",
     "NODES",
     "VOLUME_GB",
     "AgentRow",

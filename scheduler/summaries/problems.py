@@ -12,7 +12,7 @@ from scheduler.summaries.counts import HostRow, host_state
 if TYPE_CHECKING:
     from scheduler.rpc.results import AgentStatus, Amounts, Status
 
-_NEARLY_FULL = 0.9
+NEARLY_FULL = 0.9
 _SHOWN = 3
 _REASON_LENGTH = 200
 
@@ -111,13 +111,13 @@ def _nearly_written(hosts: Sequence[HostRow]) -> Iterator[str]:
     """Each thin pool counts alone: free space on another does not keep its writes from failing."""
     full: dict[str, float] = {}
     for pool in hosts:
-        if (share := thin_pool_written(pool) or 0) > _NEARLY_FULL:
+        if (share := thin_pool_written(pool) or 0) > NEARLY_FULL:
             name = pool.get("shares_capacity", pool["name"])
             full[name] = max(share, full.get(name, 0))
     if full:
         fullest = sorted(full, key=lambda name: (-full[name], natural(name)))
         yield (
-            f"Thin storage over {_NEARLY_FULL:.0%} written: "
+            f"Thin storage over {NEARLY_FULL:.0%} written: "
             f"{some([f'{name} ({full[name]:.0%})' for name in fullest])}. "
             "Writes fail when it is full, so add disks or move volumes away."
         )
@@ -125,7 +125,7 @@ def _nearly_written(hosts: Sequence[HostRow]) -> Iterator[str]:
 
 def _nearly_promised(capacity: Mapping[str, "Amounts"]) -> Iterator[str]:
     def is_low(free: float, total: float) -> bool:
-        return free < total * (1 - _NEARLY_FULL)
+        return free < total * (1 - NEARLY_FULL)
 
     full = []
     for label, amounts in capacity.items():
@@ -138,7 +138,7 @@ def _nearly_promised(capacity: Mapping[str, "Amounts"]) -> Iterator[str]:
         elif is_low(fenced_free, fenced_total):
             full.append(f"{label} inside fences")
     if full:
-        yield f"Over {_NEARLY_FULL:.0%} promised: {some(full)}. Add hosts or release claims."
+        yield f"Over {NEARLY_FULL:.0%} promised: {some(full)}. Add hosts or release claims."
 
 
 def _label(host: HostRow) -> str:

@@ -147,6 +147,6 @@ case $2 in
     unstack | clean) phase unstack ;;&
     clean) phase clean ;;
 esac
-for name in billet-sch billet-vol billet-bm n-sch; do
+for name in billet-sch billet-vol billet-bm billet-web n-sch; do
     if is_service_enabled $name; then echo $name; fi
 done > "$NODE/enabled"

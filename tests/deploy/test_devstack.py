@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import sys
+import urllib.request
 from pathlib import Path
 
 import pytest
@@ -22,7 +23,7 @@ from tests.support.databases import PASSWORD, USER, MariaDB, run_sql
 from tests.support.fleet import servers, volumes
 from tests.support.ledger_servers import SERVERS
 from tests.support.manual import ROOT, blocks, page
-from tests.support.processes import LOOPBACK, Process, wait_until
+from tests.support.processes import LOOPBACK, Process, free_port, wait_until
 from tests.support.work_tree import clone_work_tree
 
 STAND_IN = Path(__file__).with_name("devstack.sh")
@@ -43,6 +44,7 @@ class Node:
         self.billet = Billet(f"--config-file={directory}/etc/billet.conf")
         self._env = {**env, "PATH": f"{directory}/bin:{os.environ['PATH']}"}
         self._cleanup = cleanup
+        self.web_port = self._env["BILLET_WEB_PORT"] = free_port()
         (directory / "bin").mkdir(parents=True)
         (directory / "requirements").mkdir()
         shutil.copy(CONSTRAINTS, directory / "requirements/upper-constraints.txt")
@@ -80,6 +82,13 @@ class Node:
             return len(names) == count and names
 
         return wait_until(up, f"{count} hosts", interval=0.5)
+
+    def wait_for_page(self, text):
+        def shown():
+            with urllib.request.urlopen(f"http://{LOOPBACK}:{self.web_port}/hosts") as page:
+                return text in page.read().decode()
+
+        wait_until(shown, f"{text} on the web page", interval=0.5, ignoring=OSError)
 
     def select(self, *items):
         request = self.directory / "request.json"
@@ -128,6 +137,7 @@ def test_it_installs_under_constraints_and_uses_devstack_s_database(node, broker
         cloud = node("cloud", "rabbit,mysql,c-vol", f"BILLET_DIR={clone}", **servers, **env)
         cloud.run("stack").wait_for_hosts(6)
         assert cloud.select(volumes(["v"], 30)) == ["cloud@lvmdriver-1#lvmdriver-1"]
+        cloud.wait_for_page("node-3")
         rows = run_sql(database.url_of("billet"), "SELECT name FROM billet_rows")
         assert (b"claims/v",) in rows
 
@@ -146,7 +156,7 @@ def test_the_scheduler_serves_before_glance_puts_images_in_cinder(node, broker):
     cloud.run("stack")
 
     assert "host_subset_size = 3" in cloud.lines("billet.conf.at-upload")
-    assert set(cloud.running()) == {"billet-sch", "billet-bm"}
+    assert set(cloud.running()) == {"billet-sch", "billet-bm", "billet-web"}
 
 
 def test_one_line_gives_a_scheduler_that_can_be_stacked_twice_and_cleaned_away(node, broker):
@@ -172,7 +182,7 @@ def test_one_line_gives_a_scheduler_that_can_be_stacked_twice_and_cleaned_away(n
 def test_each_service_runs_alone_on_a_subnode(node, broker):
     with MariaDB() as database:
         shared = {"broker": broker.fresh_url(), "database": database}
-        nothing = "disable_service billet-sch billet-vol billet-bm"
+        nothing = "disable_service billet-sch billet-vol billet-bm billet-web"
         controller = node("controller", "rabbit,mysql,key", nothing, **shared).run("stack")
         storage = node("storage", None, **shared).run("stack")
         metal = node("metal", "billet-bm", **shared).run("stack")
@@ -197,7 +207,13 @@ def test_by_default_it_joins_placement_and_leaves_nova_and_cinder_alone(node):
     conf = cloud.conf(scheduler.options.register_opts, "etc/billet.conf")
     assert auth.adapter(conf, "placement", "placement").session.auth.auth_url.endswith("/identity")
     assert not conf.nova.enabled
-    assert cloud.lines("enabled") == ["billet-sch", "billet-vol", "billet-bm", "n-sch"]
+    assert cloud.lines("enabled") == [
+        "billet-sch",
+        "billet-vol",
+        "billet-bm",
+        "billet-web",
+        "n-sch",
+    ]
     assert not (cloud.directory / "cinder.conf").exists()
     assert {"enabled_backends = a,c", "volume_group = stack-volumes-c"} <= {
         *cloud.lines("etc/volume-agent.conf")
@@ -207,7 +223,7 @@ def test_by_default_it_joins_placement_and_leaves_nova_and_cinder_alone(node):
 def test_the_switches_put_nova_and_cinder_behind_billet(node):
     switches = ["BILLET_NOVA=True", "BILLET_CINDER=yes", "BILLET_USE_PLACEMENT=False"]
     cloud = node("cloud", CLOUD, *switches).run("configure")
-    assert cloud.lines("enabled") == ["billet-sch", "billet-bm"]
+    assert cloud.lines("enabled") == ["billet-sch", "billet-bm", "billet-web"]
 
     conf = cloud.conf(scheduler.options.register_opts, "etc/billet.conf")
     assert conf.nova.enabled

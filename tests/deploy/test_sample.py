@@ -7,6 +7,7 @@ from oslo_config import cfg
 
 import baremetal_agent.options
 import scheduler.options
+import scheduler.web.options
 import volume_agent.options
 from tests.deploy.tools import BIN, run
 from tests.support.manual import ROOT
@@ -27,7 +28,12 @@ def test_the_sample_is_not_stale(tmp_path):
 def test_the_sample_has_every_option_of_the_daemons():
     conf = cfg.ConfigOpts()
     builtin = set(conf)
-    for module in (scheduler.options, volume_agent.options, baremetal_agent.options):
+    for module in (
+        scheduler.options,
+        scheduler.web.options,
+        volume_agent.options,
+        baremetal_agent.options,
+    ):
         module.register_opts(conf)
     parts = re.split(r"^\[(\w+)\]$", (ROOT / "etc/billet.conf.sample").read_text(), flags=re.M)
     sections = dict(zip(parts[1::2], parts[2::2], strict=True))

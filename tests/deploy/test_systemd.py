@@ -10,7 +10,7 @@ from tests.support.databases import MariaDB
 from tests.support.manual import ROOT
 from tests.support.processes import wait_until
 
-UNITS = ["billet-scheduler", "billet-volume-agent", "billet-baremetal-agent"]
+UNITS = ["billet-scheduler", "billet-volume-agent", "billet-baremetal-agent", "billet-web"]
 
 
 @pytest.fixture

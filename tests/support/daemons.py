@@ -67,6 +67,9 @@ class Deployment:
         command = [BIN / "billet-baremetal-agent"]
         return self._start(name, command, ["baremetal-agent.conf"], options)
 
+    def web(self, name="web", options=None):
+        return self._start(name, [BIN / "billet-web"], [], options)
+
     def compute_agent(self, hosts_file, name="compute", options=None):
         command = [sys.executable, Path(__file__).with_name("compute_agent.py"), hosts_file]
         return self._start(name, command, [], options)

@@ -1,4 +1,4 @@
-"""The commands, get_status and the metrics count one fleet alike, except where documented."""
+"""The commands, the metrics and the web page count one fleet alike, except where documented."""
 
 import pytest
 from prometheus_client import generate_latest
@@ -12,6 +12,7 @@ from scheduler.monitoring.metrics import Metrics
 from tests.support.commands import Billet
 from tests.support.fleet import servers, volumes
 from tests.support.simulated import Client
+from tests.support.web import serving
 
 
 @pytest.fixture
@@ -180,6 +181,15 @@ def test_thin_shared_and_fenced_capacity_is_the_same_everywhere(mixed, cloud, bi
         ("r2", 1100),
         ("r10", 1000),
     ]
+    with serving(cloud) as site:
+        assert site.api("fleet").json["summary"] == summary
+        rows = site.api("map").json["rows"]
+        assert [rack["summary"] for row in rows for rack in row["racks"]] == racks
+        page = site.page("fleet").words
+    assert "Volumes, promised 470 GB 2,100 GB 78% Volumes, written 470 GB 1,100 GB 57%" in page
+    assert "VCPUs 20 30 33% 20 of the free is only for certain images or projects. 2 of" in page
+    assert summary["to_fix"][0] in page
+
     # A client that sums up the listings itself, as for an older scheduler, finds the same.
     ClientCommand.client.refused.add("get_summary")
     assert (billet.json("status")["summary"], billet.json("topology show")) == (summary, racks)
