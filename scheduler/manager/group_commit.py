@@ -1,4 +1,4 @@
-"""Puts calls into batches, so that small selections which wait at the same time share a commit.
+"""Puts calls into batches, so that small calls which wait at the same time share a commit.
 
 The first such call opens a batch and is its leader. Those that arrive while the leader waits for
 the replica's turn are its followers, so nobody waits for others to arrive. The leader's thread

@@ -7,7 +7,8 @@ from scheduler.manager.empty_sources import EmptySources
 from scheduler.manager.replica import Replica
 from scheduler.manager.report_gate import ReportGate
 from scheduler.model.errors import InvalidRequest
-from scheduler.model.reports import parse_report
+from scheduler.model.host import HostState
+from scheduler.model.reports import Sender, parse_report
 from scheduler.model.text import printable
 from scheduler.state.settings import Arrival
 
@@ -52,6 +53,7 @@ class ReportIntake:
                     timestamp,
                     cluster_name,
                     over_subscription=ratio,
+                    last_hosts=self._last_hosts,
                 )
         except InvalidRequest as error:
             LOG.warning("Ignoring a report: %s", printable(error))
@@ -63,6 +65,11 @@ class ReportIntake:
                 self._replica.commit_due()
         for label, reason in rejected[:_MOST_LOGGED_REJECTIONS]:
             LOG.warning("Leaving out %s", printable(f"{label} of {report.sender.agent}: {reason}"))
+
+    def _last_hosts(self, sender: Sender) -> list[HostState]:
+        """This needs no lock: the list is made in one step, and any earlier state would do."""
+        latest = self._state.agent_reports.by_sender.get(sender)
+        return list(latest.hosts.values()) if latest else []
 
     # These two wait for the lock however long it takes, because neither may be refused.
 

@@ -62,6 +62,8 @@ def seconds(value: object, field: str, most: int = limits.TTL) -> float:
 
 def figure(value: Any, field: str) -> float:
     """A number in a report, where drivers also send numeric strings."""
+    if type(value) is int and -limits.FIGURE <= value <= limits.FIGURE:
+        return float(value)
     try:
         number = math.nan if isinstance(value, bool) else float(value)
     except (TypeError, ValueError, OverflowError):

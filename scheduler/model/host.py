@@ -1,6 +1,7 @@
 """A host (a pool, a node or a hypervisor) as its agent last reported it."""
 
 import dataclasses
+import operator
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -138,6 +139,8 @@ class HostState:
     fault: str | None = None
     maintenance_reason: str | None = None
     last_error: str | None = None
+    # Two states of a host that have the same one differ only in their figures.
+    fingerprint: int | None = dataclasses.field(default=None, compare=False, repr=False)
 
     @property
     def condition(self) -> str | None:
@@ -166,3 +169,11 @@ class HostState:
     def label(self) -> str:
         """The name that a person knows it by."""
         return self.node_name or self.name
+
+
+_host_fields = operator.attrgetter(*(field.name for field in dataclasses.fields(HostState)))
+
+
+def copy_host(host: HostState) -> HostState:
+    """A copy to edit. A host is never edited once it is in the fleet, since snapshots share it."""
+    return HostState(*_host_fields(host))  # This is much faster than dataclasses.replace.

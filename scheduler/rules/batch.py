@@ -1,6 +1,9 @@
 """Decides a batch of calls as one journal entry, each call on top of those before it.
 
-Most batches have one call. Only small selections are ever put in a batch together.
+Most batches have one call. Only small selections, confirmations, renewals and releases are ever put
+in a batch together, and no two of them for one consumer. A selection does not see the room that
+a release in its batch frees. So the batch has the effect of its selections in order, and then of
+the other calls, which is as good an order as any for calls that were all waiting at once.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -12,6 +15,7 @@ from scheduler.engine.planning.searches import Searches, SearchNeeded
 from scheduler.model.errors import BilletError, NoValidHost
 from scheduler.model.journal import Change
 from scheduler.rules.call import Call, DecisionRecord, Outcome
+from scheduler.rules.claims.lifecycle import consumer_list
 from scheduler.rules.placing.drafts import draft_for
 from scheduler.rules.registry import Rule
 from scheduler.rules.replacements import replacements
@@ -47,6 +51,8 @@ class PendingCall:
             request = rule.parse(arguments["request"])
             self.arguments = {**arguments, "parsed": request}
             self.consumers = [consumer for item in request.items for consumer in item.consumers]
+        elif rule.batched:
+            self.consumers = consumer_list(arguments["consumers"])
         self.may_share = rule.batched and not dry_run and len(self.consumers) <= MOST_CONSUMERS
 
 
@@ -66,10 +72,11 @@ def decide(
     changes: list[Change] = []
     # Each call's picks are added to this draft, so that the calls after it see them.
     picks = draft_for(state, Call(now, profile, {})) if shared else None
+    named: set[str] = set()
     for pending in calls:
         if pending is not calls[0] and clock() - now > MOST_SECONDS:
             break
-        if picks and _must_be_alone(state, pending, picks):
+        if shared and _must_be_alone(state, pending, named):
             continue
         call = Call(now, profile, pending.searches, pending.exclude, picks)
         try:
@@ -79,6 +86,8 @@ def decide(
                 continue  # A plug-in's fault is raised when its call is tried alone.
             raise
         outcomes[pending] = outcome
+        if shared:
+            named.update(pending.consumers)
         if not pending.dry_run:
             changes += outcome.changes
         if picks and outcome.decision and pending is not calls[-1]:
@@ -99,7 +108,7 @@ def _run_rule(state: State, pending: PendingCall, call: Call) -> Outcome:
     if state.fleet.slots and rule.changes_claims:
         outcome = outcome._replace(changes=following_claims(state, outcome.changes, call.now))
     # A selection's decision tells the history all that it needs.
-    if outcome.changes and not rule.batched:
+    if outcome.changes and not (rule.batched and rule.parse):
         return outcome._replace(replaced=replacements(state, outcome.changes))
     return outcome
 
@@ -110,11 +119,13 @@ def _add_picks(draft: Draft, decision: DecisionRecord) -> None:
             draft.add(consumer, pick.allocation)
 
 
-def _must_be_alone(state: State, call: PendingCall, picks: Draft) -> bool:
-    """Whether a call names a consumer for which an uncommitted pick cannot stand in for a claim.
+def _must_be_alone(state: State, call: PendingCall, named: set[str]) -> bool:
+    """Whether a call names a consumer for which uncommitted changes cannot stand in for a claim.
 
-    A repeat of an earlier call needs that call's real claims. And once it has a claim, a consumer
-    that a report lists counts on the reporting host as well as on the host that was picked.
+    A call for a consumer that an earlier call has named needs that call's real result. And once it
+    has a claim, a consumer that a report lists counts on the reporting host as well as on its pick.
     """
+    if not named.isdisjoint(call.consumers):
+        return True
     reported = state.claim_cache.reported_consumers.hosts_listing
-    return any(consumer in picks.placed or consumer in reported for consumer in call.consumers)
+    return call.rule.parse is not None and any(consumer in reported for consumer in call.consumers)

@@ -21,7 +21,8 @@ class Rule(NamedTuple):
     changes_claims: bool = False
     # This parses the ``request`` argument off the lock. The function gets the result as ``parsed``.
     parse: Callable[[object], Request] | None = None
-    # Small requests to this rule may share a commit. Its only changes must be those of its picks.
+    # Small calls to this rule may share a commit. It must have a request, and change only the
+    # claims of its picks; or else have ``consumers``, and take no room that those lacked.
     batched: bool = False
 
 

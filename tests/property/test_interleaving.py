@@ -50,7 +50,8 @@ def test_every_answer_is_that_of_some_serial_order(tmp_path):
             story = "\n".join(map(str, [f"BILLET_SEED={seed}", before, *history, after]))
             assert linearizable(before, history, after), story
             seen.update(call.method if call.host else "no host" for call in history)
-    assert {"select", "look", "no host", "shared commit", events.LostRace} <= seen.keys()
+    assert {"select", "look", "no host", events.LostRace} <= seen.keys()
+    assert {"shared commit", "shared with a release"} <= seen.keys()
 
 
 def test_the_checker_rejects_a_grant_from_before_a_release():
@@ -82,6 +83,8 @@ def take_turns_to_write(ledger, writing, seen):
     def commit(entry):
         if sum(change.value is not None for change in entry.changes) > 1:
             seen["shared commit"] += 1
+        if len({change.value is None for change in entry.changes}) == 2:
+            seen["shared with a release"] += 1
         with writing:
             return real_commit(entry)
 

@@ -24,7 +24,9 @@ def pools_with(hosts: Hosts, key: str) -> Iterator[tuple[int, Hosts]] | None:
 
     Returns None if no pool in the fleet reports the function.
     """
-    reported = hosts.table.category(key, lambda host: host.capabilities.get(key) not in (None, ""))
+    reported = hosts.table.category(
+        key, lambda host: host.capabilities.get(key) not in (None, ""), static=True
+    )
     without = reported.where("without", lambda has: not has)
     if without is None:
         return None

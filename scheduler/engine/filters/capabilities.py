@@ -10,6 +10,7 @@ from scheduler.engine.expressions import extra_specs
 from scheduler.engine.filters.base import Filter
 from scheduler.engine.fleet.view import Hosts
 from scheduler.model.host import HostState
+from scheduler.model.reports import volume
 from scheduler.model.request import Item
 from scheduler.model.text import quoted
 
@@ -22,7 +23,10 @@ class CapabilitiesFilter(Filter):
     def mask(self, hosts: Hosts, item: Item) -> Mask | None:
         mask = None
         for path, spec in _conditions(item):
-            values = hosts.table.category(("capability", path), partial(_frozen, path))
+            static = path[0] not in volume.FIGURE_KEYS
+            values = hosts.table.category(
+                ("capability", path), partial(_frozen, path), static=static
+            )
             mask = both(mask, values.where(spec, partial(_meets, item.kind, spec)))
         return mask
 

@@ -18,7 +18,9 @@ class MetricsFilter(Filter):
         self._needed = frozenset(name for name, _ in ratios(options["metrics_weight_setting"]))
 
     def mask(self, hosts: Hosts, item: Item) -> Mask | None:
-        return hosts.table.category("metrics", _names).where(self._needed, self._needed.issubset)
+        return hosts.table.category("metrics", _names, static=True).where(
+            self._needed, self._needed.issubset
+        )
 
     def why(self, host: Hosts, item: Item) -> str:
         return f"does not report {', '.join(sorted(self._needed - _names(host.first))[:5])}"

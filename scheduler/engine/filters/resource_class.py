@@ -13,7 +13,7 @@ _offers = attrgetter("offers")
 
 class ResourceClassFilter(Filter):
     def mask(self, hosts: Hosts, item: Item) -> Mask | None:
-        return hosts.table.category("offers", _offers).where(
+        return hosts.table.category("offers", _offers, static=True).where(
             tuple(item.resources.items()), lambda offers: _mismatch(offers, item) is None
         )
 

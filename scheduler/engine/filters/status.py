@@ -25,7 +25,7 @@ class EnabledFilter(Filter):
     code = "hosts_down"
 
     def mask(self, hosts: Hosts, item: Item) -> Mask | None:
-        return hosts.table.category("enabled", _enabled).where("enabled", bool)
+        return hosts.table.category("enabled", _enabled, static=True).where("enabled", bool)
 
     def why(self, host: Hosts, item: Item) -> str:
         disabled = host.context.fleet.disabled

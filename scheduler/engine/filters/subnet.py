@@ -23,7 +23,9 @@ class SimpleCIDRAffinityFilter(Filter):
         network = _network(item)
         if network is None:
             return np.zeros(len(hosts), bool)
-        return hosts.table.category("address", _address).where(network, partial(_is_in, network))
+        return hosts.table.category("address", _address, static=True).where(
+            network, partial(_is_in, network)
+        )
 
     def why(self, host: Hosts, item: Item) -> str:
         network = _network(item)

@@ -14,7 +14,7 @@ class TraitsFilter(Filter):
     def mask(self, hosts: Hosts, item: Item) -> Mask | None:
         if not item.traits:
             return None
-        return hosts.table.category("traits", _traits).where(
+        return hosts.table.category("traits", _traits, static=True).where(
             item.traits, lambda traits: not _mismatches(traits, item)
         )
 

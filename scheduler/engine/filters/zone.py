@@ -13,7 +13,7 @@ _zone = attrgetter("zone")
 
 
 def zones(table: HostTable) -> Category[str | None]:
-    return table.category("zone", _zone)
+    return table.category("zone", _zone, static=True)
 
 
 class AvailabilityZoneFilter(Filter):

@@ -1,38 +1,32 @@
 """Everything that a decision reads: hosts, aggregates, groups, and where consumers are."""
 
 import copy
-import dataclasses
-import operator
 from collections import Counter
-from collections.abc import Iterable, Mapping, MutableMapping
+from collections.abc import Iterable, Mapping, MutableMapping, Sequence
 from typing import Protocol, TypeVar
 
 import cachetools
 
+from scheduler.engine.arrays import Rows
 from scheduler.engine.fleet.image_index import ImageIndex
 from scheduler.engine.fleet.member_index import Index, MemberIndex, add_to_index, remove_from_index
 from scheduler.engine.fleet.slot_index import SlotIndex
 from scheduler.engine.fleet.table import UP_UNTIL, HostTable
 from scheduler.engine.parts.index import PartsIndex
-from scheduler.model.host import KINDS, HostState
+from scheduler.model.host import KINDS, HostState, copy_host
 from scheduler.model.topology import Aggregate, Group, covering_names
 
 K = TypeVar("K")
 
 _CACHED_LEVELS = 8
 
-_host_fields = operator.attrgetter(*(field.name for field in dataclasses.fields(HostState)))
-
-
-def copy_host(host: HostState) -> HostState:
-    """A copy to edit. A host is never edited once it is in the fleet, since snapshots share it."""
-    return HostState(*_host_fields(host))  # This is much faster than dataclasses.replace.
-
 
 class FigureWriter(Protocol):
     """What the fleet needs from a kind of host. ``engine.kinds`` has one for each."""
 
     def store(self, table: HostTable, row: int, host: HostState) -> None: ...
+
+    def store_all(self, table: HostTable, rows: Rows, hosts: Sequence[HostState]) -> None: ...
 
 
 class Fleet:
@@ -154,6 +148,19 @@ class Fleet:
             self.compute_classes.update(host.figures.keys())
             self._drop_unused_classes(old)
         return row
+
+    def put_figures(self, hosts: Sequence[HostState], up_until: float) -> None:
+        """As ``put_host``, for hosts of one kind that are up, and new only in their figures."""
+        known = self.hosts
+        for host in hosts:
+            old = known[host.name]
+            host.aggregates, host.enabled = old.aggregates, old.enabled
+            known[host.name] = host
+        kind = hosts[0].kind
+        table = self.tables[kind]
+        rows = table.put_figures(hosts)
+        self._kinds[kind].store_all(table, rows, hosts)
+        table.writable(UP_UNTIL)[rows] = up_until
 
     def remove_host(self, name: str) -> None:
         host = self.hosts.pop(name)

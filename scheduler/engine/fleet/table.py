@@ -1,18 +1,20 @@
 """The hosts of one kind, as rows of NumPy columns that are updated in place."""
 
+import dataclasses
 import math
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from scheduler.engine.arrays import Floats, with_room_for
+from scheduler.engine.arrays import Floats, Rows, with_room_for
 from scheduler.engine.fleet.category import Category, Failure, attempt
 from scheduler.engine.fleet.namespaces import NAMESPACE
 from scheduler.model.host import HostState
 from scheduler.model.topology import Aggregate
 
+C = TypeVar("C")
 V = TypeVar("V", bound=Hashable)
 _Extract = Callable[[HostState], Any]
 
@@ -27,6 +29,8 @@ REPORTED_CONSUMERS = "reported consumers"
 # This is charged on hypervisors only, for each consumer that the reported figures may lack.
 UNREPORTED_CONSUMERS = "unreported consumers"
 CACHED_CATEGORIES = 64
+# A derived column is dropped once its upkeep has cost this many times what building it does.
+_UNREAD_ROUNDS = 30
 _RESERVED = "reserved "
 
 _aggregates = attrgetter("aggregates")
@@ -48,6 +52,16 @@ def reserved_classes(columns: Iterable[Hashable]) -> set[str]:
     return {name.removeprefix(_RESERVED) for name in names if name.startswith(_RESERVED)}
 
 
+@dataclasses.dataclass(slots=True)
+class _Derived(Generic[C]):
+    """A column that a function makes of each host, and that is kept for as long as it is read."""
+
+    values: C
+    extract: _Extract
+    static: bool
+    unread_writes: int = 0  # the rows written since it was last read
+
+
 class HostTable:
     def __init__(self, kind: str) -> None:
         self.kind = kind
@@ -58,9 +72,9 @@ class HostTable:
         self.last_failed_at = -math.inf
         self._zeros: Floats = np.zeros(0)
         # By namespace and key, the least recently used first.
-        self._categories: dict[tuple[object, Hashable], tuple[Category[Any], _Extract]] = {}
+        self._categories: dict[tuple[object, Hashable], _Derived[Category[Any]]] = {}
         # By key, the columns of ``numbers``, the oldest first.
-        self._numbers: dict[Hashable, tuple[Floats, _Extract]] = {}
+        self._numbers: dict[Hashable, _Derived[Floats]] = {}
 
     def __len__(self) -> int:
         return len(self.states)
@@ -75,12 +89,13 @@ class HostTable:
         for key, column in self.columns.items():
             other.columns[key] = column.copy()
             other.columns[key].flags.writeable = False
-        for key, (column, extract) in self._numbers.items():
-            other._numbers[key] = column.copy(), extract
-        for (namespace, key), (category, extract) in self._categories.items():
+        for key, numbers in self._numbers.items():
+            other._numbers[key] = dataclasses.replace(numbers, values=numbers.values.copy())
+        for (namespace, key), category in self._categories.items():
             # A plug-in's categories belong to its instance, which never runs on a snapshot.
             if namespace is None:
-                other._categories[namespace, key] = category.snapshot(), extract
+                values = category.values.snapshot()
+                other._categories[namespace, key] = dataclasses.replace(category, values=values)
         return other
 
     def read(self, key: Hashable) -> Floats:
@@ -99,16 +114,23 @@ class HostTable:
         for key, value in zip(keys, values, strict=False):
             (columns[key] if key in columns else self.writable(key))[row] = value
 
-    def category(self, key: Hashable, extract: Callable[[HostState], V]) -> Category[V]:
-        """The column of ``extract(host)``. It is built on first use, and then kept current."""
+    def category(
+        self, key: Hashable, extract: Callable[[HostState], V], *, static: bool = False
+    ) -> Category[V]:
+        """The column of ``extract(host)``. It is built on first use, and then kept current.
+
+        It is ``static`` if a host's figures play no part in it. New figures then cost it nothing.
+        """
         full_key = NAMESPACE.get(), key
         found = self._categories.pop(full_key, None)
         if found is None:
-            found = Category(attempt(extract, host) for host in self.states), extract
+            values = Category(attempt(extract, host) for host in self.states)
+            found = _Derived(values, extract, static)
             if len(self._categories) >= CACHED_CATEGORIES:
                 del self._categories[next(iter(self._categories))]
         self._categories[full_key] = found
-        return found[0]
+        found.unread_writes = 0
+        return found.values
 
     def numbers(self, key: Hashable, extract: Callable[[HostState], float]) -> Floats:
         """The same as ``category``, for a number that few hosts share. ``extract`` must not fail.
@@ -121,33 +143,27 @@ class HostTable:
             column[: len(self.states)] = [extract(host) for host in self.states]
             if len(self._numbers) >= CACHED_CATEGORIES:
                 del self._numbers[next(iter(self._numbers))]
-            found = self._numbers[key] = column, extract
-        return found[0]
+            found = self._numbers[key] = _Derived(column, extract, static=False)
+        found.unread_writes = 0
+        return found.values
 
     def failure(self, row: int) -> Failure | None:
         """How a host made one of the running plug-in's category functions fail, if it did."""
-        for (namespace, _), (category, _) in self._categories.items():
-            if namespace is NAMESPACE.get() and (failure := category.failure(row)):
+        for (namespace, _), category in self._categories.items():
+            if namespace is NAMESPACE.get() and (failure := category.values.failure(row)):
                 return failure
         return None
 
     @property
     def membership(self) -> Category[tuple[Aggregate, ...]]:
-        return self.category("aggregates", _aggregates)
+        return self.category("aggregates", _aggregates, static=True)
 
     def put(self, host: HostState) -> int:
         """Add a host, or take note that it changed. Returns its row."""
         row = self.rows.get(host.name)
         if row is not None:
             self.states[row] = host
-            for column, extract in self._numbers.values():
-                column[row] = extract(host)
-            for category, extract in self._categories.values():
-                # This runs for each host of each report, so it does not pay for ``attempt``.
-                try:
-                    category.set(row, extract(host))
-                except Exception as error:
-                    category.set(row, Failure(repr(error)))
+            self._derive([row], [host], only_figures=False)
             return row
         row = self.rows[host.name] = len(self.states)
         self.states.append(host)
@@ -156,11 +172,19 @@ class HostTable:
             self._zeros.flags.writeable = False
             self.columns = {key: with_room_for(old, row) for key, old in self.columns.items()}
             self._numbers.clear()
-        for column, extract in self._numbers.values():
-            column[row] = extract(host)
-        for category, extract in self._categories.values():
-            category.append(attempt(extract, host))
+        for numbers in self._numbers.values():
+            numbers.values[row] = numbers.extract(host)
+        for category in self._categories.values():
+            category.values.append(attempt(category.extract, host))
         return row
+
+    def put_figures(self, hosts: Sequence[HostState]) -> Rows:
+        """Take note that these hosts have new figures, and nothing else. Returns their rows."""
+        rows = [self.rows[host.name] for host in hosts]
+        for row, host in zip(rows, hosts, strict=True):
+            self.states[row] = host
+        self._derive(rows, hosts, only_figures=True)
+        return np.array(rows, np.intp)
 
     def remove(self, name: str) -> None:
         """Drop a host. The last row takes its place, so that the columns have no holes."""
@@ -169,8 +193,32 @@ class HostTable:
         if row != last:
             self.states[row] = moved
             self.rows[moved.name] = row
-        for column in (*self.columns.values(), *(column for column, _ in self._numbers.values())):
+        for column in (*self.columns.values(), *(each.values for each in self._numbers.values())):
             column[row] = column[last]
             column[last] = 0
-        for category, _ in self._categories.values():
-            category.remove(row)
+        for category in self._categories.values():
+            category.values.remove(row)
+
+    def _derive(self, rows: list[int], hosts: Sequence[HostState], *, only_figures: bool) -> None:
+        """Update the derived columns for changed hosts, and drop those that nobody reads."""
+        most_unread = _UNREAD_ROUNDS * len(self.states)
+        for key, numbers in list(self._numbers.items()):
+            numbers.unread_writes += len(rows)
+            if numbers.unread_writes > most_unread:
+                del self._numbers[key]
+                continue
+            for row, host in zip(rows, hosts, strict=True):
+                numbers.values[row] = numbers.extract(host)
+        for full_key, category in list(self._categories.items()):
+            if only_figures and category.static:
+                continue
+            category.unread_writes += len(rows)
+            if category.unread_writes > most_unread:
+                del self._categories[full_key]
+                continue
+            for row, host in zip(rows, hosts, strict=True):
+                # This runs for many hosts of each report, so it does not pay for ``attempt``.
+                try:
+                    category.values.set(row, category.extract(host))
+                except Exception as error:
+                    category.values.set(row, Failure(repr(error)))

@@ -1,10 +1,10 @@
 """What the engine needs to know about a kind of host."""
 
 import abc
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from scheduler.engine.arrays import Floats
+from scheduler.engine.arrays import Floats, Rows
 from scheduler.engine.fleet.table import HostTable
 from scheduler.engine.fleet.view import Hosts
 from scheduler.model.host import HostState
@@ -30,6 +30,11 @@ class Kind(abc.ABC):
     @abc.abstractmethod
     def store(self, table: HostTable, row: int, host: HostState) -> None:
         """Write a host's reported figures into the table's columns, for ``limits`` to read."""
+
+    def store_all(self, table: HostTable, rows: Rows, hosts: Sequence[HostState]) -> None:
+        """The same for many hosts, whose resource classes are as they were."""
+        for row, host in zip(rows.tolist(), hosts, strict=True):
+            self.store(table, row, host)
 
     @abc.abstractmethod
     def limits(self, hosts: Hosts, item: Item) -> list[Limit]:

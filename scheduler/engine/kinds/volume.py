@@ -1,11 +1,11 @@
 """Storage pools. Their thick or thin room is as reported, less the claims not yet reported."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from scheduler.engine.arrays import Floats
+from scheduler.engine.arrays import Floats, Rows
 from scheduler.engine.fleet.table import HostTable
 from scheduler.engine.fleet.view import Hosts
 from scheduler.engine.kinds.base import Kind, Limit, format_room
@@ -35,6 +35,11 @@ class VolumeKind(Kind):
 
     def store(self, table: HostTable, row: int, host: HostState) -> None:
         table.write(row, _COLUMNS, host.figures)
+
+    def store_all(self, table: HostTable, rows: Rows, hosts: Sequence[HostState]) -> None:
+        by_field = zip(*[host.figures for host in hosts], strict=True)
+        for key, values in zip(_COLUMNS, by_field, strict=False):
+            table.writable(key)[rows] = values
 
     def limits(self, hosts: Hosts, item: Item) -> list[Limit]:
         fit = hosts.column(f"{_provisioning(item)}_fit") - hosts.charged(DISK_GB)

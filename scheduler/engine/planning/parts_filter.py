@@ -190,7 +190,7 @@ class PartsFilter:
         hosts, request = self._hosts, self._shape.request
         closeness = np.full(len(hosts), _FITS)
         if request.request_groups and not self._states.all():
-            plain = hosts.table.category("offers and traits", _plain_host)
+            plain = hosts.table.category("offers and traits", _plain_host, static=True)
             found = plain.numbers(self._shape, self._judge_plain_host)
             np.copyto(closeness, found, where=self._states == 0)
         # The earliest check that a host fails is written last.
@@ -217,7 +217,7 @@ class PartsFilter:
     def _in_tree(self, name: str) -> Mask:
         parts, table = self._draft.context.fleet.parts, self._hosts.table
         if name in parts.sharing:
-            reached = table.category("sharing providers", _sharing_providers)
+            reached = table.category("sharing providers", _sharing_providers, static=True)
             mask = reached.where(name, lambda names: name in names)
             return np.ones(len(table), bool) if mask is None else mask
         row = table.rows.get(parts.owners.get(name, name))

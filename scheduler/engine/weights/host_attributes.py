@@ -38,7 +38,7 @@ class HypervisorVersionWeigher(Weigher):
     multiplier_name = "hypervisor_version_weight_multiplier"
 
     def weigh(self, hosts: Hosts, item: Item) -> Floats | None:
-        versions = hosts.table.category("version", _version).numbers("version", float)
+        versions = hosts.table.category("version", _version, static=True).numbers("version", float)
         return None if isinstance(versions, float) else versions[hosts.rows]
 
 
@@ -53,7 +53,9 @@ class CrossCellWeigher(Weigher):
         if "prefer_cell" not in item.scheduler_hints:
             return None
         cell = item.scheduler_hints["prefer_cell"]
-        inside = hosts.table.category("cell", _cell).numbers(cell, lambda own: own == cell)
+        inside = hosts.table.category("cell", _cell, static=True).numbers(
+            cell, lambda own: own == cell
+        )
         return None if isinstance(inside, float) else inside[hosts.rows]
 
 

@@ -5,19 +5,23 @@
 ``label(entry)``          What to call an entry that cannot be parsed.
 ``parse(entry, origin)``  The entry as a ``HostState``. It raises ``InvalidRequest`` for a bad one.
 ``written(host)``         An entry that ``parse`` would read as that host.
+``REPORT_KEYS``           The keys of the report itself that ``parse`` reads.
+``figures_in(entry)``     The part of an entry that usually changes from one report to the next.
+``update(host, figures, origin)``
+                          Gives a copy of a host such figures, exactly as ``parse`` would.
 """
 
 import datetime
 import sys
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from scheduler.model import fields, limits
 from scheduler.model.errors import InvalidRequest
-from scheduler.model.host import KINDS, HostState
+from scheduler.model.host import KINDS, HostState, copy_host
 from scheduler.model.journal import Document
-from scheduler.model.reports import baremetal, common, compute, compute_parts, volume
+from scheduler.model.reports import baremetal, common, compute, compute_parts, fingerprints, volume
 from scheduler.model.reports.compute_parts import SHARING_KEY
 from scheduler.model.reports.origin import Origin
 
@@ -68,8 +72,12 @@ def parse_report(
     cluster_name: object = None,
     *,
     over_subscription: float = 20.0,
+    last_hosts: Callable[[Sender], Iterable[HostState]] = lambda sender: (),
 ) -> Report:
-    """Parse as much of a report as is valid. Raises only if it is not clear who sent it."""
+    """Parse as much of a report as is valid. Raises only if it is not clear who sent it.
+
+    ``last_hosts`` only saves work: it gives the hosts that were parsed from a sender's last report.
+    """
     kind = fields.choice(service_name, "service_name", KINDS)
     sender = Sender(kind, fields.name(host, "host"))
     rejected: list[tuple[str, str]] = []
@@ -102,16 +110,28 @@ def parse_report(
         origin = origin._replace(sharing=sharing)
     hosts = {}
     omitted = []
+    known: dict[int | None, HostState] = {
+        host.fingerprint: host for host in last_hosts(sender) if host.fingerprint is not None
+    }
+    is_own_entry = capabilities.get(parser.LIST_KEY) is None
+    of_origin = fingerprints.of_origin(origin, parser.REPORT_KEYS, is_own_entry)
     for index, entry in enumerate(listed):
         try:
-            state = parser.parse(common.entry(entry), origin)
+            figures = parser.figures_in(common.entry(entry))
+            fingerprint = fingerprints.of_entry(entry, figures, of_origin)
+            if fingerprint in known:
+                state = copy_host(known[fingerprint])
+                parser.update(state, figures, origin)
+            else:
+                state = parser.parse(entry, origin)
+                state.fingerprint = fingerprint
         except InvalidRequest as error:
             label = parser.label(entry) if isinstance(entry, dict) else None
-            known = isinstance(label, str) and 0 < len(label) <= limits.NAME_LENGTH
-            omitted.append((str(label) if known else f"{parser.LIST_KEY}[{index}]", str(error)))
+            is_named = isinstance(label, str) and 0 < len(label) <= limits.NAME_LENGTH
+            omitted.append((str(label) if is_named else f"{parser.LIST_KEY}[{index}]", str(error)))
             continue
         hosts[state.name] = state
-        if state.consumers is None and common.lists_too_many(entry):
+        if state.consumers is None and "consumers" in entry and common.lists_too_many(entry):
             reason = f"the list has over {limits.CONSUMERS_PER_HOST} entries; the host is kept"
             rejected.append((f"{state.label} (consumers)", reason))
     rejected += omitted

@@ -13,6 +13,7 @@ from scheduler.model.reports import common
 from scheduler.model.reports.origin import Origin
 
 LIST_KEY = "nodes"
+REPORT_KEYS = ()
 
 _REASONS = ("fault", "maintenance_reason", "last_error", "disabled_reason")
 
@@ -30,12 +31,7 @@ def parse(node: dict[str, Any], origin: Origin) -> HostState:
     identity = uuid or name
     if identity is None:
         raise InvalidRequest("a node needs a uuid or a name")
-    figures = _figures(
-        fields.name(node.get("resource_class"), "resource_class"),
-        _name(node, "provision_state") or "available",
-        _name(node, "power_state"),
-        common.flag(node, "maintenance"),
-    )
+    figures = _states(fields.name(node.get("resource_class"), "resource_class"), node)
     aggregates = {}
     if node.get("aggregates") is not None:
         aggregates = fields.mapping(node["aggregates"], "aggregates", fields.name)
@@ -59,11 +55,28 @@ def parse(node: dict[str, Any], origin: Origin) -> HostState:
     return host
 
 
+def figures_in(node: dict[str, Any]) -> dict[str, Any]:
+    return {key: node.get(key) for key in ("provision_state", "power_state", "maintenance")}
+
+
+def update(host: HostState, figures: dict[str, Any], origin: Origin) -> None:
+    host.figures = _states(host.figures.resource_class, figures)
+
+
 def written(host: HostState) -> dict[str, Any]:
     names = {"uuid": host.name, "name": host.node_name} if host.node_name else {"name": host.name}
     rest = {"properties": dict(host.capabilities), "down": host.down}
     rest |= {key: reason for key in _REASONS if (reason := getattr(host, key))}
     return {**names, **host.figures._asdict(), **common.written(host), **rest}
+
+
+def _states(resource_class: str, node: dict[str, Any]) -> NodeFigures:
+    return _figures(
+        resource_class,
+        _name(node, "provision_state") or "available",
+        _name(node, "power_state"),
+        common.flag(node, "maintenance"),
+    )
 
 
 def _name(node: dict[str, Any], key: str) -> str | None:

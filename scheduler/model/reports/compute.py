@@ -11,6 +11,9 @@ from scheduler.model.reports import common, compute_parts, inventories
 from scheduler.model.reports.origin import Origin
 
 LIST_KEY = "hosts"
+REPORT_KEYS = (compute_parts.SHARING_KEY,)
+
+_Inventories = dict[str, tuple[Inventory, inventories.Units]]
 
 
 def entries(report: dict[str, Any]) -> Any:
@@ -23,9 +26,9 @@ def label(host: dict[str, Any]) -> Any:
 
 def parse(host: dict[str, Any], origin: Origin) -> HostState:
     name = fields.name(host.get("name"), "name")
-    given = fields.mapping(host.get("inventories"), "inventories", inventories.parse)
+    given = _inventories(host)
     parts = None
-    if not compute_parts.KEYS.isdisjoint(host) and any(map(host.get, compute_parts.KEYS)):
+    if _has_parts(host):
         parts = compute_parts.parse(host, origin.sharing)
         if parts.nested_classes:
             given = _totals(parts)
@@ -35,8 +38,7 @@ def parse(host: dict[str, Any], origin: Origin) -> HostState:
     return HostState(
         name,
         "compute",
-        _offers(tuple([(key, *units) for key, (_, units) in given.items()])),
-        {sys.intern(key): inventory for key, (inventory, _) in given.items()},
+        *_offers_and_figures(given),
         fields.bounded(capabilities or {}, "capabilities"),
         common.traits(host),
         common.zone(host, origin.zone),
@@ -46,6 +48,16 @@ def parse(host: dict[str, Any], origin: Origin) -> HostState:
         failed_builds=common.failed_builds(host),
         parts=parts,
     )
+
+
+def figures_in(host: dict[str, Any]) -> dict[str, Any]:
+    """The inventories of a host with parts are among those, so all of its entry is static."""
+    return {} if _has_parts(host) else {"inventories": host.get("inventories")}
+
+
+def update(host: HostState, figures: dict[str, Any], origin: Origin) -> None:
+    if figures:
+        host.offers, host.figures = _offers_and_figures(_inventories(figures))
 
 
 def written(host: HostState) -> dict[str, Any]:
@@ -70,12 +82,25 @@ def written(host: HostState) -> dict[str, Any]:
     }
 
 
+def _has_parts(host: dict[str, Any]) -> bool:
+    return not compute_parts.KEYS.isdisjoint(host) and any(map(host.get, compute_parts.KEYS))
+
+
+def _inventories(host: dict[str, Any]) -> _Inventories:
+    return fields.mapping(host.get("inventories"), "inventories", inventories.parse)
+
+
+def _offers_and_figures(given: _Inventories) -> tuple[tuple[Offer, ...], dict[str, Inventory]]:
+    offers = _offers(tuple([(key, *units) for key, (_, units) in given.items()]))
+    return offers, {sys.intern(key): inventory for key, (inventory, _) in given.items()}
+
+
 @functools.lru_cache(maxsize=1024)
 def _offers(units: tuple[tuple[str, int, int, int, bool], ...]) -> tuple[Offer, ...]:
     return tuple(Offer(*offer) for offer in sorted(units))
 
 
-def _totals(parts: HostParts) -> dict[str, tuple[Inventory, inventories.Units]]:
+def _totals(parts: HostParts) -> _Inventories:
     """Each class, added up over every provider that the host can draw on.
 
     If one provider has all of a class, that is exact. Otherwise it is the most that might fit.

@@ -15,6 +15,16 @@ _OFFERS = (Offer(DISK_GB, 1, limits.AMOUNT, 1, shows_usage=True),)
 _UNKNOWN_SIZES = ("infinite", "unknown")
 _INHERITED = ("volume_backend_name", "vendor_name", "driver_version", "storage_protocol")
 _FUNCTIONS = ("filter_function", "goodness_function")
+REPORT_KEYS = (*_INHERITED, *_FUNCTIONS, "disabled_reason", "backend_state")
+# A pool's capabilities of these names are its figures, if they are numbers.
+FIGURE_KEYS = (
+    "total_capacity_gb",
+    "free_capacity_gb",
+    "allocated_capacity_gb",
+    "provisioned_capacity_gb",
+    "total_volumes",
+)
+_NUMBERS = (int, float)
 _PROTOCOL_FAMILIES = {
     spelling: family
     for family in (
@@ -69,6 +79,15 @@ def parse(pool: dict[str, Any], origin: Origin) -> HostState:
         disabled_reason=fields.text(reason, "disabled_reason") if reason else None,
         cluster_member=origin.cluster_member,
     )
+
+
+def figures_in(pool: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key in FIGURE_KEYS if type(value := pool.get(key)) in _NUMBERS}
+
+
+def update(host: HostState, figures: dict[str, Any], origin: Origin) -> None:
+    host.capabilities = pool = {**host.capabilities, **figures}
+    host.figures = _figures(pool, origin.over_subscription)
 
 
 def written(host: HostState) -> dict[str, Any]:

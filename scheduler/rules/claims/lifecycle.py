@@ -13,7 +13,7 @@ from scheduler.rules.rows import forget_departure, write
 from scheduler.state.state import State
 
 
-@rpc_method(changes_claims=True)
+@rpc_method(changes_claims=True, batched=True)
 def confirm_claims(state: State, call: Call, consumers: object, hosts: object = None) -> Outcome:
     names = consumer_list(consumers)
     given = {} if hosts is None else hosts
@@ -35,7 +35,7 @@ def confirm_claims(state: State, call: Call, consumers: object, hosts: object = 
     return Outcome(changes=changes)
 
 
-@rpc_method(changes_claims=True)
+@rpc_method(changes_claims=True, batched=True)
 def renew_claims(state: State, call: Call, consumers: object, ttl: object = None) -> Outcome:
     seconds = fields.optional(fields.seconds, ttl, "ttl")
     claims = [state.claim(consumer) for consumer in consumer_list(consumers)]
@@ -43,7 +43,7 @@ def renew_claims(state: State, call: Call, consumers: object, ttl: object = None
     return Outcome(changes=[write(claim) for claim in renewed])
 
 
-@rpc_method(changes_claims=True)
+@rpc_method(changes_claims=True, batched=True)
 def release_claims(state: State, call: Call, consumers: object, owner: object = None) -> Outcome:
     required_owner = fields.optional(fields.name, owner, "owner")
     changes = []

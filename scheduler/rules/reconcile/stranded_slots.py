@@ -104,7 +104,7 @@ def relocate(state: State, context: Context) -> tuple[list[Change], Relocation] 
 def _in_service(hosts: Hosts) -> Mask:
     table = hosts.table
     usable = hosts.column(UP_UNTIL) > hosts.context.now
-    categories = [table.category("enabled", _enabled).where("enabled", bool)]
+    categories = [table.category("enabled", _enabled, static=True).where("enabled", bool)]
     if KIND_RULES[table.kind].exclusive:
         # A node that was just released will be free again soon, so its slot waits for it.
         usable &= (hosts.column(IDLE) + hosts.column(RELEASED) > 0) & (hosts.consumers <= 1)

@@ -2,7 +2,7 @@
 
 import math
 from collections import OrderedDict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from scheduler.engine.fleet.fleet import Fleet
 from scheduler.engine.fleet.image_index import ImageIndex
@@ -127,6 +127,15 @@ class ClaimCache:
                 self._holds.note_newly_listed(new.name, after - before, now)
         for consumer in changed:
             self._holds.update(consumer, self.claims.get(consumer), now)
+
+    def apply_reports(self, hosts: Iterable[HostState], arrival: Arrival, interval: float) -> None:
+        """As ``apply_report``, passing over the hosts for which that has nothing to do."""
+        unsettled, released = self.usage.unsettled_hosts, self.released_nodes.since
+        has_absences = self.reported_consumers.has_absences
+        for host in hosts:
+            has_more = host.consumers is not None or host.parts or has_absences
+            if has_more or host.name in unsettled or host.name in released:
+                self.apply_report(host, arrival, interval)
 
     def apply_report(self, host: HostState, arrival: Arrival, interval: float) -> None:
         """Take what a live report says of one host's consumers."""

@@ -60,6 +60,11 @@ class UsageTracker:
         self._copied = set()
         return other
 
+    @property
+    def unsettled_hosts(self) -> Collection[str]:
+        """The hosts with a hold that a report may settle."""
+        return self._unsettled.keys()
+
     def consumers(self, host: str) -> list[str]:
         return [key for key in self._holds.get(host, ()) if isinstance(key, str)]
 

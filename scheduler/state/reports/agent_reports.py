@@ -91,9 +91,16 @@ class AgentReports:
         self, latest: LatestReport, listed: dict[str, HostState], arrival: Arrival
     ) -> list[tuple[str, str]]:
         """Take a sender's new hosts. Returns those that were not admitted, with the reasons."""
-        unadmitted = []
+        unadmitted: list[tuple[str, str]] = []
+        updated = self._sources.update_figures(listed, latest, arrival)
+        if len(updated) == len(listed) == len(latest.hosts):
+            latest.hosts = updated
+            return unadmitted
         before, latest.hosts = latest.hosts, {}
         for host in listed.values():
+            if updated.get(host.name) is host is self._fleet.hosts.get(host.name):
+                latest.hosts[host.name] = host
+                continue
             known = self._fleet.hosts.get(host.name)
             unchanged = (
                 known is not None
@@ -147,6 +154,7 @@ class AgentReports:
         uuid = fleet.resolve(node.name)
         if node.node_name is None and uuid != node.name:
             node.name, node.node_name = uuid, node.name
+            node.fingerprint = None  # It is no longer what its entry says.
             return
         duplicate = fleet.hosts.get(node.node_name or "")
         if duplicate and duplicate.kind == "baremetal" and duplicate.node_name is None:

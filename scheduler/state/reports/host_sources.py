@@ -2,9 +2,10 @@
 
 import math
 from collections import OrderedDict
+from collections.abc import Mapping
 
-from scheduler.engine.fleet.fleet import Fleet, copy_host
-from scheduler.model.host import HostState
+from scheduler.engine.fleet.fleet import Fleet
+from scheduler.model.host import HostState, copy_host
 from scheduler.model.reports import volume
 from scheduler.state.accounting.claim_cache import ClaimCache
 from scheduler.state.reports.latest_report import LatestReport
@@ -33,18 +34,40 @@ class HostSources:
         reports = self._reports.get(host)
         return reports[0] if reports else None
 
+    def update_figures(
+        self, listed: Mapping[str, HostState], latest: LatestReport, arrival: Arrival
+    ) -> dict[str, HostState]:
+        """Take together those of a report's hosts for which ``add`` would only write new figures.
+
+        That is nearly every host of nearly every report. Returns the hosts that were taken.
+        """
+        if not arrival.live:
+            return {}
+        known, reports, only_this = self._fleet.hosts, self._reports, (latest,)
+        taken = {
+            name: host
+            for name, host in listed.items()
+            if reports.get(name) == only_this
+            and host.fingerprint is not None
+            and (old := known[name]).fingerprint == host.fingerprint
+            and old.offers == host.offers
+            and not (host.down or host.parts)
+        }
+        if self._fleet.sharing_aggregates:
+            taken = {name: host for name, host in taken.items() if not self._fleet.siblings(name)}
+        if taken:
+            self._fleet.put_figures(list(taken.values()), latest.up_until)
+        for name, host in taken.items():
+            if host.filed_under and not _is_in_requested_aggregates(host):
+                self.dirty_nodes.add(name)
+        self._claim_cache.apply_reports(taken.values(), arrival, latest.interval)
+        return taken
+
     def add(self, host: HostState, latest: LatestReport, arrival: Arrival) -> None:
         """Take a host from a report that has just arrived."""
         name = host.name
         reports = self._reports.get(name, ())
-        if reports == (latest,) and arrival.live:  # Nearly always there is nothing to choose.
-            self._write(host, arrival.at)
-            self._claim_cache.apply_report(host, arrival, latest.interval)
-            self._fleet.set_up_until(name, -math.inf if host.down else latest.up_until)
-        elif latest in reports:
-            self._choose(name, reports, latest, arrival)
-        else:
-            self._choose(name, (*reports, latest), latest, arrival)
+        self._choose(name, reports if latest in reports else (*reports, latest), latest, arrival)
 
     def withdraw(self, name: str, latest: LatestReport, arrival: Arrival) -> None:
         """A sender no longer lists a host. If no other does, the host is retired."""
