@@ -7,9 +7,10 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+from benchmarks import waits as waits_work
 from benchmarks import web as web_work
 from benchmarks import work
-from benchmarks.fleets import FLEETS, Hypervisors, Pools
+from benchmarks.fleets import FLEETS, Hypervisors, NumaHypervisors, Pools
 from benchmarks.rig import Rig, resident_mib
 from tests.support.databases import MariaDB
 from tests.support.rabbitmq import RabbitMQ
@@ -46,25 +47,44 @@ def requests(start, size, kind):
         samples = work.in_group(rig, size.calls // 2, size.hosts // 100)
         row(f"One {noun} in a rack group of {size.hosts // 100}", *samples.at(median), "≤ 1.75")
         row(f"A {noun} refused", *work.refusal(rig, size.calls // 4).at(median), "≤ 3")
-        row(f"{many} {noun}s at once", *work.batch(rig, size.rounds, many).at(median), "≤ 50")
+        row(f"{many} {noun}s at once", *work.batch(rig, size.rounds, many).at(median), "≤ 40")
         samples = work.batch(rig, size.rounds, many, per_rack=8)
-        row(f"{many} {noun}s at once, 8 to a rack", *samples.at(median), "≤ 50")
+        row(f"{many} {noun}s at once, 8 to a rack", *samples.at(median), "≤ 40")
         if kind == "volume":
             samples = work.throughput(rig, size.rounds, size.seconds)
             row("8 callers", *samples.at(median), "≥ 0.7", "calls/s")
 
 
+def pinned(start, size):
+    with start(NumaHypervisors(size.hosts)) as rig:
+        row("One pinned VM with huge pages", *work.single(rig, size.calls).at(median), "≤ 2.5")
+
+
 def reports(start, size):
-    with start(Pools(size.hosts, per_agent=10)) as rig:
-        spent = work.report_cpu(rig, size.seconds * 20)
-        row(f"CPU for reports from {rig.fleet.agents} agents", *spent, "≤ 1.5", "s")
+    for pools, goal in ((10, "≤ 1.5"), (100, "≤ 1.25")):
+        with start(Pools(size.hosts, per_agent=pools)) as rig:
+            work.single(rig, 20)  # Requests build columns, which reports must then keep current.
+            row(
+                f"CPU for reports of {pools} pools",
+                *work.report_cpu(rig, size.seconds * 20),
+                goal,
+                "s",
+            )
+
+
+def waits(start, size):
+    with start(Hypervisors(size.hosts)) as rig:
+        waits_work.fill(rig)
+        for name, heavy_call in waits_work.heavy_calls(rig).items():
+            samples = waits_work.longest_waits(rig, heavy_call, size.rounds)
+            row(f"The longest wait behind {name}", *samples.at(median), "≤ 50")
 
 
 def large(start, size):
     hosts = size.hosts * 10
     with start(Pools(hosts, per_agent=100)) as rig:
         samples = work.single(rig, size.calls)
-        row(f"One volume, {hosts} pools and claims", *samples.at(median), "≤ 2.5")
+        row(f"One volume, {hosts} pools and claims", *samples.at(median), "≤ 2")
         note(
             f"Memory, {hosts} pools and claims", f"{resident_mib(rig.daemon):.0f} MiB", "≤ 500 MiB"
         )
@@ -108,7 +128,10 @@ def web(start, size):
 
 SUITES = {
     **{kind: lambda start, size, kind=kind: requests(start, size, kind) for kind in FLEETS},
-    **{suite.__name__: suite for suite in (reports, large, several, drain, command, web)},
+    **{
+        suite.__name__: suite
+        for suite in (pinned, reports, waits, large, several, drain, command, web)
+    },
 }
 
 

@@ -4,7 +4,6 @@ usage: python -m benchmarks.bare ROLE CONFIG_FILE... [-- ARGUMENT...]
 """
 
 import contextlib
-import itertools
 import json
 import sys
 import time
@@ -12,7 +11,7 @@ import time
 import oslo_messaging
 from oslo_config import cfg
 
-from benchmarks.fleets import FLEETS
+from benchmarks.fleets import BY_NAME
 
 REPORT_SECONDS = 10
 SCHEDULER = "billet-scheduler"
@@ -43,9 +42,9 @@ def serve(transport, topic):
     time.sleep(3600)
 
 
-def report(transport, kind, hosts, per_agent):
+def report(transport, fleet_name, hosts, per_agent):
     """Every agent of a fleet, evenly spread over each interval, for an hour at most."""
-    fleet = FLEETS[kind](int(hosts), int(per_agent))
+    fleet = BY_NAME[fleet_name](int(hosts), int(per_agent))
     fanout = client(transport, SCHEDULER, fanout=True)
     began = time.monotonic()
     for sent in range(360 * fleet.agents):
@@ -54,22 +53,29 @@ def report(transport, kind, hosts, per_agent):
             fanout.cast({}, "update_service_capabilities", **fleet.report(sent % fleet.agents))
 
 
-def call(transport, kind, name):
-    """For each line of input, call as fast as one caller can, and print the number of calls."""
-    fleet = FLEETS[kind](0, seed=name)
+def call(transport, fleet_name, name):
+    """For each line of input, call as fast as one caller can, and print the calls a second.
+
+    A caller of the scheduler selects, confirms and releases in turn.
+    """
+    fleet = BY_NAME[fleet_name](0, seed=name)
     scheduler, empty = client(transport, SCHEDULER), client(transport, EMPTY)
     for line in sys.stdin:
         which, seconds = json.loads(line)
         end = time.monotonic() + seconds
-        for count in itertools.count():
-            if time.monotonic() >= end:
-                print(count, flush=True)
-                break
+        calls = 0
+        while time.monotonic() < end:
             if which == "empty":
                 empty.call({}, "nothing")
-            else:
-                request = {"items": [{**fleet.item(), "consumers": [fleet.new_id()]}]}
-                scheduler.call({}, "select_destinations", request={**request, "owner": "callers"})
+                calls += 1
+                continue
+            consumers = [fleet.new_id()]
+            request = {"items": [{**fleet.item(), "consumers": consumers}], "owner": "callers"}
+            scheduler.call({}, "select_destinations", request=request)
+            scheduler.call({}, "confirm_claims", consumers=consumers)
+            scheduler.call({}, "release_claims", consumers=consumers)
+            calls += 3
+        print(calls / (seconds + time.monotonic() - end), flush=True)
 
 
 def main():

@@ -7,6 +7,7 @@ RACK = 40
 PROTOCOLS = ["iSCSI", "FC", "NVMe-oF", "ceph"]
 CLASSES = ["gold", "silver", "bronze"]
 TRAITS = ["CUSTOM_RAID", "CUSTOM_UEFI", "CUSTOM_GPU", "HW_CPU_X86_AVX2"]
+PROJECTS = [f"{number:032x}" for number in range(2000)]
 ZONES = ["az1", "az2", "az3"]
 
 
@@ -51,7 +52,12 @@ class Fleet:
     def claims(self):
         """The consumers that are there already, for ``adopt_claims``."""
         return [
-            {"consumer": consumer, "host": self.names[index], "resources": resources}
+            {
+                "consumer": consumer,
+                "host": self.names[index],
+                "resources": resources,
+                **self.owner(),
+            }
             for index in range(len(self.names))
             for consumer, resources in self.residents(index)
         ]
@@ -67,9 +73,13 @@ class Fleet:
     def new_id(self):
         return str(uuid.UUID(int=self.chance.getrandbits(128), version=4))
 
+    def owner(self):
+        return {"project_id": self.chance.choice(PROJECTS)}
+
     def server_rules(self):
         traits = self.chance.sample(TRAITS, self.chance.choice([0, 0, 1]))
-        return {"traits": traits, "image": {"os_distro": self.chance.choice(["ubuntu", "windows"])}}
+        image = {"os_distro": self.chance.choice(["ubuntu", "windows"])}
+        return {"traits": traits, "image": image, **self.owner()}
 
 
 class Pools(Fleet):
@@ -117,7 +127,8 @@ class Pools(Fleet):
             [{}, {"storage_protocol": self.chance.choice(PROTOCOLS)}, {"QoS_support": "<is> True"}]
         )
         size = self.chance.randint(1, 500)
-        return {"kind": self.kind, "resources": {"DISK_GB": size}, "extra_specs": specs}
+        resources = {"DISK_GB": size}
+        return {"kind": self.kind, "resources": resources, "extra_specs": specs, **self.owner()}
 
     def impossible(self):
         return {**self.item(), "resources": {"DISK_GB": self.chance.randint(10**6, 10**7)}}
@@ -210,4 +221,60 @@ class Hypervisors(Fleet):
         return all(left[name] >= amount for name, amount in item["resources"].items())
 
 
+class NumaHypervisors(Hypervisors):
+    """Two cells each, with pinned CPUs and pages of 1 GB. A tenth change between reports."""
+
+    def entry(self, index):
+        cpus = self.chance.choice([32, 48, 64])
+        cells = [self._cell(number, cpus) for number in range(2)]
+        entry = {"name": f"hypervisor-{index}", "numa_cells": cells}
+        entry["traits"] = sorted(self.chance.sample(TRAITS, 3))
+        self._add_up(entry)
+        return entry
+
+    def _cell(self, number, cpus):
+        busy_cores = int(cpus // 2 * self.chance.uniform(0.3, 0.7))
+        pages = [
+            {"size_kb": 4, "total": cpus * 1024 * 256},
+            {"size_kb": 1024 * 1024, "total": cpus * 3, "used": busy_cores * 4},
+        ]
+        return {
+            "id": number,
+            "memory_mb": cpus * 4096,
+            "memory_used_mb": busy_cores * 4096,
+            "dedicated_cpus": cpus,
+            "threads_per_core": 2,
+            "free_threads": [0] * busy_cores + [2] * (cpus // 2 - busy_cores),
+            "pages": pages,
+        }
+
+    def _add_up(self, entry):
+        def total(key):
+            return sum(cell[key] for cell in entry["numa_cells"])
+
+        free_cpus = sum(sum(cell["free_threads"]) for cell in entry["numa_cells"])
+        entry["inventories"] = {
+            "PCPU": {"total": total("dedicated_cpus"), "used": total("dedicated_cpus") - free_cpus},
+            "MEMORY_MB": {"total": total("memory_mb"), "used": total("memory_used_mb")},
+        }
+
+    def drift(self, entry):
+        if self.chance.random() < 0.1:
+            number = self.chance.randrange(2)
+            cells = entry["numa_cells"]
+            cells[number] = self._cell(number, cells[number]["dedicated_cpus"])
+            self._add_up(entry)
+
+    def residents(self, index):
+        return [(self.new_id(), {"PCPU": 2, "MEMORY_MB": 4096})]
+
+    def item(self):
+        cpus = self.chance.choice([2, 4, 8])
+        cell = {"dedicated_cpus": cpus, "memory_mb": cpus * 2048, "page_size": "large"}
+        resources = {"PCPU": cpus, "MEMORY_MB": cell["memory_mb"]}
+        parts = {"numa_cells": [cell]}
+        return {"kind": self.kind, "resources": resources, "parts": parts, **self.server_rules()}
+
+
 FLEETS = {fleet.kind: fleet for fleet in (Pools, Nodes, Hypervisors)}
+BY_NAME = {fleet.__name__: fleet for fleet in (*FLEETS.values(), NumaHypervisors)}

@@ -41,13 +41,15 @@ class Rig(contextlib.ExitStack):
         self.run_bare("serve", bare.EMPTY).wait_for_log("listening")
         self.daemon.wait_for_log("is serving")
         fleet = self.fleet
-        self.run_bare("report", fleet.kind, len(fleet.names), fleet.per_agent)
+        self.run_bare("report", type(fleet).__name__, len(fleet.names), fleet.per_agent)
         self.wait_until_ready(self.daemon)
         self.call("apply_topology", aggregates=fleet.topology())
-        claims = fleet.claims()
+        self.adopt(fleet.claims())
+        return self
+
+    def adopt(self, claims):
         for start in range(0, len(claims), 5000):
             self.call("adopt_claims", claims=claims[start : start + 5000])
-        return self
 
     def wait_until_ready(self, daemon):
         client = self.site.bare_client(daemon.name, version="1.1", timeout=30)
@@ -81,7 +83,8 @@ class Rig(contextlib.ExitStack):
     def callers(self, count):
         """Processes that call as fast as they can. Gives a function that measures their rate."""
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-        commands = [self._bare("call", self.fleet.kind, f"{time.time()}-{n}") for n in range(count)]
+        fleet_name = type(self.fleet).__name__
+        commands = [self._bare("call", fleet_name, f"{time.time()}-{n}") for n in range(count)]
         children = [
             self.enter_context(subprocess.Popen(command, text=True, cwd=ROOT, **pipes))
             for command in commands
@@ -90,11 +93,9 @@ class Rig(contextlib.ExitStack):
         def rate(which, seconds):
             for child in children:
                 print(json.dumps([which, seconds]), file=child.stdin, flush=True)
-            calls = sum(int(child.stdout.readline()) for child in children)
-            made = [claim["consumer"] for claim in self.call("get_claims", owner="callers")]
-            assert len(made) == (0 if which == "empty" else calls)
-            self.call("release_claims", consumers=made)
-            return calls / seconds
+            total = sum(float(child.stdout.readline()) for child in children)
+            assert self.call("get_claims", owner="callers") == []
+            return total
 
         rate("empty", 0.5)  # by the end of which they have all started
         return rate
