@@ -130,14 +130,12 @@ def test_a_failed_build_goes_to_an_alternate_and_its_claim_follows(cloud):
     cloud.wait_for_agreement(server)
 
 
-def test_what_billet_does_not_model_is_refused_by_name(cloud):
-    numa = cloud.begin_boot(image=cloud.stubs.image(hw_numa_nodes="1"))
-    grouped = cloud.begin_boot(flavor=cloud.flavor(**{"resources1:VCPU": "1"}))
+def test_without_the_cells_databases_numa_is_refused_by_name_and_a_request_group_is_not(cloud):
+    numa = cloud.boot(image=cloud.stubs.image(hw_numa_nodes="1"))
+    grouped = cloud.boot(flavor=cloud.flavor(**{"resources1:VCPU": "1"}))
 
-    assert [cloud.settled(server)["message"] for server in numa + grouped] == [
-        f"{refusal('unsupported')} It asks for a NUMA topology.",
-        f"{refusal('unsupported')} It asks for a numbered request group.",
-    ]
+    assert numa["message"] == f"{refusal('unsupported')} It asks for a NUMA topology."
+    assert grouped["status"] == "ACTIVE"
 
 
 def test_a_request_outlasts_an_outage_of_placement(cloud):
