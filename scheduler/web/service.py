@@ -66,7 +66,9 @@ class WebService(service_backend.service_base()):  # type: ignore[misc]
     def _pause(self) -> float:
         """A large fleet is read less often, so that reading it keeps to its share."""
         earned_in = self._sources.reading_seconds * (1 / self._settings.scheduler_share - 1)
-        return float(max(self._settings.refresh_interval, earned_in))
+        return float(
+            max(self._settings.refresh_interval, 0 if self._sources.failure else earned_in)
+        )
 
     def _read_certificate(self) -> TlsAdapter | None:
         certificate, key = self._settings.ssl_cert_file, self._settings.ssl_key_file

@@ -4,7 +4,7 @@ import functools
 import threading
 import time
 
-from scheduler.client import SchedulerClient, Unavailable
+from scheduler.client import SchedulerClient, Unavailable, Unreachable
 from scheduler.common.conf_check import safe_message
 from scheduler.web.reader import ReadOnlyClient
 from scheduler.web.reading import FleetReading
@@ -16,12 +16,20 @@ class Sources:
     """No visitor makes it read the whole fleet. The service calls ``refresh`` at its own pace."""
 
     def __init__(self, client: SchedulerClient, share: float) -> None:
-        self.client = ReadOnlyClient(client, share)
+        self._client = ReadOnlyClient(client, share)
         self.latest: FleetReading | None = None
         self.reading_seconds = 0.0  # How long that took to read.
         self.failure: str | None = None  # Why there is no later one.
+        self._unreachable = False
         self._read = functools.partial(FleetReading, client)
         self._tried = threading.Event()
+
+    @property
+    def client(self) -> ReadOnlyClient:
+        """In an outage this fails at once, so that visitors do not each wait for a timeout."""
+        if self._unreachable:
+            raise Unavailable(self.failure)
+        return self._client
 
     @property
     def fleet(self) -> FleetReading:
@@ -35,9 +43,10 @@ class Sources:
         try:
             self.latest = self._read()
         except Exception as error:
-            self.failure = safe_message(error)
+            self.failure, self._unreachable = safe_message(error), isinstance(error, Unreachable)
             raise
         else:
-            self.failure, self.reading_seconds = None, time.monotonic() - began
+            self._unreachable, self.failure = False, None
+            self.reading_seconds = time.monotonic() - began
         finally:
             self._tried.set()

@@ -66,6 +66,7 @@ def _item(kind: str, asked: dict[str, Any]) -> dict[str, Any]:
         "image": asked.get("image"),
         "availability_zone": asked.get("zone"),
         "project_id": asked.get("project"),
+        "profile": asked.get("profile"),
         "groups": [asked["group"]] if "group" in asked else None,
     }
     return {key: value for key, value in item.items() if value}
@@ -105,6 +106,7 @@ ROUTES = [
             parameters.text("traits", "Required traits. !NAME forbids one.", most=4096),
             parameters.pairs("specs", "Extra specs."),
             parameters.pairs("image", "Image properties."),
+            parameters.text("profile", "The filters and weighers to place by, such as nova."),
             parameters.text("by", "Also count by zone, or by a level such as rack."),
             parameters.text("host", "Also give every reason against this host."),
         ],

@@ -7,6 +7,7 @@ import ipaddress
 import json
 import socket
 import ssl
+import subprocess
 from urllib.parse import urlsplit
 
 import bcrypt
@@ -19,7 +20,8 @@ from webob import Request, Response
 from scheduler.common.http_server import WORKERS, WebServer
 from scheduler.model.errors import BadInput
 from scheduler.web.service import WebService
-from tests.support.processes import LOOPBACK
+from tests.support.daemons import BIN
+from tests.support.processes import LOOPBACK, PATIENCE
 from tests.support.web import RecordingClient, Site, serving, web_conf
 
 PATHS = ["", "api/v1/fleet", "api/v1/openapi.json", "billet.css", "nothing"]
@@ -55,6 +57,15 @@ def test_it_refuses_to_start(cloud, tmp_path, monkeypatch, settings, message):
     (tmp_path / "md5").write_text("ops:$apr1$abc$def\n")
     with pytest.raises(BadInput, match=message):
         WebService(web_conf(**settings), RecordingClient(cloud))
+
+
+def test_the_program_exits_2_for_an_open_address_with_no_sign_in(tmp_path):
+    conf = tmp_path / "billet.conf"
+    conf.write_text("[DEFAULT]\ntransport_url = fake:/\n[web]\nbind_host = 192.0.2.1\n")
+    command = [BIN / "billet-web", f"--config-file={conf}"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
+    assert done.returncode == 2
+    assert "billet-web: [web] bind_host 192.0.2.1 is not loopback, so " in done.stderr
 
 
 def test_without_sign_in_it_answers_only_to_its_own_names(cloud):

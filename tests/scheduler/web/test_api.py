@@ -75,6 +75,7 @@ def test_numa_cells_and_devices_are_described_and_shown(described):
         ("fit", {"vcpus": "1", "specs": "ssd"}, 400, "specs: expected KEY=VALUE"),
         ("fit", {"vcpus": "1", "zone": "eats"}, 404, "did you mean 'east'?"),
         ("fit", {"vcpus": "1", "by": "rak"}, 404, "did you mean 'rack'?"),
+        ("fit", {"vcpus": "1", "profile": "nova"}, 404, "nova"),
         ("drain", {"name": "rack99"}, 404, "rack99"),
     ],
 )

@@ -7,6 +7,7 @@ from importlib import resources
 import pytest
 
 from scheduler.client import Unreachable
+from scheduler.model.history import timestamp
 from scheduler.web import words
 from scheduler.web.service import WebService
 from scheduler.web.views import ROUTES
@@ -109,12 +110,19 @@ def test_an_absent_scheduler_is_never_shown_as_calm():
         client.fault = Unreachable("no scheduler answered")
         wait_until(lambda: site.api("fleet").status == 503, "a failed reading")
         shown = site.page("fleet").words
-        assert "No scheduler is answering" in shown
+        assert "The scheduler cannot be read" in shown
         assert "Hypervisors 1" in shown
         assert "Nothing to fix" not in shown
         assert site.page("host", name="hv").status == 503
+        assert "get_host" not in client.methods
     finally:
         service.stop()
+
+
+def test_an_old_reading_says_so(cloud, monkeypatch):
+    monkeypatch.setattr("scheduler.web.reading.timestamp", lambda now: timestamp(now - 3 * 3600))
+    with serving(cloud) as site:
+        assert "This is the fleet as it was 3h ago." in site.page("map").words
 
 
 def test_http_manners(site):
