@@ -11,9 +11,9 @@ no names in it, and all hosts in the same state share the answer.
     fit.py        All three together.
     shortfall.py  What was lacking, if nothing fits.
     holds.py      What a host has left once the claims that its figures lack are taken off.
-    remainder.py  What a reservation's slot holds beside the consumer that is using it.
     index.py      That, for every host of the fleet. The state keeps it current.
     view.py       The same as it would be in one draft.
+    remainder.py  What a reservation's slot holds beside the consumer that is using it.
     together.py   Several consumers on one host at once.
     sharing.py    Sharing providers, whose room many hosts draw on.
 

@@ -4,10 +4,14 @@ A host chooses cells and devices again when it builds a server, and may not choo
 were held for it. Its next report can then show one server in the place that is held for another.
 That other is going to end up somewhere else on the host, so its hold is fitted again.
 
+It looks just the same if the figures include a server that is still held, and so count it twice.
+Unless the report rules that out, a hold that is fitted again keeps its first place as well.
+
 A reservation's slot has a hold too, which no figure ever shows. While a consumer uses the slot, the
 hold is only for the parts that the consumer leaves over.
 """
 
+import functools
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
@@ -106,8 +110,13 @@ def _less_holds(use: HostUse, host: HostState, unshown: list[PartsHold]) -> Host
             use = _less(use, _select(fit, parts, hold))
         else:
             displaced.append((hold, fit))
+    vacated = []
     for hold, fit in displaced:
-        use = _less(use, _select(_fitted_again(hold, fit, parts, use.free), parts, hold))
+        again = _fitted_again(hold, fit, parts, use.free)
+        use = _less(use, _select(again, parts, hold))
+        vacated.append(_select(_vacated(fit, again), parts, hold))
+    if vacated and _may_count_twice(unshown, parts):
+        use = functools.reduce(_less, vacated, use)
     return use
 
 
@@ -148,6 +157,19 @@ def _select(fit: Fit, parts: HostParts, hold: PartsHold, shown: bool = False) ->
         if (hold.cells_show and parts.pools[position].used is not None) == shown
     )
     return Fit(tuple(shares), cells, tuple(pools))
+
+
+def _vacated(before: Fit, after: Fit) -> Fit:
+    """The cells and devices that one fit has and another has not."""
+    ids = {share.id for share in after.cells}
+    pools = Counter(dict(before.pci)) - Counter(dict(after.pci))
+    return Fit((), tuple(share for share in before.cells if share.id not in ids), (*pools.items(),))
+
+
+def _may_count_twice(holds: Iterable[PartsHold], parts: HostParts) -> bool:
+    """Whether the cells' and pools' figures may include a hold that is taken to be missing."""
+    listed = parts.includes
+    return listed is None or any(not hold.cells_show and hold.consumer in listed for hold in holds)
 
 
 def _is_wholly_shown(hold: PartsHold, parts: HostParts) -> bool:

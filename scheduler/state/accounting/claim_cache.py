@@ -143,7 +143,7 @@ class ClaimCache:
             self.set_listed(host.name, host.consumers, arrival.at)
         self.usage.settle(host.name, host.consumers or (), arrival, interval)
         if host.parts:
-            self.parts.count_live_report(host.name)
+            self.parts.count_live_report(host.name, arrival, interval)
         # A host that never lists its consumers, as most pools do not, has nothing to say of them.
         if host.consumers is not None or self.reported_consumers.has_absences:
             for consumer in self.usage.consumers(host.name):

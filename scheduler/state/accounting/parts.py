@@ -5,20 +5,21 @@
     cells and pools  They include the consumers in ``parts_include``. If the report has no such
                      list, they go by the hold too.
 
-No list says which parts a consumer has. So when a claim's parts change on one host, the new ones
-are held until ``parts_include_resized`` names the consumer, or until reports come after the change.
+No list says which parts a consumer has. So if a claim gets new parts on a host whose figures name
+it already, they are held until a report has come that must have been sampled after the change.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
 
 from scheduler.engine.fleet.fleet import Fleet
 from scheduler.engine.parts.holds import PartsHold, takes_parts
-from scheduler.model.claim import Claim
+from scheduler.model.claim import HELD, Claim
 from scheduler.model.host import HostState
 from scheduler.model.parts.host import ResourceProvider
 from scheduler.model.reports import Sender
 from scheduler.model.reservation import Slot
 from scheduler.state.accounting.usage import UsageTracker
+from scheduler.state.settings import Arrival
 
 
 class PartsTracker:
@@ -27,8 +28,9 @@ class PartsTracker:
         self._usage = usage
         self._claims = claims
         self._dirty: set[str] = set()  # hosts
-        # By host and consumer, the live reports to wait for before changed parts count as shown.
-        self._awaited: dict[str, dict[str, int]] = {}
+        # By host, the consumers of which its figures may show earlier parts, each with the time of
+        # the first live report since the change.
+        self._awaited: dict[str, dict[str, float | None]] = {}
         # By sharing provider and sender, its figures and the time until which they are current.
         self._sharing: dict[str, dict[Sender, tuple[ResourceProvider, float]]] = {}
 
@@ -36,14 +38,10 @@ class PartsTracker:
         known = self._fleet.parts.use
         for claim in filter(None, (old, new)):
             self._dirty.update(host for host in (claim.host, claim.moving_to) if host in known)
-        if not (old and new and old.host == new.host and new.host in known):
-            return
-        host = self._fleet.hosts.get(new.host)
-        parts = host.parts if host else None
-        if parts and _parts_changed(old, new) and new.consumer not in parts.includes_resized:
-            # An agent that lists whom its figures include knows of a resize that has ended.
-            reports = 2 if parts.includes is None else 1
-            self._awaited.setdefault(new.host, {})[new.consumer] = reports
+        for name in {new.host, new.moving_to} if new else ():
+            host = self._fleet.hosts.get(name or "")
+            if new and host and _may_show_earlier_parts(host, old, new):
+                self._awaited.setdefault(host.name, {})[new.consumer] = None
 
     def follow_slot(self, slot: Slot) -> None:
         """A reservation's slot has come to its host, changed there, or left it."""
@@ -57,9 +55,14 @@ class PartsTracker:
         if not (host and host.parts):
             self._awaited.pop(name, None)
 
-    def count_live_report(self, host: str) -> None:
-        awaited = self._awaited.pop(host, {})
-        if left := {consumer: reports - 1 for consumer, reports in awaited.items() if reports > 1}:
+    def count_live_report(self, host: str, arrival: Arrival, interval: float) -> None:
+        """The first report after a change may have been sampled before it, but not the second."""
+        left: dict[str, float | None] = {
+            consumer: arrival.at if first is None else first
+            for consumer, first in self._awaited.pop(host, {}).items()
+            if first is None or arrival.sent_after < first + interval / 2
+        }
+        if left:
             self._awaited[host] = left
 
     def flush(self) -> None:
@@ -99,12 +102,13 @@ class PartsTracker:
             # While a move on one host is open, its growth belongs to the new parts.
             settled = self._usage.has_settled(name, consumer, ignoring_growth=in_place)
             shown = settled, (settled if includes is None else consumer in includes)
+            if consumer in awaited:
+                shown = False, False
             if claim.host == name and takes_parts(claim.item, host):
-                at_home = (False, False) if consumer in awaited else shown
-                yield PartsHold(consumer, claim.item, claim.parts_taken, *at_home)
+                yield PartsHold(consumer, claim.item, claim.parts_taken, *shown)
             item = claim.moving_item or claim.item
             if claim.moving_to == name and takes_parts(item, host):
-                if in_place:
+                if in_place and consumer not in awaited:
                     shown = (consumer in host.parts.includes_resized,) * 2
                 yield PartsHold(consumer, item, claim.moving_parts, *shown, destination=True)
         slots = (slot for slot in self._fleet.slots.on(name) if takes_parts(slot.item, host))
@@ -120,8 +124,25 @@ def _most_used(newest: ResourceProvider, copies: Iterable[ResourceProvider]) -> 
     return newest._replace(inventories=tuple(inventories))
 
 
-def _parts_changed(old: Claim, new: Claim) -> bool:
+def _may_show_earlier_parts(host: HostState, old: Claim | None, new: Claim) -> bool:
+    """Whether a claim has just got parts on a host whose figures count it with other ones."""
+    if host.parts is None:
+        return False
+    listed = host.consumers if host.parts.includes is None else host.parts.includes
+    named, resized = new.consumer in (listed or ()), new.consumer in host.parts.includes_resized
+    if host.name == new.moving_to and new.moving_parts:
+        is_new = old is None or (old.moving_to, old.moving_parts) != (host.name, new.moving_parts)
+        return is_new and (resized if host.name == new.host else named)
+    if host.name != new.host:
+        return False
+    if new.state == HELD and new.parts_taken:
+        return named and (old is None or (old.host, old.parts_taken) != (new.host, new.parts_taken))
+    return old is not None and old.host == new.host and _was_resized(old, new) and not resized
+
+
+def _was_resized(old: Claim, new: Claim) -> bool:
     """Whether a claim has other parts than before, and has not merely learnt which they are."""
-    if old.item.parts != new.item.parts:
+    if old.moving_parts is not None and new.parts_taken == old.moving_parts != old.parts_taken:
         return True
-    return old.moving_parts is not None and new.parts_taken == old.moving_parts != old.parts_taken
+    learnt = old.item.parts is None and old.item.resources == new.item.resources
+    return old.item.parts != new.item.parts and not learnt
