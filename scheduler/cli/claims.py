@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from scheduler import files
-from scheduler.cli import arguments, base, confirmation, request, words
+from scheduler.cli import arguments, base, confirmation, parts, request, words
 from scheduler.cli.base import Args, Parser
 from scheduler.cli.output import Block, Table, record
 from scheduler.cli.placing import selection_table
@@ -54,7 +54,15 @@ class _OneClaim(base.ClientCommand):
         parser.add_argument("consumer", metavar="CONSUMER")
 
     def present(self, claim: Claim, args: Args) -> Iterator[Block]:
-        yield record(_fields(claim, by_name=args.format == "table"))
+        fields = _fields(claim, by_name=args.format == "table")
+        # Scripts read -f value by position, so they get these only by asking for them.
+        if args.format == "table" or args.column:
+            held = {
+                "parts": parts.taken(claim),
+                "parts there": parts.taken(claim, "moving_parts", "moving_to"),
+            }
+            fields |= {name: text for name, text in held.items() if text or args.column}
+        yield record(fields)
 
     def find(self, consumer: str) -> Claim:
         claims = self.find_claims(consumers=[consumer])

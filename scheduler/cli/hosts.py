@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from scheduler import summaries
-from scheduler.cli import base, words
+from scheduler.cli import base, parts, words
 from scheduler.cli.base import Args, Parser
 from scheduler.cli.output import Block, Table, record
 from scheduler.model.host import KINDS
@@ -72,13 +72,15 @@ class _OneHost(base.ClientCommand):
         if args.format == "table":
             fields["free"] = _free_of_promisable(host)
         yield record(fields)
+        if "parts" in host and args.format == "table":
+            yield from parts.tables(host["parts"])
         if host.get("capabilities") and args.format == "table":
             yield ""
             yield Table(["capability", "value"], _capabilities(host))
 
 
 class Show(_OneHost):
-    """Show one host, with the capabilities that it reports."""
+    """Show one host, with its parts and the capabilities that it reports."""
 
     def take_action(self, args: Args) -> Host:
         from scheduler.client import UnsupportedVersion

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from scheduler.cli import arguments, base, explanations, output, request, words
+from scheduler.cli import arguments, base, explanations, output, parts, request, words
 from scheduler.cli.base import Args, Parser
 from scheduler.cli.output import Block, Table
 from scheduler.model.errors import NotFound
@@ -139,13 +139,18 @@ class Why(base.ClientCommand):
 
 
 def selection_table(selections: Sequence[results.Selection], args: Args) -> Table:
-    table = Table(
-        ["consumer", "host", "kind", "alternates"],
-        [[s["consumer"], s["host"], s["kind"], s["alternates"]] for s in selections],
-    )
-    if args.column or any(selection["alternates"] for selection in selections):
+    rows = [
+        [s["consumer"], s["host"], s["kind"], s["alternates"], parts.taken(s)] for s in selections
+    ]
+    table = Table(["consumer", "host", "kind", "alternates", "parts"], rows)
+    if args.column:
         return table
-    return table.pick(table.columns[:-1])
+    columns = ["consumer", "host", "kind"]
+    if any(selection["alternates"] for selection in selections):
+        columns.append("alternates")
+    if args.format == "table" and any(row[-1] for row in rows):
+        columns.append("parts")
+    return table.pick(columns)
 
 
 def _count(count: int | None) -> int | str:

@@ -8,7 +8,7 @@ from typing import Any
 import os_resource_classes
 
 from scheduler import files
-from scheduler.cli import arguments
+from scheduler.cli import arguments, parts
 from scheduler.cli.base import Args, Parser
 from scheduler.files.source import fault
 from scheduler.model import limits, sizes
@@ -25,7 +25,7 @@ _HINTS = [
 ]
 # These flags describe the request's one item. A file has its own items, so they cannot be mixed.
 _ITEM_FLAGS = ["consumer", "count", "spec", "trait", "forbid-trait", "image", "zone", "project"]
-_ITEM_FLAGS += ["shared"] + [flag.removeprefix("--") for flag, *_ in _HINTS]
+_ITEM_FLAGS += ["shared", *parts.FLAGS] + [flag.removeprefix("--") for flag, *_ in _HINTS]
 _NAME_KEYS = ["consumer", "consumers", "host", "groups", "project_id", "availability_zone"]
 
 
@@ -53,7 +53,7 @@ def add_resources(parser: Parser, file_help: str) -> "argparse._MutuallyExclusiv
 def add_arguments(parser: Parser) -> None:
     """Add the flags from which ``build`` makes a request."""
     add_resources(parser, "a request in JSON or YAML, or - for standard input")
-    group = parser.add_argument_group("the request (all but --count and --project may be repeated)")
+    group = parser.add_argument_group("the request (a flag that adds to a list may be repeated)")
 
     def repeatable(flag: str, metavar: str, text: str, **options: Any) -> None:
         group.add_argument(flag, metavar=metavar, help=text, action="append", **options)
@@ -75,6 +75,7 @@ def add_arguments(parser: Parser) -> None:
         action="extend",
         help="resources that a node takes from a sharing provider in Placement",
     )
+    parts.add_arguments(group)
     group.add_argument("--project", metavar="ID", help="the tenant")
     for flag, _, metavar, text in _HINTS:
         repeatable(flag, metavar, text)
@@ -170,6 +171,7 @@ def _from_flags(args: Args) -> Document:
         "availability_zone": args.zone,
         "project_id": args.project,
         "shared_resources": arguments.mapping(args.shared, "--shared"),
+        "parts": parts.from_flags(args, amounts),
         "hints": {key: names for key, names in hints.items() if names},
     }
     return {"items": [{key: v for key, v in item.items() if v not in (None, [], {})}]}

@@ -114,7 +114,7 @@ def _placement(pick: Pick, move: Replacement | None) -> Document:
     event = {
         "placed": True,
         "code": None,
-        "message": printable(f"placed on {pick.host}"),
+        "message": printable(f"placed on {pick.host}{pick.allocation.parts_text}"),
         **pick.filter_counts._asdict(),
         "ranking": [
             {"host": name, "weight": w, "shares": shares} for name, w, shares in pick.ranking

@@ -16,3 +16,9 @@ class Allocation(NamedTuple):
     parts: PartsTaken | None = None
     # The slot of a reservation that the consumer takes, if any.
     slot: Slot | None = None
+
+    @property
+    def parts_text(self) -> str:
+        """Words to follow the host's name, which are none if it gives no parts."""
+        text = self.parts.describe(self.host) if self.parts else ""
+        return text and f", with {text}"

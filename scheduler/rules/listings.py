@@ -4,6 +4,8 @@ import heapq
 import math
 from collections.abc import Collection, Iterable, Mapping
 
+from scheduler.engine.parts.view import PartsView
+from scheduler.engine.queries.host_parts import host_parts
 from scheduler.model import fields, limits
 from scheduler.model.claim import CONFIRMED, HELD, Claim
 from scheduler.model.errors import NotFound
@@ -223,6 +225,8 @@ def get_hosts(
     if name is not None:
         host = state.host(fields.name(name, "name"), call.now)
         view = {**host_view(state, call, host), "capabilities": dict(host.capabilities)}
+        if host.parts:
+            view["parts"] = host_parts(PartsView(state.fleet), host, view["free"])
         return Outcome([view] if kind in (None, host.kind) else [])
 
     def rows(source: State) -> list[Document]:

@@ -7,7 +7,7 @@ from scheduler.engine.parts.free import FreeParts
 from scheduler.engine.parts.shortfall import Shortfall, Stage, Steps
 from scheduler.model.parts.host import NumaCell, PagePool
 from scheduler.model.parts.request import GuestCell, PartsRequest
-from scheduler.model.parts.taken import CellShare
+from scheduler.model.parts.taken import CellShare, page_size_text
 from scheduler.model.text import counted
 
 # For each of the guest's cells, what it would take from each host cell that has room for it.
@@ -185,4 +185,4 @@ def _memory_text(guest: GuestCell) -> str:
     size = guest.page_size
     if size is None or size == "any":
         return "MB of memory"
-    return f"MB of {size} pages" if isinstance(size, str) else f"MB of {size} kB pages"
+    return f"MB of {size} pages" if isinstance(size, str) else f"MB in {page_size_text(size)} pages"

@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 from scheduler.model import fields, limits
 from scheduler.model.journal import Document
 from scheduler.model.parts.request import UNNAMED, each_of
+from scheduler.model.text import counted
+
+_NAMED_PARTS = 8
 
 
 class ProviderShare(NamedTuple):
@@ -51,6 +54,19 @@ class PartsTaken(NamedTuple):
                 amounts[name] = amounts.get(name, 0) + amount
         return {**self.to_document(), "allocations": allocations, "mappings": mappings}
 
+    def describe(self, host: str) -> str:
+        """The parts on one line. What comes from the host's own provider is left out."""
+        named = [f"NUMA cell {cell.id} ({_amounts_text(cell)})" for cell in self.numa_cells] + [
+            f"{counted(count, 'device')} of PCI pool {pool}" for pool, count in self.pci
+        ]
+        for provider, amounts in self.view()["allocations"].items():
+            if provider != host:
+                sizes = " and ".join(f"{amount} {name}" for name, amount in amounts.items())
+                named.append(f"{sizes} from {provider}")
+        if len(named) > _NAMED_PARTS:
+            named[_NAMED_PARTS:] = [f"and {len(named) - _NAMED_PARTS} more"]
+        return ", ".join(named)
+
     @classmethod
     def from_document(cls, document: Document) -> "PartsTaken":
         """Read back ``to_document``. Fields from a newer release are ignored."""
@@ -82,6 +98,19 @@ def parse_taken(value: object, field: str) -> PartsTaken:
     cells = each_of(given.get("numa_cells", []), f"{field}.numa_cells", _cell, limits.NUMA_CELLS)
     pci = amounts(given.get("pci", {}), f"{field}.pci")
     return PartsTaken.from_document({"request_groups": groups, "numa_cells": cells, "pci": pci})
+
+
+def page_size_text(size_kb: int) -> str:
+    for unit, factor in ("GB", 1024**2), ("MB", 1024):
+        if size_kb >= factor:
+            return f"{size_kb // factor} {unit}"
+    return f"{size_kb} kB"
+
+
+def _amounts_text(cell: CellShare) -> str:
+    cpus = ((cell.dedicated_cpus, "dedicated CPU"), (cell.shared_cpus, "shared CPU"))
+    pages = f" in {page_size_text(cell.page_size_kb)} pages" if cell.page_size_kb else ""
+    return ", ".join([*(counted(*each) for each in cpus if each[0]), f"{cell.memory_mb} MB{pages}"])
 
 
 def _cell(value: object, field: str) -> dict[str, Any]:

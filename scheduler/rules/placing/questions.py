@@ -130,4 +130,6 @@ def _success(context: Context, plan: Plan) -> str:
     names = dict.fromkeys(pick.host for pick in plan.values())
     hosts = [context.fleet.hosts[name].label for name in names]
     more = f" and {counted(len(hosts) - 3, 'other host')}" if len(hosts) > 3 else ""
+    if len(plan) == 1:
+        more = next(iter(plan.values())).allocation.parts_text
     return f"{counted(len(plan), 'consumer')} would be placed, on {', '.join(hosts[:3])}{more}"

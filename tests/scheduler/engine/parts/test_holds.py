@@ -4,7 +4,17 @@ import pytest
 
 from scheduler.model.errors import NoValidHost
 from scheduler.simulate import play
-from tests.support.parts import Cloud, cell, cells_of, devices, host, needing, pinned, pool, provider
+from tests.support.parts import (
+    Cloud,
+    cell,
+    cells_of,
+    devices,
+    host,
+    needing,
+    pinned,
+    pool,
+    provider,
+)
 
 
 def showing(*free, size=8, **fields):
