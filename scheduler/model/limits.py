@@ -17,6 +17,9 @@ ALTERNATES_PER_REQUEST = 100_000
 HINT_PAIRS = 100_000  # pairs of one request's consumers related by same_host or different_host
 SEARCH_CELLS = 20_000_000  # items times hosts, in a request that needs more than a greedy pass
 SEARCH_VARIABLES = 100_000
+SEARCH_CONSTRAINTS = 300_000
+SEARCH_COEFFICIENTS = 3_000_000
+HINTED_PAIRS = 4_000_000  # an item's consumers times those of the request in its different_host
 
 NUMA_CELLS = 64  # of a host, or of a guest
 CPUS_PER_CELL = 4096

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from scheduler.engine.arrays import Floats
 from scheduler.engine.expressions import functions
 from scheduler.engine.fleet.table import REPORTED_CONSUMERS
 from scheduler.engine.fleet.view import Hosts
@@ -19,49 +20,51 @@ _VOLUME_FLAGS = {"bootable", "deleted", "encrypted", "multiattach", "shared_targ
 _TRUTH_VALUES = {"True": True, "False": False}
 
 
-def pools_with(hosts: Hosts, key: str) -> Iterator[tuple[int, Hosts]] | None:
-    """The position and view of each pool that reports a function and has not been refused yet.
-
-    Returns None if no pool in the fleet reports the function.
-    """
-    reported = hosts.table.category(
-        key, lambda host: host.capabilities.get(key) not in (None, ""), static=True
-    )
-    without = reported.where("without", lambda has: not has)
-    if without is None:
-        return None
-    wanted = ~without[hosts.rows]
-    if hosts.among is not None:
-        wanted &= hosts.among
-    return ((i, hosts.one(hosts.rows.start + i)) for i in np.flatnonzero(wanted).tolist())
-
-
 def results(host: Hosts, item: Item, key: str) -> list[Any]:
     """The function's value, or its error, for each of the pool's storage protocols."""
+    found = []
+    for scopes in scopes_by_protocol(host, item):
+        try:
+            found.append(functions.evaluate(host.first.capabilities[key], scopes))
+        except functions.FunctionError as error:
+            found.append(error)
+    return found
+
+
+def scopes_by_protocol(host: Hosts, item: Item) -> Iterator[functions.Scopes]:
     pool = host.first
     reported: Any = pool.capabilities
     figures = _with_claims(host, ChainMap(reported, _default_figures(host)))
     capabilities = {name: value for name, value in figures.items() if name in reported}
-    stats = {**_names(pool), **figures}
+    stats = {**names(pool), **figures}
     volume = _volume(item)
-    found = []
-    for protocol in _protocols(pool):
+    for protocol in protocols(pool):
         one_protocol = {"storage_protocol": protocol}
-        scopes: functions.Scopes = {
+        yield {
             "stats": ChainMap(stats, one_protocol, reported, _DEFAULT_STATS),
             "capabilities": ChainMap(capabilities, one_protocol, reported),
             "extra": item.extra_specs,
             "qos": item.qos_specs,
             "volume": volume,
         }
-        try:
-            found.append(functions.evaluate(reported[key], scopes))
-        except functions.FunctionError as error:
-            found.append(error)
-    return found
 
 
-def _protocols(pool: HostState) -> list[Any]:
+def changes_by_claims(hosts: Hosts, total: Floats) -> dict[str, Floats]:
+    """What each figure will gain, once these pools have reported every claim."""
+    claimed = hosts.charged(DISK_GB)
+    new_volumes = hosts.consumers - hosts.charged(REPORTED_CONSUMERS)
+    percent = np.divide(100 * claimed, total, out=np.zeros(len(total)), where=total > 0)
+    return {
+        "free_capacity_gb": -claimed,
+        "allocated_capacity_gb": claimed,
+        "provisioned_capacity_gb": claimed,
+        "capacity_utilization": percent,
+        "total_volumes": new_volumes,
+        "volume_count": new_volumes,
+    }
+
+
+def protocols(pool: HostState) -> list[Any]:
     """A pool may report several protocols, or several spellings of one."""
     reported = pool.capabilities.get("storage_protocol")
     if isinstance(reported, list) and reported:
@@ -69,7 +72,7 @@ def _protocols(pool: HostState) -> list[Any]:
     return [reported]
 
 
-def _names(pool: HostState) -> dict[str, str | None]:
+def names(pool: HostState) -> dict[str, str | None]:
     """A cluster's pool goes by the cluster's name, but its ``host`` names one member."""
     if pool.cluster_member is None:
         return {"host": pool.name, "backend_id": pool.name, "cluster_name": None}
@@ -93,18 +96,8 @@ def _default_figures(host: Hosts) -> dict[str, Any]:
 
 def _with_claims(host: Hosts, reported: Mapping[str, Any]) -> dict[str, Any]:
     """The figures that claims change, as they will be once the pool has reported every claim."""
-    claimed = host.charged(DISK_GB).item()
-    total = host.first.figures.total
-    new_volumes = host.consumers.item() - host.charged(REPORTED_CONSUMERS).item()
-    changes = {
-        "free_capacity_gb": -claimed,
-        "allocated_capacity_gb": claimed,
-        "provisioned_capacity_gb": claimed,
-        "capacity_utilization": 100 * claimed / total if total > 0 else 0,
-        "total_volumes": new_volumes,
-        "volume_count": new_volumes,
-    }
-    return {name: _plus(reported[name], changes[name]) for name in changes if name in reported}
+    changes = changes_by_claims(host, np.array([host.first.figures.total], float))
+    return {n: _plus(reported[n], changes[n].item()) for n in changes if n in reported}
 
 
 def _plus(figure: Any, change: float) -> Any:

@@ -1,16 +1,17 @@
 """The language of Cinder's ``filter_function`` and ``goodness_function``.
 
 A function is parsed into closures, and never given to ``eval``. The language has no loops or
-definitions, so the cost of a function is bounded by its length.
+definitions, so the cost of a function is bounded by its length. A variable may be a whole column
+of values; see ``operations``.
 """
 
 import functools
-import math
 import operator
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from scheduler.engine.expressions import operations
 from scheduler.model import limits
 
 Scopes = Mapping[str, Mapping[str, Any]]
@@ -26,7 +27,12 @@ _TOKEN = re.compile(
     r"""|<=|>=|==|!=|<>|&&|\|\||[-+*/^<>!?:(),])""",
     re.ASCII,
 )
-_CALLS: dict[str, Callable[..., Any]] = {"abs": abs, "min": min, "max": max}
+_VARIABLE = re.compile(r"([A-Za-z_]+)\.([A-Za-z_][A-Za-z0-9_]*)")
+_CALLS: dict[str, Callable[..., Any]] = {
+    "abs": operations.absolute,
+    "min": operations.least,
+    "max": operations.greatest,
+}
 _SUMS = {"+": operator.add, "-": operator.sub}
 _PRODUCTS = {"*": operator.mul, "/": operator.truediv}
 _COMPARISONS = {
@@ -49,6 +55,12 @@ def evaluate(text: object, scopes: Scopes) -> Any:
         return function(scopes)
     except (ArithmeticError, TypeError, ValueError) as error:
         raise FunctionError(str(error)) from None
+
+
+@functools.lru_cache(maxsize=1024)
+def variables(text: str) -> frozenset[tuple[str, str]]:
+    """The scope and name of every variable that a function may read."""
+    return frozenset(_VARIABLE.findall(text[: limits.VALUE_LENGTH]))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -112,10 +124,10 @@ class _Parser:
         return operands, between
 
     def _or(self) -> Function:
-        return _logical(any, self._series(self._and, "or", "OR", "||")[0])
+        return _logical(operations.some, self._series(self._and, "or", "OR", "||")[0])
 
     def _and(self) -> Function:
-        return _logical(all, self._series(self._conditional, "and", "AND", "&&")[0])
+        return _logical(operations.every, self._series(self._conditional, "and", "AND", "&&")[0])
 
     def _conditional(self) -> Function:
         condition = self._comparison()
@@ -124,26 +136,34 @@ class _Parser:
         yes = self._nested(self._conditional)
         self._expect(":")
         no = self._nested(self._conditional)
-        return lambda scopes: yes(scopes) if condition(scopes) else no(scopes)
+
+        def choose(scopes: Scopes) -> Any:
+            holds = condition(scopes)
+            if operations.is_column(holds):
+                return operations.choose(holds, yes(scopes), no(scopes))
+            return yes(scopes) if holds else no(scopes)
+
+        return choose
 
     def _comparison(self) -> Function:
         operands, symbols = self._series(self._negation, *_COMPARISONS)
 
-        def compare(scopes: Scopes) -> bool:
-            left = operands[0](scopes)
+        def compare(scopes: Scopes) -> Any:
+            left, holds = operands[0](scopes), True
             for symbol, operand in zip(symbols, operands[1:], strict=True):
                 right = operand(scopes)
-                if not _COMPARISONS[symbol](left, right):
-                    return False
+                holds = holds & operations.compare(_COMPARISONS[symbol], left, right)
+                if holds is False:
+                    break
                 left = right
-            return True
+            return holds
 
         return compare if symbols else operands[0]
 
     def _negation(self) -> Function:
         if self._accept("not", "NOT", "!"):
             operand = self._nested(self._negation)
-            return lambda scopes: not operand(scopes)
+            return lambda scopes: operations.negate(operand(scopes))
         return _arithmetic(_SUMS, *self._series(self._product, *_SUMS))
 
     def _product(self) -> Function:
@@ -155,7 +175,7 @@ class _Parser:
         base = self._operand()
         if not self._accept("^"):
             return base
-        return _arithmetic({"^": math.pow}, [base, self._nested(self._signed)], ["^"])
+        return _arithmetic({"^": operations.power}, [base, self._nested(self._signed)], ["^"])
 
     def _operand(self) -> Function:
         if not self._tokens:
@@ -181,7 +201,7 @@ class _Parser:
         raise FunctionError(f"unexpected {token!r}")
 
 
-def _logical(combine: Callable[[Any], bool], operands: list[Function]) -> Function:
+def _logical(combine: Callable[[Any], Any], operands: list[Function]) -> Function:
     if len(operands) == 1:
         return operands[0]
     # As in Cinder, an operand without a value is an error even if the answer does not need it.
@@ -193,16 +213,18 @@ def _arithmetic(
 ) -> Function:
     """Arithmetic is done in floats, so that no value can grow without bound."""
 
-    def calculate(scopes: Scopes) -> float:
+    def calculate(scopes: Scopes) -> Any:
         value = _number(operands[0](scopes))
         for symbol, operand in zip(symbols, operands[1:], strict=True):
             value = operators[symbol](value, _number(operand(scopes)))
-        return value
+        return operations.checked(value)
 
     return calculate if symbols else operands[0]
 
 
-def _number(value: Any) -> float:
+def _number(value: Any) -> Any:
+    if operations.is_column(value):
+        return value.astype(float, copy=False)
     if isinstance(value, str):
         raise FunctionError("it does arithmetic on a string")
     return float(value)
@@ -210,6 +232,8 @@ def _number(value: Any) -> float:
 
 def _variable(scope: str, name: str, scopes: Scopes) -> Any:
     value = scopes.get(scope, {}).get(name)
+    if operations.is_column(value):
+        return value
     if not isinstance(value, str | int | float):
         raise FunctionError(f"{scope}.{name} has no single value")
     # As in Cinder, a number is cut to a whole one, and numeric text is a number.

@@ -1,9 +1,9 @@
 """A pool's own ``filter_function``."""
 
-import numpy as np
+from typing import Any
 
 from scheduler.engine.arrays import Mask
-from scheduler.engine.expressions import driver_functions
+from scheduler.engine.expressions import driver_columns, driver_functions, operations
 from scheduler.engine.expressions.functions import FunctionError
 from scheduler.engine.filters.base import Filter
 from scheduler.engine.fleet.view import Hosts
@@ -20,16 +20,16 @@ class DriverFilter(Filter):
     def mask(self, hosts: Hosts, item: Item) -> Mask | None:
         if item.kind != "volume":
             return None
-        pools = driver_functions.pools_with(hosts, _KEY)
-        if pools is None:
-            return None
-        mask = np.ones(len(hosts), bool)
-        for position, pool in pools:
-            results = driver_functions.results(pool, item, _KEY)
-            mask[position] = any(r and not isinstance(r, FunctionError) for r in results)
-        return mask
+        verdicts = driver_columns.ratings(hosts, item, _KEY, _passes)
+        return None if verdicts is None else verdicts != 0  # A pool without a function passes.
 
     def why(self, host: Hosts, item: Item) -> str:
         result = driver_functions.results(host, item, _KEY)[0]
         verdict = f"fails: {result}" if isinstance(result, FunctionError) else "is false"
         return f"has a filter_function, {quoted(host.first.capabilities[_KEY])}, that {verdict}"
+
+
+def _passes(result: Any) -> Any:
+    if operations.is_column(result):
+        return result != 0
+    return bool(result) and not isinstance(result, FunctionError)

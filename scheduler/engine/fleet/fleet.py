@@ -53,6 +53,7 @@ class Fleet:
         self._kinds = kinds
         self._pools_under: Index = {}  # by host or back end
         self._domain_sets = _new_domain_set_cache()
+        self._sharing_pools: dict[str, list[str]] = {}  # by aggregate, dropped with the domain sets
 
     def snapshot(self) -> "Fleet":
         """A copy for reading. It shares hosts, aggregates and groups, which are never edited."""
@@ -73,6 +74,7 @@ class Fleet:
         other.index = self.index.snapshot()
         other.parts = self.parts.snapshot(other.tables["compute"])
         other._domain_sets = _new_domain_set_cache()
+        other._sharing_pools = {}
         other._pools_under = self._pools_under.copy()
         return other
 
@@ -113,14 +115,23 @@ class Fleet:
             found = self._domain_sets[level] = {}
         return found
 
+    def sharing_aggregate(self, name: str) -> Aggregate | None:
+        """The aggregate through which a pool draws on the same capacity as others, if any."""
+        is_pool = name in self.tables["volume"].rows or name not in self.hosts
+        if self.sharing_aggregates and is_pool:
+            return next((each for each in self.aggregates_of(name) if each.shares_capacity), None)
+        return None
+
     def siblings(self, name: str) -> list[str]:
         """The other pools that draw on the same capacity as this one."""
-        pools = self.tables["volume"].rows
-        if self.sharing_aggregates and (name in pools or name not in self.hosts):
-            for aggregate in self.aggregates_of(name):
-                if aggregate.shares_capacity:
-                    return sorted((self.hosts_in(aggregate) & pools.keys()) - {name})
-        return []
+        aggregate = self.sharing_aggregate(name) if self.sharing_aggregates else None
+        if aggregate is None:
+            return []
+        pools = self._sharing_pools.get(aggregate.name)
+        if pools is None:
+            found = self.hosts_in(aggregate) & self.tables["volume"].rows.keys()
+            pools = self._sharing_pools[aggregate.name] = sorted(found)
+        return [pool for pool in pools if pool != name]
 
     def update_groups(self, consumer: str, leaving: Iterable[str], joining: Iterable[str]) -> None:
         for group in leaving:
@@ -215,6 +226,7 @@ class Fleet:
         host.enabled = not disabled and all(aggregate.enabled for aggregate in host.aggregates)
 
     def _drop_domain_sets(self) -> None:
+        self._sharing_pools.clear()
         if self._domain_sets:
             self._domain_sets.clear()
 

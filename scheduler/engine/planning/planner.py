@@ -108,7 +108,7 @@ def _place(
 
 def _refuse_by_counting(feasibility: Feasibility, batch_hints: BatchHints, placed: int) -> None:
     """Raise NoValidHost if it takes no search to show that the greedy pass was right to fail."""
-    if refusal := refusals.prove(feasibility):
+    if refusal := refusals.prove(feasibility) or refusals.against_hints(feasibility, batch_hints):
         try:
             raise refusal
         finally:

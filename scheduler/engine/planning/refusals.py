@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from scheduler.engine.affinity.batch_hints import BatchHints
 from scheduler.engine.affinity.policies import Affinity, AntiAffinity, GroupPolicy
 from scheduler.engine.arrays import Floats, Mask
 from scheduler.engine.fleet.table import CONSUMERS
@@ -33,6 +34,25 @@ def prove(feasibility: Feasibility) -> NoValidHost | None:
     for policy, indexes in feasibility.groups():
         if refusal := _against_policy(policy, [feasibility.need(index) for index in indexes]):
             return refusal
+    return None
+
+
+def against_hints(feasibility: Feasibility, batch_hints: BatchHints) -> NoValidHost | None:
+    """The refusal if more consumers must keep apart than there are hosts for them."""
+    if not (batch_hints.apart and feasibility.affordable):
+        return None
+    index_of = {c: index for index, item in enumerate(feasibility.items) for c in item.consumers}
+    for members in batch_hints.mutually_apart():
+        needs = [feasibility.need(index) for index in sorted({index_of[c] for c in members})]
+        usable: dict[str, Mask] = {}
+        for need in needs:
+            usable[need.item.kind] = usable.get(need.item.kind, False) | (need.slots > 0)
+        hosts = sum(map(np.count_nonzero, usable.values()))
+        if hosts < len(members):
+            finding = (
+                f"different_host keeps {len(members)} apart, with room on {counted(hosts, 'host')}"
+            )
+            return _refuse("no_capacity", needs, finding)
     return None
 
 

@@ -20,7 +20,7 @@ from scheduler.engine.solver.host_classes import (
     form_host_classes,
 )
 from scheduler.engine.solver.problem import Demand, GroupConstraint, Problem
-from scheduler.engine.solver.program import Program
+from scheduler.engine.solver.program import Program, ProgramTooLarge
 
 # Under soft anti-affinity, each member of a domain costs more than the last, up to this many.
 _CROWDING_STEPS = 32
@@ -44,7 +44,10 @@ class _Assignment(NamedTuple):
 
 def propose(problem: Problem) -> Proposal:
     """Search for a host for every consumer."""
-    model = _Model(problem, copies=None)
+    try:
+        model = _Model(problem, copies=None)
+    except ProgramTooLarge:
+        return Proposal(None, proven=False)
     solve = model.program.improve if problem.compact else model.program.satisfy
     values, proven = solve(problem.seconds)
     hosts = None if values is None else model.hosts(values)
@@ -53,7 +56,10 @@ def propose(problem: Problem) -> Proposal:
 
 def most_copies(problem: Problem, bound: int) -> tuple[int, bool]:
     """How many copies of the request fit at once, up to a bound, and whether that is proven."""
-    model = _Model(problem, copies=bound)
+    try:
+        model = _Model(problem, copies=bound)
+    except ProgramTooLarge:
+        return 0, False
     values, proven = model.program.maximise(problem.seconds)
     copies = 0 if values is None else values[model.copies]
     return copies, proven and model.has_every_host
@@ -279,17 +285,29 @@ class _Model:
             for consumer_class, assignments in self._each_consumer_class()
             if consumer_class.consumers[0] in hinted
         }
-        for consumer, others in batch_hints.apart.items():
-            for other in others:
-                if consumer >= other:
-                    continue  # Each pair is listed in both orders.
-                for host in on[consumer].keys() & on[other].keys():
-                    self.program.require([(on[consumer][host], 1), (on[other][host], 1)], most=1)
+        for members in batch_hints.mutually_apart():
+            self._one_on_each_host(on[consumer] for consumer in sorted(members))
+            for consumer in sorted(members):
+                # Each pair is listed in both orders.
+                for other in sorted(
+                    c for c in batch_hints.apart[consumer] - members if c > consumer
+                ):
+                    self._one_on_each_host([on[consumer], on[other]])
         for consumer, (wanted, known) in batch_hints.together.items():
             for host, variable in on[consumer].items():
                 if host not in known:
                     partners = [(on[other][host], -1) for other in wanted if host in on[other]]
                     self.program.require([(variable, 1), *partners], most=0)
+
+    def _one_on_each_host(self, consumers: Iterable[dict[str, int]]) -> None:
+        """Each consumer is given as the variable that puts it on each host."""
+        by_host: dict[str, list[tuple[int, float]]] = defaultdict(list)
+        for variables in consumers:
+            for host, variable in variables.items():
+                by_host[host].append((variable, 1))
+        for terms in by_host.values():
+            if len(terms) > 1:
+                self.program.require(terms, most=1)
 
     def _avoid_overloads(self) -> None:
         """Of the items in an overload, at least one must put fewer consumers on its host."""

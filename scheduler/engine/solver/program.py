@@ -12,11 +12,17 @@ from typing import Any, NamedTuple
 import highspy
 import numpy as np
 
+from scheduler.model import limits
+
 # A weighted sum, as pairs of a variable and its coefficient.
 Terms = Iterable[tuple[int, float]]
 
 # Any plan will do, so only this many branch-and-bound nodes go into finding a better one.
 _IMPROVEMENT_NODES = 20
+
+
+class ProgramTooLarge(Exception):
+    """The program has passed the limit on constraints or on their coefficients."""
 
 
 class Solution(NamedTuple):
@@ -55,6 +61,11 @@ class Program:
         self._coefficients += merged.values()
         self._starts.append(len(self._variables))
         self._bounds.append((least, most))
+        if (
+            len(self._bounds) > limits.SEARCH_CONSTRAINTS
+            or len(self._variables) > limits.SEARCH_COEFFICIENTS
+        ):
+            raise ProgramTooLarge
 
     def maximise(self, seconds: float) -> Solution:
         """Search for the optimal solution."""

@@ -107,7 +107,8 @@ class ClaimCache:
     def update_shared_capacity(self, pools: Collection[str], now: float) -> None:
         """Update the claims on these pools, which have begun or ceased to share capacity."""
         self.slot_holds.update_shared_capacity(pools)
-        for consumer in {c for pool in pools for c in self.usage.consumers(pool)}:
+        consumers = {c for pool in pools for c in self.usage.consumers(pool)}
+        for consumer in consumers.difference(self._holds.at_rest):
             self._holds.update(consumer, self.claims.get(consumer), now)
 
     # What reports change

@@ -19,6 +19,9 @@ class ClaimHolds:
         self._reported = reported
         # By consumer, its holds on the pools that share capacity with its own.
         self._sibling_holds: dict[str, set[tuple[str, Key]]] = {}
+        # By consumer, its pool and amounts, if those holds would all have settled long ago. They
+        # would subtract nothing, so they are opened only once its claim changes.
+        self.at_rest: dict[str, tuple[str, Amounts]] = {}
         # By pool, the consumers that lately joined its list, and when they did.
         self._newly_listed: dict[str, dict[str, float]] = {}
 
@@ -47,12 +50,13 @@ class ClaimHolds:
         for host, amounts in claimed.items():
             reported = host == claim.host and (old or claim.adopted)
             self._set_hold(claim, host, consumer, amounts, now, reported=reported, recent=not old)
-        if self._sibling_holds or self._fleet.sharing_aggregates:
+        if self._sibling_holds or self.at_rest or self._fleet.sharing_aggregates:
             self._update_sibling_holds(claim, claimed, now)
 
     def close_all(self, consumer: str) -> None:
         for host in set(self._fleet.consumer_hosts.pop(consumer, ())):
             self._usage.close(host, consumer)
+        self.at_rest.pop(consumer, None)
         for sibling, key in self._sibling_holds.pop(consumer, ()):
             self._usage.close(sibling, key)
 
@@ -116,11 +120,18 @@ class ClaimHolds:
     def _update_sibling_holds(self, claim: Claim, claimed: dict[str, Amounts], now: float) -> None:
         """Charge a claim to the pools that share capacity with its own, until they report it."""
         consumer = claim.consumer
+        rested_on, rested_amounts = self.at_rest.pop(consumer, (None, {}))
+        if consumer not in self._sibling_holds and self._is_at_rest(claim, now):
+            if self._fleet.sharing_aggregate(claim.host):
+                self.at_rest[consumer] = claim.host, claim.item.resources
+            return
         holds: set[tuple[str, Key]] = set()
         if claim.item.kind == "volume":
             for pool, amounts in claimed.items():
                 for sibling in self._fleet.siblings(pool):
                     key = consumer, pool
+                    if pool == rested_on:
+                        self._usage.open(sibling, key, rested_amounts, reported=True, missing=False)
                     reported = pool == claim.host and self._settled_long_ago(pool, consumer, now)
                     self._set_hold(claim, sibling, key, amounts, now, reported=reported)
                     holds.add((sibling, key))
@@ -128,6 +139,10 @@ class ClaimHolds:
             self._usage.close(sibling, stale)
         if holds:
             self._sibling_holds[consumer] = holds
+
+    def _is_at_rest(self, claim: Claim, now: float) -> bool:
+        is_still = claim.item.kind == "volume" and claim.state == CONFIRMED and not claim.moving_to
+        return is_still and self._settled_long_ago(claim.host, claim.consumer, now)
 
     def _settled_long_ago(self, pool: str, consumer: str, now: float) -> bool:
         """Whether a pool has reported a consumer for so long that its siblings must have too."""

@@ -54,7 +54,8 @@ class HostSources:
             and not (host.down or host.parts)
         }
         if self._fleet.sharing_aggregates:
-            taken = {name: host for name, host in taken.items() if not self._fleet.siblings(name)}
+            shares = self._fleet.sharing_aggregate
+            taken = {name: host for name, host in taken.items() if not shares(name)}
         if taken:
             self._fleet.put_figures(list(taken.values()), latest.up_until)
         for name, host in taken.items():
