@@ -79,14 +79,18 @@ class EarlierPlacement(ReadOnlyPlacement):
         if part != "allocations":
             return found, generation
         with self._lock:
-            for server in list(filter(self._backlog.requests_for, found)):
+            for server in list(filter(self._hides, found)):
                 self._hidden_from.setdefault(server, set()).add(provider)
                 del found[server]
         return found, generation
 
     def read_consumer(self, consumer: str) -> ConsumerState:
         held = super().read_consumer(consumer)
-        return ConsumerState({}) if self._backlog.requests_for(consumer) else held
+        return ConsumerState({}) if self._hides(consumer) else held
+
+    def _hides(self, server: str) -> bool:
+        """What a server holds after a refusal, it held before."""
+        return any(request.hosts != [] for request in self._backlog.requests_for(server))
 
     def hidden_from(self, server: str) -> set[str]:
         """The providers that have been read without the server's allocation."""
@@ -94,7 +98,7 @@ class EarlierPlacement(ReadOnlyPlacement):
             return set(self._hidden_from.get(server, ()))
 
     def forget(self, server: str) -> set[str]:
-        """As ``hidden_from``, for a server that has left the backlog."""
+        """As ``hidden_from``, for a server that is no longer hidden."""
         with self._lock:
             return self._hidden_from.pop(server, set())
 
@@ -185,7 +189,7 @@ class EarlierSync(ReadOnlySync):
             self.request_round()
 
     def reveal(self, request: HeardRequest) -> None:
-        """Have the next round read the allocations of a request that has left the backlog."""
+        """Have the next round read the allocations of a request that is refused or finished."""
         providers = {uuid for each in request.spec.servers for uuid in self._placement.forget(each)}
         self._providers.mark_stale(providers)
         by_uuid = self.fleet.by_uuid

@@ -89,6 +89,8 @@ class RequestJudge:
             self._outcomes.look(request, self._sync.fleet)
         except NoOutcome as error:
             return Comparison(shadow.UNJUDGED, str(error))
+        if request.hosts == []:
+            self._sync.reveal(request)
         return None
 
     def _judge(self, request: HeardRequest) -> Comparison | None:

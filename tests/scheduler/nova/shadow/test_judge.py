@@ -129,6 +129,10 @@ def test_a_move_in_place_needs_room_for_two_allocations(cloud, vcpus, outcome):
     cloud.poll()
     migration = cloud.begin_migration(server)
     cloud.hear_move(server, ignore_hosts=())
+    # After the refusal, the conductor hands the allocation back.
+    cloud.placement.send("DELETE", f"/allocations/{migration['uuid']}")
+    cloud.allocate(server, "a")
+    cloud.poll()
     migration["status"], cloud.errors[server] = "error", ["No valid host was found."]
     assert cloud.outcomes() == [outcome]
 
