@@ -13,6 +13,7 @@ from scheduler.cinder.records import Backend, backend_of
 from scheduler.cinder.reports import Completer, ServiceReport
 from scheduler.common.conf_check import safe_message
 from scheduler.common.faults import NeedsOperator
+from scheduler.engine.expressions import extra_specs
 from scheduler.model.errors import InvalidRequest, Unavailable
 from scheduler.model.journal import Document
 from scheduler.model.text import some
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 CallScheduler = Callable[[str, Document], Any]
 
 GROUP = "cinder"  # This section of billet.conf has the credentials.
-VERSION = "3.35"  # This is the first version that lists the pools of a volume type.
+VERSION = "3.7"  # This is the first version that shows a service's cluster.
 _DEFAULTS = {
     "scheduler_default_filters": "AvailabilityZoneFilter,CapacityFilter,CapabilitiesFilter",
     "scheduler_default_weighers": "CapacityWeigher",
@@ -117,22 +118,45 @@ def _differs(written: WrittenOptions, billets: Mapping[str, Any], name: str) -> 
         return True
 
 
+def _suits(capabilities: Document, specs: Mapping[str, str]) -> bool:
+    """The rule of Cinder's CapabilitiesFilter. A key with any other scope is for the driver."""
+    for key, spec in specs.items():
+        scope, *path = key.split(":")
+        if path and scope != "capabilities":
+            continue
+        value: Any = capabilities
+        for name in path or [scope]:
+            if not isinstance(value, dict) or name not in value:
+                return False
+            value = value[name]
+        if not extra_specs.matches(value, spec):
+            return False
+    return True
+
+
 class CinderCheck:
-    """Reports Cinder's pools to a private scheduler, and asks both about each volume type."""
+    """Reports Cinder's pools to a private scheduler, and asks it about each volume type.
+
+    Cinder cannot be asked which pools suit a type: its CapacityFilter fails on that question. So
+    its side is worked out here, from the capabilities as it lists them.
+    """
 
     def __init__(
         self,
         adapter: "Adapter",
         call: CallScheduler,
         written: WrittenOptions,
+        billets: Mapping[str, Any],
         show: Callable[[str], None],
     ) -> None:
+        self._billets_filters = set(billets["volume_filters"])
         self._adapter, self._call, self._show = adapter, call, show
         self._ratio = value_of(written, "max_over_subscription_ratio")
+        self._cinders_filters = set(_listed(written, "filter"))
 
     def findings(self) -> Iterator[Incompatibility]:
         needed = Permissions(_AS_ADMIN)
-        pools = needed.attempt("Cinder: list pools", lambda: self._pools(detail=True))
+        pools = needed.attempt("Cinder: list pools", self._pools)
         services = needed.attempt("Cinder: list services", self._zones)
         types = needed.attempt("Cinder: list volume types", lambda: list(self._types()))
         if any("qos_specs_id" not in each for each in types or ()):
@@ -146,7 +170,10 @@ class CinderCheck:
         self._report(pools, services)
         unusable = list(self._unusable(pools))
         yield from unusable
-        usable = {pool["name"] for pool in pools} - {finding.name for finding in unusable}
+        usable = {pool["name"]: pool["capabilities"] for pool in pools}
+        for finding in unusable:
+            del usable[finding.name]
+        yield from self._newly_heeded_functions(usable)
         for number, volume_type in enumerate(types, 1):
             self._show(f"Trying volume type {number} of {len(types)}")
             yield from self._try(volume_type, usable)
@@ -183,9 +210,19 @@ class CinderCheck:
                 problem = "has the backend_state down, which only Billet heeds"
                 yield Incompatibility("pool", name, problem, "Mend the back end, or disable it.")
 
-    def _try(self, volume_type: Document, usable: set[str]) -> Iterator[Incompatibility]:
-        suiting = self._pools(volume_type=volume_type["id"])
-        names = sorted(usable.intersection(pool["name"] for pool in suiting))
+    def _newly_heeded_functions(self, pools: Mapping[str, Document]) -> Iterator[Incompatibility]:
+        """A pool's function may refuse other volumes than the small one that is tried."""
+        names = sorted(name for name, listed in pools.items() if listed.get("filter_function"))
+        if names and "DriverFilter" in self._billets_filters - self._cinders_filters:
+            problem = f"is on only in Billet, and would heed the filter_function of {some(names)}"
+            yield Incompatibility("filter", "DriverFilter", problem, _OWN_RULE)
+
+    def _try(
+        self, volume_type: Document, pools: Mapping[str, Document]
+    ) -> Iterator[Incompatibility]:
+        matched = "CapabilitiesFilter" in self._cinders_filters
+        specs = (volume_type.get("extra_specs") or {}) if matched else {}
+        names = sorted(name for name, capabilities in pools.items() if _suits(capabilities, specs))
         volume = {"size": 1, "project_id": "billet-check", "qos_specs": self._qos(volume_type)}
         volume |= {"status": "creating", "bootable": False, "multiattach": False}
         spec = {"volume_type": volume_type, "volume_properties": volume}
@@ -210,12 +247,14 @@ class CinderCheck:
         request["items"], found = [item], {}
         for name in pools:
             (answer,) = self._call("explain_host", {"request": request, "host": name})["items"]
-            if answer["reasons"]:
-                found[name] = answer["reasons"][0]["reason"]
+            by_filter = {entry["filter"]: entry["reason"] for entry in answer["reasons"]}
+            refused_by_both = "DriverFilter" in self._cinders_filters.intersection(by_filter)
+            if by_filter and not refused_by_both:
+                found[name] = next(iter(by_filter.values()))
         return found
 
-    def _pools(self, **query: Any) -> list[Document]:
-        return list(self._get("/scheduler-stats/get_pools", "pools", **query))
+    def _pools(self) -> list[Document]:
+        return list(self._get("/scheduler-stats/get_pools", "pools", detail=True))
 
     def _zones(self) -> dict[str, str]:
         services = self._get("/os-services", "services", binary="cinder-volume")

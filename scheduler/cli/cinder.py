@@ -59,7 +59,7 @@ class Check(CheckCommand):
         with PrivateScheduler(conf, profile) as private:
             yield from private.copy_operators_rules()
             yield from check.CinderCheck(
-                adapter, private.manager.call, written, self.show
+                adapter, private.manager.call, written, profile.options, self.show
             ).findings()
 
 

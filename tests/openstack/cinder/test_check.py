@@ -35,6 +35,8 @@ def check(cinder, deployment, tmp_path):
 
 def test_it_lists_what_only_cinder_would_do(check, billet):
     alike = {"scheduler_default_weighers": "CapacityWeigher,GoodnessWeigher"}
+    assert check({"DEFAULT": alike}).keys() == {("filter", "DriverFilter")}
+    alike["scheduler_default_filters"] = "CapabilitiesFilter,DriverFilter"
     assert check({"DEFAULT": alike}) == {}
 
     unlike = {
@@ -48,6 +50,7 @@ def test_it_lists_what_only_cinder_would_do(check, billet):
         billet.set_host("store@b#big", enabled=True)
 
     assert found.keys() == {
+        ("filter", "DriverFilter"),
         ("filter", "JsonFilter"),
         ("filter", "SiteFilter"),
         ("weigher", "GoodnessWeigher"),
