@@ -31,7 +31,7 @@ def test_a_stalled_shadow_keeps_only_the_newest_copies_and_holds_up_no_call(brok
         assert resume.wait(3 * PATIENCE)
         heard.append(message.arguments["number"])
 
-    server = oslo_messaging.get_rpc_server(novas, target, [real], executor="threading")
+    server = oslo_messaging.get_rpc_server(novas, target, [real])
     shadow = listener.CopyListener(novas, "nova", "shadow", take, HealthCheck("nova"))
     client = oslo_messaging.get_rpc_client(novas, target(server=None))
     server.start()

@@ -35,7 +35,11 @@ def check(cinder, deployment, tmp_path):
 
 def test_it_lists_what_only_cinder_would_do(check, billet):
     alike = {"scheduler_default_weighers": "CapacityWeigher,GoodnessWeigher"}
-    assert check({"DEFAULT": alike}).keys() == {("filter", "DriverFilter")}
+    # The function of the back end picky reads an extra spec, which the default type lacks.
+    assert check({"DEFAULT": alike}).keys() == {
+        ("filter", "DriverFilter"),
+        ("volume type", "__DEFAULT__"),
+    }
     alike["scheduler_default_filters"] = "CapabilitiesFilter,DriverFilter"
     assert check({"DEFAULT": alike}) == {}
 

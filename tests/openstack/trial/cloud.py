@@ -24,6 +24,7 @@ CARD = {"pci_passthrough:alias": "card:1"}
 # Each hypervisor can pin three CPUs in each of two cells, and has one card and one vGPU.
 _HARDWARE = {"dedicated_cpus": [3, 3], "pci_devices": [1, 0], "vgpus": [1]}
 _NOVA_OPTIONS = {
+    "DEFAULT": {"periodic_enable": False},  # So an idle Nova writes only its heartbeats.
     # These are Nova's default queues.
     "oslo_messaging_rabbit": {"rabbit_quorum_queue": False, "rabbit_transient_quorum_queue": False},
     "api": {"max_limit": 1000},
@@ -119,12 +120,12 @@ class TrialCloud(Cloud):
 
     def stored(self):
         """All that Nova's and Placement's databases hold, except the services' heartbeats."""
-        found = {}
+        found = set()
         for path in [
             *self.nova.directory.glob("*.sqlite"),
             *self.placement.directory.glob("*.sqlite"),
         ]:
             with contextlib.closing(sqlite3.connect(path, timeout=PATIENCE)) as database:
                 lines = database.iterdump()
-                found[path.name] = [line for line in lines if 'INTO "services"' not in line]
+                found |= {(path.name, line) for line in lines if 'INTO "services"' not in line}
         return found
