@@ -32,7 +32,7 @@ def to_text(data: bytes) -> str:
 
 
 def dump(value: object) -> bytes:
-    return to_bytes(_encode(value))
+    return b"null" if value is None else _encode(value).encode("utf-8", "surrogatepass")
 
 
 def pack(text: bytes) -> bytes:

@@ -9,6 +9,7 @@ until another event ends it. The column is unique, so of all the schedulers that
 only one records it. Such a row is never trimmed, so it can always say "since when" and "by whom".
 """
 
+import functools
 import itertools
 import logging
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -312,7 +313,7 @@ def _search_keys(event: Document) -> _SearchKeys:
     if about == "host":  # A node can then be found by its name when no agent reports it any more.
         name = event.get("node_names", {}).get(name)
     return _SearchKeys(
-        history.milliseconds(event["time"], "time"),
+        _milliseconds(event["time"]),
         event["outcome"],
         _bytes(history.subject(about, name)) if about and name else None,
         _bytes(event.get("project_id")),
@@ -320,6 +321,11 @@ def _search_keys(event: Document) -> _SearchKeys:
         _bytes(event.get("from_host")),
         _bytes((event.get("request_id") or "")[: limits.NAME_LENGTH]),
     )
+
+
+@functools.lru_cache(maxsize=1)  # The events of one call have one time.
+def _milliseconds(time: str) -> int:
+    return history.milliseconds(time, "time")
 
 
 def _bytes(text: str | None) -> bytes | None:

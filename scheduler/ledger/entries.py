@@ -9,10 +9,11 @@ from scheduler.ledger import codec
 from scheduler.ledger.checksum import RowNames, new_token
 from scheduler.ledger.document_table import StoredDocument
 from scheduler.model.formats import format_needed
-from scheduler.model.journal import Change, Entry, Row, Table
+from scheduler.model.journal import Change, Document, Entry, Row, Table
 
 # A newer release that shares the ledger may have further tables. They are left alone.
 _KNOWN_TABLES = frozenset(get_args(Table))
+_HOST_FIRST = b'{"host":'
 
 
 def row_name(table: str, key: str) -> bytes:
@@ -32,15 +33,32 @@ class EncodedEntry:
         self.rows: dict[bytes, bytes | None] = {}
         self.oldest_format = 1  # Releases of an earlier format would misread or damage the entry.
         changes = []
+        last_claim: Document = {}
+        after_host = b""  # This is the text of the last claim, from the end of its host on.
         for table, key, value in entry.changes:
-            text = codec.dump(value)
-            self.oldest_format = max(self.oldest_format, format_needed(table, value))
+            if table == "claims" and value and _differs_only_in_host(value, last_claim):
+                text = _HOST_FIRST + codec.dump(value["host"]) + after_host
+            else:
+                text = codec.dump(value)
+                self.oldest_format = max(self.oldest_format, format_needed(table, value))
+                if table == "claims" and value and text.startswith(_HOST_FIRST):
+                    last_claim = value
+                    after_host = text[len(_HOST_FIRST + codec.dump(value["host"])) :]
             self.rows[row_name(table, key)] = None if value is None else codec.pack(text)
             changes.append(b'["%s",%s,%s]' % (table.encode(), codec.dump(key), text))
         text = b"[%s]" % b",".join(changes)
         self.token = new_token(names.after(self.rows) if names else None)
         self.size = len(text)
         self.parts = codec.split(codec.pack(text))
+
+
+def _differs_only_in_host(claim: Document, other: Document) -> bool:
+    """Most claims of a large request do, and share the document of their item."""
+    return (
+        bool(other)
+        and claim.get("item") is other.get("item")
+        and claim == {**other, "host": claim.get("host")}
+    )
 
 
 def load_changes(parts: Sequence[Any]) -> list[Change]:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from scheduler.ledger.decisions import DecisionStore
 from scheduler.manager import history_events
+from scheduler.manager.report_gate import ReportGate
 from scheduler.model import limits
 from scheduler.model.claim import Claim
 from scheduler.model.errors import NoValidHost
@@ -30,6 +31,7 @@ _NOBODY = Actor()
 
 _ROWS_PER_WRITE = 2000
 _OLD_ROWS_PER_TRIM = 20_000
+_PATIENT_SECONDS = 0.5  # A flush that has taken longer no longer gives way to calls.
 
 
 @contextlib.contextmanager
@@ -53,8 +55,13 @@ class _Queued(NamedTuple):
 
 class History:
     def __init__(
-        self, store: DecisionStore, scheduler: str, node_name: Callable[[str], str | None]
+        self,
+        store: DecisionStore,
+        scheduler: str,
+        node_name: Callable[[str], str | None],
+        gate: ReportGate,
     ) -> None:
+        self._gate = gate
         self.max_age: float = 7 * 24 * 3600
         self.max_count = 100_000
         self.wall_clock: Callable[[], float] = time.time
@@ -67,6 +74,7 @@ class History:
         self._unwritten: list[tuple[str, Document]] = []  # These rows have left the queue.
         self._queue_lock = threading.Lock()
         self._flushing = threading.Lock()
+        self._flush_began = 0.0
 
     def record(
         self,
@@ -103,6 +111,7 @@ class History:
     def flush(self) -> None:
         """Write what is waiting. After a failure, the next call goes on from where this ended."""
         with self._flushing:
+            self._flush_began = time.monotonic()
             self._write()
             for _ in range(len(self._waiting)):
                 with self._queue_lock:
@@ -113,6 +122,7 @@ class History:
                 if not batch:
                     return
                 for queued in batch:
+                    self._give_way()
                     try:
                         self._unwritten.extend(self._rows(queued))
                     except Exception:  # One event must not take the others with it.
@@ -145,10 +155,16 @@ class History:
 
         def keep_after(count: int) -> None:
             self._unwritten = rows[count:]
+            self._give_way()
 
         if rows:
             self.store.save(rows, keep_after)
             self._unwritten = []
+
+    def _give_way(self) -> None:
+        """Nobody waits for the history, so calls come first for as long as it keeps up."""
+        if self._flush_began + _PATIENT_SECONDS > time.monotonic():
+            self._gate.wait_for_calls()
 
     def _take(self, most: int) -> list[_Queued]:
         batch, count = [], 0

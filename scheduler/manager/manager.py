@@ -53,7 +53,8 @@ class Manager:
     ) -> None:
         self.name = name
         self.clock = clock
-        self.history = History(ledger.decisions, name, self._node_name)
+        self._report_gate = ReportGate()
+        self.history = History(ledger.decisions, name, self._node_name, self._report_gate)
         self.shadow_log = ShadowLog(ledger.shadowed_requests)
         self.signatures = {**process_methods.SIGNATURES, **methods.SIGNATURES}
         # The daemon replaces these with what its heartbeats tell of the broker and of its peers.
@@ -69,7 +70,6 @@ class Manager:
         # There are two workers so that a long audit or listing never holds up a placement's search.
         self._search_worker = Worker("its search")
         self._question_worker = Worker("its worker for slow questions")
-        self._report_gate = ReportGate()
         self._empty_sources = EmptySources(self.faults.check("sources", warning=True))
         self._report_intake = ReportIntake(
             self._replica, self._report_gate, self._empty_sources, clock

@@ -44,6 +44,10 @@ class ReportGate:
             yield
         self._wait_for_calls(deadline)
 
+    def wait_for_calls(self) -> None:
+        """Wait briefly for a gap between calls. Other work that nobody waits for does this."""
+        self._wait_for_calls(time.monotonic() + _LONGEST_WAIT)
+
     def _wait_for_calls(self, deadline: float) -> None:
         if not self._calls:
             return

@@ -11,6 +11,7 @@ from scheduler.model.request import Item
 HELD = "held"
 CONFIRMED = "confirmed"
 SIZE_UNKNOWN = "was adopted without its size, and cannot move until it is adopted again with one"
+_NEW_CLAIMS_FIELDS = frozenset(["host", "item", "state", "owner", "ttl"])  # Most have no others.
 
 
 class Claim(NamedTuple):
@@ -131,11 +132,11 @@ class Claim(NamedTuple):
         read_item: Callable[[Document], Item] = Item.from_document,
     ) -> "Claim":
         get = document.get
+        first = consumer, document["host"], read_item(document["item"]), document["state"]
+        if _NEW_CLAIMS_FIELDS.issuperset(document):
+            return cls(*first, get("owner"), get("ttl"))
         return cls(
-            consumer,
-            document["host"],
-            read_item(document["item"]),
-            document["state"],
+            *first,
             get("owner"),
             get("ttl"),
             get("lease", 0),

@@ -1,12 +1,12 @@
 """Builds the ledger changes that write or end a claim."""
 
 from scheduler.model.claim import Claim
-from scheduler.model.journal import Change, Document
+from scheduler.model.journal import Change
 from scheduler.state.state import State
 
 
-def write(claim: Claim, item: Document | None = None) -> Change:
-    return Change("claims", claim.consumer, claim.to_document(item))
+def write(claim: Claim) -> Change:
+    return Change("claims", claim.consumer, claim.to_document())
 
 
 def depart(claim: Claim) -> list[Change]:

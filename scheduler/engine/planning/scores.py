@@ -90,7 +90,9 @@ class _Column:
             values = _unknown_last(values, self._factor)
             low, high = _least(values), _most(values)
         self.shares = None
-        if low != high:
+        if low == 0 != high:
+            self.shares = values * (self._factor / high)
+        elif low != high:
             self.shares = values - low
             self.shares *= self._factor / (high - low)
 

@@ -23,7 +23,7 @@ from scheduler.rules.admission import check_admission
 from scheduler.rules.call import Call, DecisionRecord, Outcome
 from scheduler.rules.placing.drafts import draft_for
 from scheduler.rules.registry import rpc_method
-from scheduler.rules.rows import forget_departure, write
+from scheduler.rules.rows import forget_departure
 from scheduler.rules.slots import slots_taken
 from scheduler.state.state import State
 
@@ -82,12 +82,14 @@ def _new_claims(
 ) -> Iterator[Change]:
     ttl = request.ttl or state.settings.claim_ttl
     for item in items:
-        rules = item.rules()
-        document = rules.to_document()
+        # The item's claims differ only in their hosts and parts.
+        common = Claim("", "", item.rules(), owner=request.owner, ttl=ttl).to_document()
         for name in item.consumers:
-            host, parts = plan[name].host, plan[name].allocation.parts
-            claim = Claim(name, host, rules, owner=request.owner, ttl=ttl, parts_taken=parts)
-            yield write(claim, document)
+            allocation = plan[name].allocation
+            document = {**common, "host": allocation.host}
+            if allocation.parts:
+                document["parts_taken"] = allocation.parts.to_document()
+            yield Change("claims", name, document)
             yield from forget_departure(state, name)
 
 
@@ -114,11 +116,11 @@ def selection(consumer: str, chosen: Allocation, alternates: Sequence[Allocation
         "consumer": consumer,
         "host": chosen.host,
         "kind": chosen.item.kind,
-        "alternates": [each.host for each in alternates],
+        "alternates": [each.host for each in alternates] if alternates else [],
     }
     if chosen.parts:
         answer["parts_taken"] = chosen.parts.view()
-    if parts := {each.host: each.parts.view() for each in alternates if each.parts}:
+    if alternates and (parts := {e.host: e.parts.view() for e in alternates if e.parts}):
         answer["alternates_parts"] = parts
     return answer
 

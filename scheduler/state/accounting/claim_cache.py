@@ -80,7 +80,8 @@ class ClaimCache:
             self.parts.follow_claim(old, claim)
         self._set_deadline(consumer, old, claim, now)
         self._holds.update(consumer, claim, now, age)
-        self.slot_holds.follow_claim(consumer)
+        if self._fleet.slots.by_key:
+            self.slot_holds.follow_claim(consumer)
         if claim is None:
             return
         if claim.adopted and old and not old.adopted:

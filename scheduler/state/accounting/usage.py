@@ -6,7 +6,7 @@ its amounts change. The fields that only steer settling are edited in place: no 
 
 import dataclasses
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 from scheduler.engine.fleet.fleet import Fleet
 from scheduler.engine.fleet.table import (
@@ -16,13 +16,14 @@ from scheduler.engine.fleet.table import (
     charged,
 )
 from scheduler.engine.kinds import KIND_RULES
-from scheduler.model.host import Offer
 from scheduler.state.settings import Arrival
 
 Amounts = Mapping[str, int]
 # A hold's key is its consumer. On a pool that only shares capacity with the consumer's pool, it is
 # the consumer and that pool.
 Key = str | tuple[str, str]
+
+_CONSUMERS_COLUMN = charged(CONSUMERS)
 
 
 @dataclasses.dataclass(slots=True)
@@ -74,12 +75,9 @@ class UsageTracker:
 
     def unreported(self, host: str, key: Key, *, growth: bool) -> dict[str, int]:
         """The amounts that the host's figures may lack: a hold's growth, or else the rest of it."""
-        total: dict[str, int] = {}
-        for part in self._holds[host][key].parts:
-            if part.growth == growth:
-                for name, amount in part.amounts.items():
-                    total[name] = total.get(name, 0) + amount
-        return total
+        return dict(
+            _total([part for part in self._holds[host][key].parts if part.growth == growth])
+        )
 
     def has_settled(self, host: str, key: Key, *, ignoring_growth: bool) -> bool:
         return all(ignoring_growth and part.growth for part in self._holds[host][key].parts)
@@ -207,25 +205,27 @@ class UsageTracker:
         table = self._fleet.tables[host.kind]
         row = table.rows[name]
         if isinstance(key, str):
-            table.writable(charged(CONSUMERS))[row] += sign
+            table.writable(_CONSUMERS_COLUMN)[row] += sign
             if count := _other_count(host.kind, hold):
                 table.writable(charged(count))[row] += sign
         if KIND_RULES[host.kind].exclusive:
             return
-        for offer in host.offers:
-            amount = _to_subtract(hold, offer)
+        unreported = _total(hold.parts)
+        for resource_class, _, _, _, shows_usage in host.offers:
+            # Figures that show no usage leave out all of a hold.
+            amount = (unreported if shows_usage else hold.amounts).get(resource_class)
             if amount:
-                table.writable(charged(offer.resource_class))[row] += sign * amount
+                table.writable(charged(resource_class))[row] += sign * amount
 
 
-def _to_subtract(hold: _Hold, offer: Offer) -> int:
-    """How much of a hold's amount of one class the host's figures leave out."""
-    if not offer.shows_usage:
-        return hold.amounts.get(offer.resource_class, 0)
-    amount = 0
-    for part in hold.parts:
-        amount += part.amounts.get(offer.resource_class, 0)
-    return amount
+def _total(parts: Sequence[_Part]) -> Amounts:
+    if len(parts) == 1:
+        return parts[0].amounts
+    total: dict[str, int] = {}
+    for part in parts:
+        for name, amount in part.amounts.items():
+            total[name] = total.get(name, 0) + amount
+    return total
 
 
 def _other_count(kind: str, hold: _Hold) -> str | None:
