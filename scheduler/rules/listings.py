@@ -1,9 +1,12 @@
 """Listings of claims, hosts and agents."""
 
 import heapq
+import itertools
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import TypeVar
 
+from scheduler.engine.fleet.sorted_names import SortedNames
 from scheduler.engine.parts.view import PartsView
 from scheduler.engine.queries.host_parts import host_parts
 from scheduler.model import fields, limits
@@ -21,6 +24,8 @@ from scheduler.rules.summary_rows import HostRows
 from scheduler.state.reports.latest_report import LatestReport
 from scheduler.state.state import State
 
+T = TypeVar("T")
+
 # Roughly how many microseconds one row of a listing takes.
 _CLAIM_COST = 3
 _AGENT_COST = 5
@@ -33,6 +38,19 @@ def page(names: Iterable[str], limit: object, marker: object) -> list[str]:
     after = fields.optional(fields.text, marker, "marker")
     later = names if after is None else (name for name in names if name > after)
     return sorted(later) if most is None else heapq.nsmallest(most, later)
+
+
+def _in_order(
+    order: SortedNames,
+    known: Mapping[str, T],
+    wanted: Callable[[T], bool],
+    limit: object,
+    marker: object,
+) -> list[str]:
+    """A page, read off an index. All the pages together cost one pass over the names."""
+    later = order.after(fields.optional(fields.text, marker, "marker"), known)
+    matching = (name for name in later if wanted(known[name]))
+    return list(itertools.islice(matching, fields.whole(limit, "limit")))
 
 
 def _page_length(names: Collection[object], limit: object) -> int:
@@ -68,7 +86,8 @@ def get_claims(
     project_id: object = None,
     aggregate: object = None,
 ) -> Outcome:
-    names = _matching_claims(known, consumers, host, group, state, owner, project_id, aggregate)
+    scopes = _scopes(known, consumers, host, group, aggregate)
+    names = _matching_claims(known, scopes, state, owner, project_id, limit, marker)
     return _claim_listing(known, call, names, limit, marker)
 
 
@@ -88,10 +107,10 @@ def find_claims(
 ) -> Outcome:
     """``get_claims`` for people: it refuses unknown names, and names nodes."""
     claims, fleet = known.claims, known.fleet
-    names = _matching_claims(known, consumers, host, group, state, owner, project_id, aggregate)
+    scopes = _scopes(known, consumers, host, group, aggregate)
+    names = _matching_claims(known, scopes, state, owner, project_id, limit, marker)
     if names:
-        labels = {uuid: name for name, uuid in fleet.node_uuids.items()}
-        return _claim_listing(known, call, names, limit, marker, labels)
+        return _claim_listing(known, call, names, limit, marker, with_node_names=True)
 
     page((), limit, marker)  # This checks them.
     if host is not None and fleet.resolve(str(host)) not in fleet.hosts:
@@ -123,17 +142,10 @@ def _claims_on(state: State, host: str) -> list[str]:
     return [c.consumer for c in there if c and host in (c.host, c.moving_to)]
 
 
-def _matching_claims(
-    known: State,
-    consumers: object,
-    host: object,
-    group: object,
-    state: object,
-    owner: object,
-    project_id: object,
-    aggregate: object,
-) -> Collection[str]:
-    claims = known.claims
+def _scopes(
+    known: State, consumers: object, host: object, group: object, aggregate: object
+) -> list[Iterable[str]]:
+    """The consumers that match each of the filters for which the state has an index."""
     scopes: list[Iterable[str]] = []
     if consumers is not None:
         scopes.append(fields.names(consumers, "consumers", limits.CONSUMERS_PER_REQUEST))
@@ -144,19 +156,37 @@ def _matching_claims(
     if aggregate is not None:
         found = known.fleet.aggregates.get(fields.name(aggregate, "aggregate"))
         scopes.append(_claims_in(known, found) if found else ())
-    names: Collection[str] = claims
+    return scopes
+
+
+def _matching_claims(
+    known: State,
+    scopes: list[Iterable[str]],
+    state: object,
+    owner: object,
+    project_id: object,
+    limit: object,
+    marker: object,
+) -> Collection[str]:
+    """The consumers that match. Some or all of those that are not on the page may be left out."""
+    claims = known.claims
+    in_state = None if state is None else fields.choice(state, "state", (HELD, CONFIRMED))
+    of_owner = fields.optional(fields.name, owner, "owner")
+    project = fields.optional(fields.name, project_id, "project_id")
+
+    def wanted(claim: Claim) -> bool:
+        return in_state in (None, claim.state) and of_owner in (None, claim.owner)
+
+    if limit is not None and not scopes and project is None:
+        return _in_order(known.claim_order, claims, wanted, limit, marker)
+    found: Iterable[Claim] = claims.values()
     if scopes:
-        names = [name for name in set(scopes[0]).intersection(*scopes[1:]) if name in claims]
-    if state is not None:
-        wanted = fields.choice(state, "state", (HELD, CONFIRMED))
-        names = [name for name in names if claims[name].state == wanted]
-    if owner is not None:
-        wanted = fields.name(owner, "owner")
-        names = [name for name in names if claims[name].owner == wanted]
-    if project_id is not None:
-        wanted = fields.name(project_id, "project_id")
-        names = [name for name in names if claims[name].item.project_id == wanted]
-    return names
+        found = (claims[c] for c in set(scopes[0]).intersection(*scopes[1:]) if c in claims)
+    elif not (project or in_state or of_owner):
+        return claims
+    if project:
+        found = [claim for claim in found if claim.item.project_id == project]
+    return [claim.consumer for claim in found if wanted(claim)]
 
 
 def _claim_listing(
@@ -165,13 +195,18 @@ def _claim_listing(
     names: Collection[str],
     limit: object,
     marker: object,
-    node_names: Mapping[str, str] | None = None,
+    with_node_names: bool = False,
 ) -> Outcome:
+    hosts = known.fleet.hosts
+
     def row(claim: Claim, deadline: float | None) -> Document:
         found = _claim_row(claim, deadline, call.now)
-        if node_names and claim.item.kind == "baremetal":
-            hosts = (host for host in (claim.host, claim.moving_to) if host in node_names)
-            found["node_names"] = {host: node_names[host] for host in hosts if host}
+        if with_node_names and claim.item.kind == "baremetal":
+            nodes = (
+                hosts[name] for name in (claim.host, claim.moving_to) if name and name in hosts
+            )
+            if node_names := {node.name: node.node_name for node in nodes if node.node_name}:
+                found["node_names"] = node_names
         return found
 
     claims, deadline_of = known.claims, known.claim_cache.deadlines.get
@@ -180,6 +215,7 @@ def _claim_listing(
     # These rows need nothing but claims and deadlines, which cost far less than a whole snapshot.
     listed = claims.copy() if names is claims else {name: claims[name] for name in names}
     deadlines = known.claim_cache.deadlines.snapshot()
+    hosts = hosts.copy() if with_node_names else {}
     return Outcome.later(
         lambda: [row(listed[c], deadlines.get(c)) for c in page(listed, limit, marker)]
     )
@@ -229,13 +265,19 @@ def get_hosts(
             view["parts"] = host_parts(PartsView(state.fleet), host, view["free"])
         return Outcome([view] if kind in (None, host.kind) else [])
 
+    names = _host_names(state, only)
+    if limit is not None:
+        order, known = state.fleet.host_order, state.fleet.hosts
+        names = _in_order(order, known, lambda host: only in (None, host.kind), limit, marker)
+
     def rows(source: State) -> list[Document]:
         context, fleet = call.context(source.fleet), source.fleet
         of_kind = {each: HostRows(source, context.hosts(each)) for each in fleet.tables}
-        hosts = (fleet.hosts[name] for name in page(_host_names(source, only), limit, marker))
+        listed = page(_host_names(source, only), None, marker) if limit is None else names
+        hosts = (fleet.hosts[name] for name in listed)
         return [_host_row(source, of_kind[host.kind], host, call.now) for host in hosts]
 
-    return snapshots.answer(state, _HOST_COST * _page_length(_host_names(state, only), limit), rows)
+    return snapshots.answer(state, _HOST_COST * len(names), rows)
 
 
 def _host_names(state: State, kind: str | None) -> Collection[str]:

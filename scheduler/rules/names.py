@@ -64,7 +64,7 @@ def _unmatched_hints(state: State, items: Sequence[Item]) -> Iterator[tuple[str,
         for hint, names in item.hints.items():
             for name in names:
                 if hint in ("force_hosts", "ignore_hosts"):
-                    matches = bool(state.fleet.covered(name))
+                    matches = state.fleet.covers_any(name)
                 else:
                     matches = name in own or name in state.fleet.consumer_hosts
                 if not matches:

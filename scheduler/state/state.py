@@ -7,6 +7,7 @@ from typing import NoReturn
 import cachetools
 
 from scheduler.engine.fleet.fleet import Fleet
+from scheduler.engine.fleet.sorted_names import SortedNames
 from scheduler.engine.kinds import KIND_RULES
 from scheduler.model import limits
 from scheduler.model.claim import Claim
@@ -38,6 +39,8 @@ class State:
         self.readiness = Readiness()
         self.unknown_fields = UnknownFields()
         self.watchers: list[Watcher] = []
+        self.claim_order = SortedNames()
+        self._aggregate_edits: dict[str, Aggregate | None] = {}
         self._last_item: tuple[Document, Item] | None = None
         self._items = cachetools.LRUCache[str, Item](_SHARED_ITEMS)
 
@@ -118,6 +121,7 @@ class State:
             self._set(table, key, value, now, 0)
             if old and value:
                 self.claim_cache.build_failures.follow_claim(old, claims[key], now)
+        self._flush_aggregates(now)
         self.claim_cache.parts.flush()
 
     def load(self, rows: Iterable[Row], now: float) -> None:
@@ -135,6 +139,7 @@ class State:
         for table, key, value, age in rows:
             missing.get(table, set()).discard(key)
             if table == "claims":
+                self._flush_aggregates(now)
                 if key in claim_cache.claims:
                     claim_cache.reset_before_reload(key, seen=value.get("seen", False))
                 age -= self._age_of_figures(value["host"], now)
@@ -142,6 +147,7 @@ class State:
         for table, keys in missing.items():
             for key in keys:
                 self._set(table, key, None, now, 0)
+        self._flush_aggregates(now)
         claim_cache.parts.flush()
         claim_cache.departed = OrderedDict(
             sorted(claim_cache.departed.items(), key=lambda entry: entry[1][1])
@@ -153,6 +159,8 @@ class State:
         return now - source.received_at if source and source.up_until > now else 0
 
     def _set(self, table: Table, key: str, value: Document | None, now: float, age: float) -> None:
+        if self._aggregate_edits and table != "aggregates":
+            self._flush_aggregates(now)
         self.unknown_fields.note(table, key, value)
         if table != "claims" or key in self.claim_cache.claims:  # A new claim only takes room.
             self.reservations.room_version += 1
@@ -170,6 +178,8 @@ class State:
             self._set_topology(table, key, value, now)
 
     def _set_claim(self, consumer: str, new: Claim | None, now: float, age: float) -> None:
+        if new and consumer not in self.claim_cache.claims:
+            self.claim_order.add(consumer)
         old = self.claim_cache.claims.get(consumer)
         self.claim_cache.set_claim(consumer, new, now, age)
         if new:
@@ -180,7 +190,7 @@ class State:
     def _set_topology(self, table: Table, key: str, value: Document | None, now: float) -> None:
         fleet = self.fleet
         if table == "aggregates":
-            self._set_aggregate(key, Aggregate.from_document(key, value) if value else None, now)
+            self._aggregate_edits[key] = Aggregate.from_document(key, value) if value else None
         elif table == "groups" and value:
             fleet.groups[key] = Group.from_document(key, value)
         elif table == "groups":
@@ -201,11 +211,12 @@ class State:
         if (uuid := self.fleet.resolve(host)) != host:
             self.agent_reports.dirty_nodes.add(uuid)
 
-    def _set_aggregate(self, name: str, new: Aggregate | None, now: float) -> None:
-        old = self.fleet.aggregates.get(name)
-        touched = self.fleet.set_aggregate(name, new)
-        if any(aggregate and aggregate.shares_capacity for aggregate in (old, new)):
-            self.claim_cache.update_shared_capacity(touched, now)
+    def _flush_aggregates(self, now: float) -> None:
+        """Apply a run of edits together, so that each host's membership is worked out once."""
+        if self._aggregate_edits:
+            edits, self._aggregate_edits = self._aggregate_edits, {}
+            if sharing := self.fleet.set_aggregates(edits):
+                self.claim_cache.update_shared_capacity(sharing, now)
 
     def _claim(self, consumer: str, value: Document | None) -> Claim | None:
         return None if value is None else Claim.from_document(consumer, value, self._item)

@@ -1,6 +1,7 @@
 """Group policies. Each follows one group's members through a decision, pick by pick."""
 
 import abc
+import copy
 from collections import Counter
 from collections.abc import Collection, Sequence
 
@@ -36,6 +37,10 @@ class GroupPolicy(abc.ABC):
     @abc.abstractmethod
     def count(self, hosts: Sequence[str], step: int = 1) -> None:
         """Count in one more member; or with -1, count it out."""
+
+    @abc.abstractmethod
+    def fork(self) -> "GroupPolicy":
+        """A copy with the same counts. It is much quicker than counting the members again."""
 
     def mask(self, kind: str) -> Mask | None:
         """The hosts that may take the next member."""
@@ -81,6 +86,13 @@ class _CountingPolicy(GroupPolicy):
                 for kind, column in self._columns.items():
                     column[self.domains.rows(kind, domain)] += change
                 self._masks.clear()
+
+    def fork(self) -> GroupPolicy:
+        other = copy.copy(self)
+        other.counts = self.counts.copy()
+        other._columns = {kind: column.copy() for kind, column in self._columns.items()}
+        other._masks = self._masks.copy()
+        return other
 
     def drop_columns(self) -> None:
         self._columns.clear()
@@ -137,6 +149,7 @@ class Affinity(GroupPolicy):
         super().__init__(group, domains)
         self._present = Counter[str]()  # members by the domain that they are in now
         self._eventual = Counter[str]()  # members by their domain once every move is done
+        self._allowed: frozenset[str] | None = None  # This is None when it must be worked out.
         self._masks: dict[str, tuple[frozenset[str], Mask | None]] = {}
         # By kind, where a first member may go so that the rest of its batch can follow.
         self.openings: dict[str, Mask] = {}
@@ -144,7 +157,18 @@ class Affinity(GroupPolicy):
     @property
     def allowed(self) -> frozenset[str]:
         """A newcomer must be with the others whether their moves are confirmed or aborted."""
-        return frozenset(d for d, members in self._present.items() if members and self._eventual[d])
+        if self._allowed is None:
+            self._allowed = frozenset(filter(self._has_members, self._present))
+        return self._allowed
+
+    def _has_members(self, domain: str) -> bool:
+        return bool(self._present[domain] and self._eventual[domain])
+
+    def fork(self) -> GroupPolicy:
+        other = copy.copy(self)
+        other._present, other._eventual = self._present.copy(), self._eventual.copy()
+        other._masks, other.openings = self._masks.copy(), {}
+        return other
 
     def rule_out(self, host: str) -> None:
         """Close the openings in a host's domains, because the batch did not fit there."""
@@ -163,6 +187,10 @@ class Affinity(GroupPolicy):
             self._present[domain] += step
         for domain in self.domains.of(hosts[-1]):
             self._eventual[domain] += step
+        if self._allowed is not None:
+            touched = {*self.domains.of(hosts[0]), *self.domains.of(hosts[-1])}
+            if changed := {d for d in touched if self._has_members(d) != (d in self._allowed)}:
+                self._allowed ^= changed
 
     def mask(self, kind: str) -> Mask | None:
         if not self.members:

@@ -14,11 +14,11 @@ Tags = frozenset[tuple[str, frozenset[str]]]
 
 
 def merged_metadata(aggregates: tuple[Aggregate, ...]) -> Tags:
-    merged: dict[str, frozenset[str]] = {}
+    merged: dict[str, set[str]] = {}
     for aggregate in aggregates:
         for key, text in aggregate.metadata.items():
-            merged[key] = merged.get(key, frozenset()) | split_values(text)
-    return frozenset(entry for entry in merged.items() if entry[1])
+            merged.setdefault(key, set()).update(split_values(text))
+    return frozenset((key, frozenset(values)) for key, values in merged.items() if values)
 
 
 class MetadataFilter(Filter):

@@ -11,12 +11,16 @@ from scheduler.engine.arrays import Rows
 from scheduler.engine.fleet.image_index import ImageIndex
 from scheduler.engine.fleet.member_index import Index, MemberIndex, add_to_index, remove_from_index
 from scheduler.engine.fleet.slot_index import SlotIndex
+from scheduler.engine.fleet.sorted_names import SortedNames
 from scheduler.engine.fleet.table import UP_UNTIL, HostTable
 from scheduler.engine.parts.index import PartsIndex
 from scheduler.model.host import KINDS, HostState, copy_host
 from scheduler.model.topology import Aggregate, Group, covering_names
 
 K = TypeVar("K")
+
+# By the names under which aggregates list a pool: those aggregates, and whether all are enabled.
+_Memberships = dict[tuple[str, ...], tuple[tuple[Aggregate, ...], bool]]
 
 _CACHED_LEVELS = 8
 
@@ -33,6 +37,7 @@ class Fleet:
     def __init__(self, kinds: Mapping[str, FigureWriter]) -> None:
         self.tables = {kind: HostTable(kind) for kind in KINDS}
         self.hosts: dict[str, HostState] = {}
+        self.host_order = SortedNames()
         self.node_uuids: dict[str, str] = {}  # by node name
         self.disabled: dict[str, str | None] = {}  # by host, the reason
         self.aggregates: dict[str, Aggregate] = {}
@@ -60,6 +65,7 @@ class Fleet:
         other = copy.copy(self)
         other.tables = {kind: table.snapshot() for kind, table in self.tables.items()}
         other.hosts = self.hosts.copy()
+        other.host_order = SortedNames()
         other.node_uuids = self.node_uuids.copy()
         other.disabled = self.disabled.copy()
         other.aggregates = self.aggregates.copy()
@@ -97,6 +103,9 @@ class Fleet:
         """The known hosts that a name stands for: itself, a node, or the pools under it."""
         names = (member, pin or self.node_uuids.get(member), *self._pools_under.get(member, ()))
         return [name for name in names if name in self.hosts and name]
+
+    def covers_any(self, member: str, pin: str | None = None) -> bool:
+        return member in self._pools_under or bool(self.covered(member, pin))
 
     def hosts_in(self, aggregate: Aggregate) -> set[str]:
         pin = aggregate.pins.get
@@ -148,9 +157,11 @@ class Fleet:
         if old and old.node_name == host.node_name and old.disabled_reason == host.disabled_reason:
             host.aggregates, host.enabled = old.aggregates, old.enabled
         else:
+            if old is None:
+                self.host_order.add(host.name)
             self._unindex(old)
             self._index(host)
-            self._set_membership(host)
+            self._set_membership(host, {})
         table = self.tables[host.kind]
         row = table.put(host)
         if old is None or old.figures != host.figures or old.consumers != host.consumers:
@@ -188,42 +199,51 @@ class Fleet:
             self.disabled[name] = reason
         self._refresh_hosts([name] if name in self.hosts else [])
 
-    def set_aggregate(self, name: str, new: Aggregate | None) -> set[str]:
-        """Create, replace or delete an aggregate. Returns the hosts that it has or had."""
-        old = self.aggregates.pop(name, None)
-        touched = set()
-        if old:
-            touched |= self.hosts_in(old)
-            self.index.remove(old)
-            self.sharing_aggregates -= old.shares_capacity
-            _subtract(self.metadata, old.metadata.items())
-        if new:
-            self.aggregates[name] = new
-            touched |= self.hosts_in(new)
-            self.index.add(new)
-            self.sharing_aggregates += new.shares_capacity
-            self.metadata.update(new.metadata.items())
+    def set_aggregates(self, edits: Mapping[str, Aggregate | None]) -> set[str]:
+        """Create, replace or delete aggregates.
+
+        Returns the hosts of those that share capacity, or that did.
+        """
+        old = [self.aggregates.pop(name) for name in edits if name in self.aggregates]
+        new = [aggregate for aggregate in edits.values() if aggregate]
+        self.index.replace(old, new)
+        for aggregate in old:
+            self.sharing_aggregates -= aggregate.shares_capacity
+            _subtract(self.metadata, aggregate.metadata.items())
+        for aggregate in new:
+            self.aggregates[aggregate.name] = aggregate
+            self.sharing_aggregates += aggregate.shares_capacity
+            self.metadata.update(aggregate.metadata.items())
         self.metadata_version = object()
         self._drop_domain_sets()
-        self._refresh_hosts(touched)
-        return touched
+        members = {(m, each.pins.get(m)) for each in (*old, *new) for m in each.hosts}
+        self._refresh_hosts({name for member in members for name in self.covered(*member)})
+        sharing = (each for each in (*old, *new) if each.shares_capacity)
+        return {name for each in sharing for name in self.hosts_in(each)}
 
     def _refresh_hosts(self, names: Iterable[str]) -> None:
+        known: _Memberships = {}
         for name in names:
             host = self.hosts[name] = copy_host(self.hosts[name])
-            self._set_membership(host)
+            self._set_membership(host, known)
             self.tables[host.kind].put(host)
 
-    def _set_membership(self, host: HostState) -> None:
-        """Fill in a host's aggregates, and whether it is enabled."""
+    def _set_membership(self, host: HostState, known: _Memberships) -> None:
+        """Fill in a host's aggregates, and whether it is enabled.
+
+        ``known`` lets the pools of one back end share the work, and the tuple.
+        """
         self._drop_domain_sets()
         if host.kind == "volume":
-            found = self._find_aggregates(covering_names(host.name))
-            host.aggregates = tuple(aggregate for aggregate in found if aggregate.covers_pools)
+            members = tuple(filter(self.index.naming, covering_names(host.name)))
+            if members not in known:
+                found = tuple(each for each in self._find_aggregates(members) if each.covers_pools)
+                known[members] = found, all(each.enabled for each in found)
+            host.aggregates, enabled = known[members]
         else:
             host.aggregates = self._find_aggregates((host.name,), host.node_name)
-        disabled = host.name in self.disabled or host.disabled_reason
-        host.enabled = not disabled and all(aggregate.enabled for aggregate in host.aggregates)
+            enabled = all(aggregate.enabled for aggregate in host.aggregates)
+        host.enabled = enabled and not (host.name in self.disabled or host.disabled_reason)
 
     def _drop_domain_sets(self) -> None:
         self._sharing_pools.clear()

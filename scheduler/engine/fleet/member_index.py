@@ -1,6 +1,6 @@
 """Finds aggregates by the names in them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from scheduler.model.topology import Aggregate, covering_names
 
@@ -24,8 +24,7 @@ class MemberIndex:
     def __init__(self, aggregates: Iterable[Aggregate] = ()) -> None:
         self._naming: Index = {}  # by member, or by the UUID that it is pinned to
         self._below: Index = {}  # by the host or back end of a member
-        for aggregate in aggregates:
-            self.add(aggregate)
+        self.replace((), aggregates)
 
     def snapshot(self) -> "MemberIndex":
         other = MemberIndex()
@@ -33,13 +32,16 @@ class MemberIndex:
         other._below = self._below.copy()
         return other
 
-    def add(self, aggregate: Aggregate) -> None:
-        add_to_index(self._naming, _names(aggregate), aggregate.name)
-        add_to_index(self._below, _prefixes(aggregate), aggregate.name)
-
-    def remove(self, aggregate: Aggregate) -> None:
-        remove_from_index(self._naming, _names(aggregate), aggregate.name)
-        remove_from_index(self._below, _prefixes(aggregate), aggregate.name)
+    def replace(self, old: Iterable[Aggregate], new: Iterable[Aggregate]) -> None:
+        """Rewrite each entry once, since thousands of aggregates may name one back end."""
+        leaving, joining = list(old), list(new)
+        for index, keys_of in ((self._naming, _names), (self._below, _prefixes)):
+            removed, added = _by_key(leaving, keys_of), _by_key(joining, keys_of)
+            for key in removed.keys() | added.keys():
+                gone = set(removed.get(key, ()))
+                kept = (name for name in index.pop(key, ()) if name not in gone)
+                if names := (*kept, *added.get(key, ())):
+                    index[key] = names
 
     def naming(self, member: str) -> tuple[str, ...]:
         """The aggregates that have this member."""
@@ -50,6 +52,16 @@ class MemberIndex:
         for name in covering_names(member):
             yield from self.naming(name)
         yield from self._below.get(member, ())
+
+
+def _by_key(
+    aggregates: list[Aggregate], keys_of: Callable[[Aggregate], set[str]]
+) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for aggregate in aggregates:
+        for key in keys_of(aggregate):
+            found.setdefault(key, []).append(aggregate.name)
+    return found
 
 
 def _names(aggregate: Aggregate) -> set[str]:

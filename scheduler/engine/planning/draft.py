@@ -45,6 +45,8 @@ class ConsumerUsage(NamedTuple):
 
 
 NO_USAGE = ConsumerUsage()
+# Up to this many members, to count a group afresh costs no more than to copy its columns.
+_LARGE_GROUP = 50
 
 
 class Draft:
@@ -67,6 +69,7 @@ class Draft:
         self._writable: dict[str, dict[Hashable, Floats]] = {}  # by kind, and by column
         self._parts: PartsView | None = None
         self._policies: dict[str, list[GroupPolicy]] = {}  # by group, made on first use
+        self._followed: Collection[str] = ()  # Forks copy the policies of these groups.
         self._last_amounts: tuple[Item | None, Amounts] = None, {}  # A batch repeats one item.
 
     def fork(self, context: Context | None = None, hardened: Collection[str] = ()) -> "Draft":
@@ -85,7 +88,22 @@ class Draft:
             self._writable.clear()
         if self._parts:
             fork._parts = self._parts.fork()
+        if self._followed and not (hardened or fork.context.waive_groups):
+            fork._followed = self._followed
+            fork._policies = {name: [p.fork() for p in self.group(name)] for name in self._followed}
         return fork
+
+    def follow_groups(self, item: Item) -> None:
+        """Have forks copy the counts of this item's groups, and not count their members again.
+
+        This pays where each member of a large group is tried on a fork of its own.
+        """
+        members = self.context.fleet.group_members
+        self._followed = [name for name in item.groups if len(members.get(name, ())) > _LARGE_GROUP]
+        for name in self._followed:
+            for policy in self.group(name):
+                policy.mask(item.kind)  # This builds the column that forks will copy.
+                policy.rank(item.kind)
 
     # Changing it
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from scheduler.engine.affinity.domains import DomainSet, domains_of
+from scheduler.engine.affinity.domains import DomainSet, domains_of, sets_within
 from scheduler.model.topology import Group
 from scheduler.rules.audit.finding import Finding
 from scheduler.state.state import State
@@ -43,9 +43,7 @@ def _home(domain_sets: dict[str, DomainSet]) -> DomainSet:
     counts = Counter(domain_set for domain_set in domain_sets.values() if domain_set)
 
     def gathered(anchor: DomainSet) -> int:
-        if len(anchor) == 1:
-            return counts[anchor]
-        return sum(count for domain_set, count in counts.items() if set(domain_set) <= set(anchor))
+        return sum(counts[domain_set] for domain_set in sets_within(anchor, counts))
 
     return max(counts, key=gathered, default=())
 

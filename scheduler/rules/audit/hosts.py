@@ -1,5 +1,6 @@
 """Claims that their hosts should not have, and hosts that are not as they should be."""
 
+import functools
 from collections import Counter
 from collections.abc import Iterator
 
@@ -8,8 +9,9 @@ import numpy as np
 from scheduler.engine.arrays import Floats
 from scheduler.engine.context import Context
 from scheduler.engine.filters import Filter
-from scheduler.engine.filters.metadata import MetadataFilter
+from scheduler.engine.filters.metadata import MetadataFilter, merged_metadata
 from scheduler.engine.filters.zone import AvailabilityZoneFilter
+from scheduler.engine.fleet.namespaces import is_built_in
 from scheduler.engine.fleet.table import CONSUMERS
 from scheduler.engine.fleet.view import Hosts
 from scheduler.engine.kinds import KIND_RULES
@@ -24,30 +26,54 @@ from scheduler.state.state import State
 
 def misplaced(state: State, context: Context) -> Iterator[Finding]:
     """Claims on hosts that their zone or an isolation rule would now refuse."""
-    by_item: dict[int, list[Claim]] = {}  # Equal items are one object.
+    by_item: dict[int, list[Claim]] = {}  # Equal items are mostly one object.
     for claim in state.claims.values():
         if not claim.moving_to:
             by_item.setdefault(id(claim.item), []).append(claim)
+    judges: dict[tuple[str, str | None], _Judge] = {}
     for claims in by_item.values():
-        kind = claims[0].item.kind
-        for plugin in context.profile.of(claims[0].item).filters[kind]:
-            if isinstance(plugin, AvailabilityZoneFilter):
-                yield from _refused_by(plugin, "zone", context.hosts(kind), claims)
-            elif isinstance(plugin, MetadataFilter):
-                yield from _refused_by(plugin, "isolation", context.hosts(kind), claims)
+        item = claims[0].item
+        if (item.kind, item.profile) not in judges:
+            judges[item.kind, item.profile] = _Judge(context, item)
+        yield from judges[item.kind, item.profile].findings(item, claims)
 
 
-def _refused_by(plugin: Filter, what: str, hosts: Hosts, claims: list[Claim]) -> Iterator[Finding]:
-    item = claims[0].item
-    mask = plugin.mask(hosts, item)
-    if mask is None:
-        return
-    for claim in claims:
-        row = hosts.table.rows.get(claim.host)
-        if row is not None and not mask[row]:
-            host = hosts.one(row)
-            message = f"{claim.consumer} is on {host.first.label}, which {plugin.why(host, item)}"
-            yield Finding(what, claim.consumer, claim.host, message)
+class _Judge:
+    """Asks one profile's zone and isolation filters about the hosts that claims are on."""
+
+    def __init__(self, context: Context, item: Item) -> None:
+        self._hosts = context.hosts(item.kind)
+        plugins = context.profile.of(item).filters[item.kind]
+        self._plugins = [
+            p for p in plugins if isinstance(p, AvailabilityZoneFilter | MetadataFilter)
+        ]
+        self._metadata = functools.cache(lambda aggregates: dict(merged_metadata(aggregates)))
+
+    def findings(self, item: Item, claims: list[Claim]) -> Iterator[Finding]:
+        rows = self._hosts.table.rows
+        placed = [(claim, rows[claim.host]) for claim in claims if claim.host in rows]
+        for plugin in self._plugins:
+            what = "zone" if isinstance(plugin, AvailabilityZoneFilter) else "isolation"
+            for claim, row in self._refused(plugin, item, placed):
+                host = self._hosts.one(row)
+                why = plugin.why(host, item)
+                message = f"{claim.consumer} is on {host.first.label}, which {why}"
+                yield Finding(what, claim.consumer, claim.host, message)
+
+    def _refused(
+        self, plugin: Filter, item: Item, placed: list[tuple[Claim, int]]
+    ) -> list[tuple[Claim, int]]:
+        # A mask costs a pass over the fleet, and each of thousands of projects would need its own.
+        if is_built_in(plugin) and type(plugin).mask is MetadataFilter.mask:
+            assert isinstance(plugin, MetadataFilter)
+            question, states = plugin.question(self._hosts, item), self._hosts.table.states
+            return [
+                (claim, row)
+                for claim, row in (placed if question is not None else ())
+                if plugin.refusal(self._metadata(states[row].aggregates), question)
+            ]
+        mask = plugin.mask(self._hosts, item)
+        return [] if mask is None else [(claim, row) for claim, row in placed if not mask[row]]
 
 
 def on_gone_hosts(state: State) -> Iterator[Finding]:

@@ -28,6 +28,7 @@ def mending_moves(state: State, call: Call, findings: list[Finding]) -> dict[str
     for consumer, faults in list(by_consumer.items())[:MOST_MOVES]:
         claim = state.claims[consumer]
         item = _item_to_move(claim, faults, draft.hosts_of(consumer))
+        draft.follow_groups(item)
         trial = draft_for_move(state, draft, claim)
         trial.context.within = {item.kind: _with_its_groups(state.fleet, item.kind, faults)}
         pick = slots_first.pick_move(trial, item)

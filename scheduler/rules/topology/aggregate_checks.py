@@ -1,6 +1,7 @@
 """What an edit of aggregates must not do, and what its author should be warned of."""
 
 import math
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 
 from scheduler.engine.context import Profile
@@ -48,6 +49,8 @@ def check_edits(fleet: Fleet, edits: Edits) -> None:
     if len(fleet.aggregates.keys() - edits.keys()) + len(kept) > limits.AGGREGATES:
         raise InvalidRequest(f"there would be over {limits.AGGREGATES} aggregates")
     edited = MemberIndex(kept)
+    # Aggregates that give one member the same places conflict alike, so only the first is checked.
+    checked = set()
     for aggregate in kept:
         _check_size(aggregate)
         places = exclusive_places(aggregate)
@@ -58,8 +61,10 @@ def check_edits(fleet: Fleet, edits: Edits) -> None:
         same = old and (exclusive_places(old), old.covers_pools) == (places, aggregate.covers_pools)
         unchanged = set(old.hosts) if old and same else set()
         for member in aggregate.hosts:
-            if member in unchanged:
+            case = member, aggregate.pins.get(member), aggregate.covers_pools, *places.items()
+            if member in unchanged or case in checked:
                 continue
+            checked.add(case)
             for other in _overlapping(fleet, edits, edited, aggregate, member):
                 for what, value in exclusive_places(other).items():
                     if places.get(what, value) != value:
@@ -96,23 +101,48 @@ def tenant_warnings(state: State, edits: Edits) -> list[str]:
 
 def fencing_warnings(fleet: Fleet, profile: Profile, edits: Edits) -> list[str]:
     """Under strict isolation, a stray metadata key keeps every ordinary image off a rack."""
-    warnings = []
-    for aggregate in filter(None, edits.values()):
-        if not aggregate.metadata and not fleet.metadata:
-            continue
-        fenced: dict[str, set[str]] = {}
-        for name in fleet.hosts_in(aggregate):
-            host = fleet.hosts[name]
-            after = [edits.get(a.name, a) for a in host.aggregates if a.name != aggregate.name]
-            now = _strict_keys(profile, host.kind, (*filter(None, after), aggregate))
-            for key in now - _strict_keys(profile, host.kind, host.aggregates):
-                fenced.setdefault(key, set()).add(name)
-        warnings += [
-            f"under strict image isolation, {counted(len(hosts), 'host')} in {aggregate.name} will "
-            f"take only images whose {quoted(key)} property matches their metadata"
-            for key, hosts in sorted(fenced.items())
-        ]
-    return warnings
+    edited = [aggregate for aggregate in edits.values() if aggregate]
+    if not fleet.metadata and not any(aggregate.metadata for aggregate in edited):
+        return []
+    fenced: dict[str, Counter[str]] = defaultdict(Counter)  # by aggregate and key
+    for kind, before, joined, count in _alike_hosts(fleet, edited):
+        after = (*(each for each in before if each.name not in edits), *joined)
+        keys = _strict_keys(profile, kind, after) - _strict_keys(profile, kind, before)
+        # A key is put down to the aggregates that have it, or else to all that were edited.
+        owners = defaultdict(list)
+        for aggregate in joined:
+            for key in aggregate.metadata:
+                owners[key].append(aggregate)
+        for key in keys:
+            for aggregate in owners.get(key, joined):
+                fenced[aggregate.name][key] += count
+    return [
+        f"under strict image isolation, {counted(count, 'host')} in {aggregate.name} will "
+        f"take only images whose {quoted(key)} property matches their metadata"
+        for aggregate in edited
+        for key, count in sorted(fenced[aggregate.name].items())
+    ]
+
+
+def _alike_hosts(
+    fleet: Fleet, edited: list[Aggregate]
+) -> Iterator[tuple[str, tuple[Aggregate, ...], list[Aggregate], int]]:
+    """Sets of hosts: their kind, their aggregates now, the edited ones to be, and their number."""
+    naming: dict[tuple[str, str | None], list[Aggregate]] = defaultdict(list)
+    for aggregate in edited:
+        for member in aggregate.hosts:
+            naming[member, aggregate.pins.get(member)].append(aggregate)
+    members_of: dict[str, list[tuple[str, str | None]]] = defaultdict(list)
+    for entry in naming:
+        for name in fleet.covered(*entry):
+            members_of[name].append(entry)
+    alike = Counter(
+        (fleet.hosts[name].kind, fleet.hosts[name].aggregates, tuple(members))
+        for name, members in members_of.items()
+    )
+    for (kind, before, members), count in alike.items():
+        named = dict.fromkeys(each for entry in members for each in naming[entry])
+        yield kind, before, [each for each in named if kind != "volume" or each.covers_pools], count
 
 
 def _strict_keys(profile: Profile, kind: str, aggregates: tuple[Aggregate, ...]) -> set[str]:

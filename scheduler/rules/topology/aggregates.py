@@ -142,7 +142,7 @@ def changes_of(fleet: Fleet, edits: checks.Edits) -> list[Change]:
 
 def unmatched_of(fleet: Fleet, aggregate: Aggregate) -> list[str]:
     """The members that match no known host."""
-    return [m for m in aggregate.hosts if not fleet.covered(m, aggregate.pins.get(m))]
+    return [m for m in aggregate.hosts if not fleet.covers_any(m, aggregate.pins.get(m))]
 
 
 def _view(fleet: Fleet, aggregate: Aggregate) -> Document:
