@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from baremetal_agent.sources.ironic import FIELDS, IronicSource
+from baremetal_agent.sources.ironic import FIELDS, REASONS, IronicSource
 from scheduler.model.errors import BilletError
 from tests.openstack.gate import Gate
 from tests.support.request_hooks import lose
@@ -46,7 +46,16 @@ def test_a_node_has_the_fields_of_a_report_and_no_others_are_fetched(ironic, gat
             "properties": {"cpus": 8},
         }
     ]
-    assert gate.requests[-1] == ("GET", "/v1/nodes?fields=" + "%2C".join(FIELDS))
+    assert gate.requests[-1] == ("GET", "/v1/nodes?fields=" + "%2C".join([*FIELDS, *REASONS]))
+
+
+def test_a_node_in_maintenance_has_ironics_reason(ironic, source):
+    uuid = ironic.enroll("n1", "gold")
+    ironic.change("PUT", uuid, "/maintenance", {"reason": "a fan"})
+
+    [node] = source().get_nodes()
+    assert (node["maintenance"], node["maintenance_reason"]) == (True, "a fan")
+    assert "fault" not in node
 
 
 def test_a_shard_or_conductor_group_holds_on_every_page(ironic, source):

@@ -16,6 +16,7 @@ from scheduler.ledger import codec, direct, tables
 from scheduler.ledger.opening import open_url
 from scheduler.ledger.shadowed_requests import Period
 from scheduler.model.errors import BadInput, NoValidHost, Unavailable
+from scheduler.model.history import HistoryQuery, timestamp
 from scheduler.model.journal import Change, Entry
 from tests.support.databases import connect, run_sql
 from tests.support.ledgers import HOSTILE_NAMES, append, claim, content, noise, pass_time
@@ -310,6 +311,28 @@ class TestOutsideTheJournal(Opening):
         ledger.decisions.save([("a", {"n": 500})])
         ledger.decisions.trim(1000, 5)
         assert (found("a"), found("b")) == ([500], [])
+
+    def test_events_are_searched_by_any_name_and_an_outage_is_kept_once(self, ledger, url):
+        def event(second, outcome, host, **more):
+            about = {"about": "host", "name": host, "host": host}
+            return "", {"time": timestamp(1e9 + second), "outcome": outcome, **about, **more}
+
+        def found(**filters):
+            return [e.document["outcome"] for e in store.search(HistoryQuery(**filters), 10)]
+
+        store, long = ledger.decisions, "\U0001f642" * 255
+        placed = event(2, "placed", "A", project_id=long, request_id="req-1")
+        store.save([event(1, "down", long), placed, event(0, "down", "a")])
+        store.save([event(1.5, "down", long), event(3, "up", "a")])
+        assert store.hosts_down() == {long}
+        assert found() == ["up", "placed", "down", "down"]
+        assert found(host_names=["a"]) == ["up", "down"]
+        assert found(project_id=long) == found(request_id="req-1") == ["placed"]
+        assert found(outcomes=["down", "up"], since=10**12 + 1000, until=10**12 + 3000) == ["down"]
+        assert store.projects() == [long]
+        pass_time(url, 5000)
+        store.trim(1000, 1000)
+        assert found() == ["down"]
 
     def test_a_huge_decision_is_left_out_alone(self, ledger, caplog):
         ledger.decisions.save([("vm", {"request": noise(3 * 2**20)}), ("vm", {"n": 1})])

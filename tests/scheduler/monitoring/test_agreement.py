@@ -121,7 +121,8 @@ def fixes(cloud):
 
 
 def test_a_thin_pool_that_is_nearly_written_shows_as_such(cloud, billet, gauge):
-    cloud.report("volume", "ceph@a", pools=[thin("rbd", 400_000, 12_000, 420_000)])
+    for free in (300_000, 12_000):  # The second report differs only in its figures.
+        cloud.report("volume", "ceph@a", pools=[thin("rbd", 400_000, free, 420_000)])
     [row] = [line for line in billet.ok("status").lines if line.startswith("volume GB")]
     assert row == "volume GB 380000 800000 █████░░░░░ 52% █████████░ 97% 400000"
     assert "380000/800000 GB 388000/400000 GB (97%)" in billet.ok("host list").lines[1]

@@ -1,7 +1,7 @@
 import pytest
 
 from scheduler.model.reports import parse_report
-from scheduler.nova.fleet import DISABLED_TRAIT, assemble
+from scheduler.nova.fleet import DISABLED_TRAIT, NovaFleet, assemble
 from scheduler.nova.provider_trees import ProviderTree
 from scheduler.nova.records import HostAggregate
 from scheduler.nova.sync import aggregates
@@ -52,6 +52,14 @@ def test_in_service(fields, traits, cells, in_service):
     providers = {"uuid-a": ProviderTree(provider(traits=traits))}
     (node,) = assemble([hypervisor("a", **fields)], providers, [], cells, "nova")
     assert node.in_service is in_service
+
+
+@pytest.mark.parametrize("state", ["up", "down"])
+def test_a_disabled_service_is_reported_as_disabled_and_as_down_only_if_it_is(state):
+    listed = [hypervisor("a", status="disabled", state=state)]
+    nodes = assemble(listed, {"uuid-a": ProviderTree(provider())}, [], {}, "nova")
+    host = reported(NovaFleet(nodes), "compute")["a"]
+    assert (host.disabled_reason, host.down) == ("its service is disabled in Nova", state == "down")
 
 
 def test_a_hypervisor_is_no_host_until_it_has_an_inventory():
