@@ -12,7 +12,7 @@ from scheduler.rpc.results import AgentStatus, Host
 from scheduler.summaries import HOST_STATES
 
 _AMOUNTS = ("written", "reserved")
-_DETAILS = (*_AMOUNTS, "shares", "fenced", "reason")
+_DETAILS = (*_AMOUNTS, "shares", "fenced", "condition", "reason")
 
 
 class List(base.Listing):
@@ -38,7 +38,7 @@ class List(base.Listing):
         ]
 
     def present(self, hosts: list[Host], args: Args) -> Iterator[Block]:
-        rows = [_fields(host) | _details(host) for host in hosts]
+        rows = [_fields(host, args) | _details(host, args) for host in hosts]
         columns = ["name", "kind", "state", "free", "claims", "zone", "aggregates", "reported"]
         if args.long or args.column:
             columns += ["node name", "agent", "traits", "disabled reason"]
@@ -64,10 +64,10 @@ class _OneHost(base.ClientCommand):
         parser.add_argument("name", metavar="HOST", help="a pool, hypervisor, or node name or UUID")
 
     def present(self, host: Host, args: Args) -> Iterator[Block]:
-        fields = _fields(host)
+        fields = _fields(host, args)
         # Scripts read -f value by position, so they get these only by asking for them.
         if args.format == "table" or args.column:
-            more = _details(host) | _since(host)
+            more = _details(host, args) | _since(host)
             fields |= {name: value for name, value in more.items() if value or args.column}
         if args.format == "table":
             fields["free"] = _free_of_promisable(host)
@@ -145,12 +145,14 @@ class ListAgents(base.Listing):
             yield Table(["agent", "rejected host", "reason"], rejected)
 
 
-def _fields(host: Host) -> dict[str, object]:
+def _fields(host: Host, args: Args) -> dict[str, object]:
+    # Scripts match the state's text, so they get a node's condition as a field of its own.
+    condition = host.get("condition") if args.format == "table" else None
     return {
         "name": host["name"],
         "node name": host["node_name"],
         "kind": host["kind"],
-        "state": words.host_state(host),
+        "state": words.host_state({**host, "condition": condition}),
         "disabled reason": host["disabled_reason"],
         "free": words.free_of_total(host["free"], host["total"]),
         "claims": host["claims"],
@@ -162,13 +164,14 @@ def _fields(host: Host) -> dict[str, object]:
     }
 
 
-def _details(host: Host) -> dict[str, object]:
+def _details(host: Host, args: Args) -> dict[str, object]:
     """The fields that few hosts have."""
     return {
         "written": words.written(host) if "thin_limit" in host else None,
         "reserved": words.amounts(host["reserved"]) if "reserved" in host else None,
         "shares": host.get("shares_capacity"),
         "fenced": host.get("fenced"),
+        "condition": host.get("condition") if args.column or args.format != "table" else None,
         "reason": host.get("condition_reason"),
     }
 

@@ -218,6 +218,8 @@ def test_nodes_are_counted_by_their_condition(cloud, billet, gauge):
     ]
     shown = billet.ok("host list --state maintenance -c name -c state -c reason")
     assert shown.lines[1:] == ["planned maintenance new disks"]
+    for_a_script = billet.ok("host list --state maintenance -f value -c state -c condition")
+    assert for_a_script.lines == ["up maintenance"]
 
 
 def test_planned_downtime_is_nothing_to_fix(cloud):
