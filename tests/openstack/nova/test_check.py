@@ -2,8 +2,6 @@
 
 import json
 
-from tests.openstack.nova.cloud import refusal
-
 
 def test_it_lists_the_flavors_and_filters_that_fall_outside(cloud, tmp_path):
     parent = cloud.placement.providers()["near-1"]
@@ -23,14 +21,16 @@ def test_it_lists_the_flavors_and_filters_that_fall_outside(cloud, tmp_path):
     files = ["--nova-conf", cloud.nova.conf, "--nova-conf", nova_conf]
     done = cloud.deployment.billet("nova", "check", *files, "-f", "json")
     server = cloud.boot(flavor=fpga)
+    held = cloud.allocations(server)
+    cloud.delete(server["id"])
+    cloud.wait(lambda: not cloud.allocations(server), "the FPGA to be freed")
     cloud.placement.call("DELETE", path)
 
     assert done.returncode == 1, done.stderr
     rows = json.loads(done.stdout)
     found = [row["name"] for row in rows if row["type"] != "flavor" or "check." in row["name"]]
-    assert sorted(found) == ["IoOpsFilter", "check.fpga", "check.pinned"]
-    feature = "It asks for resources of nested providers."
-    assert server["message"] == f"{refusal('unsupported')} {feature}"
+    assert sorted(found) == ["IoOpsFilter", "check.pinned"]
+    assert (server["node"], held["near-1-fpga"]) == ("near-1", {"CUSTOM_FPGA": 1})
 
 
 def test_wrong_credentials_get_one_line(cloud, tmp_path):
