@@ -10,6 +10,7 @@ once. A step is the moves that must be in one call: one claim's, or those of an 
     balance.py      relieves the fullest hosts
     direct.py       finds the step that takes claims straight to hosts with room
     exact.py        tries every sequence of steps, on a small fleet
+    shortage.py     proves by counting that a drain cannot be completed
     waves.py        puts the steps into waves, and judges each as ``move_claims`` will
     survival.py     ``get_survival``, which places a failed domain's claims on the same layout
 """

@@ -31,6 +31,7 @@ from scheduler.rules.plans.direct import (
 )
 from scheduler.rules.plans.layout import Layout, Step, rows_of
 from scheduler.rules.plans.room import RoomMaker, might_fit
+from scheduler.rules.plans.shortage import cannot_all_leave
 
 # Each explanation costs as much as a refusal. Claims that are alike share one.
 MOST_EXPLAINED = 1000
@@ -182,6 +183,8 @@ class Drain:
             return layout
         if len(must_move) > limits.PLAN_EXACT_FLEET:
             base.budget.cut_short = True
+            return layout
+        if not is_done and cannot_all_leave(base, must_move, self._hosts):
             return layout
         tied = (c for name in must_move for unit in widenings(base, (name,)) for c in unit)
         kinds = {base.item(consumer).kind for consumer in tied}

@@ -107,6 +107,19 @@ def test_a_plan_says_when_its_work_ran_out(cloud, monkeypatch):
     assert "reached its limit" in plan["message"]
 
 
+@pytest.mark.parametrize("short_of", ["room", "racks"])
+def test_a_drain_that_counting_rules_out_is_not_searched(cloud, monkeypatch, short_of):
+    monkeypatch.setattr(limits, "PLAN_EXACT_FLEET", 50)
+    monkeypatch.setattr(limits, "PLAN_EXACT_SECONDS", 0)  # Any search would reach its limit.
+    cloud.set_group(name="g", policy="aggregate-anti-affinity", level="rack")
+    if short_of == "room":
+        build(cloud, h1="8 a3 b3", h2="4 c1", h3="4 d2")
+    else:
+        build(cloud, {"g": ["a3", "c1"]}, h1="8 a3 b3", h2="8 c1", h3="8 d2")
+    cloud.racks(r1="h1", r2="h2 h3")
+    assert carry_out(cloud, drain=["r1"])["message"] == "1 claim would be left after 1 move"
+
+
 def test_no_wave_is_larger_than_one_call(cloud, monkeypatch):
     monkeypatch.setattr(limits, "MOVES_PER_CALL", 2)
     build(cloud, h1="8 a1 b1 c1", h2="8")
