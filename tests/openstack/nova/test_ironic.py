@@ -1,9 +1,14 @@
 """What Nova's API accepts for a bare metal server, although its Ironic driver cannot do it."""
 
+import pytest
+
 from tests.openstack.nova.cloud import GOLD, refusal
+from tests.support.openstack.peers import major_version
 
 
 def test_moves_fail_and_leave_a_server_with_its_node_and_no_other(cloud):
+    if major_version("openstack_placement") <= 13:
+        pytest.skip("This Placement refuses Nova's own rollback on a node that Nova has reserved")
     cloud.wait_for_free_nodes()
     home, spare = cloud.nodes[:2]
     # Only a running server can be live-migrated, and Ironic's fake deployment turns nothing on.
