@@ -53,7 +53,7 @@ def main(arguments, directory):
 
 def run_all(tests, arguments):
     """Each process takes the next test that none has taken. Returns the results by id."""
-    from eventlet import hubs
+    from eventlet import hubs, patcher
 
     if arguments.scheduler == "billet":
         from tests.nova_suite import stand_in
@@ -77,7 +77,7 @@ def run_all(tests, arguments):
                 traceback.print_exc(file=sys.__stderr__)
             os._exit(0)
         for pid in workers:
-            os.waitpid(pid, 0)
+            patcher.original("os").waitpid(pid, 0)  # eventlet's would poll.
     return {result["id"]: result for result in map(json.loads, results.read_text().splitlines())}
 
 

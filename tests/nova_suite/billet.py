@@ -25,6 +25,7 @@ from scheduler.nova.sync.nova_sync import NovaSync
 from scheduler.nova.translate import payloads
 from tests.nova_suite import databases, neighbours, nova_conf
 
+PROJECT = "billet"
 _PATIENCE = 60
 
 
@@ -119,7 +120,7 @@ class Billet(fixtures.Fixture):
         session.auth.get_token = lambda *arguments, **options: placement.token
         session.additional_headers = {
             "X-Auth-User": "admin",
-            "X-Auth-Project-Id": api.project_id,
+            "X-Auth-Project-Id": PROJECT,
             "X-Roles": "reader,member,admin",
         }
         session.session.trust_env = False

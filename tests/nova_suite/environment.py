@@ -36,11 +36,14 @@ def prepare(directory):
     import nova.tests.functional  # This starts eventlet.
 
     _stay_on_this_machine()
+    _share_compiled_sql()
 
     import nova.conf
 
     # The tests look for etc/nova/api-paste.ini under this folder.
     nova.conf.CONF._get_opt_info("pybasedir")["opt"].default = sys.prefix
+    # Heartbeats are sent by the clock below, but judged by the time of day, which never stops.
+    nova.conf.CONF._get_opt_info("service_down_time")["opt"].default = 3600
 
     import nova.test
 
@@ -85,6 +88,18 @@ def _install_weigher(directory):
     (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: ported-weighers\nVersion: 1\n")
     (metadata / "entry_points.txt").write_text(_ENTRY_POINTS)
     sys.path.append(str(metadata.parent))
+
+
+def _share_compiled_sql():
+    """Each test makes new engines, which would compile the same statements again."""
+    from sqlalchemy import Engine, util
+    from sqlalchemy.dialects.sqlite.base import SQLiteDialect
+
+    statements = util.LRUCache(5000)
+    Engine._compiled_cache = property(lambda engine: statements, lambda engine, its_own: None)
+    # An engine's dialect is part of each key.
+    SQLiteDialect.__eq__ = lambda dialect, other: type(dialect) is type(other)
+    SQLiteDialect.__hash__ = lambda dialect: hash(type(dialect))
 
 
 def _stay_on_this_machine():

@@ -5,14 +5,14 @@ import threading
 
 import fixtures
 import oslo_messaging
-from nova import exception, test
+from nova import exception, policy, test
 from nova.objects.base import NovaObjectSerializer
 from nova.scheduler.manager import SchedulerManager
 from oslo_messaging._drivers import common as rpc_common
 from oslo_serialization import jsonutils
 
 from tests.nova_suite import nova_conf
-from tests.nova_suite.billet import Billet
+from tests.nova_suite.billet import PROJECT, Billet
 from tests.nova_suite.weigher import HostNameWeigher
 
 _CASTS = (
@@ -91,7 +91,18 @@ def install():
     SchedulerManager.select_destinations = select_destinations
     for method in _CASTS:
         setattr(SchedulerManager, method, forwarding(method))
+    _let_billet_read()
     _pass_over_filter_spies()
+
+
+def _let_billet_read():
+    """Some tests replace Nova's whole policy with a few rules, which deny an admin the rest."""
+    authorize = policy.authorize
+
+    def authorizing(context, *arguments, **options):
+        return context.project_id == PROJECT or authorize(context, *arguments, **options)
+
+    policy.authorize = authorizing
 
 
 class _Unknown:
