@@ -80,7 +80,7 @@ def test_billet_passes_the_same_hosts_and_ranks_the_same_one_first(judged):
         for difference in differences(case, nova, seen)
     ]
     print(dict(seen))
-    assert found == []
+    assert not found, "\n".join(found)
     # The cases must not drift towards ones that decide nothing.
     if len(judged) >= 100:
         assert min(seen.values()) > len(judged) / 20, seen

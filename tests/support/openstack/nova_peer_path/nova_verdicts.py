@@ -39,9 +39,7 @@ def main(cases_path, answers_path):
             "nova.rpc.NOTIFIER",
         ):
             stack.enter_context(mock.patch(target))
-        stack.enter_context(
-            mock.patch.object(hardware, "numa_fit_instance_to_host", uncached_fit())
-        )
+        stack.enter_context(mock.patch.object(hardware, "numa_fit_instance_to_host", mended_fit()))
         with open(cases_path) as cases, open(answers_path, "w") as answers:
             for line in cases:
                 print(jsonutils.dumps(answer(json.loads(line))), file=answers)
@@ -52,16 +50,19 @@ class Forgetful(set):
         pass
 
 
-def uncached_fit():
-    """Nova's NUMA fit, less its two caches, which now and then refuse a guest that fits.
+def mended_fit():
+    """Nova's NUMA fit, less two defects that now and then refuse a guest that fits.
 
-    They are keyed by a guest cell's id, which the fit overwrites as it goes. They are also the only
-    sets that the function makes.
+    The fit overwrites a guest cell as it goes. So its two caches, which are the only sets that it
+    makes, get wrong keys. And "large" or "any" pages become the size of the first host cell tried.
     """
-    fit = hardware.numa_fit_instance_to_host
-    return types.FunctionType(
-        fit.__code__, vars(hardware) | {"set": Forgetful}, None, fit.__defaults__
-    )
+    fit, fit_cell = hardware.numa_fit_instance_to_host, hardware._numa_fit_instance_cell
+
+    def fit_copy(host_cell, guest_cell, *arguments):
+        return fit_cell(host_cell, guest_cell.obj_clone(), *arguments)
+
+    names = vars(hardware) | {"set": Forgetful, "_numa_fit_instance_cell": fit_copy}
+    return types.FunctionType(fit.__code__, names, None, fit.__defaults__)
 
 
 def answer(case):
