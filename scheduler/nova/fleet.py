@@ -204,7 +204,7 @@ def assemble(
             capabilities=_capabilities(hypervisor, tree.root.traits),
             tree=tree,
             row=row,
-            disabled=hypervisor["status"] != "enabled" or DISABLED_TRAIT in tree.root.traits,
+            disabled=hypervisor["status"] == "disabled" or DISABLED_TRAIT in tree.root.traits,
             alive=hypervisor["state"] == "up",
         )
         nodes.append(node)

@@ -120,7 +120,7 @@ def test_a_failed_build_goes_to_an_alternate_and_its_claim_follows(cloud):
     cloud.boot_on("far-1")
     cloud.set_service("flaky", status="enabled")
     try:
-        cloud.wait(lambda: cloud.host("flaky")["up"], "flaky to be up")
+        cloud.wait(lambda: cloud.host("flaky")["enabled"], "flaky to be enabled")
         server = cloud.boot(availability_zone=None)
     finally:
         cloud.set_service("flaky", status="disabled")

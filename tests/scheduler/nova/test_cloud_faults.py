@@ -43,6 +43,7 @@ def test_while_a_cell_is_away_its_hosts_are_down_and_the_others_are_followed(nov
     nova.set_state("near-1", state="down")
     billet.sync.refresh()
     assert billet.hosts_up() == ["near-2"] == [host_of(billet.boot())]
+    assert all(host["enabled"] for host in billet.billet.get_hosts())
     [fault] = billet.faults()
     assert fault.startswith("The database of the cell with far is away. Bring")
 
