@@ -4,6 +4,7 @@ import dataclasses
 import datetime
 import threading
 import time
+from collections.abc import Collection
 
 from scheduler.model import shadow
 from scheduler.model.journal import Document
@@ -30,6 +31,8 @@ class HeardRequest:
     certain: bool = True
     # This is true if nova-scheduler chose hosts, and their nova-computes turned the servers away.
     turned_away: bool = False
+    # After a refused move, what the server holds on these providers is what it held before.
+    kept_on: Collection[str] = ()
     known_at: float = 0
 
     @classmethod

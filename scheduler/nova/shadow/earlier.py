@@ -79,18 +79,18 @@ class EarlierPlacement(ReadOnlyPlacement):
         if part != "allocations":
             return found, generation
         with self._lock:
-            for server in list(filter(self._hides, found)):
+            for server in [each for each in found if self._hides(each, provider)]:
                 self._hidden_from.setdefault(server, set()).add(provider)
                 del found[server]
         return found, generation
 
     def read_consumer(self, consumer: str) -> ConsumerState:
         held = super().read_consumer(consumer)
-        return ConsumerState({}) if self._hides(consumer) else held
+        return ConsumerState({}) if self._backlog.requests_for(consumer) else held
 
-    def _hides(self, server: str) -> bool:
-        """What a server holds after a refusal, it held before."""
-        return any(request.hosts != [] for request in self._backlog.requests_for(server))
+    def _hides(self, server: str, provider: str) -> bool:
+        waiting = self._backlog.requests_for(server)
+        return bool(waiting) and provider not in waiting[0].kept_on
 
     def hidden_from(self, server: str) -> set[str]:
         """The providers that have been read without the server's allocation."""
@@ -98,7 +98,7 @@ class EarlierPlacement(ReadOnlyPlacement):
             return set(self._hidden_from.get(server, ()))
 
     def forget(self, server: str) -> set[str]:
-        """As ``hidden_from``, for a server that is no longer hidden."""
+        """As ``hidden_from``, for a server that has left the backlog."""
         with self._lock:
             return self._hidden_from.pop(server, set())
 
@@ -188,8 +188,14 @@ class EarlierSync(ReadOnlySync):
             self.mark_stale(hosts)
             self.request_round()
 
+    def reveal_source(self, request: HeardRequest) -> None:
+        """A move was refused, so the conductor has handed its server's allocation back."""
+        if source := self.fleet.nodes.get(request.source or ""):
+            request.kept_on = source.all_providers
+            self._providers.mark_stale(request.kept_on)
+
     def reveal(self, request: HeardRequest) -> None:
-        """Have the next round read the allocations of a request that is refused or finished."""
+        """Have the next round read the allocations of a request that has left the backlog."""
         providers = {uuid for each in request.spec.servers for uuid in self._placement.forget(each)}
         self._providers.mark_stale(providers)
         by_uuid = self.fleet.by_uuid

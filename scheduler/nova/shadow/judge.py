@@ -90,7 +90,7 @@ class RequestJudge:
         except NoOutcome as error:
             return Comparison(shadow.UNJUDGED, str(error))
         if request.hosts == []:
-            self._sync.reveal(request)
+            self._sync.reveal_source(request)
         return None
 
     def _judge(self, request: HeardRequest) -> Comparison | None:

@@ -64,9 +64,8 @@ def test_a_mixed_workload_has_no_finding(cloud, records):
     for server in (first, second, unshelved):
         cloud.wait_for_agreement(cloud.settled(server["id"]))
     assert cloud.billet.audit() == []
-    assert (
-        cloud.billet.plan_moves({"drain": [second["node"]]})["stuck"][0]["consumer"] == second["id"]
-    )
+    plan = cloud.billet.plan_moves({"drain": [second["node"]]})
+    assert [each["consumer"] for each in plan["stuck"]] == [second["id"]]  # Its group holds it.
 
     done = cloud.deployment.billet("shadow", "report", "--since", records.since)
     assert done.returncode == 0, done.stderr

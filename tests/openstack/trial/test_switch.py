@@ -72,6 +72,8 @@ def test_a_cloud_that_passes_the_check_boots_every_flavor_and_moves_every_server
     # The check heeds what operators have since put in the ledger.
     cloud.billet.set_host("hv-2", enabled=False, reason="planted")
     stuck = {("server", f"{s['id']} (server)") for s in servers if s["node"] == "hv-1"}
+    if servers[len(UNUSUAL_SPECS)]["node"] == "hv-1":  # It has taken the card there.
+        stuck.add(("flavor", "parts"))
     assert check(**following, waived=OWN_WEIGHER).keys() == stuck
     cloud.billet.set_host("hv-2", enabled=True)
 

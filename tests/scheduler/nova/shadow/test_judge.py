@@ -132,6 +132,7 @@ def test_a_move_in_place_needs_room_for_two_allocations(cloud, vcpus, outcome):
     # After the refusal, the conductor hands the allocation back.
     cloud.placement.send("DELETE", f"/allocations/{migration['uuid']}")
     cloud.allocate(server, "a")
+    cloud.hear_move(server, request_id="req-later")
     cloud.poll()
     migration["status"], cloud.errors[server] = "error", ["No valid host was found."]
     assert cloud.outcomes() == [outcome]
