@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
 from scheduler.model import fields, limits
-from scheduler.model.claim import SIZE_UNKNOWN
+from scheduler.model.claim import SIZE_UNKNOWN, Claim
 from scheduler.model.errors import NotFound, NoValidHost
 from scheduler.model.journal import Document
 from scheduler.model.text import printable, quoted
@@ -24,7 +24,7 @@ from scheduler.rules.plans.direct import (
     room_left,
     units_of,
 )
-from scheduler.rules.plans.layout import Budget, Layout
+from scheduler.rules.plans.layout import Budget, Layout, Step
 from scheduler.rules.registry import rpc_method
 from scheduler.state.state import State
 
@@ -49,12 +49,13 @@ def _page(state: State, call: Call, level: str, marker: str | None) -> Document:
     fleet_as_it_is.uses_spare = True
     domains = _domains(fleet_as_it_is, level)
     waiting = sorted(name for name in domains if marker is None or name > marker)
+    moving = [claim for claim in state.claims.values() if claim.moving_to]
     rows: list[Document] = []
     spent = 0.0
     for name in waiting:
         layout = fleet_as_it_is.fork()
         layout.budget = Budget(limits.PLAN_SECONDS * 1e6, limits.PLAN_SOLVER_RUNS)
-        rows.append({"name": name, **_LostDomain(layout, domains[name]).verdict()})
+        rows.append({"name": name, **_LostDomain(layout, domains[name], moving).verdict()})
         spent += limits.PLAN_SECONDS - layout.budget.microseconds / 1e6
         solved = layout.budget.solver_runs < limits.PLAN_SOLVER_RUNS
         if spent >= limits.SURVIVAL_PAGE_SECONDS or solved:
@@ -96,7 +97,7 @@ def _domains(layout: Layout, level: str) -> dict[str, set[str]]:
 class _LostDomain:
     """The loss of some hosts. It changes the layout that it is given."""
 
-    def __init__(self, layout: Layout, hosts: Collection[str]) -> None:
+    def __init__(self, layout: Layout, hosts: Collection[str], moving: Iterable[Claim]) -> None:
         self._layout, self._hosts = layout, hosts
         claims = layout.state.claims
         on_them = (claims[consumer] for host in hosts for consumer in layout.claimed.get(host, ()))
@@ -105,6 +106,12 @@ class _LostDomain:
         self._within = destinations_but(layout, hosts)
         for consumer in self._lost:
             layout.draft.remove(consumer, keep_room=True)
+        # A move that loses one of its ends counts for its groups only at the other.
+        for claim in moving:
+            ends = [host for host in (claim.host, claim.destination.host) if host not in hosts]
+            if len(ends) == 1:
+                layout.draft.remove(claim.consumer, keep_room=True)
+                layout.draft.count_in(claim.consumer, ends[0], claim.groups)
 
     def verdict(self) -> Document:
         claims = self._layout.state.claims
@@ -135,11 +142,26 @@ class _LostDomain:
         items = items_of(self._layout, consumers[: limits.CONSUMERS_PER_REQUEST], self._hosts)
         part = items[: limits.ITEMS_PER_REQUEST]
         try:
-            if part:
-                self._layout.place(part, dict(self._within))
+            if part and not self._has_its_slots(self._layout.place(part, dict(self._within))):
+                return None
         except NoValidHost as refusal:
             return None if refusal.code == "search_limit" else False
         return True if sum(len(item.consumers) for item in part) == len(consumers) else None
+
+    def _has_its_slots(self, hosts: Step) -> bool:
+        """Whether each consumer that needs a slot's room gets a slot of its own that it may take.
+
+        ``Layout.place`` counts that room as anybody's, so only its refusals are exact.
+        """
+        layout, fleet = self._layout, self._layout.fleet
+        if not fleet.slots:
+            return True
+        beside_slots = tuple(
+            consumer
+            for consumer, host in hosts.items()
+            if any(map(fleet.slots.on, (host, *fleet.siblings(host))))
+        )
+        return layout.opened(layout.draft, as_step(layout, beside_slots, hosts)) is not None
 
     def _place_one_by_one(self, consumers: Sequence[str]) -> list[Unit]:
         """Place as many as a best fit can, the largest first. Returns the others."""
@@ -164,6 +186,8 @@ class _LostDomain:
             hosts = layout.place(items_of(layout, unit, self._hosts), dict(self._within))
         except NoValidHost:
             return False
+        if not self._has_its_slots(hosts):
+            return False
         layout.take(as_step(layout, unit, hosts))
         return True
 
@@ -176,7 +200,9 @@ class _LostDomain:
             self._layout.place(items)
         except NoValidHost as refusal:
             return refusal.detail
-        return "was not tried, because the search reached its limit"
+        if self._layout.budget.exhausted:
+            return "was not tried, because the search reached its limit"
+        return "may fit, but no free slot of a reservation was found for it"
 
     def _add_up(self, consumers: Iterable[str]) -> dict[str, dict[str, int]]:
         totals: dict[str, Counter[str]] = {}

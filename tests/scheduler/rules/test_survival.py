@@ -142,3 +142,30 @@ def test_verdicts_agree_with_trying_every_placement(seed):
         )
 
     assert verdicts(cloud, "host") == {host: "fits" if fits(host) else "short" for host in on}
+
+
+def test_a_claim_does_not_fit_in_the_slot_of_another_lost_claims_project(cloud):
+    put(cloud, "a", server(2, "ours", project_id="team"))
+    put(cloud, "a", server(2, "theirs"))
+    put(cloud, "c", server(4, "y"))
+    cloud.set_reservation(name="r", request={"items": [server(2, "s t")]}, project_id="team")
+    found = domains(cloud)["r1"]
+    assert (found["verdict"], found["consumers"]) == ("unknown", ["theirs"])
+
+
+@pytest.mark.parametrize("groups", [[], ["together"]])
+def test_a_spare_slot_takes_one_claim(cloud, groups):
+    cloud.set_group(name="together", policy="affinity")
+    put(cloud, "a", server(2, "large", groups=groups))
+    put(cloud, "a", server(1, "p q", groups=groups))
+    put(cloud, "c", server(4, "y"))
+    cloud.set_reservation(name="r", request={"items": [server(2, "s t")]})
+    assert verdicts(cloud)["r1"] == "unknown"
+
+
+def test_a_member_that_is_moving_counts_only_at_the_end_that_is_left(cloud):
+    cloud.set_group(name="together", policy="affinity")
+    put(cloud, "a", server(1, "p q", groups=["together"]))
+    cloud.move_claims(moves=[{"consumer": name, "host": "b"} for name in "pq"])
+    cloud.confirm_claims(consumers=["q"])
+    assert verdicts(cloud) == {"r1": "fits", "r2": "fits", "r3": "fits"}
