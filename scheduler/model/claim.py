@@ -103,11 +103,11 @@ class Claim(NamedTuple):
         arrived = self.at(host, self.moving_item or self.item)
         return arrived._replace(parts_taken=self.moving_parts).staying()
 
-    def to_document(self, item: Document | None = None) -> Document:
-        """The ledger's row. The claims of a batch can share one ``item`` document."""
+    def to_document(self) -> Document:
+        """The ledger's row."""
         document: dict[str, Any] = {
             "host": self.host,
-            "item": item or self.item.to_document(),
+            "item": self.item.to_document(),
             "state": self.state,
         }
         # The fields after ``state`` are written only if they are set.
