@@ -60,6 +60,8 @@ class PlanApplication:
             complete, message = self._outcome()
         except (MoveFailed, NoValidHost) as error:
             complete, message = False, str(error)
+            if self._room and self._room.is_reserved():
+                message += f"; the reservation {self._room.name} stays until it is deleted or ends"
         return {"complete": complete, "message": message, "moves": self._results, "reopen": reopen}
 
     def _carry_out(self, number: int, migrators: Mapping[str | None, Migrator]) -> None:
@@ -81,7 +83,10 @@ class PlanApplication:
         finally:
             wave.give_up_unstarted()
         if wave.failed:
-            raise MoveFailed(f"a move of {title} failed; mend its cause, and run this again")
+            message = f"a move of {title} failed; mend its cause, and run this again"
+            if split := wave.split_groups:
+                message += f"; until then, the members of {some(split)} are apart"
+            raise MoveFailed(message)
 
     def _hold(self, wave: Wave, title: str, after_other_moves: bool) -> None:
         try:
@@ -95,6 +100,7 @@ class PlanApplication:
             raise MoveFailed(f"{title} must wait, because {failure}") from None
 
     def _once_room_shows(self, attempt: Callable[[], T]) -> T:
+        """Until a host reports again, what has left it may still take its room."""
         deadline = self._pace.clock() + self._pace.report_wait
         while True:
             try:

@@ -14,19 +14,17 @@ def close(client: SchedulerClient, names: Sequence[str]) -> list[str]:
 
     What an operator has disabled already keeps its reason, and is not theirs to undo here.
     """
-    undo, others = [], set(names)
+    undo, named = [], set(names)
     for aggregate in client.iter_aggregates():
-        if aggregate["name"] not in others:
+        if aggregate["name"] not in named:
             continue
-        others.remove(aggregate["name"])
         if aggregate["enabled"]:
             client.update_aggregate(aggregate["name"], enabled=False, reason=REASON)
         if aggregate["enabled"] or aggregate["disabled_reason"] == REASON:
             undo.append(f"billet aggregate enable {shlex.quote(aggregate['name'])}")
-    if not others:
-        return undo
+    # A name may be both an aggregate's and a host's, and a plan then drains both.
     for host in client.iter_hosts():
-        if others.isdisjoint([*covering_names(host["name"]), host["name"], host["node_name"]]):
+        if named.isdisjoint([*covering_names(host["name"]), host["name"], host["node_name"]]):
             continue
         if host["enabled"]:
             client.set_host(host["name"], False, REASON)

@@ -10,11 +10,12 @@ from collections.abc import Sequence
 from scheduler.client import SchedulerClient
 from scheduler.maintenance.plan_file import SavedPlan
 from scheduler.model import limits
-from scheduler.model.errors import BadInput, NotFound, NoValidHost
+from scheduler.model.errors import BadInput, Conflict, NotFound, NoValidHost
 from scheduler.model.journal import Document
 from scheduler.model.moves import Move
 from scheduler.model.request import parse_request
 from scheduler.model.text import duration, some
+from scheduler.rpc.results import Reservation, Slot
 
 
 class KeptRoom:
@@ -25,10 +26,20 @@ class KeptRoom:
         self._placed = plan.placed
         self._waves = plan.waves
         self.name = f"room-for-{min(plan.placed)}"[: limits.NAME_LENGTH]
-        projects = {item.project_id for item in parse_request(plan.request).items}
+        items = parse_request(plan.request).items
+        self._sizes = {name: dict(item.resources) for item in items for name in item.consumers}
+        projects = {item.project_id for item in items}
         if len(projects) > 1:
             raise BadInput("room can be kept for one project only, and the request has several")
         self._project = projects.pop()
+        if (existing := self._existing()) and existing["project_id"] != self._project:
+            raise Conflict(
+                f"the reservation {self.name} is not for this request's project; "
+                "give the request's consumers other names"
+            )
+
+    def is_reserved(self) -> bool:
+        return self._existing() is not None
 
     def reserve_after(self, held_waves: int) -> None:
         """Reserve the slots, unless a later wave still has to move something to their hosts."""
@@ -49,18 +60,27 @@ class KeptRoom:
             raise NoValidHost(explanation["code"] or "no_capacity", explanation["message"])
         return f"The reservation {self.name} keeps the room for {self._project}, for {lasts}."
 
-    def _reserve(self) -> None:
+    def _existing(self) -> Reservation | None:
         try:
-            self._client.get_reservations(name=self.name)
+            return self._client.get_reservations(name=self.name)[0]
         except NotFound:
+            return None
+
+    def _slots(self) -> list[Slot]:
+        existing = self._existing()
+        return existing["slots"] if existing else []
+
+    def _reserve(self) -> None:
+        """An earlier run of this plan may have done it. What an earlier plan left is replaced."""
+        wanted = {name: (host, self._sizes[name]) for name, host in self._placed.items()}
+        if wanted != {slot["name"]: (slot["host"], slot["resources"]) for slot in self._slots()}:
             slots = [{"name": name, "host": host} for name, host in self._placed.items()]
             self._client.set_reservation(
                 self.name, self._request, self._project, self._seconds, slots
             )
 
     def _is_in_use(self) -> bool:
-        (reservation,) = self._client.get_reservations(name=self.name)
-        return any(slot["consumer"] for slot in reservation["slots"])
+        return any(slot["consumer"] for slot in self._slots())
 
     def _claim(self) -> None:
         """No request without a project can use a slot, so its consumers are claimed instead."""

@@ -55,12 +55,20 @@ class ServerMigrator(Migrator):
 
     def _confirm(self, move: Move) -> None:
         """End a cold migration. The server keeps its status until nova-compute has done that."""
-        if move in self._confirmed:
+        if move in self._confirmed or not self._awaits_confirmation(move.consumer):
             return
-        query = {"instance_uuid": move.consumer, "status": "finished"}
-        if self._read("/os-migrations", **query)["migrations"]:
+        try:
             self._act(f"/servers/{move.consumer}/action", {"confirmResize": None})
-            self._confirmed.add(move)
+        except MoveFailed as refusal:
+            # The server is at its destination, so the move has not failed and must stay held.
+            if self._awaits_confirmation(move.consumer):
+                raise Unavailable(f"cannot confirm {move.consumer}: {refusal}") from None
+        self._confirmed.add(move)
+
+    def _awaits_confirmation(self, server: str) -> bool:
+        """A resize to the same host looks alike, and only its tenant may confirm that."""
+        query = {"instance_uuid": server, "status": "finished", "migration_type": "migration"}
+        return bool(self._read("/os-migrations", **query)["migrations"])
 
     def _service_of(self, node: str) -> str:
         """Billet names hypervisors, and a migration names the host of a nova-compute."""

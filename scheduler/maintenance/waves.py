@@ -2,6 +2,8 @@
 
 The whole wave is held first, in one call. That checks every move again, keeps its room, and lets
 an affinity group change its domain although Nova and Cinder then move one member at a time.
+
+    open, waiting for its turn --> running --> moved, gone, elsewhere or failed
 """
 
 import contextlib
@@ -21,6 +23,7 @@ from scheduler.rpc.results import Claim
 # A hold lapses this long after the last sign of life. Cinder's driver needs as long to renew one.
 HOLD_SECONDS = 1200
 _RENEW_BELOW = 900
+_HARD_AFFINITY = ("affinity", "aggregate-affinity")
 
 MOVED, GONE, ELSEWHERE, FAILED = "moved", "gone", "elsewhere", "failed"
 
@@ -78,17 +81,24 @@ class Wave:
         # These are the moves that Nova or Cinder is to make, and the ones of them held by this run.
         self._to_migrate: dict[Move, Migrator] = {}
         self._held_here: set[Move] = set()
+        self._outcomes: dict[Move, str] = {}
+        self._affinity_groups: dict[Move, set[str]] = {}
 
     def hold(self) -> None:
         """Check the moves again, and hold both ends of each. Raises NoValidHost or MoveFailed."""
-        claims = self._read_and_drop_ended()
+        claims = read_claims(self._client, self.open)
+        self._read_affinity_groups(claims)
+        self._drop_ended(claims)
         for move in self.open:
             claim = claims[move.consumer]
+            migrator = self._migrators.get(claim["owner"])
             if claim["moving_to"] not in (None, move.host):
                 raise MoveFailed(f"{move.consumer} is moving to {claim['moving_to']}")
-            if migrator := self._migrators.get(claim["owner"]):
-                if claim["state"] == "held":
-                    raise MoveFailed(f"{migrator.service} is still creating {move.consumer}")
+            # A held claim would change its host at once, while its owner builds on the old one.
+            if claim["state"] == "held":
+                owner = migrator.service if migrator else "its owner"
+                raise MoveFailed(f"{owner} is still creating {move.consumer}")
+            if migrator:
                 # Any other open move is a tenant's or an operator's, and is left to end by itself.
                 if not claim["moving_to"] or claim.get("planned_move"):
                     self._to_migrate[move] = migrator
@@ -105,12 +115,19 @@ class Wave:
     def running(self) -> list[Move]:
         return [move for move in self.open if move in self._to_migrate and move in self._began]
 
+    @property
+    def split_groups(self) -> list[str]:
+        """The affinity groups of which some members have moved, and others have not."""
+        behind = self._groups_of([*self.open, *self._ended_as(FAILED)])
+        return sorted(behind & self._groups_of(self._ended_as(MOVED)))
+
     def poll(self) -> bool:
         """Follow and start migrations. Returns whether there is still something to wait for.
 
-        After a failure none is started, and only those that are running are waited for.
+        After a failure, only the migrations that are running go on, with the rest of their groups.
         """
-        claims = self._read_and_drop_ended()
+        claims = read_claims(self._client, self.open)
+        self._drop_ended(claims)
         self._renew(claims)
         for move in list(self.open):
             try:
@@ -118,13 +135,16 @@ class Wave:
             except MoveFailed as failure:
                 self.failed = True
                 self._end(MoveResult(move, FAILED, str(failure)))
-        return bool(self.running if self.failed else self.open)
+        if not self.failed:
+            return bool(self.open)
+        return bool(self.running) or any(map(self._follows_its_group, self.open))
 
     def give_up_unstarted(self) -> None:
         """Free the room of migrations that never began. Other holds end or lapse by themselves."""
         with contextlib.suppress(BilletError):
             for move in self.open:
-                if move in self._held_here and move not in self._began:
+                unstarted = move in self._held_here and move not in self._began
+                if unstarted and not self._follows_its_group(move):
                     self._abort(move)
 
     def _advance(self, move: Move, claim: Claim) -> None:
@@ -132,7 +152,7 @@ class Wave:
             raise MoveFailed(self._why_not_held(move, claim))
         migrator, now = self._to_migrate.get(move), self._pace.clock()
         if move not in self._began:
-            if migrator and (self.failed or len(self.running) >= self._pace.parallel):
+            if migrator and not self._may_start(move):
                 return
             self._began[move] = now
         if now - self._began[move] > self._pace.move_timeout:
@@ -145,21 +165,49 @@ class Wave:
                 self._abort(move)
                 raise
 
+    def _may_start(self, move: Move) -> bool:
+        if len(self.running) >= self._pace.parallel:
+            return False
+        return not self.failed or self._follows_its_group(move)
+
+    def _follows_its_group(self, move: Move) -> bool:
+        """Whether an affinity group would be left split without this migration."""
+        groups = self._affinity_groups.get(move)
+        if not groups or move not in self._to_migrate:
+            return False
+        return not groups.isdisjoint(self._groups_of([*self.running, *self._ended_as(MOVED)]))
+
+    def _groups_of(self, moves: Iterable[Move]) -> set[str]:
+        return {name for move in moves for name in self._affinity_groups.get(move, ())}
+
+    def _ended_as(self, outcome: str) -> list[Move]:
+        return [move for move, ended in self._outcomes.items() if ended == outcome]
+
+    def _read_affinity_groups(self, claims: Mapping[str, Claim]) -> None:
+        if not any(claim["groups"] for claim in claims.values()):
+            return
+        groups = self._client.iter_groups()
+        hard = {group["name"] for group in groups if group["policy"] in _HARD_AFFINITY}
+        for move in self.open:
+            if claim := claims.get(move.consumer):
+                self._affinity_groups[move] = hard.intersection(claim["groups"])
+
     def _why_not_held(self, move: Move, claim: Claim) -> str:
         if claim["moving_to"]:
             return f"it is moving to {claim['moving_to']} instead"
         return f"the move was given up, or has lapsed; see 'billet why {move.consumer}'"
 
     def _abort(self, move: Move) -> None:
-        with contextlib.suppress(NotFound):
-            self._client.abort_move(move.consumer)
+        """End the plan's hold, unless a tenant's or an operator's move has taken its place."""
+        claim = read_claims(self._client, [move]).get(move.consumer)
+        if claim and claim.get("planned_move") and claim["moving_to"] == move.host:
+            with contextlib.suppress(NotFound):
+                self._client.abort_move(move.consumer)
 
-    def _read_and_drop_ended(self) -> dict[str, Claim]:
-        claims = read_claims(self._client, self.open)
+    def _drop_ended(self, claims: Mapping[str, Claim]) -> None:
         for move in list(self.open):
             if result := result_of(move, claims.get(move.consumer)):
                 self._end(result)
-        return claims
 
     def _renew(self, claims: Mapping[str, Claim]) -> None:
         left = {move.consumer: claims[move.consumer]["expires_in"] for move in self.open}
@@ -170,4 +218,5 @@ class Wave:
 
     def _end(self, result: MoveResult) -> None:
         self.open.remove(result.move)
+        self._outcomes[result.move] = result.outcome
         self._report(result)

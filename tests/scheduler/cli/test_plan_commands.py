@@ -2,8 +2,11 @@
 
 import io
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+
+from scheduler.cli.embedded import wait_until
 
 FC1, FC2, FC3 = (f"demo@san#fc-{n}" for n in (1, 2, 3))  # 820, 640 and 410 GB free
 
@@ -11,6 +14,20 @@ FC1, FC2, FC3 = (f"demo@san#fc-{n}" for n in (1, 2, 3))  # 820, 640 and 410 GB f
 @pytest.fixture
 def volume(billet):
     billet.ok("select --volume 300 --consumer v --force-host", FC1)
+
+
+@pytest.fixture
+def owner(client, volume):
+    """The volume's owner, which has created it, and confirms its move once that is held."""
+
+    def confirm_the_move():
+        wait_until(lambda: bool(client.get_claims()[0]["moving_to"]), "the move")
+        client.confirm_claims(["v"])
+
+    client.confirm_claims(["v"])
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(confirm_the_move)
+        yield
 
 
 def test_a_drain_shows_its_waves_and_writes_them_to_a_file(billet, client, volume, tmp_path):
@@ -47,7 +64,7 @@ def test_a_file_that_cannot_be_written_is_named(billet, tmp_path):
     assert f"cannot write {tmp_path}" in done.err
 
 
-def test_apply_asks_first_and_then_carries_the_plan_out(billet, client, volume, monkeypatch):
+def test_apply_asks_first_and_then_carries_the_plan_out(billet, client, owner, monkeypatch):
     billet.ok("plan drain rack1 --output plan.json")
     monkeypatch.setattr("sys.stdin", io.StringIO("no\n"))
     declined = billet("plan apply plan.json")
@@ -64,7 +81,7 @@ def test_apply_asks_first_and_then_carries_the_plan_out(billet, client, volume, 
     assert client.get_claims()[0]["host"] == FC3
 
 
-def test_a_plan_is_made_and_carried_out_in_one_command(billet, client, volume):
+def test_a_plan_is_made_and_carried_out_in_one_command(billet, owner):
     result = billet.json("plan drain rack1 --apply --yes")
     assert [(move["host"], move["outcome"]) for move in result["moves"]] == [(FC3, "moved")]
 

@@ -4,7 +4,7 @@ import pytest
 
 from scheduler.maintenance.application import waves_done
 from scheduler.maintenance.plan_file import SavedPlan
-from scheduler.model.errors import NoValidHost
+from scheduler.model.errors import Conflict, NoValidHost
 from scheduler.model.moves import Move
 from tests.support.simulated import server
 
@@ -187,3 +187,77 @@ def test_room_is_free_again_after_its_time(site, project):
 def test_the_ledger_shows_how_far_a_plan_has_got_even_if_a_consumer_returns(x, y, done):
     waves = [[Move("x", "a", "c")], [Move("y", "b", "a")], [Move("x", "c", "a")]]
     assert waves_done(waves, {"x": {"host": x}, "y": {"host": y}}) == done
+
+
+def test_another_owners_held_claim_is_not_moved_in_the_ledger_alone(site):
+    site.cloud.select(server(1, "x", hints={"force_hosts": ["a"]}), owner="mine")
+    result = site.apply(site.plan(drain=["a"]))
+    assert result["message"] == "wave 1 of 1 must wait, because its owner is still creating x"
+    assert site.hosts() == {"x": ("a", None)}
+
+
+def test_a_stop_leaves_the_hold_of_a_move_that_replaced_the_plans(site):
+    site.put("a", server(1, "x y"))
+    plan = SavedPlan({"drain": ["a"]}, [[Move("x", "a", "b"), Move("y", "a", "b")]], {})
+
+    def resize_and_interrupt():
+        site.cloud.move_claim(consumer="y", host="c", item={"resources": {"VCPU": 2}})
+        raise KeyboardInterrupt
+
+    site.while_waiting = resize_and_interrupt
+    with pytest.raises(KeyboardInterrupt):
+        site.apply(plan, parallel=1)
+    assert site.hosts()["y"] == ("a", "c")
+
+
+@pytest.fixture
+def plan_with_a_group(site):
+    site.cloud.set_group(name="pair", policy="affinity")
+    site.put("a", server(1, "p q", groups=["pair"]))
+    site.put("a", server(1, "x y"))
+    return SavedPlan({"drain": ["a"]}, [[Move(name, "a", "b") for name in "pxyq"]], {})
+
+
+def test_a_group_that_has_begun_to_move_is_kept_together_after_a_failure(site, plan_with_a_group):
+    site.service.failing = {"x"}
+    result = site.apply(plan_with_a_group, parallel=1)
+    assert outcomes(result) == {"p": "moved", "x": "failed", "q": "moved"}
+    assert site.hosts()["y"] == ("a", None)
+
+
+@pytest.mark.parametrize(("failing", "is_split"), [("p", False), ("q", True)])
+def test_a_group_that_a_failure_splits_is_named(site, plan_with_a_group, failing, is_split):
+    site.service.failing = {failing}
+    result = site.apply(plan_with_a_group, parallel=1)
+    assert (site.hosts()["p"] != site.hosts()["q"]) == is_split
+    assert ("the members of pair are apart" in result["message"]) == is_split
+
+    site.service.failing = set()
+    assert site.apply(plan_with_a_group)["complete"]
+
+
+def test_a_name_of_both_an_aggregate_and_a_host_closes_both(site):
+    site.cloud.racks(a="b")
+    site.apply(site.plan(drain=["a"]))
+    assert site.cloud.passing(server(1)) == ["c"]
+
+
+def room_on(host, project="team"):
+    request = {"items": [server(4, "large", project_id=project)]}
+    return SavedPlan({"make_room": request}, [[Move(f"on-{host}", host, "c")]], {"large": host})
+
+
+def test_a_second_plan_replaces_the_room_that_a_stopped_one_kept(site):
+    for host in "abc":
+        site.put(host, server(1, f"on-{host}"))
+    site.service.failing = {"on-a"}
+    assert "the reservation room-for-large stays" in site.apply(room_on("a"))["message"]
+
+    assert site.apply(room_on("b"))["complete"]
+    assert (site.cloud.free("a"), site.cloud.free("b")) == (3, 0)
+
+
+def test_another_projects_reservation_is_neither_counted_on_nor_replaced(site):
+    site.apply(room_on("a"))
+    with pytest.raises(Conflict, match="not for this request's project"):
+        site.apply(room_on("b", project="other"))
