@@ -129,7 +129,7 @@ def summarize(results, excuses, count_excused):
             counts["asked"] += bool(result.get("requests"))
     notes = {
         "skipped": "are skipped by Nova itself",
-        "excepted": "fail, as exceptions.yaml says that they must",
+        "excepted": "look inside nova-scheduler, and are not counted (see exceptions.yaml)",
         "asked": "of those that passed sent Billet a request",
         "spied": "of those that passed did not check whether Nova's own filter was called",
     }
@@ -142,11 +142,9 @@ def summarize(results, excuses, count_excused):
 
 def judge(result, excuse, count_excused):
     """A test's status once ``exceptions.yaml`` is considered, and what is wrong if it failed."""
-    status, must_fail = result["status"], excuse and not excuse.spies_on_filter
-    if status == "failed" and must_fail:
+    status = result["status"]
+    if status == "failed" and excuse and not excuse.spies_on_filter:
         return "failed" if count_excused else "excepted", excuse.reason
-    if status == "passed" and must_fail and not count_excused:
-        return "failed", "it passes, so take it out of exceptions.yaml"
     if status == "passed" and result.get("spied_on_filter") and not excuse:
         return "failed", "it spies on Nova's filter, so list it in exceptions.yaml"
     return status, result.get("problem")

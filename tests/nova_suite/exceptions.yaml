@@ -38,6 +38,18 @@
     - test_servers.ConsumerGenerationConflictTest.test_evacuate_fails_allocating_on_dest_host
 
 - reason: >-
+    It mocks claim_resources, and counts on nova-scheduler to make the first call of it.
+  tests:
+    - test_servers.ServerRescheduleTests.test_allocation_fails_during_reschedule
+    - test_servers.ServerRescheduleTestsWithNestedResourcesRequest.test_allocation_fails_during_reschedule
+
+- reason: >-
+    It makes SchedulerManager._ensure_sufficient_hosts raise, to stop the build after the
+    allocation.
+  tests:
+    - test_servers.ServerDeleteBuildTests.test_delete_stuck_build_instance_after_claim
+
+- reason: >-
     It asserts whether Nova's NUMA or PCI filter was called. That assertion is left out, and the
     test must pass all its others.
   spies_on_filter: true
