@@ -22,6 +22,7 @@ SHORT = 25_000
 _SNAPSHOT_ROW = 0.4  # for each host and each claim
 _ITEM = 200
 _PICK = 25
+_FIT = 40
 _COLUMN_HOST = 0.02  # for each item and each host
 _PLUGIN_HOST = 10  # the same, where a plug-in looks at one host at a time
 
@@ -41,6 +42,13 @@ def cost_of_filtering(state: State, profile: Profile, items: Sequence[Item]) -> 
         each = _PLUGIN_HOST if per_host else _COLUMN_HOST
         costs[kind, name] = _ITEM + each * len(state.fleet.tables[kind])
     return sum(costs[item.kind, item.profile] for item in items)
+
+
+def cost_of_fitting(state: State, items: Sequence[Item], fits: int = 1) -> float:
+    """What it costs, at most, to fit each item so many times into every host's parts."""
+    parts = state.fleet.parts
+    wanting = sum(bool(i.parts or parts.nested_classes.keys() & i.resources) for i in items)
+    return _FIT * fits * wanting * len(parts.use)
 
 
 def cost_of_picks(count: int) -> float:

@@ -7,7 +7,7 @@ import pytest
 
 from scheduler.ledger import opening, schema, transfer, urls
 from scheduler.model.journal import Change
-from tests.support import calls
+from tests.support import calls, parts
 from tests.support.calls import item
 from tests.support.ledgers import append, content
 from tests.support.recording import Scheduler
@@ -53,6 +53,18 @@ def test_what_format_1_could_do_does_not_shut_it_out(ledger, url):
     scheduler.move_claim(consumer="a", item={"resources": {"VCPU": 2}})
     scheduler.confirm_claims(consumers=["a"])
     assert oldest_format(url) == 1
+
+
+@pytest.mark.parametrize("server", [parts.pinned(2), parts.needing({"VGPU": 1})])
+def test_the_first_claim_that_has_parts_shuts_out_format_1(ledger, url, server):
+    scheduler = started(ledger)
+    divided = parts.host("h3", parts.cell(0), providers=[parts.provider("gpu", VGPU=1)])
+    scheduler.report("compute", "divided", {"hosts": [divided]})
+    plain = item("compute", "plain", hints={"force_hosts": ["h3"]})
+    scheduler.select_destinations(request={"items": [plain]})
+    assert oldest_format(url) == 1
+    scheduler.select_destinations(request={"items": [server]})
+    assert oldest_format(url) == 2
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,13 @@
 """The engine finds parts exactly where an exhaustive search does."""
 
+import contextlib
 import random
 from collections import Counter
 
 from scheduler.model.errors import NoValidHost
 from tests.property.examples import seeds
 from tests.property.parts_oracle import Oracle, random_host, random_item, random_sharing
-from tests.support.parts import Cloud
+from tests.support.parts import GB, Cloud, host, needing
 
 
 def world(seed, hosts):
@@ -15,9 +16,9 @@ def world(seed, hosts):
     return chance, Cloud(*fleet, sharing=sharing), Oracle(fleet, sharing)
 
 
-def checked_use(oracle, item, host, taken, used):
-    use = oracle.use_of(host, item, taken)
-    assert use in oracle.ways(host, item)
+def checked_use(oracle, item, name, taken, used):
+    use = oracle.use_of(name, item, taken)
+    assert use in oracle.ways(name, item)
     assert used + use <= oracle.capacity
     return use
 
@@ -37,8 +38,8 @@ def test_a_server_and_its_alternates_go_to_exactly_the_hosts_that_have_its_parts
                 continue
             (found,) = cloud.selections(item, alternates=3)
             assert sorted([found["host"], *found["alternates"]]) == expected, (seed, item)
-            for host in found["alternates"]:
-                checked_use(oracle, item, host, found.get("alternates_parts", {}).get(host), used)
+            for name in found["alternates"]:
+                checked_use(oracle, item, name, found.get("alternates_parts", {}).get(name), used)
             used += checked_use(oracle, item, found["host"], found.get("parts_taken"), used)
     assert min(seen[True], seen[False]) > seen.total() / 5
 
@@ -81,3 +82,24 @@ def test_an_exact_capacity_is_the_most_that_fit():
         assert not (exact and oracle.can_place([copies(count + 1)], Counter())), (seed, item)
         exact_counts += exact
     assert exact_counts > len(seeds(100)) / 5
+
+
+def test_counting_by_cell_agrees_with_placing_one_server_after_another():
+    for seed in seeds(60):
+        chance = random.Random(seed)
+        cells = random_host(chance, "a")["numa_cells"]
+        for each in cells if chance.random() < 0.3 else ():
+            del each["pages"]
+        ratios = {f"{key}_allocation_ratio": chance.choice([1, 1.5]) for key in ("cpu", "ram")}
+        entry = host("a", *cells, **ratios)
+        guest = {key: chance.randint(0, 2) for key in ("dedicated_cpus", "shared_cpus")}
+        guest["memory_mb"] = chance.randint(1, 3) * GB
+        guest["page_size"] = chance.choice([None, None, "small", "large", "any"])
+        physnets = ["data"] * (chance.random() < 0.3)
+        cloud, placed = Cloud(entry), 0
+        item = needing({"VCPU": 1}, numa_cells=[guest], physnets=physnets)
+        counted = cloud.capacity(item)
+        with contextlib.suppress(NoValidHost):
+            while cloud.select(item | {"consumers": [f"s{placed}"]}):
+                placed += 1
+        assert counted == (placed, True), seed

@@ -48,6 +48,23 @@ class CellRules:
         cpus = self.dedicated_cpus * (cell.threads_per_core if self._policy == "isolate" else 1)
         return CellShare(cell.id, guest.memory_mb, cpus, guest.shared_cpus, size)
 
+    def count(self, cell: NumaCell, free: FreeParts) -> int:
+        """How many such guest cells one host cell holds, if they take any threads."""
+        if self.share(cell, free) is None:
+            return 0
+        guest, counts = self.guest, []
+        if self.dedicated_cpus:
+            counts.append(sum(cell.free_threads) // self.dedicated_cpus)
+        if guest.shared_cpus:
+            counts.append(_shared_cpus_left(cell, free) // guest.shared_cpus)
+        if self._floating:
+            counts.append(_memory_left(cell, free) // guest.memory_mb)
+        if self.needs_free_pages and cell.pages:
+            counts.append(sum(self._room_in(p) // guest.memory_mb for p in self._pages(cell)))
+        elif self._pinned:
+            counts.append((cell.memory_mb - cell.memory_used_mb) // guest.memory_mb)
+        return min(counts)
+
     def shortfall(self, free: FreeParts) -> Shortfall:
         """The first check that leaves no cell, with the most that the cells before it have."""
         cells: Sequence[NumaCell] = free.cells
@@ -85,9 +102,7 @@ class CellRules:
             room = max(map(self._room_in, self._pages(cell)), default=0)
         else:
             room = cell.memory_mb - (cell.memory_used_mb if self._pinned else 0)
-        if self._floating:
-            return min(room, int(cell.memory_mb * free.ram_allocation_ratio) - cell.memory_used_mb)
-        return room
+        return min(room, _memory_left(cell, free)) if self._floating else room
 
     def _pages(self, cell: NumaCell) -> Sequence[PagePool]:
         """The sizes that the guest accepts, the largest first."""
@@ -177,8 +192,15 @@ def _siblings(cell: NumaCell, _: FreeParts) -> int:
 
 def _shared_cpus(cell: NumaCell, free: FreeParts) -> int:
     """A guest may overcommit against others, but not against itself."""
-    left = int(cell.shared_cpus * free.cpu_allocation_ratio) - cell.shared_cpus_used
-    return min(cell.shared_cpus, left)
+    return min(cell.shared_cpus, _shared_cpus_left(cell, free))
+
+
+def _shared_cpus_left(cell: NumaCell, free: FreeParts) -> int:
+    return int(cell.shared_cpus * free.cpu_allocation_ratio) - cell.shared_cpus_used
+
+
+def _memory_left(cell: NumaCell, free: FreeParts) -> int:
+    return int(cell.memory_mb * free.ram_allocation_ratio) - cell.memory_used_mb
 
 
 def _memory_text(guest: GuestCell) -> str:

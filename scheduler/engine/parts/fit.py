@@ -7,7 +7,7 @@ from scheduler.engine.parts import cells, devices
 from scheduler.engine.parts.free import Fit, FreeParts, FreeProvider, Share
 from scheduler.engine.parts.providers import ProviderSearch, pieces_of
 from scheduler.engine.parts.shortfall import OutOfSteps, Shortfall, Stage, Steps
-from scheduler.model.parts.request import NO_PARTS, PartsRequest
+from scheduler.model.parts.request import NO_PARTS, UNNAMED, PartsRequest
 from scheduler.model.request import Item
 from scheduler.model.text import counted
 
@@ -20,6 +20,13 @@ class ItemShape:
         self.resources = dict(resources)
         self.pieces = pieces_of(request, self.resources)
         self.cells = [cells.CellRules(request, at) for at in range(len(request.numa_cells))]
+        self._from_root = (Share(UNNAMED, 0, tuple(sorted(resources))),)
+
+    def only_shares(self, free: FreeParts) -> tuple[Share, ...] | None:
+        """The shares on a host that leaves no choice of providers. Its totals judge their room."""
+        if len(free.providers) > 1 or free.sharing or self.request.request_groups:
+            return None
+        return self._from_root
 
     @property
     def without_devices(self) -> "ItemShape":
@@ -62,8 +69,9 @@ def every_fit(
     options = cells.options(shape.cells, request, free) if shape.cells else []
     if isinstance(options, Shortfall):
         return options
-    search = ProviderSearch(request, shape.pieces, free, sharing)
-    if shares is None and (lacking := search.shortfall()):
+    shares = shape.only_shares(free) if shares is None else shares
+    search = ProviderSearch(request, shape.pieces, free, sharing) if shares is None else None
+    if search and (lacking := search.shortfall()):
         return lacking
     pci = [devices.DeviceRules(each, free) for each in request.pci]
     if lacking := next(filter(None, (rules.shortfall() for rules in pci)), None):
@@ -76,7 +84,7 @@ def every_fit(
             closest = max(closest, Shortfall(Stage.NETWORKS, f"room in a NUMA cell of {network}"))
             continue
         served = None
-        for chosen in search.assignments(steps, devices_of) if shares is None else [shares]:
+        for chosen in search.assignments(steps, devices_of) if search else [shares or ()]:
             steps.take(len(pci))
             providers = {group: provider for group, provider, _ in chosen}
             served = devices.serve(pci, free, ids, providers) if pci else ()
@@ -86,6 +94,6 @@ def every_fit(
             closest = served
             if not any(each.groups for each in request.pci):
                 break  # Other providers would not change which devices there are.
-        if served is None:
+        if search and served is None:
             return search.together()  # Other cells would not change which providers there are.
     return closest

@@ -92,6 +92,20 @@ def use_of(
     return _less_holds(use, host, whole) if whole else use
 
 
+def with_holds(use: HostUse, host: HostState, holds: tuple[PartsHold, ...]) -> HostUse:
+    """As ``use_of``, given the use that the same figures had with other holds.
+
+    Usually one claim has been added, and then the others need not be taken off again.
+    """
+    known = {(hold.consumer, hold.destination): hold for hold in use.holds}
+    added = [hold for hold in holds if known.get((hold.consumer, hold.destination)) != hold]
+    if len(added) != 1 or len(holds) != len(use.holds) + 1 or any(hold.slot for hold in holds):
+        return use_of(host, holds)
+    if added[0].cells_show or added[0].providers_show:
+        return use_of(host, holds)
+    return _less_holds(use._replace(holds=holds), host, added)
+
+
 def _where_its_user_was(hold: PartsHold, slot: Slot, removed: Iterable[PartsHold]) -> PartsHold:
     for user in removed:
         if user.consumer == slot.consumer and user.taken and slot.is_filled_by(user.item):

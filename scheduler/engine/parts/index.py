@@ -1,6 +1,7 @@
 """What every hypervisor has left of its parts. ``state.accounting.parts`` keeps this current."""
 
 import copy
+import functools
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING, Any
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import cachetools
 
 from scheduler.engine.parts.free import FreeParts, number_of, room_in
-from scheduler.engine.parts.holds import HostUse, PartsHold, SharedAmounts, use_of
+from scheduler.engine.parts.holds import HostUse, PartsHold, SharedAmounts, use_of, with_holds
 from scheduler.model.host import HostState
 from scheduler.model.parts.host import ResourceProvider
 
@@ -25,6 +26,7 @@ MOST_DEDICATED_CPUS = "most dedicated CPUs in a cell"
 _REMEMBERED_SHAPES = 32
 
 
+@functools.cache
 def most_pages(size: int | str) -> str:
     """The column of the most MB that one cell has free in pages of a size, or in large pages."""
     return f"most {size} pages in a cell"
@@ -84,8 +86,8 @@ class PartsIndex:
         parts, old = host.parts if host else None, self._hosts.pop(name, None)
         if host and parts:
             self._hosts[name] = host
-            if old and old.parts == parts and self.use[name].holds == holds:
-                self._write_if_new(name)
+            if old and old.parts == parts:
+                self._set_holds(host, holds)
                 return
             self._count(host, 1)
         if old:
@@ -98,10 +100,16 @@ class PartsIndex:
         if host and host.kind == self._table.kind:
             self._write(name)
 
-    def _write_if_new(self, name: str) -> None:
-        """A host that was forgotten and reported again has a new row."""
-        if not self._table.read(STATE)[self._table.rows[name]]:
+    def _set_holds(self, host: HostState, holds: tuple[PartsHold, ...]) -> None:
+        """Take the holds of a host whose parts are as they were."""
+        name, before = host.name, self.use[host.name]
+        if before.holds != holds:
+            self.use[name] = with_holds(before, host, holds)
+            self._share(before.shared, -1)
+            self._share(self.use[name].shared, 1)
             self._write(name)
+        elif not self._table.read(STATE)[self._table.rows[name]]:
+            self._write(name)  # The host was forgotten and reported again, so its row is new.
 
     def _write(self, name: str) -> None:
         values = column_values(self.use[name].free) if name in self.use else {}

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
+from scheduler.engine.parts.cells import unreached_network
 from scheduler.engine.parts.fit import ItemShape, best_fit, every_fit
 from scheduler.engine.parts.free import Fit, FreeParts, FreeProvider, less, provider_less
 from scheduler.engine.parts.shortfall import OutOfSteps, Shortfall, Stage, Steps
@@ -30,6 +31,13 @@ def count_fits(
     Sharing providers lose no room as they are counted. ``steps`` is spent only where taking each
     consumer's best fit in turn might not place the most.
     """
+    request = shape.request
+    in_one_cell = len(shape.cells) == 1 and request.thread_policy == "prefer"
+    if in_one_cell and not request.pci and shape.only_shares(free):
+        # Most servers are like this, and then each host cell can be counted by itself.
+        usable = (cell for cell in free.cells if not unreached_network(request, free, {cell.id}))
+        count = sum(shape.cells[0].count(cell, free) for cell in usable)
+        return min(count, most), count < most or most < limits.COUNTED_FITS
     left = free
     for count in range(most):
         fit = best_fit(shape, left, sharing)

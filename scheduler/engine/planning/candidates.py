@@ -13,7 +13,6 @@ from scheduler.engine.filters.base import Filter, LimitFilter
 from scheduler.engine.fleet.view import Hosts
 from scheduler.engine.kinds import Limit
 from scheduler.engine.lazy import cached_property
-from scheduler.engine.parts.holds import takes_parts
 from scheduler.engine.parts.sharing import SharedNeed
 from scheduler.engine.planning import shared_room
 from scheduler.engine.planning.draft import Draft
@@ -22,7 +21,6 @@ from scheduler.engine.planning.parts_filter import PartsFilter, concerns_parts
 from scheduler.engine.planning.scores import Ranking, Scores, declares
 from scheduler.engine.weights.base import Weigher
 from scheduler.model.allocation import Allocation
-from scheduler.model.parts.taken import PartsTaken
 from scheduler.model.request import Item
 
 # Which hosts pass the filters that read usage, and each weigher's column.
@@ -167,13 +165,8 @@ class Candidates:
 
     def allocation(self, row: int) -> Allocation:
         """What one more of the item's consumers would take from a host."""
-        host = self.hosts.table.states[row]
-        if self.parts and takes_parts(self.item, host):
-            taken = self._draft.parts.fit(host.name, self.item)
-            return Allocation(
-                host.name, self.item, taken if isinstance(taken, PartsTaken) else None
-            )
-        return Allocation(host.name, self.item)
+        taken = self.parts.taken(row) if self.parts else None
+        return Allocation(self.hosts.table.states[row].name, self.item, taken)
 
     def take(self, consumer: str, allocation: Allocation) -> None:
         """Add a pick to the draft, and ask the plug-ins again only about the hosts it changes."""

@@ -12,17 +12,19 @@ from operator import attrgetter
 
 import numpy as np
 
-from scheduler.engine.arrays import Floats, Mask, Rows, only, with_room_for
+from scheduler.engine.arrays import Floats, Mask, only, with_room_for
 from scheduler.engine.fleet.view import Hosts
 from scheduler.engine.parts import free as free_parts
 from scheduler.engine.parts import index
 from scheduler.engine.parts.fit import best_fit, shape_of
 from scheduler.engine.parts.free import Fit, FreeParts, FreeProvider
+from scheduler.engine.parts.holds import takes_parts
 from scheduler.engine.parts.shortfall import Shortfall, Stage, Steps
 from scheduler.engine.parts.together import count_fits
 from scheduler.engine.planning.draft import Draft
 from scheduler.model import limits
 from scheduler.model.host import HostState, Offer
+from scheduler.model.parts.taken import PartsTaken
 from scheduler.model.request import Item
 
 # The names of the limits that count room in parts begin with this.
@@ -31,6 +33,7 @@ PARTS = "\0parts"
 # scaled over exactly the hosts that fit.
 FEW_STATES = 64
 _REMEMBERED_STATES = 10_000
+_REMEMBERED_FITS = 256
 _FITS = math.inf
 
 _plain_host = attrgetter("offers", "traits")
@@ -44,6 +47,8 @@ class _Answers:
     """
 
     closeness_by_state: dict[float, float] = dataclasses.field(default_factory=dict)
+    # The fits of the states that were judged last. Those are likely to be picked next.
+    fits: dict[float, Fit] = dataclasses.field(default_factory=dict)
     judged_in: Floats = dataclasses.field(default_factory=lambda: np.zeros(0))
     closeness: Floats = dataclasses.field(default_factory=lambda: np.zeros(0))
     counted_in: Floats = dataclasses.field(default_factory=lambda: np.zeros(0))
@@ -56,6 +61,8 @@ class _Answers:
     def prepare(self, hosts: int) -> None:
         if len(self.closeness_by_state) > _REMEMBERED_STATES:
             self.closeness_by_state.clear()
+        if len(self.judged_in) >= hosts:
+            return
         for name in ("judged_in", "closeness", "counted_in", "count", "counted_to", "in_doubt"):
             setattr(self, name, with_room_for(getattr(self, name), hosts))
 
@@ -81,10 +88,8 @@ class PartsFilter:
         self._item = item
         self._shape = shape_of(item)
         self.limit_name = f"{PARTS} {id(self._shape)}"
-        # How near each host came. This is _FITS for one that fits or has not been judged.
-        self._closeness = self._by_columns()
         # The hosts that are not known to lack parts. It only ever loses hosts, and in place.
-        self.mask: Mask = self._closeness == _FITS
+        self.mask = self._passing_columns()
         # Whether ``room`` has given any count that may be wrong.
         self.in_doubt = False
         self._follow_sharing()
@@ -98,8 +103,7 @@ class PartsFilter:
         answers, size, states = self._answers, len(among), self._states
         wanted = among & self.mask & (states > 0)
         known = answers.judged_in[:size] == states
-        failing = np.flatnonzero(wanted & known & (answers.closeness[:size] < _FITS))
-        self._record(failing, answers.closeness[failing])
+        self.mask &= ~(wanted & known & (answers.closeness[:size] < _FITS))
         rows = np.flatnonzero(wanted & ~known)
         if only_if_few and len(set(states[rows[: 4 * FEW_STATES]].tolist())) > FEW_STATES:
             return
@@ -107,7 +111,7 @@ class PartsFilter:
         if len(rows) and (len(distinct) <= FEW_STATES or not only_if_few):
             closeness = np.array([self._judge(row) for row in rows[first].tolist()])[positions]
             answers.judged_in[rows], answers.closeness[rows] = states[rows], closeness
-            self._record(rows, closeness)
+            self.mask[rows] = closeness == _FITS
 
     def judge(self, rows: list[int]) -> list[int]:
         """Make the mask exact for a few hosts. Returns those that fail."""
@@ -117,9 +121,21 @@ class PartsFilter:
             if state and answers.judged_in.item(row) != state:
                 answers.judged_in[row], answers.closeness[row] = state, self._judge(row)
             if state and answers.closeness.item(row) < _FITS:
-                self.mask[row], self._closeness[row] = False, answers.closeness[row]
+                self.mask[row] = False
                 failing.append(row)
         return failing
+
+    def taken(self, row: int) -> PartsTaken | None:
+        """The parts that one more consumer would take from a host that passes."""
+        host = self._hosts.table.states[row]
+        if not takes_parts(self._item, host):
+            return None
+        fit = self._answers.fits.get(self._states.item(row))
+        # Among sharing providers the roomiest is taken, and a host's state does not say which.
+        if fit and host.parts and not host.parts.sharing:
+            return free_parts.named(fit, host)
+        found = self._draft.parts.fit(host.name, self._item)
+        return found if isinstance(found, PartsTaken) else None
 
     def follow_pick(self, host: str) -> bool:
         """Note a pick. Returns whether other hosts may have lost room by it."""
@@ -162,13 +178,15 @@ class PartsFilter:
 
     def nearest_miss(self, among: Mask) -> str:
         """What none of these hosts has, and which came closest, in words that follow "needs"."""
-        row = int(np.where(among, self._closeness, -1).argmax())
+        closeness = self._closeness_by_columns()
+        np.copyto(closeness, self._answers.closeness[: len(among)], where=closeness == _FITS)
+        row = int(np.where(among, closeness, -1).argmax())
         label, shortfall = self._hosts.table.states[row].label, self._shortfall(row)
         if shortfall is None:
             return f"the tree that a request group names; the nearest host, {label}, is not in it"
         if shortfall.has is None:
             return f"{shortfall.needs}; no matching host has that, and {label} comes nearest"
-        if shortfall.closeness == self._closeness[row]:
+        if shortfall.closeness == closeness[row]:
             return f"{shortfall.needs}; {label} has the most, {shortfall.has}"
         return f"{shortfall.needs}; the nearest host, {label}, has {shortfall.has}"
 
@@ -182,11 +200,22 @@ class PartsFilter:
         self._scarce = self._draft.parts.scarce(self._shape.resources, parts.sharing)
         self._sharing: dict[str, FreeProvider] = {}
         key = self._shape, parts.sharing_version, self._scarce
-        self._answers: _Answers = parts.answers.get(key) or _Answers()
-        parts.answers[key] = self._answers
+        if key not in parts.answers:
+            parts.answers[key] = _Answers()
+        self._answers: _Answers = parts.answers[key]
         self._answers.prepare(len(self._hosts))
 
-    def _by_columns(self) -> Floats:
+    def _passing_columns(self) -> Mask:
+        if self._shape.request.request_groups:
+            mask: Mask = self._closeness_by_columns() == _FITS
+            return mask
+        mask = np.ones(len(self._hosts), bool)
+        for _, key, amount in self._column_checks():
+            mask &= self._hosts.column(key) >= amount
+        return mask
+
+    def _closeness_by_columns(self) -> Floats:
+        """How near each host came, which is _FITS for one that only a search can rule out."""
         hosts, request = self._hosts, self._shape.request
         closeness = np.full(len(hosts), _FITS)
         if request.request_groups and not self._states.all():
@@ -223,14 +252,15 @@ class PartsFilter:
         row = table.rows.get(parts.owners.get(name, name))
         return only(len(table), [] if row is None else [row])
 
-    def _record(self, rows: Rows, closeness: Floats) -> None:
-        self._closeness[rows] = closeness
-        self.mask[rows] = closeness == _FITS
-
     def _judge(self, row: int) -> float:
         known, state = self._answers.closeness_by_state, self._states.item(row)
         if state not in known:
-            known[state] = _closeness(self._fit(self._free(row)))
+            found, fits = self._fit(self._free(row)), self._answers.fits
+            known[state] = _closeness(found)
+            if isinstance(found, Fit):
+                fits[state] = found
+                if len(fits) > _REMEMBERED_FITS:
+                    del fits[next(iter(fits))]
         return known[state]
 
     def _judge_plain_host(self, host: tuple[tuple[Offer, ...], frozenset[str]]) -> float:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple, TypeVar
 
 from scheduler.model import fields, limits
@@ -89,7 +89,13 @@ def parse_parts(value: object, field: str, *, strict: bool = True) -> PartsReque
 
     Unless ``strict``, unknown keys are skipped: a newer release may have written them.
     """
+    parts = _parser(strict)(value, field)
+    _check_references(parts, field)
+    return parts if parts.numa_cells or parts.pci or parts.request_groups else None
 
+
+@cache
+def _parser(strict: bool) -> Callable[[object, str], PartsRequest]:
     def record(entry: object, path: str, checks: _Checks, required: str = "") -> dict[str, Any]:
         if not strict and isinstance(entry, dict):
             entry = {key: each for key, each in entry.items() if key in checks}
@@ -125,9 +131,7 @@ def parse_parts(value: object, field: str, *, strict: bool = True) -> PartsReque
         "group_policy": partial(fields.choice, choices=GROUP_POLICIES),
         "same_subtree": _lists_of_names,
     }
-    parts = PartsRequest(**record(value, field, checks))
-    _check_references(parts, field)
-    return parts if parts.numa_cells or parts.pci or parts.request_groups else None
+    return lambda value, field: PartsRequest(**record(value, field, checks))
 
 
 def check_within(parts: PartsRequest, resources: Mapping[str, int], field: str) -> None:

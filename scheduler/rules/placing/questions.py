@@ -36,6 +36,7 @@ def _parse_question(request: object) -> Request:
 @rpc_method(parse=_parse_question)
 def explain(state: State, call: Call, request: object, *, parsed: Request) -> Outcome:
     cost = snapshots.cost_of_filtering(state, call.profile, parsed.items)
+    cost += snapshots.cost_of_fitting(state, parsed.items)
     cost += snapshots.cost_of_picks(sum(len(item.consumers) for item in parsed.items))
     return snapshots.if_slow(state, call, cost, functools.partial(_explain, parsed))
 
@@ -88,6 +89,7 @@ def get_capacity(
         raise NotFound(f"no aggregate has level {quoted(level)}{fields.guess(level, levels)}")
     state.require_ready(call.now)
     cost = snapshots.cost_of_filtering(state, call.profile, items)
+    cost += snapshots.cost_of_fitting(state, items, fits=10)  # It counts until each host is full.
     draft = _draft_for_copies(state, call, items)
     if not snapshots.is_slow(state, cost) and capacity.needs_trying(Feasibility(draft, items)):
         cost += snapshots.cost_of_picks(capacity.MOST_TRIED)
