@@ -40,5 +40,5 @@ def test_wrong_credentials_get_one_line(cloud, tmp_path):
     done = cloud.deployment.billet("--config-file", wrong, "nova", "check")
     assert done.returncode == 3
     assert done.stderr.count("\n") == 1
-    assert "requires authentication" in done.stderr
+    assert "Keystone refused the credentials in [nova]" in done.stderr
     assert "mistaken" not in done.stderr
