@@ -175,8 +175,8 @@ class SampleCloud(Simulated):
             zone = {"availability_zone": "west" if number % 2 else "east"}
             rack = {"name": f"rack{number + 1}", "level": "rack", "hosts": hosts, "metadata": zone}
             aggregates.append(rack)
-        for number, start in enumerate(range(1, racks + 1, 5), 1):
-            hosts = [host for rack in aggregates[start : start + 5] for host in rack["hosts"]]
+        for number, start in enumerate(range(0, racks, 5), 1):
+            hosts = self._hypervisors[start * per_rack : min(start + 5, racks) * per_rack]
             aggregates.append({"name": f"row{number}", "level": "row", "hosts": hosts})
         self.apply_topology(aggregates=aggregates)
         self.set_aggregate(
