@@ -137,7 +137,6 @@ def test_it_installs_under_constraints_and_uses_devstack_s_database(node, broker
         cloud = node("cloud", "rabbit,mysql,c-vol", f"BILLET_DIR={clone}", **servers, **env)
         cloud.run("stack").wait_for_hosts(6)
         assert cloud.select(volumes(["v"], 30)) == ["cloud@lvmdriver-1#lvmdriver-1"]
-        cloud.wait_for_page("node-3")
         rows = run_sql(database.url_of("billet"), "SELECT name FROM billet_rows")
         assert (b"claims/v",) in rows
 
@@ -164,6 +163,7 @@ def test_one_line_gives_a_scheduler_that_can_be_stacked_twice_and_cleaned_away(n
     alone.wait_for_hosts(6)
     placed = alone.select(volumes(["v"], 30), servers(["s"], traits=["!CUSTOM_RAID"]))
     assert placed == ["alone@lvmdriver-1#lvmdriver-1", "node-3"]
+    alone.wait_for_page("node-3")
     assert (alone.directory / "bin/billet").resolve() == (BIN / "billet").resolve()
     processes, written = alone.running(), alone.lines("etc/billet.conf")
 

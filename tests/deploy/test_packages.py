@@ -51,6 +51,9 @@ def test_a_plain_install_has_no_extras_and_says_which_is_missing(machine, tmp_pa
 def test_the_wheel_has_only_the_packages_and_the_sdist_what_the_manual_uses(packages):
     with zipfile.ZipFile(packages["wheel"]) as wheel:
         tops = {name.split("/")[0] for name in wheel.namelist() if ".dist-info/" not in name}
+        assert {"scheduler/web/templates/base.html", "scheduler/web/static/billet.css"} <= {
+            *wheel.namelist()
+        }
     assert tops == {"scheduler", "volume_agent", "baremetal_agent"}
     with tarfile.open(packages["sdist"]) as sdist:
         names = {name.partition("/")[2] for name in sdist.getnames()}

@@ -43,6 +43,9 @@ def test_numa_cells_and_devices_are_described_and_shown(described):
         for path, query in [("host", {"name": "hv"}), ("claim", {"consumer": "pinned"})]:
             described(path, site.api(path, **query))
         assert "NUMA cells" in site.page("claim", consumer="pinned").words
+        shown = site.page("host", name="hv").words
+    assert "4 of 8 dedicated_cpus" in shown
+    assert "vendor_id: 8086 2 of 2" in shown
 
 
 @pytest.mark.parametrize(
