@@ -103,11 +103,11 @@ class Claim(NamedTuple):
         arrived = self.at(host, self.moving_item or self.item)
         return arrived._replace(parts_taken=self.moving_parts).staying()
 
-    def to_document(self) -> Document:
-        """The ledger's row."""
+    def to_document(self, item: Document | None = None) -> Document:
+        """The ledger's row. ``item`` is the item's document, if the caller has it already."""
         document: dict[str, Any] = {
             "host": self.host,
-            "item": self.item.to_document(),
+            "item": item or self.item.to_document(),
             "state": self.state,
         }
         # The fields after ``state`` are written only if they are set.
