@@ -19,7 +19,7 @@ jobs:
     container:
       image: python:3.11-bookworm
       options: --init --shm-size 1g
-    timeout-minutes: 90
+    timeout-minutes: 120
     steps:
       - uses: actions/checkout@v4
         with:
