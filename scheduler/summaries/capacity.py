@@ -81,11 +81,6 @@ def capacity_by_zone(hosts: Iterable[HostRow]) -> dict[ClassInZone, "Amounts"]:
     return _add_up(host for host in hosts if host_state(host) == "up")
 
 
-def capacity_by_class(hosts: Iterable[HostRow]) -> dict[str, "Amounts"]:
-    """The capacity of the hosts that are in service, in the order for display."""
-    return labelled(capacity_by_zone(hosts))
-
-
 def class_label(key: ClassInZone) -> str:
     """Pools have a label of their own, since hypervisors have DISK_GB too."""
     return VOLUME_GB if key.kind == "volume" else key.resource_class

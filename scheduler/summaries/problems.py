@@ -1,12 +1,18 @@
 """What to fix. Planned downtime is not: a disabled host, or a node in maintenance."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from scheduler.model.text import counted, duration, natural, printable, some
 from scheduler.state.settings import LIVE_LAG
-from scheduler.summaries.capacity import capacity_by_class, thin_pool_written
+from scheduler.summaries.capacity import (
+    ClassInZone,
+    capacity_by_zone,
+    class_label,
+    labelled,
+    thin_pool_written,
+)
 from scheduler.summaries.counts import HostRow, host_state
 
 if TYPE_CHECKING:
@@ -21,16 +27,16 @@ def what_to_fix(
     status: "Status",
     agents: list["AgentStatus"],
     hosts: Sequence[HostRow],
-    capacity: Mapping[str, "Amounts"] | None = None,
+    by_zone: dict[ClassInZone, "Amounts"] | None = None,
 ) -> list[str]:
-    """Each problem, with what to do about it. Give ``capacity_by_class(hosts)`` if you have it."""
+    """Each problem, with what to do about it. Give ``capacity_by_zone(hosts)`` if you have it."""
     problems = [
         *_scheduler_problems(status),
         *_agent_problems(agents, hosts),
         *_empty_agents(status, agents),
         *_host_problems(hosts),
         *_nearly_written(hosts),
-        *_nearly_promised(capacity_by_class(hosts) if capacity is None else capacity),
+        *_nearly_promised(capacity_by_zone(hosts) if by_zone is None else by_zone),
     ]
     if stranded := status.get("slots", {}).get("stranded"):
         problems.append(f"{counted(stranded, 'reserved slot')} unusable. See 'billet audit'.")
@@ -123,22 +129,37 @@ def _nearly_written(hosts: Sequence[HostRow]) -> Iterator[str]:
         )
 
 
-def _nearly_promised(capacity: Mapping[str, "Amounts"]) -> Iterator[str]:
+def _nearly_promised(by_zone: dict[ClassInZone, "Amounts"]) -> Iterator[str]:
+    """Each zone is judged alone too, as the alert does: room in another is of no use to it."""
+    full = []
+    for label, amounts in labelled(by_zone).items():
+        if shortage := _shortage(label, amounts):
+            full.append(shortage)
+            continue
+        zones = {key.zone: each for key, each in by_zone.items() if class_label(key) == label}
+        for zone in sorted(zones, key=natural):
+            place = f"in zone {zone}" if zone else "in no zone"
+            if shortage := _shortage(f"{label} {place}", zones[zone]):
+                full.append(shortage)
+    if full:
+        yield f"Over {NEARLY_FULL:.0%} promised: {some(full)}. Add hosts or release claims."
+
+
+def _shortage(name: str, amounts: "Amounts") -> str | None:
+    """The name of this capacity, or of its part on one side of the fences, if that is low."""
+
     def is_low(free: float, total: float) -> bool:
         return free < total * (1 - NEARLY_FULL)
 
-    full = []
-    for label, amounts in capacity.items():
-        free, total = amounts["free"], amounts["total"]
-        fenced_free, fenced_total = amounts["fenced_free"], amounts["fenced_total"]
-        if is_low(free, total):
-            full.append(label)
-        elif is_low(free - fenced_free, total - fenced_total):
-            full.append(f"{label} outside fences")
-        elif is_low(fenced_free, fenced_total):
-            full.append(f"{label} inside fences")
-    if full:
-        yield f"Over {NEARLY_FULL:.0%} promised: {some(full)}. Add hosts or release claims."
+    free, total = amounts["free"], amounts["total"]
+    fenced_free, fenced_total = amounts["fenced_free"], amounts["fenced_total"]
+    if is_low(free, total):
+        return name
+    if is_low(free - fenced_free, total - fenced_total):
+        return f"{name} outside fences"
+    if is_low(fenced_free, fenced_total):
+        return f"{name} inside fences"
+    return None
 
 
 def _label(host: HostRow) -> str:

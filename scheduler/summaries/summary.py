@@ -25,17 +25,16 @@ def summarize(
     zones: dict[str, dict[ClassInZone, results.Amounts]] = defaultdict(dict)
     for key, amounts in by_zone.items():
         zones[key.zone][key] = amounts
-    capacity = labelled(by_zone)
     return {
         "hosts": {
             kind: {state: counts[kind, state] for state in HOST_STATES if counts[kind, state]}
             for kind in KINDS
         },
-        "capacity": capacity,
+        "capacity": labelled(by_zone),
         "zones": [
             {"name": name or None, "capacity": labelled(zones[name])}
             for name in sorted(zones, key=lambda name: (not name, natural(name)))
         ],
         "racks": by_rack(racks, hosts, members) if racks else [],
-        "to_fix": what_to_fix(status, agents, hosts, capacity),
+        "to_fix": what_to_fix(status, agents, hosts, by_zone),
     }

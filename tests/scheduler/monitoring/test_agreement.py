@@ -11,7 +11,7 @@ from scheduler.monitoring.health import Health
 from scheduler.monitoring.metrics import Metrics
 from tests.support.commands import Billet
 from tests.support.fleet import servers, volumes
-from tests.support.simulated import Client
+from tests.support.simulated import Client, server
 from tests.support.web import serving
 
 
@@ -194,6 +194,15 @@ def test_thin_shared_and_fenced_capacity_is_the_same_everywhere(mixed, cloud, bi
     # A client that sums up the listings itself, as for an older scheduler, finds the same.
     ClientCommand.client.refused.add("get_summary")
     assert (billet.json("status")["summary"], billet.json("topology show")) == (summary, racks)
+
+
+def test_a_full_zone_is_something_to_fix_when_the_alert_fires(cloud, gauge):
+    hosts = [{"name": name, "inventories": {"VCPU": {"total": 4}}} for name in "abc"]
+    cloud.report("compute", "kvm", hosts=hosts)
+    cloud.call("set_aggregate", name="e", hosts=["a"], metadata={"availability_zone": "east"})
+    cloud.select(server(4, availability_zone="east"))
+    assert [gauge(f"{name}_capacity", zone="east") for name in ("free", "promisable")] == [0, 4]
+    assert fixes(cloud) == ["Over 90% promised: VCPU in zone east. Add hosts or release claims."]
 
 
 def test_nodes_are_counted_by_their_condition(cloud, billet, gauge):
