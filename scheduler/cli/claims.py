@@ -10,7 +10,7 @@ from scheduler.cli.output import Block, Table, record
 from scheduler.cli.placing import selection_table
 from scheduler.model import limits
 from scheduler.model.errors import BadInput, NotFound
-from scheduler.model.text import counted, quoted
+from scheduler.model.text import counted, quoted, some
 from scheduler.rpc.results import Claim, Selection
 
 # Each filter's flag, with its argument to find_claims and its help.
@@ -35,7 +35,9 @@ class List(base.Listing):
         _add_filters(parser)
 
     def take_action(self, args: Args) -> list[Claim]:
-        return _matching(self, args)
+        claims = _matching(self, args)
+        _warn_of_missing(self, args, claims)
+        return claims
 
     def present(self, claims: list[Claim], args: Args) -> Iterator[Block]:
         columns = ["consumer", "host", "state", "resources", "groups", "owner", "lapses in"]
@@ -127,7 +129,9 @@ class Confirm(_Chosen):
             hosts = None if args.host is None else dict.fromkeys(args.consumers, args.host)
             self.client.confirm_claims(args.consumers, hosts)
             return
-        waiting = [c for c in self.matching(args) if c["state"] == "held" or c["moving_to"]]
+        claims = self.matching(args)
+        _warn_of_missing(self, args, claims)
+        waiting = [c for c in claims if c["state"] == "held" or c["moving_to"]]
         for batch in _batches(waiting):
             # Naming the hosts refuses a claim that has gone elsewhere since it was listed.
             hosts = {claim["consumer"]: claim["moving_to"] or claim["host"] for claim in batch}
@@ -225,6 +229,12 @@ def _filters(args: Args) -> dict[str, Any]:
 
 def _matching(command: base.ClientCommand, args: Args) -> list[Claim]:
     return command.find_claims(consumers=args.consumers or None, **_filters(args))
+
+
+def _warn_of_missing(command: base.ClientCommand, args: Args, claims: list[Claim]) -> None:
+    """One mistyped consumer among several would otherwise pass unnoticed."""
+    if missing := set(args.consumers).difference(claim["consumer"] for claim in claims):
+        command.warn(f"warning: no matching claim for {some(sorted(missing))}")
 
 
 def _batches(claims: list[Claim]) -> Iterator[list[Claim]]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from scheduler.ledger.decisions import DecisionStore, StoredEvent
 from scheduler.model import fields, history, limits
-from scheduler.model.errors import NotFound
+from scheduler.model.errors import InvalidRequest, NotFound
 from scheduler.model.history import HistoryQuery
 from scheduler.model.journal import Document
 from scheduler.model.text import printable, quoted
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 # By default a client tries a call this many times, and each try may leave a record.
 _TRIES = 3
 _OLD_ROWS_AT_ONCE = 2000
+_EDITS = {"edited", "deleted", "disabled", "enabled"}
 _SHOWN_AS_STORED = (
     *("time", "outcome", "project_id", "kind", "resources", "host", "from_host"),
     *("actor", "reason", "method", "request_id", "scheduler"),
@@ -82,6 +83,7 @@ def get_history(
     store = _up_to_date(manager)
     found = store.search(query, most + 1)
     if not found:
+        _require_possible(query)
         _require_known(manager, query)
     page = found[:most]
     distinct = {_identity(stored.document): stored for stored in page}.values()
@@ -161,6 +163,18 @@ def _about_host(state: State, name: str, query: HistoryQuery) -> HistoryQuery:
         return query._replace(host_names=[name])
     aggregates = [aggregate.name for aggregate in host.aggregates[: limits.GROUPS_PER_ITEM]]
     return query._replace(host_names=[host.name, host.label], host_aggregates=aggregates)
+
+
+def _require_possible(query: HistoryQuery) -> None:
+    """Refuse filters that no event could match, since "none" would read as "nothing happened"."""
+    if query.since is not None and query.until is not None and query.since > query.until:
+        raise InvalidRequest("since is later than until")
+    no_edits = query.outcomes and _EDITS.isdisjoint(query.outcomes)
+    if no_edits or query.project_id or query.consumer:
+        if query.aggregate:
+            raise InvalidRequest("aggregate finds only its edits; for its hosts, filter by host")
+        if query.group:
+            raise InvalidRequest("group finds only its edits; for its members, filter by consumer")
 
 
 def _require_known(manager: "Manager", query: HistoryQuery) -> None:

@@ -116,14 +116,16 @@ def find_claims(
     if host is not None and fleet.resolve(str(host)) not in fleet.hosts:
         known.require_ready(call.now)
     given = {"host": host, "aggregate": aggregate, "group": group}
-    given |= {"owner": owner, "project": project_id}
-    if isinstance(consumers, list) and consumers and claims.keys().isdisjoint(consumers):
-        given["consumer"] = consumers[0]
+    # Only claims make these names known, and a later page may find the last of them gone.
+    if marker is None:
+        given |= {"owner": owner, "project": project_id}
+        if isinstance(consumers, list) and consumers and claims.keys().isdisjoint(consumers):
+            given["consumer"] = consumers[0]
     known_names = KnownNames(known)
 
     def none_or_refusal() -> list[Document]:
         for noun, name in given.items():
-            if name is not None and marker is None:  # A later page may find the last claim gone.
+            if name is not None:
                 known_names.require(noun, str(name))
         return []
 

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from scheduler.cli import embedded
+from scheduler.client import NotFound
 
 
 @pytest.fixture
@@ -43,6 +44,19 @@ def test_a_release_of_many_asks_first(billet, claims, monkeypatch, answer, statu
     done = billet("claim release --group db")
     assert "Release 2 claims? [y/N]" in done.err
     assert (done.status, "".join(states(billet))) == (status, left)
+
+
+@pytest.mark.parametrize("command", ["list", "confirm --group db"])
+def test_a_mistyped_consumer_among_several_gets_a_warning(billet, claims, command):
+    assert billet.ok(f"claim {command} a b").err == ""
+    assert "no matching claim for bb" in billet.ok(f"claim {command} a bb").err
+
+
+def test_a_later_page_refuses_an_unknown_name_too(client, claims):
+    for noun in ("host", "aggregate", "group"):
+        with pytest.raises(NotFound, match="typo"):
+            client.find_claims(marker="a", **{noun: "typo"})
+    assert client.find_claims(marker="a", owner="gone") == []
 
 
 def test_named_consumers_are_released_without_a_question(billet, claims):

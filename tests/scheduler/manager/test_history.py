@@ -321,3 +321,22 @@ def test_a_reservations_life_is_on_record(cloud):
         "r: created with 2 slots",
         "r: deleted: its time ran out",
     ]
+
+
+@pytest.mark.parametrize(
+    ("filters", "problem"),
+    [
+        ({"aggregate": "r1", "outcomes": ["down"]}, "aggregate finds only its edits"),
+        ({"aggregate": "r1", "consumer": "s"}, "aggregate finds only its edits"),
+        ({"group": "g", "outcomes": ["placed", "refused"]}, "group finds only its edits"),
+        ({"since": "2026-03-02", "until": "2026-03-01"}, "since is later than until"),
+    ],
+)
+def test_a_search_that_could_never_match_is_refused(cloud, filters, problem):
+    cloud.hypervisors(a={})
+    cloud.racks(r1="a")
+    cloud.set_group(name="g", policy="affinity")
+    cloud.select(server(1, groups=["g"]))
+    with pytest.raises(InvalidRequest, match=problem):
+        cloud.get_history(**filters)
+    assert lines(cloud, aggregate="r1", outcomes=["down", "disabled"]) == []
