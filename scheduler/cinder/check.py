@@ -51,6 +51,11 @@ _CLASSES = {
     "scheduler_weight_handler": ("cinder.scheduler.weights.OrderedHostWeightHandler",),
 }
 _ALWAYS = {"CapacityFilter", "IgnoreAttemptedHostsFilter", *items.VOLUME_HINTS.values()}
+# No trial of a volume type shows these rules, since it names no zone and needs no room.
+_UNTRIED_RULES = {
+    "AvailabilityZoneFilter": "keep each volume to the pools of its zone",
+    "CapacityFilter": "refuse a volume for which no pool reports room",
+}
 _REMOVE = "Remove it from cinder.conf, if the cloud can do without it."
 _AS_ADMIN = "Give [cinder] the credentials of an admin. Only this command uses them."
 _OWN_RULE = (
@@ -73,6 +78,11 @@ def option_differences(
     """``billets`` are Billet's ``[filter_scheduler]`` options."""
     for role in ("filter", "weigher"):
         yield from _plugins(written, role, billets[f"volume_{role}s"])
+    only_billets = _ALWAYS.union(billets["volume_filters"]).difference(_listed(written, "filter"))
+    for name in sorted(only_billets & _UNTRIED_RULES.keys()):
+        problem = f"is off in Cinder, but Billet would {_UNTRIED_RULES[name]}"
+        cure = "Add it to scheduler_default_filters, and see that the cloud works with it."
+        yield Incompatibility("filter", name, problem, cure)
     for weigher, name in _MULTIPLIERS.items():
         if weigher in _listed(written, "weigher") and _differs(written, billets, name):
             problem = f"is {value_of(written, name)} in Cinder, but {billets[name]:g} in Billet"
@@ -105,7 +115,7 @@ def _plugins(written: WrittenOptions, role: str, own: Sequence[str]) -> Iterator
             if not importlib.metadata.entry_points(group=f"billet.{role}s", name=name):
                 cure = f"Port it as a plug-in and add it to {option}, or remove it."
             yield Incompatibility(role, name, "is on only in Cinder", cure)
-    # A filter that only Billet has matters only if it refuses a pool, which the volume types show.
+    # The filters that only Billet has are left to _UNTRIED_RULES and to the volume types.
     for name in own:
         if role == "weigher" and name and name not in names:
             yield Incompatibility(role, name, "is on only in Billet", f"Remove it from {option}.")

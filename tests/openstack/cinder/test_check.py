@@ -9,6 +9,8 @@ from tests.support.openstack.peers import write_ini
 
 pytestmark = pytest.mark.timeout(900)
 
+STOCK_FILTERS = "AvailabilityZoneFilter,CapacityFilter,CapabilitiesFilter"
+
 
 @pytest.fixture
 def check(cinder, deployment, tmp_path):
@@ -40,11 +42,11 @@ def test_it_lists_what_only_cinder_would_do(check, billet):
         ("filter", "DriverFilter"),
         ("volume type", "__DEFAULT__"),
     }
-    alike["scheduler_default_filters"] = "CapabilitiesFilter,DriverFilter"
+    alike["scheduler_default_filters"] = f"{STOCK_FILTERS},DriverFilter"
     assert check({"DEFAULT": alike}) == {}
 
     unlike = {
-        "scheduler_default_filters": "CapabilitiesFilter,JsonFilter,SiteFilter",
+        "scheduler_default_filters": f"{STOCK_FILTERS},JsonFilter,SiteFilter",
         "capacity_weight_multiplier": -1,
     }
     billet.set_host("store@b#big", enabled=False, reason="planted")

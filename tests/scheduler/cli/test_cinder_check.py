@@ -44,7 +44,7 @@ def cinder(monkeypatch, tmp_path):
 def check(tmp_path):
     """``check(cinders, billets)`` gives each finding's problem, under those lists of filters."""
 
-    def findings(cinders="CapabilitiesFilter", billets="CapabilitiesFilter"):
+    def findings(cinders="CapabilitiesFilter,CapacityFilter", billets="CapabilitiesFilter"):
         (tmp_path / "cinder.conf").write_text(
             f"[DEFAULT]\nscheduler_default_filters = {cinders}\n"
             "[billet]\nconfig_files = billet.conf"
@@ -76,8 +76,17 @@ def test_a_function_that_only_billet_would_heed(cinder, check):
     cinder.add_pool("large", filter_function="volume.size >= 10")
     cinder.add_type("plain")
 
-    assert check("DriverFilter", "DriverFilter") == {}
+    assert check("CapacityFilter,DriverFilter", "DriverFilter") == {}
     assert check("CapacityFilter", "DriverFilter").keys() == {"DriverFilter", "plain"}
+
+
+def test_rules_that_cinder_has_off_and_no_volume_type_would_show(cinder, check):
+    cinder.add_pool("full")
+    cinder.add_type("plain")
+
+    assert check("CapabilitiesFilter").keys() == {"CapacityFilter"}
+    assert check("CapacityFilter", "AvailabilityZoneFilter").keys() == {"AvailabilityZoneFilter"}
+    assert check("CapacityFilter,AvailabilityZoneFilter", "AvailabilityZoneFilter") == {}
 
 
 def test_pools_that_would_not_be_used(cinder, check):
