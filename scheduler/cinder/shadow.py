@@ -16,7 +16,14 @@ from scheduler.client import Unreachable
 from scheduler.common.background import BackgroundLoop
 from scheduler.common.conf_check import safe_message
 from scheduler.model import limits, shadow
-from scheduler.model.errors import BilletError, NotFound, NotReady, Unavailable
+from scheduler.model.errors import (
+    BilletError,
+    InvalidRequest,
+    NotFound,
+    NotReady,
+    NoValidHost,
+    Unavailable,
+)
 from scheduler.model.journal import Document
 from scheduler.shadow.judging import LATE_SECONDS, Comparison, judge
 
@@ -224,15 +231,22 @@ class VolumeTrial:
     def read_again(self) -> None:
         self._shadow.read_again(self._answered.answered_at)
 
+    def _ask(self, pool: str | None) -> str:
+        """The driver refuses a request that Billet finds malformed, so that is a refusal here."""
+        try:
+            return self._request.place(self._billet, pool)
+        except InvalidRequest as error:
+            raise NoValidHost("unsupported", str(error)) from None
+
     def _place(self, pool: str | None) -> str:
         request = self._request
         if not request.makes_claim:
-            return request.place(self._billet, pool)
+            return self._ask(pool)
         # Another cinder-scheduler may adopt the new volume at any moment. Billet would then take
         # this for a repeat, and answer with the adopted claim's pool without checking it.
         for _ in range(_TRIES):
             self.take_back()
-            placed = request.place(self._billet, pool)
+            placed = self._ask(pool)
             if self._link.client.get_claims(consumers=[request.subject], state="held"):
                 break
         return placed

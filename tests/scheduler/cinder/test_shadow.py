@@ -12,6 +12,7 @@ from scheduler.cinder.operations import Operations
 from scheduler.cinder.records import Backend, Records, Volume
 from scheduler.cinder.requests import CinderSetup, CreateRequest, MigrateRequest
 from scheduler.client import Unreachable
+from scheduler.model import limits
 from tests.support.simulated import Client, Simulated
 
 THEN = datetime(2000, 1, 1)
@@ -88,6 +89,16 @@ def test_another_scheduler_that_adopts_the_volume_does_not_hide_a_risk(cinder):
     cinder.other_keeper.review_all()
     cinder.forwarder.wait_until_idle.side_effect = lambda _: cinder.other_keeper.review_all()
     assert cinder.counts() == {"ruled_out": 1}
+
+
+def test_a_request_that_only_billet_finds_malformed_is_a_risk(cinder):
+    specs = {f"driver:key{number}": "x" for number in range(limits.MAPPING_KEYS + 1)}
+    spec = {"volume_id": "v", "volume_properties": {"size": 1}}
+    request = CreateRequest(cinder.setup, spec | {"volume_type": {"extra_specs": specs}}, {})
+    cinder.backlog.add(request, A, None)
+    cinder.store("v", A, 1)
+
+    assert cinder.counts() == {"would_refuse": 1}
 
 
 def test_a_migration_that_has_already_ended_is_judged_from_its_source(cinder):
