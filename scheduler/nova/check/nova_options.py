@@ -36,6 +36,10 @@ _SHARED = {
     **dict.fromkeys(options.PREFILTERS, "scheduler"),
     "disable_fallback_pcpu_query": "workarounds",
 }
+# These count only with api_database. Without it, Nova's API says which hosts are up.
+_SHARED_FOR_DATABASES = {"service_down_time": "DEFAULT", "servicegroup_driver": "DEFAULT"}
+# This counts only with config_files. Without it, the rule always holds.
+_SHARED_WHEN_FOLLOWING = {"enable_isolated_aggregate_filtering": "scheduler"}
 # Without config_files, these rules of Nova's hold whatever Billet's lists of plug-ins say.
 _ALWAYS = {
     "AllHostsFilter",
@@ -55,8 +59,11 @@ _STAND_INS = {
     "ImagePropertiesFilter": "CapabilitiesFilter",
     "AggregateNumInstancesFilter": "NumInstancesFilter",
 }
-_OLDEST_RPC = (4, 3)  # Below this version, the conductor sends no RequestSpec.
-_OLD_SERIES = ("liberty", "kilo", "juno", "icehouse", "havana", "grizzly")
+_OLDEST_RPC = (4, 5)  # Below this version, the conductor cannot ask for Selection objects.
+_OLD_SERIES = (
+    *("pike", "ocata", "newton", "mitaka", "liberty"),
+    *("kilo", "juno", "icehouse", "havana", "grizzly"),
+)
 
 
 def differences(
@@ -71,7 +78,9 @@ def differences(
         kind = "weigher" if "." in name else "filter"
         yield Incompatibility(kind, name, "has no counterpart in Billet", configuration.CURE)
     yield from _unknown(written, nova, settings.waived)
-    for name, section in _SHARED.items():
+    shared = _SHARED | (_SHARED_FOR_DATABASES if settings.api_database else {})
+    shared |= _SHARED_WHEN_FOLLOWING if followed else {}
+    for name, section in shared.items():
         if (value := nova.settings[name]) != settings[name]:
             problem = f"is {value} in Nova, but {settings[name]} in Billet"
             cure = f"Give [{options.GROUP}] the same value, or leave it to config_files."

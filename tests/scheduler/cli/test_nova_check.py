@@ -223,6 +223,12 @@ alias = {{"name": "card", "vendor_id": "8086"}}
         assert (done.status, json.loads(done.out)) == (0, [])
         assert reason in done.err.partition("odd was tried without NUMA cells and devices")[2]
 
+    def test_hosts_would_go_down_sooner_than_in_nova(self, nova, check, nova_conf):
+        patient, name = f"service_down_time = 3600\n{nova_conf}", "[DEFAULT] service_down_time"
+        found = check(patient, f"api_database = {nova.api_database.url}")
+        assert found[name] == "is 3600 in Nova, but 60 in Billet"
+        assert name not in check(patient, FOLLOWING)
+
     def test_a_table_that_cannot_be_read(self, nova, check, nova_conf):
         nova.add_server("a")
         nova.api_database.execute("DROP TABLE request_specs")
@@ -267,6 +273,16 @@ def test_each_option_that_is_set_and_not_honoured(check):
         "[scheduler] max_attempts": "is 5 in Nova, but 2 in Billet",
         "[upgrade_levels] scheduler": "is 4.0, and Billet cannot read calls of that version",
     }
+
+
+@pytest.mark.parametrize(("cap", "found"), [("4.4", True), ("pike", True), ("4.5", False)])
+def test_a_cap_on_the_version_of_calls(check, cap, found):
+    assert bool(check(f"[upgrade_levels]\nscheduler = {cap}", FOLLOWING)) == found
+
+
+def test_isolated_aggregates_that_only_billet_would_enforce(check):
+    option = "enable_isolated_aggregate_filtering"
+    assert check("", f"{FOLLOWING}\n{option} = true").keys() == {f"[scheduler] {option}"}
 
 
 def test_queue_settings_that_differ_are_found_without_a_broker(check):
