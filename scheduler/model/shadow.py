@@ -68,10 +68,14 @@ def verdict(counts: Mapping[str, int]) -> str:
     """What a report's count of each outcome says about switching to Billet."""
     if risks := sum(counts[outcome] for outcome in RISKS):
         return f"Switching is a risk: see the {counted(risks, 'request')} listed first."
-    judged = sum(counts.values()) - counts[MISSED] - counts[UNJUDGED]
+    unknown = counts[MISSED] + counts[UNJUDGED]
+    judged = sum(counts.values()) - unknown
     if not judged:
         return "No request was judged in this period, so the report shows nothing either way."
-    return f"No risk was found in {counted(judged, 'request')}."
+    found = f"No risk was found in {counted(judged, 'request')}."
+    if unknown:
+        return f"{found} {unknown:,} more went unjudged or missed, and could hide one."
+    return found
 
 
 def parse_record(value: object, field: str) -> Document:

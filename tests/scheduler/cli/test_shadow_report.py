@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from scheduler.model import shadow
+
 
 def record(name, outcome, day, **fields):
     time = f"2026-03-{day:02}T12:00:00Z"
@@ -33,6 +35,13 @@ def recorded(client):
 def test_with_no_shadow_the_report_does_not_claim_safety(billet):
     done = billet.ok("shadow report --until 2000-01-01")
     assert "shows nothing either way" in done.out
+
+
+def test_the_verdict_does_not_vouch_for_requests_that_were_not_judged():
+    counts = dict.fromkeys(shadow.OUTCOMES, 0) | {"same_host": 1, "missed": 1, "unjudged": 1}
+    assert shadow.verdict(counts) == (
+        "No risk was found in 1 request. 2 more went unjudged or missed, and could hide one."
+    )
 
 
 def test_a_risk_is_listed_with_its_reason_and_exits_1(billet, recorded):
