@@ -27,7 +27,15 @@ class SavedPlan(NamedTuple):
 
     @property
     def request(self) -> Document | None:
-        return self.goal.get("make_room")
+        """What room is made for: the goal's request, less the consumers that had claims."""
+        if not (self.placed and "make_room" in self.goal):
+            return None
+        whole = self.goal["make_room"]
+        items = (
+            {**item, "consumers": [name for name in item["consumers"] if name in self.placed]}
+            for item in whole["items"]
+        )
+        return {**whole, "items": [item for item in items if item["consumers"]]}
 
 
 def read_plan(path: str) -> SavedPlan:
@@ -47,7 +55,7 @@ def parse_plan(document: object) -> SavedPlan:
         [_parse_wave(wave, number) for number, wave in enumerate(waves, 1)],
         fields.mapping(placed, "placed", fields.name, limits.CONSUMERS_PER_REQUEST),
     )
-    _check_goal(plan.goal, plan.placed)
+    _check_goal(plan.goal, plan.placed if "placed" in given else None)
     _check_order(plan.waves)
     return plan
 
@@ -63,15 +71,15 @@ def _parse_wave(wave: object, number: int) -> list[Move]:
     return moves
 
 
-def _check_goal(goal: Mapping[str, Any], placed: Mapping[str, str]) -> None:
+def _check_goal(goal: Mapping[str, Any], placed: Mapping[str, str] | None) -> None:
     if len(goal) != 1:
         raise InvalidRequest(f"goal must have exactly one of the keys {', '.join(GOALS)}")
     if "drain" in goal:
         fields.names(goal["drain"], "goal.drain", limits.HOSTS, least=1)
     if "make_room" in goal:
         items = parse_request(goal["make_room"]).items
-        if placed.keys() != {consumer for item in items for consumer in item.consumers}:
-            raise InvalidRequest("the plan does not make room for every consumer of its request")
+        if placed is None or placed.keys() - {name for item in items for name in item.consumers}:
+            raise InvalidRequest("the plan does not make room for its request")
 
 
 def _check_order(waves: list[list[Move]]) -> None:

@@ -170,6 +170,13 @@ def test_room_that_is_made_goes_to_its_request_alone(site, project):
     assert site.apply(plan)["complete"]
 
 
+def test_no_room_is_kept_for_a_consumer_that_has_its_claim(site):
+    site.put("a", server(4, "old", project_id="team"))
+    plan = site.plan(make_room={"items": [server(4, "old new", project_id="team")]})
+    assert site.apply(plan)["complete"]
+    assert [slot["name"] for slot in site.cloud.get_reservations()[0]["slots"]] == ["new"]
+
+
 @pytest.mark.parametrize("project", ["team", None])
 def test_room_is_free_again_after_its_time(site, project):
     large = server(4, "large", **{"project_id": project} if project else {})
