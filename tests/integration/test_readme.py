@@ -31,4 +31,4 @@ def test_the_steps_place_three_volumes(broker, tmp_path, monkeypatch):
                 )
                 assert done.returncode == 0, f"{line}\n{done.stderr}"
 
-    assert re.search(r"@san#fast +volume +up +\S+ GB +3 ", done.stdout), done.stdout
+    assert re.search(r"@san#fast +volume +up +\S+ GB +- +3 ", done.stdout), done.stdout
