@@ -210,7 +210,8 @@ class TestFrozenScheduler:
             assert ledger.commit(claim(1, "awake"))
             frozen.send_signal(signal.SIGCONT)
             assert frozen.wait() == 1
-            assert "errors.Unavailable: The ledger at" in frozen.log()
+            # In a cluster it may find the head changed before its own node has dropped it.
+            assert "errors.Unavailable: The ledger" in frozen.log()
         assert content(ledger) == (1, {("claims", "awake"): {}})
 
     def test_also_in_the_middle_of_a_long_answer(self, ledger, url, server):
