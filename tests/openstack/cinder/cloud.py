@@ -117,6 +117,11 @@ class Cinder(Api):
             scheduler.start()
         self._wait_for_schedulers()
 
+    def recount(self):
+        """cinder-volume's count of what it has allocated drifts, until a restart corrects it."""
+        self._storage[0].kill()
+        self._storage[0].start()
+
     def enable_services(self):
         """Cinder 29.0.0's ``PUT /os-services/enable`` answers 200 and changes nothing."""
         self.sql("UPDATE services SET disabled = 0, disabled_reason = NULL")

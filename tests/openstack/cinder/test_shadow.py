@@ -15,6 +15,7 @@ pytestmark = pytest.mark.timeout(900)
 
 @pytest.fixture(scope="module", autouse=True)
 def shadowing(cloud):
+    cloud.recount()  # Cinder's own scheduler goes by that count, and earlier tests have upset it.
     cloud.switch_to(f"{__package__}.watched_driver.BilletScheduler", shadow=True)
     yield
     statements = set(re.findall(r"SQL under Billet's code: (\w+)", cloud.scheduler_logs()))
