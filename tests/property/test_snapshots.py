@@ -6,7 +6,7 @@ import random
 import pytest
 
 from scheduler.model.errors import BilletError
-from scheduler.rules import listings
+from scheduler.rules import overview
 from scheduler.rules.batch import PendingCall
 from scheduler.rules.call import Call
 from scheduler.rules.methods import RULES
@@ -16,7 +16,7 @@ from tests.property.examples import seeds
 from tests.support import calls
 from tests.support.calls import item
 
-ALL_RULES = {**RULES, "get_status": Rule(listings.get_status)}
+ALL_RULES = {**RULES, "get_status": Rule(overview.get_status)}
 STEPS = 40
 CONSUMERS = ["held", "built", "moving", "node", "a", "b", "c"]
 HOSTS = ["good@lvm#p", "good@lvm#q", "n1", "n2", "n3", "h1", "h2"]

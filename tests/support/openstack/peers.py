@@ -142,10 +142,12 @@ class Placement(Api, PlacementAdmin):
 
     def clear(self):
         """Delete every allocation and provider."""
-        for provider in self.providers().values():
-            for consumer in self.read(provider, "allocations"):
-                self.send("DELETE", f"/allocations/{consumer}")
-            self.call("DELETE", f"/resource_providers/{provider}")
+        while listed := self.get("/resource_providers")["resource_providers"]:
+            parents = {provider["parent_provider_uuid"] for provider in listed}
+            for provider in {provider["uuid"] for provider in listed} - parents:
+                for consumer in self.read(provider, "allocations"):
+                    self.send("DELETE", f"/allocations/{consumer}")
+                self.call("DELETE", f"/resource_providers/{provider}")
 
 
 class Ironic(Api):
