@@ -77,10 +77,11 @@ def test_health_follows_the_broker_and_the_metrics_are_sound(
         scheduler = site.scheduler(options=monitored(port))
         site.baremetal_agent()
         assert wait_for_health(200) == {"healthy": True, "problems": {}}
-        five_up = 'billet_hosts{kind="baremetal",state="up"} 5.0'
+        four_up = 'billet_hosts{kind="baremetal",state="up"} 4.0'
         with socket.create_connection((LOOPBACK, port)):  # a silent client holds nobody up
-            site.wait_until(lambda: five_up in get(port, "/metrics")[1], "five nodes")
+            site.wait_until(lambda: four_up in get(port, "/metrics")[1], "the nodes")
         metrics = get(port, "/metrics")[1]
+        assert 'billet_hosts{kind="baremetal",state="maintenance"} 1.0' in metrics
         subprocess.run([promtool, "check", "metrics"], input=metrics, text=True, check=True)
         assert get(port, "/")[0] == 404
         with socket.socket() as other:  # It would fail if the scheduler had every address.

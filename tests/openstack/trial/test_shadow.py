@@ -108,7 +108,7 @@ def test_a_burst_that_is_given_more_cards_than_there_are(cloud, records):
     failed = {server for server in burst if cloud.settled(server)["status"] == "ERROR"}
 
     _, findings = records.outcomes(4)
-    assert len(failed) == 2
+    assert len(failed) >= 2  # There are two cards, and Nova may fail to give out even those.
     assert {(each["outcome"], *each["consumers"]) for each in findings} == {
         ("overcommitted", server) for server in failed
     }
