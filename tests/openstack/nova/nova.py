@@ -119,6 +119,9 @@ class Nova(Api):
             timeout=600,
             watching=self.processes,
         )
+        self.map_hosts()
+
+    def map_hosts(self):
         command = ["nova-manage", "--config-file", self.conf, "cell_v2", "discover_hosts"]
         run_peer("nova-manage", command, self.directory, self._env)
 

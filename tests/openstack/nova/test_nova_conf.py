@@ -118,5 +118,5 @@ def test_it_needs_nothing_but_nova_conf(cloud, follower, tmp_path):
     execute(cloud, "api", "DELETE FROM host_mappings WHERE host = 'flaky'")
     execute(cloud, NEAR, "UPDATE compute_nodes SET mapped = 0 WHERE host = 'flaky'")
     wait_for_status(cloud, "Nova has 1 unmapped host: flaky")
-    cloud.nova.discover_hosts()
+    cloud.nova.map_hosts()
     wait_for_status(cloud, "unmapped", shown=False)
