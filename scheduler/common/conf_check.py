@@ -46,6 +46,8 @@ def check_files(conf: cfg.ConfigOpts, argv: Sequence[str]) -> None:
     for info, group in list(conf._all_opt_infos()):
         if group or info["opt"].dest not in builtin:
             trial.register_opt(info["opt"], group.name if group else None, cli=info["cli"])
+            if "default" in info:  # A required option may have its value from nova.conf.
+                trial.set_default(info["opt"].dest, info["default"], group.name if group else None)
     try:
         trial(list(argv), project=conf.project, prog=conf.prog)
     except (cfg.Error, OSError, UnicodeError) as error:

@@ -113,6 +113,7 @@ def test_it_needs_nothing_but_nova_conf(cloud, follower, tmp_path):
     write_nova_conf(cloud, tmp_path, f"{FILTERS},AggregateMultiTenancyIsolation")
     follower.send_signal(signal.SIGHUP)
     follower.wait_for_log("Took the filters and weighers in nova.conf")
+    assert "Keeping the options as they were" not in follower.log()
     assert cloud.boot(hints=hints)["message"].endswith("There are not enough hosts available.")
 
     execute(cloud, "api", "DELETE FROM host_mappings WHERE host = 'flaky'")
