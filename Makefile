@@ -61,7 +61,7 @@ ledger-galera: export BILLET_TEST_DATABASES = galera
 ledger-galera: ledger chaos
 	$(BIN)/pytest -q tests/galera $(PYTEST_ARGS)
 
-openstack: $(VENV)/.$(if $(PINNED),test-openstack,dev) $(PEERS)/.installed
+openstack: $(VENV)/.$(if $(PINNED),test,dev) $(PEERS)/.installed
 	BILLET_PEERS=$(or $(BILLET_PEERS),$(abspath $(PEERS))) \
 		$(BIN)/pytest -q $(OPENSTACK_TESTS) $(PYTEST_ARGS)
 
@@ -102,9 +102,9 @@ $(VENV)/.run: pyproject.toml $(PINS) | $(BIN)/python
 	$(BIN)/pip install -q $(PINS:%=-c %) -e .
 	touch $@
 
-STAMPS = $(addprefix $(VENV)/.,test test-openstack dev bench browser)
+STAMPS = $(addprefix $(VENV)/.,test dev bench browser)
 $(STAMPS): $(VENV)/.%: pyproject.toml $(PINS) | $(BIN)/python
-	$(BIN)/pip install -q $(PINS:%=-c %) -e '.[$(shell echo $* | tr - ,)]'
+	$(BIN)/pip install -q $(PINS:%=-c %) -e '.[$*]'
 	touch $@
 
 # Nova, Cinder, Ironic and Placement pin their own dependencies, so they live apart.
