@@ -68,6 +68,7 @@ def test_a_host_that_fails_builds_is_passed_over_after_its_first_failure(cloud):
     tried = cloud.nova.computes["large"].log().count(BUILD_BEGAN)
     try:
         first = cloud.boot(flavor=cloud.flavor(**{"resources:VGPU": "1"}))
+        cloud.wait_for_agreement(first)  # Nova tells no scheduler, so the next poll finds it out.
         others = [cloud.boot() for _ in range(5)]
     finally:
         cloud.break_host("large", False)
@@ -75,4 +76,3 @@ def test_a_host_that_fails_builds_is_passed_over_after_its_first_failure(cloud):
     assert [server["node"] for server in (first, *others)] == ["small"] * 6
     assert cloud.nova.computes["large"].log().count(BUILD_BEGAN) - tried == 1
     assert set(cloud.allocations(first)) == {"small", "small_gpu0"}
-    cloud.wait_for_agreement(first)

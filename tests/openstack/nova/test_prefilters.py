@@ -13,7 +13,7 @@ from tests.support.nova_builders import provider, settings, spec, versioned
 from tests.support.nova_rig import Rig
 
 EVERYWHERE = ["far-1", "near-1", "near-2"]
-DEVICES = {"hw_disk_bus": "scsi", "hw_vif_model": "spapr-vlan", "hw_video_model": "unheard-of"}
+DEVICES = {"hw_disk_bus": "scsi", "hw_vif_model": "spapr-vlan"}
 
 
 @pytest.mark.parametrize(
@@ -28,6 +28,11 @@ DEVICES = {"hw_disk_bus": "scsi", "hw_vif_model": "spapr-vlan", "hw_video_model"
 def test_traits_of_an_image(option, fields, expected):
     found = prefilters.traits(spec(properties=DEVICES, **fields), settings(**{option: True}))
     assert sorted(found) == [f"COMPUTE_{name}" for name in expected]
+
+
+def test_one_unknown_device_model_makes_nova_ask_for_none():
+    request = spec(properties=DEVICES | {"hw_video_model": "unheard-of"})
+    assert prefilters.traits(request, settings(image_metadata_prefilter=True)) == []
 
 
 def test_a_host_must_have_the_images_devices():
