@@ -122,7 +122,6 @@ class History:
                 if not batch:
                     return
                 for queued in batch:
-                    self._give_way()
                     try:
                         self._unwritten.extend(self._rows(queued))
                     except Exception:  # One event must not take the others with it.
@@ -163,8 +162,7 @@ class History:
 
     def _give_way(self) -> None:
         """Nobody waits for the history, so calls come first for as long as it keeps up."""
-        if self._flush_began + _PATIENT_SECONDS > time.monotonic():
-            self._gate.wait_for_calls()
+        self._gate.wait_for_calls(self._flush_began + _PATIENT_SECONDS)
 
     def _take(self, most: int) -> list[_Queued]:
         batch, count = [], 0
@@ -184,6 +182,7 @@ class History:
         if any(queued.actor):
             common["actor"], common["reason"] = queued.actor
         for described in queued.describe():
+            self._give_way()
             event = {**common, **described}
             # A node's name is kept with the event, which may outlast the node.
             hosts = [event.get("host"), event.get("from_host")]

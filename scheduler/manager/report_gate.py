@@ -40,15 +40,12 @@ class ReportGate:
         """
         deadline = time.monotonic() + _LONGEST_WAIT
         with self._parsing:
-            self._wait_for_calls(deadline)
+            self.wait_for_calls(deadline)
             yield
-        self._wait_for_calls(deadline)
+        self.wait_for_calls(deadline)
 
-    def wait_for_calls(self) -> None:
-        """Wait briefly for a gap between calls. Other work that nobody waits for does this."""
-        self._wait_for_calls(time.monotonic() + _LONGEST_WAIT)
-
-    def _wait_for_calls(self, deadline: float) -> None:
+    def wait_for_calls(self, deadline: float) -> None:
+        """Wait for a gap between calls, or until this time on the monotonic clock."""
         if not self._calls:
             return
         left = deadline - time.monotonic()
