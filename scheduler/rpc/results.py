@@ -147,6 +147,7 @@ class Claim(TypedDict):
     parts_taken: NotRequired[PartsTaken]
     moving_parts: NotRequired[PartsTaken]
     planned_move: NotRequired[bool]
+    moving_flavor: NotRequired[str]
 
 
 class Host(TypedDict):

@@ -230,6 +230,7 @@ def claim_view(state: State, claim: Claim, now: float) -> Document:
 def _claim_row(claim: Claim, deadline: float | None, now: float) -> Document:
     item = claim.item
     shared = {"shared_resources": dict(item.shared_resources)} if item.shared_resources else {}
+    new_flavor = claim.moving_item.flavor if claim.moving_item else None
     return {
         "consumer": claim.consumer,
         "host": claim.host,
@@ -246,6 +247,7 @@ def _claim_row(claim: Claim, deadline: float | None, now: float) -> Document:
         **{key: getattr(claim, key).view() for key in _PARTS_FIELDS if getattr(claim, key)},
         **({"size_unknown": True} if claim.size_unknown else {}),
         **({"planned_move": True} if claim.planned_move else {}),
+        **({"moving_flavor": new_flavor} if new_flavor not in (None, item.flavor) else {}),
         **{key: value for key, value in item.volume.items() if key == "volume_type_id"},
     }
 

@@ -11,6 +11,7 @@ from scheduler.model.journal import Document
 from scheduler.nova.fleet import Node, ServerDestination
 from scheduler.nova.records import Server
 from scheduler.nova.scheduler_api import OWNER, PREFIX, SchedulerAPI
+from scheduler.nova.sync.claims import has_new_flavor
 from scheduler.nova.sync.nova_sync import NovaSync
 from scheduler.nova.translate import group_names
 from scheduler.nova.translate.request import RequestSpec
@@ -50,7 +51,7 @@ class Committer:
         elif self._source is None:  # The server is shelved, or its host has been deleted.
             self._scheduler.release([uuid])
         else:
-            self._correct_claim(uuid, claim, self._source.name)
+            self._correct_claim(uuid, claim, server, self._source.name)
             self._claim = self._scheduler.claim(uuid)
 
     def prepare_groups(self) -> dict[str, list[str]]:
@@ -112,7 +113,9 @@ class Committer:
         with contextlib.suppress(Unavailable):  # The claim then expires by itself.
             self._release_temporary_claim()
 
-    def _correct_claim(self, uuid: str, claim: Document | None, host: str) -> None:
+    def _correct_claim(
+        self, uuid: str, claim: Document | None, server: Server | None, host: str
+    ) -> None:
         entry: Document = {"consumer": uuid, "host": host}
         if claim is None:
             entry |= {"resources": self._spec.resources, "owner": OWNER}
@@ -121,6 +124,8 @@ class Committer:
             self._scheduler.call("confirm_claims", consumers=[uuid])
         elif claim["host"] == host and self._is_planned(claim):
             return
+        elif claim["moving_to"] == host and has_new_flavor(claim, server) is False:
+            self._scheduler.call("abort_move", consumer=uuid)  # Its last resize was reverted.
         elif claim["moving_to"] or claim["host"] != host or claim["state"] == "held":
             self._scheduler.amend([entry])
 

@@ -190,6 +190,17 @@ def _is_expiring(claim: Document) -> bool:
     return bool((claim["expires_in"] or 0) < _RENEW_WITHIN)
 
 
+def has_new_flavor(claim: Document, server: Server | None) -> bool | None:
+    """Whether a server has the flavor to which its claim is being resized, if that is known.
+
+    The amounts cannot tell how a resize on one host ended. Two flavors may differ only in their
+    parts, and nova-compute may add devices to an allocation by itself.
+    """
+    if server is None or server.flavor is None or "moving_flavor" not in claim:
+        return None
+    return bool(server.flavor == claim["moving_flavor"])
+
+
 def corrections(
     claim: Document, allocated: Mapping[str, dict[str, int]], server: Server | None
 ) -> list[tuple[str, Document]]:
@@ -208,7 +219,10 @@ def corrections(
     resources = allocated.get(actual, claim["resources"])
     unchanged = (actual, resources) == (host, claim["resources"])
     calls: list[tuple[str, Document]] = []
-    if destination == actual and not unchanged:
+    arrived = destination == actual and not unchanged
+    if destination == actual == host and (resized := has_new_flavor(claim, server)) is not None:
+        arrived = resized
+    if arrived:
         calls.append(("confirm_claims", {"consumers": [consumer], "hosts": {consumer: actual}}))
     elif destination and not (unchanged and claim.get("planned_move")):
         # A planned move waits for its turn, until ``billet plan apply`` ends it or it lapses.

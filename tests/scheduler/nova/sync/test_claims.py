@@ -53,6 +53,14 @@ def test_corrections(moving_to, allocated, server, methods):
         assert calls["release_claims"]["owner"] == "nova"
 
 
+@pytest.mark.parametrize("amounts", [OLD, OLD | {"CUSTOM_PCI_8086_1515": 1}])
+@pytest.mark.parametrize(("flavor", "method"), [("two", "confirm_claims"), ("one", "abort_move")])
+def test_the_flavor_tells_how_a_resize_in_place_ended(amounts, flavor, method):
+    claim = {"consumer": "s", "host": "a", "resources": OLD, "moving_to": "a"}
+    server = idle("a")._replace(flavor=flavor)
+    assert corrections(claim | {"moving_flavor": "two"}, {"a": amounts}, server)[0][0] == method
+
+
 def test_a_server_in_a_cell_that_is_down_is_left_as_it_is():
     assert Server.read({"id": "s", "status": "UNKNOWN"}).busy
 
