@@ -9,7 +9,7 @@ from typing import Any
 
 from scheduler.engine.context import Profile
 from scheduler.engine.fleet.table import FAILED_AT, FAILED_BUILDS
-from scheduler.model import fields, limits
+from scheduler.model import fields
 from scheduler.model.claim import Claim
 from scheduler.model.host import HostState
 from scheduler.model.journal import Document
@@ -17,6 +17,8 @@ from scheduler.model.reports import write_report
 from scheduler.rules.call import Call, Outcome
 from scheduler.rules.registry import rpc_method
 from scheduler.state.state import State
+
+_CLAIMS_PER_STEP = 1000
 
 
 @rpc_method()
@@ -26,24 +28,30 @@ def get_snapshot(state: State, call: Call, compressed: object = False) -> Outcom
     snapshot = state.snapshot()
 
     def finish() -> Document | str:
-        scenario = _scenario(snapshot, call)
-        if packed:
-            return base64.b64encode(zlib.compress(json.dumps(scenario).encode())).decode()
-        return scenario
+        heading, steps = _heading(snapshot, call), _steps(snapshot, call)
+        return _compressed(heading, steps) if packed else {**heading, "steps": list(steps)}
 
     return Outcome.later(finish)
 
 
-def _scenario(state: State, call: Call) -> Document:
+def _compressed(heading: Document, steps: Iterator[Document]) -> str:
+    """Each step is encoded by itself, because no other thread runs during one ``json.dumps``."""
+    before_steps = json.dumps(heading).removesuffix("}")
+    text = f'{before_steps}, "steps": [{", ".join(map(json.dumps, steps))}]}}'
+    return base64.b64encode(zlib.compress(text.encode())).decode()
+
+
+def _steps(state: State, call: Call) -> Iterator[Document]:
     # Sizes and moves come before the aggregates and switches that might now forbid them.
-    steps = [
-        *_groups(state),
-        *_reports(state, call),
-        *_claims(state),
-        *_topology(state),
-        *_disabled_hosts(state),
-        *_reservations(state, call.now),
-    ]
+    yield from _groups(state)
+    yield from _reports(state, call)
+    yield from _claims(state)
+    yield from _topology(state)
+    yield from _disabled_hosts(state)
+    yield from _reservations(state, call.now)
+
+
+def _heading(state: State, call: Call) -> Document:
     settings = state.settings._asdict()
     config = {
         "scheduler": {"claim_ttl": settings.pop("claim_ttl")},
@@ -52,7 +60,7 @@ def _scenario(state: State, call: Call) -> Document:
     }
     if named := call.profile.named:
         config["profiles"] = {name: _options(profile) for name, profile in named.items()}
-    return {"name": "Snapshot", "config": config, "steps": steps}
+    return {"name": "Snapshot", "config": config}
 
 
 def _options(profile: Profile) -> Document:
@@ -96,15 +104,15 @@ def _reports(state: State, call: Call) -> Iterator[Document]:
 
 def _claims(state: State) -> Iterator[Document]:
     """Every claim comes back confirmed. What reports do not show yet is still subtracted."""
-    claims = [claim for _, claim in sorted(state.claims.items())]
-    for start in range(0, len(claims), limits.CONSUMERS_PER_REQUEST):
-        batch = claims[start : start + limits.CONSUMERS_PER_REQUEST]
+    claims = [state.claims[consumer] for consumer in sorted(state.claims)]
+    for start in range(0, len(claims), _CLAIMS_PER_STEP):
+        batch = claims[start : start + _CLAIMS_PER_STEP]
         yield {"adopt_claims": {"claims": [_adoption(state, claim) for claim in batch]}}
     grown = [
         c for c in claims if state.claim_cache.usage.unreported(c.host, c.consumer, growth=True)
     ]
-    for start in range(0, len(grown), limits.CONSUMERS_PER_REQUEST):
-        batch = grown[start : start + limits.CONSUMERS_PER_REQUEST]
+    for start in range(0, len(grown), _CLAIMS_PER_STEP):
+        batch = grown[start : start + _CLAIMS_PER_STEP]
         sizes = [{"consumer": c.consumer, "resources": dict(c.item.resources)} for c in batch]
         yield {"amend_claims": {"claims": sizes}}
     for claim in claims:
