@@ -187,8 +187,12 @@ class Manager:
             self._listeners.notify(decision.event(method, seconds, request_id))
 
     def _decide(self, call: PendingCall) -> Outcome:
-        """Submit a call. If its rule needs the solver, search off the lock and submit it again."""
+        """Submit a call, and again after any screening or search that it needs off the lock."""
         outcome = self._group_commit.submit(call)
+        if outcome.screening:
+            call.screening.begun = True
+            self._question_worker.run_if_idle(outcome.screening.run)
+            outcome = self._group_commit.submit(call, alone=True)
         while isinstance(outcome.error, SearchNeeded):
             self._search_worker.run(outcome.error.run)
             outcome = self._group_commit.submit(call, alone=True)

@@ -24,3 +24,11 @@ class Worker:
         """Work that might log, lock or use a socket is not safe on eventlet's native threads."""
         with hold_or_refuse(self._busy, self._name):
             return concurrency.run_native(work) if may_be_native else work()
+
+    def run_if_idle(self, work: Callable[[], object]) -> None:
+        """Do work that is not worth waiting for, unless other work is under way."""
+        if self._busy.acquire(blocking=False):
+            try:
+                concurrency.run_native(work)
+            finally:
+                self._busy.release()

@@ -14,7 +14,7 @@ from scheduler.engine.planning.draft import Draft
 from scheduler.engine.planning.searches import Searches, SearchNeeded
 from scheduler.model.errors import BilletError, NoValidHost
 from scheduler.model.journal import Change
-from scheduler.rules.call import Call, DecisionRecord, Outcome
+from scheduler.rules.call import Call, DecisionRecord, Outcome, Screening
 from scheduler.rules.claims.lifecycle import consumer_list
 from scheduler.rules.placing.drafts import draft_for
 from scheduler.rules.registry import Rule
@@ -31,8 +31,6 @@ MOST_SECONDS = 0.05
 class PendingCall:
     """A call on its way to its rule. Making one parses its request, so do that off the lock."""
 
-    __slots__ = ("arguments", "consumers", "dry_run", "exclude", "may_share", "rule", "searches")
-
     def __init__(
         self,
         rule: Rule,
@@ -46,6 +44,7 @@ class PendingCall:
         self.exclude = exclude
         self.dry_run = dry_run  # The changes of a dry run are left out of the entry.
         self.searches: Searches = {}  # The solver's results are kept from one try to the next.
+        self.screening = Screening()
         self.consumers: list[str] = []
         if rule.parse:
             request = rule.parse(arguments["request"])
@@ -78,7 +77,7 @@ def decide(
             break
         if shared and _must_be_alone(state, pending, named):
             continue
-        call = Call(now, profile, pending.searches, pending.exclude, picks)
+        call = Call(now, profile, pending.searches, pending.exclude, picks, pending.screening)
         try:
             outcome = _run_rule(state, pending, call)
         except Exception:

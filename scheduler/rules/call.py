@@ -16,6 +16,14 @@ from scheduler.model.request import Item
 
 
 @dataclasses.dataclass(slots=True)
+class Screening:
+    """What a call knows of its request from one try to the next. See ``placing/screening.py``."""
+
+    begun: bool = False
+    suspect: Item | None = None  # The screening found no host for this item.
+
+
+@dataclasses.dataclass(slots=True)
 class Call:
     now: float
     profile: Profile
@@ -23,6 +31,7 @@ class Call:
     exclude: Exclude | None = None
     # In a shared commit, the picks of the calls that were decided before this one.
     earlier_picks: Draft | None = None
+    screening: Screening = dataclasses.field(default_factory=Screening)
 
     def context(self, fleet: Fleet, batch: Collection[str] = ()) -> Context:
         return Context(fleet, self.profile, self.now, batch, exclude=self.exclude)
@@ -71,6 +80,8 @@ class Outcome(NamedTuple):
     afterwards: Callable[[], Any] | None = None
     # This is slow work on a copy of the state. It gives the outcome once the lock is released.
     remainder: Remainder | None = None
+    # This is optional work on a copy of the state, after which the rule runs again.
+    screening: Remainder | None = None
     # The changes that the history records. They are filled in after the rule has run.
     replaced: Sequence[Replacement] = ()
 

@@ -1,13 +1,14 @@
 """The draft that a rule starts from."""
 
 import functools
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from scheduler.engine.context import Amounts
 from scheduler.engine.fleet.table import CONSUMERS
 from scheduler.engine.planning import slot_charges
 from scheduler.engine.planning.draft import NO_USAGE, ConsumerUsage, Draft
 from scheduler.model.claim import HELD, Claim
+from scheduler.model.request import Item, Request
 from scheduler.rules.call import Call
 from scheduler.state.accounting.usage import UsageTracker, excess
 from scheduler.state.state import State
@@ -19,6 +20,18 @@ def draft_for(state: State, call: Call, batch: Collection[str] = ()) -> Draft:
     if call.earlier_picks:
         return call.earlier_picks.fork(context)
     return Draft(context, functools.partial(usage_of_claim, state))
+
+
+def draft_for_request(state: State, call: Call, request: Request, items: Sequence[Item]) -> Draft:
+    """The draft on which to place these items of a request."""
+    batch = {consumer for item in items for consumer in item.consumers}
+    draft = draft_for(state, call, batch)
+    draft.context.ignore_capacity = request.ignore_capacity
+    for consumer in batch:
+        # A question may name a consumer that has a claim. Its group must not count it twice.
+        if consumer in state.claims:
+            draft.remove(consumer, keep_room=True)
+    return draft
 
 
 def draft_for_move(state: State, base: Draft, claim: Claim) -> Draft:

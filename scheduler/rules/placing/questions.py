@@ -19,12 +19,8 @@ from scheduler.model.text import counted, quoted
 from scheduler.rules import snapshots
 from scheduler.rules.admission import check_admission, check_groups_exist
 from scheduler.rules.call import Call, Outcome
-from scheduler.rules.placing.drafts import draft_for
-from scheduler.rules.placing.selection import (
-    draft_for_request,
-    explanation_of,
-    unclaimed,
-)
+from scheduler.rules.placing.drafts import draft_for, draft_for_request
+from scheduler.rules.placing.selection import explanation_of, unclaimed
 from scheduler.rules.registry import rpc_method
 from scheduler.state.state import State
 

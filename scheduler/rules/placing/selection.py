@@ -21,13 +21,14 @@ from scheduler.model.text import printable, quoted
 from scheduler.rules import snapshots
 from scheduler.rules.admission import check_admission
 from scheduler.rules.call import Call, DecisionRecord, Outcome
-from scheduler.rules.placing.drafts import draft_for
+from scheduler.rules.placing import screening
+from scheduler.rules.placing.drafts import draft_for_request
 from scheduler.rules.registry import rpc_method
 from scheduler.rules.rows import forget_departure
 from scheduler.rules.slots import slots_taken
 from scheduler.state.state import State
 
-# The refusal of so few items is explained at once, so that it never waits behind an audit.
+# So few items are placed or explained at once, so that they never wait behind an audit.
 _FEW_ITEMS = 10
 
 
@@ -37,6 +38,10 @@ def select_destinations(state: State, call: Call, request: object, *, parsed: Re
     try:
         check_admission(state, call, parsed.items)
         items = unclaimed(state, parsed.items)
+        if len(items) > _FEW_ITEMS:
+            if screening.is_due(state, call, items):
+                return screening.begin(state, call, parsed, items)
+            screening.judge_suspect(state, call, parsed, items)
         draft = draft_for_request(state, call, parsed, items)
         plan = slots_first.place(draft, items, call.searches) if items else {}
     except NoValidHost as refusal:
@@ -132,18 +137,6 @@ def refused(
     explanation = explanation_of(state, draft, items, refusal.code, refusal.detail)
     error = NoValidHost(refusal.code, explanation["message"], explanation)
     return Outcome(decision=DecisionRecord(request, items, error))
-
-
-def draft_for_request(state: State, call: Call, request: Request, items: Sequence[Item]) -> Draft:
-    """The draft on which to place these items of a request."""
-    batch = {consumer for item in items for consumer in item.consumers}
-    draft = draft_for(state, call, batch)
-    draft.context.ignore_capacity = request.ignore_capacity
-    for consumer in batch:
-        # A question may name a consumer that has a claim. Its group must not count it twice.
-        if consumer in state.claims:
-            draft.remove(consumer, keep_room=True)
-    return draft
 
 
 def unclaimed(state: State, items: Sequence[Item]) -> list[Item]:

@@ -10,10 +10,12 @@ import threading
 import pytest
 
 from scheduler.engine.filters import HostFilter
-from scheduler.engine.planning import packing, searches
+from scheduler.engine.planning import greedy, packing, searches
 from scheduler.engine.weights import HostWeigher
 from scheduler.model.errors import NoValidHost
+from scheduler.rules import audit as audit_rule
 from scheduler.rules import listings, scenario, snapshots
+from scheduler.rules.placing import screening
 from tests.support.simulated import Simulated, server, volume
 
 PATIENCE = 30
@@ -242,3 +244,59 @@ def test_on_eventlet_only_built_in_plugins_run_on_a_native_thread(pytestconfig):
     command = [sys.executable, "-W", "ignore", "-c", ON_EVENTLET]
     printed = subprocess.check_output(command, cwd=pytestconfig.rootpath, text=True, timeout=120)
     assert printed.strip() == "[False, True]"
+
+
+@pytest.fixture
+def many_items(cloud, monkeypatch):
+    """Items of which the last is too large for the pool. They count as slow to place."""
+    monkeypatch.setattr(snapshots, "SHORT", 0)
+    cloud.pool("a@x", 100)
+    return [*(volume(1, f"v{number}") for number in range(20)), volume(500, "large")]
+
+
+def refusal_of(cloud, items):
+    with pytest.raises(NoValidHost) as caught:
+        cloud.select(*items)
+    return caught.value.code, caught.value.explanation
+
+
+def test_a_large_request_is_refused_without_placing_its_other_items(cloud, many_items, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(screening, "is_due", lambda *arguments: False)
+        unscreened = refusal_of(cloud, many_items)
+    filled, fill = [], greedy.fill
+    monkeypatch.setattr(greedy, "fill", lambda *given: filled.extend(given[1]) or fill(*given))
+
+    assert refusal_of(cloud, many_items) == unscreened
+    assert [item.consumers for item in filled] == [("large",)]
+
+
+def test_an_item_that_finds_room_during_the_screening_is_placed(
+    cloud, many_items, in_background, monkeypatch
+):
+    gate = Gate()
+    monkeypatch.setattr(screening, "draft_for_request", gate.before(screening.draft_for_request))
+    large = in_background(gate, cloud.select_destinations, request={"items": many_items})
+
+    assert in_background.soon(cloud.select, server(1, "small")) == ["h1"]
+    cloud.pool("b@x", 1000)
+    gate.opened.set()
+    assert len(large.result(PATIENCE)) == len(many_items)
+
+
+def test_a_large_request_does_not_wait_for_an_audit_to_be_screened(
+    cloud, many_items, in_background, monkeypatch
+):
+    gate = Gate()
+    monkeypatch.setattr(audit_rule, "mending_moves", gate.before(audit_rule.mending_moves))
+    audit = in_background(gate, cloud.audit)
+
+    assert len(in_background.soon(cloud.select, *many_items[:-1])) == 20
+    assert not audit.done()
+
+
+def test_a_large_request_may_need_its_reserved_slots(cloud, many_items):
+    mine = {"project_id": "blue"}
+    cloud.pool("b@x", 500)
+    cloud.set_reservation(name="r", request={"items": [volume(500, "slot")]}, **mine)
+    assert len(cloud.select(*(item | mine for item in many_items))) == len(many_items)
