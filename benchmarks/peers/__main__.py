@@ -14,7 +14,7 @@ from benchmarks.rig import ROOT
 from tests.support.openstack.peers import PEERS
 from tests.support.rabbitmq import RabbitMQ
 
-PARTS = ("cinder", "rpc", "nova")
+PARTS = ("cinder", "rpc", "nova", "pinned")
 SIZES = (100, 1000, 10_000, 100_000)
 SMALLEST = 100  # A smaller fleet may have no node for a request.
 LARGEST_FOR_PEERS = 10_000
@@ -58,12 +58,13 @@ def measure(given, scratch, figures):
 
         @functools.cache
         def broker():
-            return stack.enter_context(RabbitMQ(scratch / "broker", vhosts=2 * len(sizes) + 1))
+            return stack.enter_context(RabbitMQ(scratch / "broker", vhosts=2 * len(sizes) + 3))
 
         parts = {
             "cinder": lambda here: cinder.measure(here, for_peers, given.tiny),
             "rpc": lambda here: rpc.measure(here, broker(), sizes, given.tiny),
             "nova": lambda here: nova.measure(here, broker(), for_peers, given.tiny),
+            "pinned": lambda here: nova.measure_pinned(here, broker(), for_peers[-1], given.tiny),
         }
         for name in dict.fromkeys(given.parts or PARTS):
             (scratch / name).mkdir()

@@ -18,12 +18,13 @@ COMPARISONS = {
     "billet-decision": ("A volume, decision only", "cinder", "≥ 500"),
     "billet-commit": ("The same, and Billet's durable commit", "cinder", ""),
     "billet-nova": ("A node, through Nova's RPC and Placement", "nova", "≥ 30"),
+    "billet-pinned": ("A pinned server with huge pages, likewise", "nova-pinned", "≥ 100"),
     "billet-restart": ("From a restart to the first answer to Nova", "nova-restart", "≥ 0.33"),
 }
 OTHERS = {
     "empty-call": "Empty call",
     "cinder": "Cinder's scheduler",
-    **dict.fromkeys(("nova", "nova-restart"), "nova-scheduler"),
+    **dict.fromkeys(("nova", "nova-pinned", "nova-restart"), "nova-scheduler"),
 }
 
 

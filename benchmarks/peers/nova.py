@@ -1,4 +1,4 @@
-"""One bare metal node through Nova's scheduler RPC, from nova-scheduler and from Billet.
+"""A bare metal node or a pinned server through Nova's RPC, from nova-scheduler and from Billet.
 
 A time is the caller's whole ``select_destinations``, with alternates and the allocation in
 Placement. The two share a broker and Placement, and each has a virtual host of its own.
@@ -15,10 +15,10 @@ import time
 
 import oslo_messaging
 
-from benchmarks.fleets import Nodes
 from benchmarks.peers import nova_rows
 from benchmarks.peers.figures import progress
 from benchmarks.peers.nova_cloud import DOWN_TIME, Cloud
+from benchmarks.peers.nova_fleets import IronicNodes, PinnedHypervisors
 from benchmarks.peers.nova_request import CONTEXT, select_arguments
 from benchmarks.rig import DEFAULT_OPTIONS
 from scheduler.nova.translate import wire
@@ -42,6 +42,7 @@ class Contest(contextlib.ExitStack):
     def start(self, directory, transport_url):
         cloud = self._cloud
         nova_rows.load(cloud, self._fleet)
+        cloud.nova.set_filters(self._fleet.extra_filters)
         began = time.monotonic()
         databases = {"api_database": cloud.databases["api"], "service_down_time": DOWN_TIME}
         options = {**DEFAULT_OPTIONS, "nova": {**cloud.stubs.auth, "enabled": True, **databases}}
@@ -61,6 +62,7 @@ class Contest(contextlib.ExitStack):
         return self
 
     def take_turns(self, turns):
+        """The seconds of Billet's answers, and those of nova-scheduler's."""
         fleet, hosts = self._fleet, len(self._fleet.names)
         # A node that is given back stays out of use until the next poll, and small fleets run out.
         count = min(20, max(_STOCK_PER_TURN, hosts // 100))
@@ -68,16 +70,16 @@ class Contest(contextlib.ExitStack):
         self._ask_billet(fleet.item())  # to warm caches and connections
         with self._billet_frozen():
             self._select(self._stock, fleet.item())
-        samples = {"billet-nova": [], "nova": []}
+        ours, theirs = [], []
         for turn in range(turns):
             progress(f"Nova: turn {turn + 1} of {turns}")
             items = [fleet.item() for _ in range(count)]
             for item in items:
-                time.sleep(max(0, pause - sum(samples["billet-nova"][-1:])))
-                samples["billet-nova"].append(self._ask_billet(item))
+                time.sleep(max(0, pause - sum(ours[-1:])))
+                ours.append(self._ask_billet(item))
             with self._billet_frozen():
-                samples["nova"] += [self._select(self._stock, i) for i in items[:_STOCK_PER_TURN]]
-        return samples
+                theirs += [self._select(self._stock, i) for i in items[:_STOCK_PER_TURN]]
+        return ours, theirs
 
     def restart_each(self):
         """Billet's restart is a crash, so it has only what it had saved in passing."""
@@ -150,7 +152,8 @@ class Contest(contextlib.ExitStack):
         """Time one request, check its answer and its allocation, and give the node back."""
         fleet, placement = self._fleet, self._cloud.placement
         server = fleet.new_id()
-        arguments = select_arguments(item, server, self._images[item["image"]["os_distro"]])
+        image = self._images[item["image"]["os_distro"]]
+        arguments = select_arguments(fleet, item, server, image)
         began = time.perf_counter()
         answer = client.call(CONTEXT, "select_destinations", **arguments)
         seconds = time.perf_counter() - began
@@ -160,7 +163,8 @@ class Contest(contextlib.ExitStack):
             node = selection["nodename"]
             fleet.check(item, node)
             assert selection["service_host"] == fleet.agent(fleet.rack_of(node)), selection
-        assert placement.allocations(server) == {selections[0]["nodename"]: item["resources"]}
+        chosen = fleet.provider(fleet.indexes[selections[0]["nodename"]])
+        assert placement.allocations(server) == {chosen.uuid: item["resources"]}
         placement.call("DELETE", f"/allocations/{server}")
         if release:
             self._own.call({}, "release_claims", consumers=[server])
@@ -168,21 +172,37 @@ class Contest(contextlib.ExitStack):
 
 
 def _warm_placement(cloud):
-    fleet = Nodes(100)
+    fleet = IronicNodes(100)
     nova_rows.load(cloud, fleet)
-    node = next(node for node in fleet.entries if not node["instance_uuid"])
-    cloud.placement.warm(node["uuid"], {nova_rows.resource_class(node["resource_class"]): 1})
+    free = next(each for each in map(fleet.provider, range(100)) if not each.server)
+    cloud.placement.warm(free.uuid, free.allocation)
 
 
-def measure(directory, broker, sizes, tiny):
-    """Yields each size with its samples."""
+@contextlib.contextmanager
+def _cloud(directory, broker):
     progress("Nova: starting MariaDB, Placement and nova-api")
     with Cloud() as cloud:
         cloud.start(directory, broker.fresh_url())
         _warm_placement(cloud)
+        yield cloud
+
+
+def measure(directory, broker, sizes, tiny):
+    """Yields each size with its samples."""
+    with _cloud(directory, broker) as cloud:
         for hosts in sizes:
             progress(f"Nova: {hosts:,} nodes")
-            with Contest(cloud, Nodes(hosts)) as contest:
+            with Contest(cloud, IronicNodes(hosts)) as contest:
                 contest.start(directory / str(hosts), broker.fresh_url())
                 turns = 3 if hosts <= 1000 else 2  # of 20 seconds each, at 10,000
-                yield hosts, contest.take_turns(1 if tiny else turns) | contest.restart_each()
+                ours, theirs = contest.take_turns(1 if tiny else turns)
+                yield hosts, {"billet-nova": ours, "nova": theirs} | contest.restart_each()
+
+
+def measure_pinned(directory, broker, hosts, tiny):
+    """Yields this one size with its samples."""
+    with _cloud(directory, broker) as cloud, Contest(cloud, PinnedHypervisors(hosts)) as contest:
+        progress(f"Nova: {hosts:,} hypervisors")
+        contest.start(directory / str(hosts), broker.fresh_url())
+        ours, theirs = contest.take_turns(1 if tiny else 2)
+        yield hosts, {"billet-pinned": ours, "nova-pinned": theirs}

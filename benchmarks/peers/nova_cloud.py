@@ -89,7 +89,6 @@ class Nova(peers.Api):
             "database": {"connection": databases["cell"]},
             "placement": placement.auth,
             "scheduler": {"workers": 1},  # Requests come one at a time.
-            "filter_scheduler": {"enabled_filters": ",".join(_FILTERS)},
             "oslo_concurrency": {"lock_path": here},
             "oslo_messaging_rabbit": DEFAULT_OPTIONS["oslo_messaging_rabbit"],
             "oslo_messaging_notifications": {"driver": "noop"},
@@ -102,8 +101,13 @@ class Nova(peers.Api):
         }
         application = "nova.wsgi.osapi_compute"
         self.process = peers.wsgi_process("nova-api", application, self.port, here, env)
-        command = ["nova-scheduler", "--config-file", self._conf]
-        self.scheduler = peers.peer_process("nova-scheduler", command, here, env)
+        files = ["--config-file", self._conf, "--config-file", here / "filters.conf"]
+        self.scheduler = peers.peer_process("nova-scheduler", ["nova-scheduler", *files], here, env)
+
+    def set_filters(self, extra):
+        """nova-scheduler takes these at its next start."""
+        enabled = {"enabled_filters": ",".join([*_FILTERS, *extra])}
+        peers.write_ini(self.directory / "filters.conf", {"filter_scheduler": enabled})
 
     def create_databases(self):
         urls = {"transport_url": self.transport_url, "database_connection": self._databases["cell"]}

@@ -1,20 +1,20 @@
-"""Writes a fleet of Ironic nodes straight into Placement's and Nova's tables.
+"""Writes a fleet straight into Placement's and Nova's tables.
 
 Their APIs would take hours. Each rack is one nova-compute and one aggregate. The servers that are
 there already have allocations, but no rows in Nova: that can only make nova-scheduler faster.
 """
 
 import datetime
-import json
 
 import sqlalchemy as sa
 
 from benchmarks.fleets import CLASSES, TRAITS
 from benchmarks.peers.nova_cloud import CELL
+from benchmarks.peers.nova_fleets import resource_class
 
 PROJECT = "blue"
 _DRIVER_TRAITS = ["COMPUTE_NODE", "OWNER_NOVA"]
-_ONE = dict.fromkeys(("total", "min_unit", "max_unit", "step_size", "allocation_ratio"), 1)
+_UNITS = dict.fromkeys(("min_unit", "step_size", "allocation_ratio"), 1)
 _NO_RESOURCES = {
     **{name + used: 0 for name in ("vcpus", "memory_mb", "local_gb") for used in ("", "_used")},
     **dict.fromkeys(("free_ram_mb", "free_disk_gb", "disk_available_least"), 0),
@@ -47,25 +47,26 @@ def _replace(connection, name, rows):
     connection.exec_driver_sql(f"ANALYZE TABLE {name}")
 
 
-def resource_class(name):
-    return f"CUSTOM_{name.upper()}"
-
-
 def _placement(connection, fleet):
     classes = dict(connection.exec_driver_sql("SELECT name, id FROM resource_classes").all())
     traits = dict(connection.exec_driver_sql("SELECT name, id FROM traits").all())
     providers, inventories, has_traits, consumers, allocations = [], [], [], [], []
-    for number, node in enumerate(fleet.entries, 1):
-        names = {"uuid": node["uuid"], "name": node["uuid"]}
-        providers.append({"id": number, "root_provider_id": number, "generation": 1, **names})
-        provider = {"resource_provider_id": number}
-        held = {**provider, "resource_class_id": classes[resource_class(node["resource_class"])]}
-        server = node["instance_uuid"]
-        inventories.append({**held, **_ONE, "reserved": int(bool(server))})
-        has_traits += [{**provider, "trait_id": traits[t]} for t in node["traits"] + _DRIVER_TRAITS]
+    for index, name in enumerate(fleet.names):
+        uuid, totals, server, allocation = fleet.provider(index)
+        ids = {"id": index + 1, "root_provider_id": index + 1}
+        providers.append({**ids, "generation": 1, "uuid": uuid, "name": name})
+        provider = {"resource_provider_id": index + 1}
+        named = fleet.entries[index]["traits"] + _DRIVER_TRAITS
+        has_traits += [{**provider, "trait_id": traits[trait]} for trait in named]
+        for class_name, (total, reserved) in totals.items():
+            of_class = {**provider, "resource_class_id": classes[class_name]}
+            amounts = {"total": total, "max_unit": total, "reserved": reserved}
+            inventories.append({**of_class, **_UNITS, **amounts})
+            if server:
+                used = allocation[class_name]
+                allocations.append({**of_class, "consumer_id": server, "used": used})
         if server:
             consumers.append({"uuid": server, "project_id": 1, "user_id": 1, "generation": 1})
-            allocations.append({**held, "consumer_id": server, "used": 1})
     return {
         "projects": [{"id": 1, "external_id": PROJECT}],
         "users": [{"id": 1, "external_id": PROJECT}],
@@ -85,12 +86,9 @@ def _cell(connection, fleet):
     node = {
         **_NO_RESOURCES,
         **{f"{name}_allocation_ratio": 1.0 for name in ("cpu", "ram", "disk")},
-        "hypervisor_type": "ironic",
         "hypervisor_version": 1,
         "cpu_info": "",
         "host_ip": "127.0.0.1",
-        "supported_instances": json.dumps([["x86_64", "baremetal", "hvm"]]),
-        "stats": json.dumps({"cpu_arch": "x86_64", "boot_mode": "uefi"}),
         "metrics": "[]",
         "mapped": 1,
         "deleted": 0,
@@ -102,9 +100,10 @@ def _cell(connection, fleet):
         ],
         "compute_nodes": [
             node
-            | {"uuid": name, "hypervisor_hostname": name}
+            | fleet.row(index)
+            | {"uuid": fleet.provider(index).uuid, "hypervisor_hostname": name}
             | {"service_id": fleet.rack_of(name) + 1, "host": fleet.agent(fleet.rack_of(name))}
-            for name in fleet.names
+            for index, name in enumerate(fleet.names)
         ],
     }
 

@@ -6,12 +6,14 @@ from matplotlib.figure import Figure
 from benchmarks.peers.figures import rounded
 
 _INK = "#777f89"
-_ORANGE, _BLUE, _GREEN = "#d1620f", "#2b7fe0", "#1c9458"
+_ORANGE, _BLUE, _GREEN, _PURPLE = "#d1620f", "#2b7fe0", "#1c9458", "#a35bd6"
 # A colour for each comparison. Billet is the solid line in each, and the legend's second column.
 _LINES = {
+    "nova-pinned": ("nova-scheduler, a pinned server", _PURPLE, "--"),
     "nova": ("nova-scheduler", _ORANGE, "--"),
     "cinder": ("Cinder's scheduler, decision only", _GREEN, "--"),
     "empty-call": ("An empty RPC call", _BLUE, "--"),
+    "billet-pinned": ("Billet, a pinned server through Nova's RPC", _PURPLE, "-"),
     "billet-nova": ("Billet, through Nova's RPC and Placement", _ORANGE, "-"),
     "billet-decision": ("Billet, decision only", _GREEN, "-"),
     "billet-rpc": ("Billet over RPC, with a durable claim", _BLUE, "-"),
