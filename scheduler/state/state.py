@@ -4,8 +4,6 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from typing import NoReturn
 
-import cachetools
-
 from scheduler.engine.fleet.fleet import Fleet
 from scheduler.engine.fleet.sorted_names import SortedNames
 from scheduler.engine.kinds import KIND_RULES
@@ -15,7 +13,6 @@ from scheduler.model.errors import NotFound, NotReady
 from scheduler.model.host import HostState
 from scheduler.model.journal import Change, Document, Row, Table
 from scheduler.model.reports import WHOLE_REPORT, Report
-from scheduler.model.request import Item
 from scheduler.model.text import printable, quoted
 from scheduler.model.topology import Aggregate, Group
 from scheduler.state.accounting.claim_cache import ClaimCache
@@ -23,11 +20,11 @@ from scheduler.state.accounting.reservation_cache import ReservationCache
 from scheduler.state.reports.agent_reports import AgentReports
 from scheduler.state.reports.readiness import Readiness
 from scheduler.state.settings import Arrival, Settings
+from scheduler.state.shared_items import SharedItems
 from scheduler.state.unknown_fields import UnknownFields
 
 # A watcher is told of a claim before and after each change. None means that there is no claim.
 Watcher = Callable[[Claim | None, Claim | None], None]
-_SHARED_ITEMS = 256
 
 
 class State:
@@ -41,8 +38,7 @@ class State:
         self.watchers: list[Watcher] = []
         self.claim_order = SortedNames()
         self._aggregate_edits: dict[str, Aggregate | None] = {}
-        self._last_item: tuple[Document, Item] | None = None
-        self._items = cachetools.LRUCache[str, Item](_SHARED_ITEMS)
+        self._items = SharedItems()
 
     def snapshot(self) -> "State":
         """A read-only copy, which later entries and reports do not change. Take it under the lock.
@@ -219,17 +215,7 @@ class State:
                 self.claim_cache.update_shared_capacity(sharing, now)
 
     def _claim(self, consumer: str, value: Document | None) -> Claim | None:
-        return None if value is None else Claim.from_document(consumer, value, self._item)
-
-    def _item(self, document: Document) -> Item:
-        """Most claims are of a few flavors, so equal items are made once and shared."""
-        if self._last_item is None or self._last_item[0] != document:
-            key = repr(document)
-            item = self._items.get(key)
-            if item is None:
-                item = self._items[key] = Item.from_document(document)
-            self._last_item = document, item
-        return self._last_item[1]
+        return None if value is None else Claim.from_document(consumer, value, self._items.read)
 
 
 class _Snapshot(State):

@@ -34,7 +34,7 @@ def scheduler(monkeypatch, tmp_path):
         monkeypatch.setattr(limits, name, value)
     monkeypatch.setattr("scheduler.engine.fleet.category.CACHED_RESULTS", 8)
     monkeypatch.setattr("scheduler.engine.fleet.table.CACHED_CATEGORIES", 12)
-    monkeypatch.setattr("scheduler.state.state._SHARED_ITEMS", 20)
+    monkeypatch.setattr("scheduler.state.shared_items._MOST_CHARACTERS", 2000)
     ledger = open_url(f"sqlite:///{tmp_path}/ledger")
     monkeypatch.setattr(ledger, "trim", functools.partial(ledger.trim, entries=20))
     with contextlib.closing(Scheduler(calls.CONFIG, ledger)) as running:

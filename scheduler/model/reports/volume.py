@@ -1,5 +1,6 @@
 """Pools, from a Cinder driver's ``get_volume_stats()``, with Cinder's capacity arithmetic."""
 
+import functools
 import math
 from typing import Any
 
@@ -116,9 +117,17 @@ def _inherit(pool: dict[str, Any], report: dict[str, Any]) -> None:
     for key in _INHERITED:
         if not pool.get(key):
             pool[key] = report.get(key)
+        if type(pool[key]) is str and len(pool[key]) <= limits.NAME_LENGTH:
+            pool[key] = _shared_text(pool[key])
     for key in _FUNCTIONS:
         if key not in pool and key in report:
             pool[key] = report[key]
+
+
+@functools.lru_cache(maxsize=1024)
+def _shared_text(text: str) -> str:
+    """Most pools repeat their back end's name and vendor, so they share one copy of each."""
+    return text
 
 
 def _size(value: object, field: str) -> float:
