@@ -31,7 +31,11 @@ _NOBODY = Actor()
 
 _ROWS_PER_WRITE = 2000
 _OLD_ROWS_PER_TRIM = 20_000
-_PATIENT_SECONDS = 0.5  # A flush that has taken longer no longer gives way to calls.
+# A flush in the background gives way to calls, until it has taken this long or this much waits.
+_PATIENT_SECONDS = 2
+_PATIENT_BACKLOG = limits.UNWRITTEN_DECISIONS // 4
+_LOOK_AGAIN_SECONDS = 0.02
+_ANSWER_SECONDS = 20e-6  # It takes about this long, for each consumer, to send a call's answer.
 
 
 @contextlib.contextmanager
@@ -74,7 +78,9 @@ class History:
         self._unwritten: list[tuple[str, Document]] = []  # These rows have left the queue.
         self._queue_lock = threading.Lock()
         self._flushing = threading.Lock()
-        self._flush_began = 0.0
+        self._urgent_flushes = 0  # Someone waits for this many.
+        self._patient_until = 0.0
+        self._answered_at = 0.0  # By then, the last call that was recorded has had its answer.
 
     def record(
         self,
@@ -109,9 +115,19 @@ class History:
         self._put(describe, count, None, None, _NOBODY)
 
     def flush(self) -> None:
-        """Write what is waiting. After a failure, the next call goes on from where this ended."""
+        """Write what is waiting, at once."""
+        with self._queue_lock:
+            self._urgent_flushes += 1
+        try:
+            self.flush_between_calls()
+        finally:
+            with self._queue_lock:
+                self._urgent_flushes -= 1
+
+    def flush_between_calls(self) -> None:
+        """Write what is waiting. After a failure, the next flush goes on from where this ended."""
         with self._flushing:
-            self._flush_began = time.monotonic()
+            self._patient_until = time.monotonic() + _PATIENT_SECONDS
             self._write()
             for _ in range(len(self._waiting)):
                 with self._queue_lock:
@@ -141,6 +157,7 @@ class History:
         actor: Actor,
     ) -> None:
         queued = _Queued(describe, count, self.wall_clock(), method, request_id, actor)
+        self._answered_at = time.monotonic() + count * _ANSWER_SECONDS
         with self._queue_lock:
             self._waiting.append(queued)
             self._backlog += count
@@ -161,8 +178,17 @@ class History:
             self._unwritten = []
 
     def _give_way(self) -> None:
-        """Nobody waits for the history, so calls come first for as long as it keeps up."""
-        self._gate.wait_for_calls(self._flush_began + _PATIENT_SECONDS)
+        """Calls come first, for as long as the history keeps up and nobody waits for it."""
+        while not self._urgent_flushes and self._backlog < _PATIENT_BACKLOG:
+            now = time.monotonic()
+            if now >= self._patient_until:
+                return
+            if self._gate.has_calls:
+                self._gate.wait_for_calls(now + _LOOK_AGAIN_SECONDS)
+            elif now < self._answered_at:
+                time.sleep(min(self._answered_at - now, _LOOK_AGAIN_SECONDS))
+            else:
+                return
 
     def _take(self, most: int) -> list[_Queued]:
         batch, count = [], 0

@@ -262,7 +262,7 @@ class Manager:
     def keep_records(self) -> None:
         """Make the writes that no caller waits for: history, stored reports and trimming."""
         self.note_outages()
-        self.history.flush()
+        self.history.flush_between_calls()
         now = self.clock()
         trimming = now - self._trimmed_at >= _TRIM_SECONDS
         with self._replica.turn():

@@ -31,6 +31,10 @@ class ReportGate:
             if not self._calls:
                 self._changed.notify_all()
 
+    @property
+    def has_calls(self) -> bool:
+        return self._calls > 0
+
     @contextlib.contextmanager
     def behind_calls(self) -> Iterator[None]:
         """Let one thread at a time parse a report, in the gaps between calls.
