@@ -50,6 +50,11 @@ _SNAPSHOT_RECORD = re.compile(
 _EDITS_APART = datetime.timedelta(seconds=3)
 
 
+def is_about_credentials(error: Unavailable) -> bool:
+    """Whether a sign-in, a token or a policy is at fault. Only such an error knows its cure."""
+    return bool(getattr(error, "cure", ""))
+
+
 class _Api:
     name: str
     # Every path begins with this, and some catalogs have it at the end of the endpoint as well.
@@ -110,8 +115,9 @@ class Nova(_Api):
         path, found = "/os-hypervisors/detail", list[Document]()
         while True:
             after = {"marker": found[-1]["id"]} if found else {}
-            found += self._pages(path, "hypervisors", limit=_PAGE, **after)
-            # A short page is also empty if all its hosts are unmapped. A full one gets past those.
+            found += self._pages(path, "hypervisors", {"limit": _PAGE, **after})
+            # Nova drops unmapped hosts from a page, so an empty one need not be the end. A page of
+            # Nova's own, larger size reaches past them.
             after = {"marker": found[-1]["id"]} if found else {}
             if not (beyond := self._field(self._get(path, False, **after), "hypervisors")):
                 return found
@@ -119,12 +125,12 @@ class Nova(_Api):
 
     def compute_services(self) -> dict[str, Document]:
         """Each nova-compute by its host. One whose cell is away has only the status UNKNOWN."""
-        timeout = (self.adapter.session.timeout or 0) + _CELL_TIMEOUT
-        response = self._request("/os-services", params={"binary": "nova-compute"}, timeout=timeout)
+        query = {"binary": "nova-compute"}
+        response = self._request("/os-services", params=query, **self._waiting_for_cells())
         return {service["host"]: service for service in self._field(response, "services")}
 
     def flavors(self) -> list[Document]:
-        return list(self._pages("/flavors/detail", "flavors", is_public="None"))
+        return list(self._pages("/flavors/detail", "flavors", {"is_public": "None"}))
 
     def aggregates(self) -> tuple[list[HostAggregate], datetime.datetime]:
         """The aggregates, and the time by Nova's clock."""
@@ -146,13 +152,14 @@ class Nova(_Api):
         return next((server for server in self.servers(uuid=uuid) if server.uuid == uuid), None)
 
     def servers(self, **filters: str) -> Iterator[Server]:
-        listed = self._pages("/servers/detail", "servers", all_tenants=1, limit=_PAGE, **filters)
-        return map(Server.read, listed)
+        query = {"all_tenants": 1, "limit": _PAGE, **filters}
+        return map(Server.read, self._pages("/servers/detail", "servers", query))
 
-    def changed_servers(self, since: datetime.datetime) -> set[str]:
+    def changed_servers(self, since: datetime.datetime, wait_for_cells: bool = False) -> set[str]:
         """The servers that were changed or deleted since a time on Nova's clock."""
         query = {"all_tenants": 1, "changes-since": since.isoformat()}
-        return {server["id"] for server in self._pages("/servers", "servers", **query)}
+        options = self._waiting_for_cells() if wait_for_cells else {}
+        return {server["id"] for server in self._pages("/servers", "servers", query, **options)}
 
     def server_groups(self) -> Iterator[ServerGroup]:
         offset = 0
@@ -165,11 +172,15 @@ class Nova(_Api):
     def has_server_group(self, uuid: str) -> bool:
         return self._get(f"/os-server-groups/{uuid}", may_be_gone=True).ok
 
-    def _pages(self, path: str, key: str, **query: Any) -> Iterator[Document]:
+    def _waiting_for_cells(self) -> dict[str, Any]:
+        """The options of a request that outlasts nova-api's own wait for a cell."""
+        return {"timeout": (self.adapter.session.timeout or 0) + _CELL_TIMEOUT}
+
+    def _pages(self, path: str, key: str, query: Document, **options: Any) -> Iterator[Document]:
         # The "next" link is not used: Nova omits it when it drops an unmapped host from a page.
-        while page := self._field(self._get(path, **query), key):
+        while page := self._field(self._request(path, params=query, **options), key):
             yield from page
-            query["marker"] = page[-1]["id"]
+            query = query | {"marker": page[-1]["id"]}
 
 
 class Glance(_Api):

@@ -10,6 +10,8 @@ from typing import Any
 import oslo_messaging
 from oslo_config import cfg
 
+from scheduler.common.conf_check import safe_message
+from scheduler.common.faults import NeedsOperator
 from scheduler.model import limits
 from scheduler.model.errors import BilletError, InvalidRequest, NotReady, NoValidHost, Unavailable
 from scheduler.model.journal import Document
@@ -31,7 +33,8 @@ TOPIC = "scheduler"
 VERSION = "4.5"
 
 _FAILED = "The scheduler could not handle this request. Try again later."
-_FAILED_CURE = "Check that service. This fault ends when a request is placed."
+_SERVICE_CURE = "Check that service. This fault ends when a request is placed."
+_LOG_CURE = "See the scheduler's log. This fault ends when a request is placed."
 _FAILED_SECONDS = 300  # It also ends after this long, in case no further request comes.
 _RETRY_PAUSE = 1
 _STARTING = "Nova's calls are not taken until Nova and Placement have been read"
@@ -123,7 +126,8 @@ class NovaEndpoint:
         spec = None
         try:
             if spec_obj is None or not return_objects:
-                raise BilletError(f"Nova's [upgrade_levels] scheduler is below {VERSION}")
+                problem = f"Nova's [upgrade_levels] scheduler is below {VERSION}"
+                raise NeedsOperator(problem, "Remove that option, and restart Nova's services.")
             spec = RequestSpec(spec_obj, instance_uuids)
             self._announce("start", spec_obj)
             selections = self._select(spec, return_alternates)
@@ -141,11 +145,11 @@ class NovaEndpoint:
             if spec:
                 self._record(spec, failure)
             raise wire.NovaRefusal(refusals.fault(failure, bool(self._settings.config_files)))
-        if isinstance(failure, Unavailable | Refused):
-            # Reading may go well while every request fails, as when Billet may not allocate.
-            problem = f"Nova's last request failed: {failure}"
-            cure = getattr(failure, "cure", "") or _FAILED_CURE
-            self._check.fail(problem, cure, "requests", log=False, seconds=_FAILED_SECONDS)
+        # Reading may go well while every request fails, as when Billet may not allocate.
+        is_elsewhere = isinstance(failure, Unavailable | Refused)
+        cure = getattr(failure, "cure", "") or (_SERVICE_CURE if is_elsewhere else _LOG_CURE)
+        problem = f"Nova's last request failed: {safe_message(failure)}"
+        self._check.fail(problem, cure, "requests", log=False, seconds=_FAILED_SECONDS)
         fault = None if isinstance(failure, BilletError) else failure
         LOG.error("Cannot schedule %s: %s", servers, printable(failure), exc_info=fault)
         raise wire.NovaRefusal(f"{refusals.NO_VALID_HOST} {_FAILED}")

@@ -95,6 +95,8 @@ def _with_keystone(app: "WSGIApplication", conf: cfg.ConfigOpts) -> "WSGIApplica
     from keystoneauth1 import exceptions
     from keystonemiddleware import auth_token
 
+    from scheduler.rest import sign_in
+
     settings = conf[options.GROUP]
     role, projects = settings.reader_role, settings.reader_projects
 
@@ -117,13 +119,19 @@ def _with_keystone(app: "WSGIApplication", conf: cfg.ConfigOpts) -> "WSGIApplica
         raise BadInput(f"[keystone_authtoken]: {error}") from None
     if not (conf.keystone_authtoken.auth_type or conf.keystone_authtoken.auth_section):
         raise BadInput("[web] auth_strategy is keystone, but [keystone_authtoken] has no auth_type")
+    # The middleware has no public way to its plug-in.
+    sign_in.back_off(middleware._auth, "[keystone_authtoken]")
 
     def respond(request: Request) -> "WSGIApplication":
         if credentials := _basic_credentials(request):
             request.headers.setdefault("X-Auth-Token", credentials[1].decode("latin-1"))
         token = request.headers.get("X-Auth-Token", "")
         if token.strip() and token.isascii() and token.isprintable():
-            response = request.get_response(middleware)
+            try:
+                response = request.get_response(middleware)
+            except sign_in.SignInRefused as refusal:
+                LOG.error("%s. Correct them or unlock the user, and then restart.", refusal)
+                return _refusal(503, "Tokens cannot be checked at present. The log says why.")
             if response.status_code != 401:
                 return response
         return _refusal(401, "Send a Keystone token, as X-Auth-Token or as any user's password.")

@@ -18,7 +18,7 @@ from scheduler.rest.placement_client import Placement
 from scheduler.simulate import Simulation
 from tests.support.fake_placement import FakeAdapter, FakePlacement
 from tests.support.nova_builders import settings, versioned
-from tests.support.nova_databases import CELL1, ApiDatabase, CellDatabase
+from tests.support.nova_databases import CELL1, ApiDatabase, CellDatabase, now
 from tests.support.processes import PATIENCE
 
 SIZES = {"VCPU": 16, "MEMORY_MB": 65536, "DISK_GB": 1000}
@@ -34,12 +34,12 @@ class InMemoryCloud(contextlib.ExitStack):
         self.placement, self.servers = FakePlacement(), {}
         nova = mock.Mock(server=self.servers.get)
         nova.aggregates.return_value = [], datetime.datetime.now(datetime.timezone.utc)
-        nova.changed_servers.side_effect = lambda since: set(self.servers)
+        nova.changed_servers.side_effect = lambda since, **_: set(self.servers)
         nova.servers.return_value = nova.server_groups.return_value = ()
         self.nova, self._directory = nova, directory
         self._apis = Apis(nova, Placement(FakeAdapter(self.placement)), Glance(None), None, None)
-        own = {"api_database": self.api.url, "poll_interval": 3600, "timeout": PATIENCE}
-        self._settings = settings(**own, service_down_time=3600, **values)
+        own = {"api_database": self.api.url, "poll_interval": 3600}
+        self._settings = settings(**own, **values)
         simulation = Simulation()
         self.callback(simulation.ledger.close)
         self.scheduler = SchedulerAPI(simulation.manager)
@@ -68,6 +68,7 @@ class InMemoryCloud(contextlib.ExitStack):
         self.placement.write(uuid, "aggregates", list(aggregates))
 
     def read(self):
+        self.cell.execute("UPDATE services SET last_seen_up = ?", now())  # as each host does
         self.sync.refresh()
 
     def select(self, spec_obj, server=None, count=1):

@@ -33,7 +33,7 @@ class _ListedNova(Nova):
 
     def list_servers(self, show: Callable[[str], None]) -> list[Document]:
         found, self._servers = list[Document](), dict[str, Server]()
-        for fields in self._pages("/servers/detail", "servers", all_tenants=1, limit=200):
+        for fields in self._pages("/servers/detail", "servers", {"all_tenants": 1, "limit": 200}):
             self._servers[fields["id"]] = Server.read(fields)
             found.append({key: fields.get(key) for key in _KEPT_FIELDS})
             show(f"Read {counted(len(found), 'server')}")

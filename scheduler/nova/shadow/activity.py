@@ -18,13 +18,13 @@ class NovaActivity(Nova):
         if self.is_admin:
             found: Document | None = self._field(self._get(f"/servers/{uuid}", True), "server")
             return found
-        listed = self._pages("/servers/detail", "servers", all_tenants=1, uuid=uuid)
+        listed = self._pages("/servers/detail", "servers", {"all_tenants": 1, "uuid": uuid})
         return next((server for server in listed if server["id"] == uuid), None)
 
     def servers_changed(self, since: datetime.datetime) -> Iterator[Document]:
         """The servers that were made, changed or deleted since then."""
         query = {"all_tenants": 1, "limit": _PAGE, "changes-since": since.isoformat()}
-        return self._pages("/servers/detail", "servers", **query)
+        return self._pages("/servers/detail", "servers", query)
 
     def migrations(self, since: datetime.datetime, server: str | None = None) -> Iterator[Document]:
         """The migrations and evacuations that were made since then, newest first."""

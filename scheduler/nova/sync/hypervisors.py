@@ -14,7 +14,7 @@ from scheduler.common.faults import HealthCheck
 from scheduler.model.errors import Unavailable
 from scheduler.model.journal import Document
 from scheduler.model.text import counted, some
-from scheduler.nova.apis import Apis
+from scheduler.nova.apis import Apis, is_about_credentials
 from scheduler.nova.cells.cells import Cells
 from scheduler.nova.scheduler_api import SchedulerAPI
 from scheduler.rest.placement_client import Provider
@@ -69,7 +69,7 @@ class HypervisorLister:
         self._note_failed_databases()
         if self._databases_will_do():
             self._latest = self.latest()
-            self._check.clear("cells")
+            self._check.clear("hypervisors")
             return
         try:
             self._latest = self._from_api()
@@ -100,15 +100,15 @@ class HypervisorLister:
         try:
             hypervisors = nova.hypervisors()
         except Unavailable as error:
-            if getattr(error, "cure", ""):  # The fault is with the credentials, and not a cell.
+            if is_about_credentials(error):
                 raise
             services = services or nova.compute_services()
             if not _unknown_hosts(services):
-                self._check.fail(safe_message(error), _CHECK_LISTING, "cells")
+                self._check.fail(safe_message(error), _CHECK_LISTING, "hypervisors")
             return self._from_services(services)
         self._known = {hypervisor["id"]: hypervisor for hypervisor in hypervisors}
         self._has_listed, self._cell_is_away = True, False
-        self._check.clear("cells")
+        self._check.clear("hypervisors")
         return HypervisorListing(hypervisors)
 
     def _from_services(self, services: Mapping[str, Document]) -> HypervisorListing:
@@ -122,7 +122,7 @@ class HypervisorLister:
                     f". Until it is back, {counted(len(left_out), 'node')} whose nova-compute is "
                     f"not known cannot be used: {some(left_out)}"
                 )
-            self._check.fail(problem, _BRING_BACK, "cells")
+            self._check.fail(problem, _BRING_BACK, "hypervisors")
         hypervisors = [
             hypervisor | {"state": service.get("state", "down"), "status": service["status"]}
             for hypervisor in self._known.values()

@@ -1,6 +1,5 @@
 """Follows Nova and Placement in the background, and reports their hosts to the scheduler."""
 
-import datetime
 import logging
 import math
 import threading
@@ -8,8 +7,7 @@ import time
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from scheduler.common.background import BackgroundLoop, FailureLog
-from scheduler.model.errors import Unavailable
+from scheduler.common.background import BackgroundLoop
 from scheduler.model.journal import Document
 from scheduler.model.text import counted
 from scheduler.nova.allocations import ServerAllocations
@@ -20,6 +18,7 @@ from scheduler.nova.records import ComputeNode
 from scheduler.nova.scheduler_api import SchedulerAPI
 from scheduler.nova.sync import adoption, aggregates
 from scheduler.nova.sync.agent_hosts import find_agent_hosts
+from scheduler.nova.sync.changed_servers import ChangedServers
 from scheduler.nova.sync.claims import ClaimSync
 from scheduler.nova.sync.groups import ServerGroupSync
 from scheduler.nova.sync.hypervisors import HypervisorLister
@@ -32,8 +31,6 @@ from scheduler.nova.translate.reports import reports
 
 LOG = logging.getLogger(__name__)
 
-# Nova's machines disagree a little about the time, and it marks a server before it frees it.
-_CHANGES_OVERLAP = datetime.timedelta(seconds=10)
 CHECK = "nova"
 _CHECK_APIS = "Check that service and its address. Nova's hosts go down until it answers."
 
@@ -75,8 +72,8 @@ class NovaSync:
         self._unmapped = UnmappedHosts(scheduler.faults, self.cells, apis.placement)
         self._memberships = Memberships(apis.placement, settings.resync_interval)
         self._away: frozenset[str] = frozenset()  # These hosts are in a cell that is away.
-        self._changes_failures = FailureLog("Listing Nova's changed servers")
-        self._since: datetime.datetime | None = None
+        is_slow = scheduler.faults.check("nova_changes", warning=True)
+        self._changes = ChangedServers(apis.nova, settings.timeout, is_slow)
         self._restored = False  # The providers are from before a restart, and no round has ended.
         self._next_resync = -math.inf
         self._lock = threading.Lock()
@@ -101,15 +98,16 @@ class NovaSync:
         if self._saved:
             if snapshot := self._saved.load():
                 self._providers.restore(snapshot.providers)
-                self._since, self._restored = snapshot.since, True
+                self._changes.since, self._restored = snapshot.since, True
             self._saved.start()
         self.cells.wait_for_first_read()
+        self._changes.loop.start()
         self._listing.start()
         self._syncing.start()
         self._adopting.start()
 
     def stop(self) -> None:
-        for loop in (self._listing, self._syncing, self._adopting):
+        for loop in (self._changes.loop, self._listing, self._syncing, self._adopting):
             loop.stop()
         self.cells.stop()
         if self._saved:
@@ -187,11 +185,11 @@ class NovaSync:
 
     def _read_and_report(self) -> None:
         if (listing := self._hypervisors.latest()) is None:
-            if self._since is None:
+            if self._changes.since is None:
                 # In a large cloud this and the first listing each take minutes, so they overlap.
                 _, now = self._apis.nova.aggregates()
                 self._providers.refresh(None)
-                self._since = now
+                self._changes.since = now
             return
         began = time.monotonic()
         with self._lock:
@@ -229,14 +227,17 @@ class NovaSync:
         found, now = self._apis.nova.aggregates()
         stale |= self.claims.changing_hosts()
         first = not self.ready.is_set()
-        if self._since and not first:
-            stale |= self._hosts_of_changed_servers(self._since, now)
-        self._since = self._since or now
+        if not first:
+            hosts_of = self.fleet.hosts_by_consumer
+            stale.update(
+                host for each in self._changes.read(now) for host in hosts_of.get(each, ())
+            )
+        self._changes.since = self._changes.since or now
         names = {entry["id"]: entry["hypervisor_hostname"] for entry in hypervisors}
         read = self._providers.refresh(names, [uuid for uuid in names if names[uuid] in stale])
         stale.update(names[uuid] for uuid in (names if first else read))
         if self._saved:
-            self._saved.note(ProviderSnapshot(self._providers.cached, self._since))
+            self._saved.note(ProviderSnapshot(self._providers.cached, self._changes.since))
         services = {entry["id"]: entry["service"]["host"] for entry in hypervisors}
         found = self._memberships.added_to(found, self._providers.roots, services)
         cells, zone = self._settings.cells, self._settings.default_availability_zone
@@ -244,21 +245,6 @@ class NovaSync:
         states = self.cells.states().values()
         disabled = {cell.uuid for cell in states if cell.disabled}
         return NovaFleet(nodes, found, disabled, any(cell.contents.read_at for cell in states))
-
-    def _hosts_of_changed_servers(
-        self, since: datetime.datetime, now: datetime.datetime
-    ) -> set[str]:
-        """This asks every cell, so it may fail while one is away. A later round then catches up."""
-        try:
-            changed = self._apis.nova.changed_servers(since - _CHANGES_OVERLAP)
-        except Unavailable as error:
-            if getattr(error, "cure", ""):
-                raise
-            self._changes_failures.failed(error)
-            return set()
-        self._changes_failures.succeeded()
-        self._since = now
-        return {host for server in changed for host in self.fleet.hosts_by_consumer.get(server, ())}
 
     def _hosts_to_report(self, fleet: NovaFleet, read: set[str]) -> set[str]:
         """The hosts whose claims may have changed, and not those that were merely read again."""

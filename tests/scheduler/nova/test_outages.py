@@ -2,12 +2,14 @@
 
 from unittest import mock
 
+import oslo_messaging
 import pytest
 
-from scheduler.model.errors import NoValidHost, Unavailable
+from scheduler.model.errors import Conflict, NoValidHost, Unavailable
+from scheduler.nova.placing.attempt import ServerPlacer
 from scheduler.nova.translate.reports import reports
 from scheduler.rest.placement_client import PlacementDown, Refused
-from tests.support.nova_builders import GOLD, provider, spec, versioned
+from tests.support.nova_builders import GOLD, provider, spec, spec_obj, versioned
 from tests.support.nova_rig import SERVER
 
 SIZE = spec().resources
@@ -148,3 +150,20 @@ def test_a_resize_that_is_retried_elsewhere_gives_up_its_own_host(rig):
     rig.sync.fleet = rig.sync.fleet.with_unfenced(["a"])
     rig.scheduler.report("compute", reports(rig.sync.fleet, {})["compute"])
     assert [rig.place(move())[0]] == rig.allocated() == ["b"]
+
+
+@pytest.mark.parametrize("failure", [KeyError("flavor"), Conflict("a race"), None])
+def test_any_request_that_fails_is_a_fault_until_one_is_placed(rig, failure):
+    def ask(**arguments):
+        rig.endpoint.select_destinations({}, spec_obj(), [SERVER], **arguments)
+
+    with (
+        mock.patch.object(ServerPlacer, "attempt", side_effect=failure),
+        pytest.raises(oslo_messaging.ExpectedException),
+    ):
+        ask(return_objects=failure is not None)  # An RPC older than 4.5 asks for no objects.
+    [fault] = rig.scheduler.faults.current()
+    assert not fault.warning and ("log" if failure else "Remove that option") in fault.cure
+
+    ask(return_objects=True)
+    assert rig.scheduler.faults.current() == []

@@ -102,7 +102,12 @@ def test_basic_authentication(cloud, tmp_path):
 
 
 @pytest.fixture
-def keystone():
+def refused_sign_ins():
+    return []
+
+
+@pytest.fixture
+def keystone(refused_sign_ins):
     """Stands for Keystone's token API. A token is named for its scope and role."""
 
     def app(environ, start_response):
@@ -110,7 +115,10 @@ def keystone():
         base, anyone = f"{request.host_url}/v3", {"id": "x", "name": "x"}
         user = {**anyone, "domain": anyone}
         token = {"expires_at": "2999-01-01T00:00:00Z", "methods": ["password"], "user": user}
-        if request.method == "POST":
+        if request.method == "POST" and "outdated" in request.text:
+            refused_sign_ins.append(request.path)
+            response = Response(status=401)
+        elif request.method == "POST":
             endpoints = [{"interface": name, "url": base} for name in ("internal", "admin")]
             token["catalog"] = [{"type": "identity", "endpoints": endpoints}]
             response = Response(status=201, json_body={"token": token})
@@ -134,12 +142,27 @@ def keystone():
     server.close()
 
 
-def test_keystone_admits_readers_of_the_cloud_and_not_tenants(cloud, keystone, tmp_path):
-    conf = tmp_path / "web.conf"
+def keystone_conf(directory, url, password):
+    conf = directory / "web.conf"
     conf.write_text(
-        f"[keystone_authtoken]\nauth_type = password\nauth_url = {keystone}\n"
-        f"www_authenticate_uri = {keystone}\nuser_id = billet\npassword = x\nproject_id = service\n"
+        f"[keystone_authtoken]\nauth_type = password\nauth_url = {url}\nproject_id = service\n"
+        f"www_authenticate_uri = {url}\nuser_id = billet\npassword = {password}\n"
     )
+    return conf
+
+
+def test_an_outdated_password_is_not_tried_for_every_visitor(
+    cloud, keystone, refused_sign_ins, tmp_path
+):
+    conf = keystone_conf(tmp_path, keystone, "outdated")
+    with serving(cloud, conf, auth_strategy="keystone") as site:
+        for number in range(3):
+            assert site.get("", headers={"X-Auth-Token": f"token-{number}"}).status == 503
+    assert len(refused_sign_ins) == 1
+
+
+def test_keystone_admits_readers_of_the_cloud_and_not_tenants(cloud, keystone, tmp_path):
+    conf = keystone_conf(tmp_path, keystone, "x")
     with serving(cloud, conf, auth_strategy="keystone", reader_projects=["oncall"]) as site:
 
         def status(token):
