@@ -139,6 +139,8 @@ class FrontEnd(contextlib.ExitStack):
     def start(self):
         self.sync.start()
         assert self.sync.ready.wait(PATIENCE), self.faults()
+        self.sync._adopting.wake()  # Its first round must not overlap with the test.
+        self.sync._adopting.wait(PATIENCE)
         self.billet.wait(10)  # With no agent to wait for, it is ready after one report interval.
         return self
 

@@ -62,7 +62,7 @@ _OPTS: dict[str | None, list[cfg.Opt]] = {
         cfg.IntOpt("service_down_time", default=60),
         cfg.StrOpt("servicegroup_driver", default="db"),
         # Other values often refer to these, as in sqlite:///$state_path/nova.sqlite.
-        *(cfg.StrOpt(name) for name in ("host", "my_ip", "state_path")),
+        *(cfg.StrOpt(name) for name in ("host", "my_ip", "pybasedir", "state_path")),
     ],
     "api_database": [cfg.StrOpt("connection", secret=True)],
     "database": [cfg.StrOpt("connection", secret=True)],

@@ -102,6 +102,7 @@ class ServerPlacer:
                     raise
                 # Since Nova was last read, a server may have gone, or a host or an agent come.
                 sync.refresh()
+                decider.has_fresh_reading = True
                 refreshes += 1
             except StaleHosts as stale:
                 LOG.info("Choosing again after %s: %s", sorted(stale.hosts), printable(stale))

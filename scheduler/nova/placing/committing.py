@@ -42,6 +42,7 @@ class Committer:
     def prepare_move(self, server: Server | None) -> None:
         """Put the server's claim where Nova has the server, which the ledger may not yet know."""
         uuid = self._spec.servers[0]
+        self._sync.adopt([uuid])
         claim = self._scheduler.claim(uuid)
         if server:
             self._source = self._sync.fleet.nodes.get(server.node or "")
@@ -117,16 +118,18 @@ class Committer:
         self, uuid: str, claim: Document | None, server: Server | None, host: str
     ) -> None:
         entry: Document = {"consumer": uuid, "host": host}
-        if claim is None:
-            entry |= {"resources": self._spec.resources, "owner": OWNER}
-            self._scheduler.call("adopt_claims", claims=[entry])
-        elif claim["moving_to"] == host != claim["host"]:
-            self._scheduler.call("confirm_claims", consumers=[uuid])
-        elif claim["host"] == host and self._is_planned(claim):
+        if claim is None:  # No reading has shown the server yet.
+            entry |= {"resources": self._spec.resources, "project_id": self._spec.project_id}
+            self._scheduler.call("adopt_claims", claims=[entry | {"owner": OWNER}])
             return
-        elif claim["moving_to"] == host and has_new_flavor(claim, server) is False:
-            self._scheduler.call("abort_move", consumer=uuid)  # Its last resize was reverted.
-        elif claim["moving_to"] or claim["host"] != host or claim["state"] == "held":
+        is_on_host, was_moving_there = claim["host"] == host, claim["moving_to"] == host
+        if was_moving_there and not is_on_host:  # Its last move has succeeded.
+            self._scheduler.call("confirm_claims", consumers=[uuid])
+        elif is_on_host and self._is_planned(claim):  # This request carries out a plan's move.
+            return
+        elif was_moving_there and has_new_flavor(claim, server) is False:  # It was reverted.
+            self._scheduler.call("abort_move", consumer=uuid)
+        elif claim["moving_to"] or not is_on_host or claim["state"] == "held":
             self._scheduler.amend([entry])
 
     def _is_planned(self, claim: Document) -> bool:

@@ -33,6 +33,8 @@ class Decider:
         self._apis = apis
         self._network_conditions: list[scope.Condition] = []
         self._failures: Counter[str] = Counter()
+        # Whether Nova has been read since the request came, so that no zone can be too new to know.
+        self.has_fresh_reading = False
 
     def prepare(self, fleet: NovaFleet) -> None:
         """Refuse a request that Billet cannot honour, and look up the request's networks."""
@@ -82,9 +84,14 @@ class Decider:
         if any(trait.startswith(releases.TPM) for trait in item["traits"]):
             implied = fleet.unreported_traits - spec.resource_request.traits
             item["traits"] = [trait for trait in item["traits"] if trait not in implied]
-        default_zone = self._settings.default_availability_zone
-        if item.get("availability_zone") == default_zone and default_zone not in fleet.zones:
-            del item["availability_zone"]  # Nova confines a request only to a zone's aggregates.
+        # Nova confines a request only to a zone's aggregates, and not at all if it has none.
+        zone = item.get("availability_zone")
+        is_default = zone == self._settings.default_availability_zone
+        follows_nova = self.has_fresh_reading and spec.enabled_filters is not None
+        if zone and zone not in fleet.zones and (is_default or follows_nova):
+            del item["availability_zone"]
+        elif is_default:  # A host that is in no zone's aggregate has this zone too.
+            required.append(scope.in_aggregates_of_zone(fleet, str(zone)))
         kind = item["kind"]
         from_agents = agent_hosts[kind]
         stats_known = kind == "compute" or from_agents.usable or fleet.has_rows
@@ -103,7 +110,7 @@ class Decider:
         required += prefilters.isolated_aggregates(spec, fleet, self._settings)
         if from_agents.usable and "availability_zone" in item:
             # An agent does not report Nova's zones, so the zone becomes a list of hosts.
-            zone = item.pop("availability_zone")
+            del item["availability_zone"]
             required.append(lambda node: node.zone == zone)
 
         def select_within(conditions: list[scope.Condition]) -> list[Document]:

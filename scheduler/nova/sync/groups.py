@@ -77,8 +77,9 @@ class ServerGroupSync:
             # The listing is paged by offset, so it can miss a group while another is deleted.
             if uuid not in listed and is_uuid(uuid) and not self._nova.has_server_group(uuid):
                 with contextlib.suppress(NotFound, Conflict):
-                    members = self._scheduler.listing("get_claims", "consumer", group=name)
-                    self._regroup(members, {})
+                    if copy["members"]:  # A copy that was empty keeps any that have just joined.
+                        members = self._scheduler.listing("get_claims", "consumer", group=name)
+                        self._regroup(members, {})
                     self._scheduler.call("delete_group", name=name)
 
     def _has_members(self, name: str) -> bool:

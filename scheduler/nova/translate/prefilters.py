@@ -23,6 +23,13 @@ _DEVICE_TRAITS = [
     ("hw_video_model", "COMPUTE_GRAPHICS_MODEL"),
     ("hw_viommu_model", "COMPUTE_VIOMMU"),
 ]
+# Nova adds the traits with these prefixes in request filters of their own, where they do not count.
+_OPENING_NO_AGGREGATE = (
+    "COMPUTE_EPHEMERAL_ENCRYPTION",
+    "COMPUTE_NET_VIRTIO_PACKED",
+    "COMPUTE_SECURITY_TPM_SECRET_SECURITY",
+    "COMPUTE_SOUND_MODEL",
+)
 
 
 def traits(spec: RequestSpec, settings: Any) -> list[str]:
@@ -57,6 +64,7 @@ def isolated_aggregates(spec: RequestSpec, fleet: NovaFleet, settings: Any) -> I
     if not settings.enable_isolated_aggregate_filtering:
         return
     implied = flavors.implied_traits(spec.flavor, spec.properties)
+    implied = (name for name in implied if not name.startswith(_OPENING_NO_AGGREGATE))
     asked = {f"trait:{name}" for name in spec.resource_request.traits.union(implied)}
     closed = [aggregate for aggregate in fleet.aggregates if _required_keys(aggregate) - asked]
     if closed:

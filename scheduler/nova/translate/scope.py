@@ -6,6 +6,7 @@ Nova names service hosts, cells and its own aggregates. Billet's hints name node
 from collections.abc import Callable, Collection, Iterable, Iterator
 
 from scheduler.model.errors import NoValidHost
+from scheduler.model.topology import ZONE_KEY
 from scheduler.nova.fleet import Node, NovaFleet
 from scheduler.nova.records import HostAggregate
 from scheduler.nova.translate.request import RequestSpec
@@ -62,6 +63,10 @@ def hints(
     if len(ignored) < len(allowed):
         return {"ignore_hosts": sorted(ignored)}
     return {"force_hosts": sorted(allowed)}
+
+
+def in_aggregates_of_zone(fleet: NovaFleet, zone: str) -> Condition:
+    return within(each for each in fleet.aggregates if each.metadata.get(ZONE_KEY) == zone)
 
 
 def within(aggregates: Iterable[HostAggregate]) -> Condition:

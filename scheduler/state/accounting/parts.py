@@ -101,16 +101,19 @@ class PartsTracker:
             in_place = claim.host == claim.moving_to
             # While a move on one host is open, its growth belongs to the new parts.
             settled = self._usage.has_settled(name, consumer, ignoring_growth=in_place)
-            shown = settled, (settled if includes is None else consumer in includes)
+            providers_show = settled
+            cells_show = settled if includes is None else consumer in includes
             if consumer in awaited:
-                shown = False, False
+                providers_show = cells_show = False
             if claim.host == name and takes_parts(claim.item, host):
-                yield PartsHold(consumer, claim.item, claim.parts_taken, *shown)
+                yield PartsHold(consumer, claim.item, claim.parts_taken, providers_show, cells_show)
             item = claim.moving_item or claim.item
             if claim.moving_to == name and takes_parts(item, host):
                 if in_place and consumer not in awaited:
-                    shown = (consumer in host.parts.includes_resized,) * 2
-                yield PartsHold(consumer, item, claim.moving_parts, *shown, destination=True)
+                    providers_show = cells_show = consumer in host.parts.includes_resized
+                yield PartsHold(
+                    consumer, item, claim.moving_parts, providers_show, cells_show, destination=True
+                )
         slots = (slot for slot in self._fleet.slots.on(name) if takes_parts(slot.item, host))
         yield from map(PartsHold.of_slot, sorted(slots, key=lambda slot: slot.key))
 

@@ -9,7 +9,10 @@ from oslo_context import context
 
 from scheduler.ledger.opening import open_url
 from scheduler.nova import apis, broker
-from scheduler.nova.records import ServerGroup
+from scheduler.nova.fleet import NovaFleet
+from scheduler.nova.records import HostAggregate, ServerGroup
+from scheduler.nova.translate import prefilters
+from tests.support import nova_builders
 from tests.support.fake_nova import FakeNova, FrontEnd
 from tests.support.nova_builders import GOLD
 
@@ -239,6 +242,32 @@ def test_the_default_zone_confines_a_server_only_if_it_has_an_aggregate(nova, fr
     nova.add_aggregate([], availability_zone="nova")
     billet.sync.refresh()
     assert host_of(billet.boot(availability_zone="nova")).startswith("No valid host")
+
+
+def test_the_default_zones_aggregate_keeps_out_the_hosts_of_no_zone(nova, front_end):
+    nova.add_hypervisor("inside", status="disabled")
+    nova.add_hypervisor("outside")
+    nova.add_aggregate(["inside"], availability_zone="nova")
+    billet = front_end().start()
+    assert host_of(billet.boot(availability_zone="nova")).startswith("No valid host")
+
+    nova.set_state("inside", status="enabled")
+    assert host_of(billet.boot(availability_zone="nova")) == "inside"
+
+
+@pytest.mark.parametrize(
+    ("trait", "spec", "opens"),
+    [
+        ("COMPUTE_SECURITY_UEFI_SECURE_BOOT", {"os:secure_boot": "required"}, True),
+        ("COMPUTE_NET_VIRTIO_PACKED", {"hw:virtio_packed_ring": "true"}, False),
+    ],
+)
+def test_an_implied_trait_opens_an_isolated_aggregate_as_in_nova(trait, spec, opens):
+    tags = {f"trait:{trait}": "required"}
+    isolating = NovaFleet([], [HostAggregate("uuid", "name", frozenset(), tags)])
+    options = nova_builders.settings(enable_isolated_aggregate_filtering=True)
+    conditions = prefilters.isolated_aggregates(nova_builders.spec(spec), isolating, options)
+    assert (list(conditions) == []) == opens
 
 
 def test_a_node_that_only_placement_has_in_an_isolated_aggregate_is_fenced(nova, front_end):
