@@ -32,8 +32,9 @@ def begin(state: State, call: Call, request: Request, items: Sequence[Item]) -> 
 
 def judge_suspect(state: State, call: Call, request: Request, items: Sequence[Item]) -> None:
     """Raise NoValidHost if the item that the screening found cannot be placed even by itself."""
-    if call.screening.suspect in items:
-        alone = [call.screening.suspect]
+    suspect = call.screening.suspect
+    if suspect and suspect in items:  # Another call may have placed it since.
+        alone = [suspect]
         slots_first.place(draft_for_request(state, call, request, alone), alone, call.searches)
 
 
