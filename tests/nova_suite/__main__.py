@@ -129,7 +129,7 @@ def summarize(results, excuses, count_excused):
             counts["asked"] += bool(result.get("requests"))
     notes = {
         "skipped": "are skipped by Nova itself",
-        "excepted": "look inside nova-scheduler, and are not counted (see exceptions.yaml)",
+        "excepted": "are listed in exceptions.yaml, and are not counted",
         "asked": "of those that passed sent Billet a request",
         "spied": "of those that passed did not check whether Nova's own filter was called",
     }

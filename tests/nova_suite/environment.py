@@ -44,6 +44,7 @@ def prepare(directory):
     nova.conf.CONF._get_opt_info("pybasedir")["opt"].default = sys.prefix
     # Heartbeats are sent by the clock below, but judged by the time of day, which never stops.
     nova.conf.CONF._get_opt_info("service_down_time")["opt"].default = 3600
+    _send_first_heartbeats_in_time()
 
     import nova.test
 
@@ -88,6 +89,19 @@ def _install_weigher(directory):
     (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: ported-weighers\nVersion: 1\n")
     (metadata / "entry_points.txt").write_text(_ENTRY_POINTS)
     sys.path.append(str(metadata.parent))
+
+
+def _send_first_heartbeats_in_time():
+    """Some tests call a service down after 6 seconds, and its first heartbeat waits for 5."""
+    from nova.servicegroup import api
+
+    join, usual = api.API.join, api.INITIAL_REPORTING_DELAY
+
+    def joining(*arguments, **options):
+        api.INITIAL_REPORTING_DELAY = min(usual, api.CONF.report_interval)
+        return join(*arguments, **options)
+
+    api.API.join = joining
 
 
 def _share_compiled_sql():

@@ -1,4 +1,4 @@
-# These tests look inside nova-scheduler, so no other scheduler can pass them as they are.
+# All but one of these tests look inside nova-scheduler, so no other scheduler can pass them.
 # Each id is without its "nova.tests.functional.".
 
 - reason: >-
@@ -33,8 +33,10 @@
     - regressions.test_bug_2125935.TestImagePropsWeigher.test_boot
 
 - reason: >-
-    It mocks the PUT with which nova-scheduler allocates, and counts its calls. Billet sends a POST.
+    It mocks the PUT with which nova-scheduler allocates, to make it fail. Billet sends a POST.
   tests:
+    - test_servers.ConsumerGenerationConflictTest.test_create_server_fails_as_placement_reports_consumer_conflict
+    - test_servers.ConsumerGenerationConflictTest.test_migrate_claim_on_dest_fails
     - test_servers.ConsumerGenerationConflictTest.test_evacuate_fails_allocating_on_dest_host
 
 - reason: >-
@@ -48,6 +50,12 @@
     allocation.
   tests:
     - test_servers.ServerDeleteBuildTests.test_delete_stuck_build_instance_after_claim
+
+- reason: >-
+    It expects Nova's bug 1874664, by which two servers that each fit on a GPU of one host are
+    refused. Billet places them.
+  tests:
+    - libvirt.test_vgpu.VGPUTests.test_multiple_instance_create_filling_up_capacity
 
 - reason: >-
     It asserts whether Nova's NUMA or PCI filter was called. That assertion is left out, and the

@@ -108,10 +108,12 @@ class Cells:
             return []
         return sorted({node.host for node in self.nodes().values()} - self.mapped_hosts)
 
-    def hypervisors(self) -> list[Document]:
+    def hypervisors(self, with_unmapped: bool = False) -> list[Document]:
         """The mapped nodes, as Nova's API lists them. Those of a cell that is away are down."""
         if (mapped := self.mapped_hosts) is None:
             raise Unavailable(self.api_error or "Nova's API database has not answered yet")
+        if with_unmapped:
+            mapped = mapped.union(self.unmapped_hosts())
         return [
             hypervisor
             for state in self.states().values()

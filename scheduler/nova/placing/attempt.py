@@ -73,13 +73,15 @@ class ServerPlacer:
             with self._images.tags(
                 spec, committer.claimed_image, committer.shelved, custom
             ) as image:
-                choices = self._decide_and_commit(decider, committer, {"image": image, **groups})
+                choices = self._decide_and_commit(
+                    decider, committer, {"image": image, **groups}, is_move=not spec.is_boot
+                )
         finally:
             committer.close()
         return [listed[: 1 + alternates] for listed in choices]
 
     def _decide_and_commit(
-        self, decider: Decider, committer: Committer, constraints: Document
+        self, decider: Decider, committer: Committer, constraints: Document, is_move: bool
     ) -> list[list[ServerDestination]]:
         """For each server, the node that it now holds and then its alternates."""
         sync = self._sync
@@ -101,7 +103,7 @@ class ServerPlacer:
                 ):
                     raise
                 # Since Nova was last read, a server may have gone, or a host or an agent come.
-                sync.refresh()
+                sync.refresh(with_unmapped=is_move)
                 decider.has_fresh_reading = True
                 refreshes += 1
             except StaleHosts as stale:

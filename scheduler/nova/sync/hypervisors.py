@@ -56,14 +56,14 @@ class HypervisorLister:
         """What ``read`` last found. Unlike ``latest``, this costs nothing."""
         return self._latest
 
-    def latest(self) -> HypervisorListing | None:
+    def latest(self, with_unmapped: bool = False) -> HypervisorListing | None:
         """None if Nova has not been read yet, or could not be the last time."""
         if not self._databases_will_do():
             return self._latest
         states = self._cells.states().values()
         away = [state for state in states if state.away]
         names = (n.hypervisor_hostname for state in away for n in state.contents.nodes.values())
-        return HypervisorListing(self._cells.hypervisors(), frozenset(names), not away)
+        return HypervisorListing(self._cells.hypervisors(with_unmapped), frozenset(names), not away)
 
     def read(self) -> None:
         self._note_failed_databases()

@@ -80,6 +80,7 @@ class NovaSync:
         self._stale: set[str] = set()  # The next round reads these hosts again.
         self._unclaimed: set[str] = set()
         self._report_all = False  # A request waits for every host to be reported.
+        self._with_unmapped = False
 
         interval = settings.poll_interval
         # A listing is costly for Nova, so the pause is at least as long as the last one took.
@@ -147,14 +148,19 @@ class NovaSync:
         """Wait for the round that ``request_round`` asked for, if it has not ended."""
         self._syncing.wait(self._settings.timeout)
 
-    def refresh(self) -> None:
-        """Ask Nova and Placement now, except for a listing that would not come in time."""
+    def refresh(self, with_unmapped: bool = False) -> None:
+        """Ask Nova and Placement now, except for a listing that would not come in time.
+
+        Nova cannot build on an unmapped host, but it can move a server there. ``with_unmapped``
+        puts such hosts in the fleet until the round after this one.
+        """
         self.cells.refresh(self._settings.timeout)
         if self._listing.last_duration < self._settings.timeout / 2:
             self._listing.wake()
             self._listing.wait(self._settings.timeout)
         with self._lock:
             self._report_all = True
+            self._with_unmapped |= with_unmapped
         self.request_round()
         self.wait_for_round()
 
@@ -184,7 +190,9 @@ class NovaSync:
             self._read_and_report()
 
     def _read_and_report(self) -> None:
-        if (listing := self._hypervisors.latest()) is None:
+        with self._lock:
+            with_unmapped, self._with_unmapped = self._with_unmapped, False
+        if (listing := self._hypervisors.latest(with_unmapped)) is None:
             if self._changes.since is None:
                 # In a large cloud this and the first listing each take minutes, so they overlap.
                 _, now = self._apis.nova.aggregates()

@@ -39,7 +39,10 @@ def main():
     imported = {name for module in ours for name in imports_of(module)}
     imported -= {"scheduler", *sys.stdlib_module_names}
     required, providers = required_by("cinder"), metadata.packages_distributions()
-    extra = [n for n in imported if not required & set(map(canonicalize_name, providers[n]))]
+    # Python 3.10 knows the modules only of distributions that have a top_level.txt.
+    extra = [
+        n for n in imported if required.isdisjoint(map(canonicalize_name, providers.get(n, [n])))
+    ]
     print(json.dumps({"imported": sorted(imported), "not_required_by_cinder": sorted(extra)}))
 
 

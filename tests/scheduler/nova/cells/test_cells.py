@@ -60,6 +60,7 @@ def test_hosts_are_listed_as_novas_api_lists_them(api, one, follow):
         "silent": ("down", "enabled"),
     }
     assert cells.unmapped_hosts() == ["unmapped"]
+    assert len(cells.hypervisors(with_unmapped=True)) == len(cells.hypervisors()) + 1
 
 
 def test_a_cell_that_is_away_takes_only_its_own_hosts_down(tmp_path, api, one, follow):
