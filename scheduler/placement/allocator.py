@@ -1,7 +1,5 @@
 """Writes the allocations of Billet's claims, and never touches those of another service."""
 
-import contextlib
-import copy
 from collections.abc import Sequence
 
 from scheduler.common.batches import batches
@@ -11,6 +9,7 @@ from scheduler.model.text import quoted
 from scheduler.placement import claim_allocations
 from scheduler.placement.candidate_cache import CandidateCache
 from scheduler.placement.ledger_view import LedgerView
+from scheduler.placement.reserved_providers import write_past_reserves
 from scheduler.placement.sharing_allocator import SharingAllocator
 from scheduler.rest import names
 from scheduler.rest.allocation_writer import AllocationWriter, kept_changing
@@ -19,7 +18,6 @@ from scheduler.rest.placement_client import (
     ConsumerState,
     Placement,
     Refused,
-    allocation_body,
 )
 
 CONSUMER_TYPE = "BILLET"
@@ -85,13 +83,14 @@ class Allocator:
         It writes even what is already there. That raises the consumer's generation, and so stops
         a scheduler that was about to delete the allocation of an earlier claim.
         """
-
-        def change(uuid: str, held: ConsumerState) -> ConsumerState:
+        uuid = names.consumer(claim.consumer)
+        for _ in range(ATTEMPTS):
+            held = self._placement.read_consumer(uuid)
             self._check_ours(claim, held)
             whole = claim_allocations.union([held.allocations, want]) if keep else want
-            return self._state_for(claim, whole)
-
-        self._writer.update([names.consumer(claim.consumer)], change)
+            if self._write(uuid, self._state_for(claim, whole, held.generation), held):
+                return
+        raise kept_changing()
 
     def sync(self, consumer: str) -> None:
         """Make one consumer's allocation what the ledger says, whichever scheduler changed it.
@@ -129,49 +128,31 @@ class Allocator:
     def _write_or_adopt(
         self, uuid: str, claim: Claim | None, want: Allocations, held: ConsumerState
     ) -> bool:
-        try:
-            return self._write(uuid, claim, want, held)
-        except Refused as refusal:
-            if claim is None or claim.state != CONFIRMED:
-                raise
-            provider = claim_allocations.provider_of(
-                claim.host, claim.item.kind, self._candidate_cache.sharing
-            )
-            if (
-                provider is None
-                or provider in held.allocations
-                or not refusal.names_any([provider])
-            ):
-                raise
-            self._adopt(uuid, self._state_for(claim, want, held.generation), provider)
-            return True
-
-    def _adopt(self, uuid: str, state: ConsumerState, provider: str) -> None:
-        """Allocate for a consumer that already runs on its host, whose provider is reserved.
-
-        A reshape turns the reservation into the allocation in one step, so that no one else gets
-        in between. The reservation is then put back, here or else by the host's tracker.
-        """
-        original, generation = self._placement.read(provider, "inventories")
-        inventories = copy.deepcopy(original)
-        for name, amount in state.allocations[provider].items():
-            if name in inventories:
-                inventories[name]["reserved"] = max(0, inventories[name]["reserved"] - amount)
-        shape = {"inventories": inventories, "resource_provider_generation": generation}
-        body = {"inventories": {provider: shape}, "allocations": {uuid: allocation_body(state)}}
-        self._placement.request("POST", "/reshaper", body)
-        with contextlib.suppress(Refused):
-            found, generation = self._placement.read(provider, "inventories")
-            if found == inventories:
-                self._placement.write(provider, "inventories", original, generation)
-
-    def _write(
-        self, uuid: str, claim: Claim | None, want: Allocations, held: ConsumerState
-    ) -> bool:
-        """Returns False if someone else wrote first."""
         if claim is None or not want:
             return self.delete(uuid, held)
-        return self._writer.replace({uuid: self._state_for(claim, want, held.generation)})
+        home = None
+        if claim.state == CONFIRMED:
+            sharing = self._candidate_cache.sharing
+            home = claim_allocations.provider_of(claim.host, claim.item.kind, sharing)
+        return self._write(uuid, self._state_for(claim, want, held.generation), held, home)
+
+    def _write(
+        self, uuid: str, state: ConsumerState, held: ConsumerState, home: str | None = None
+    ) -> bool:
+        """Returns False if someone else wrote first. The consumer already runs on ``home``."""
+        try:
+            return self._writer.replace({uuid: state})
+        except Refused as refusal:
+            kept = [
+                provider
+                for provider, amounts in state.allocations.items()
+                if claim_allocations.covers(held.allocations, {provider: amounts})
+            ]
+            is_adoption = home and home not in held.allocations and refusal.names_any([home])
+            if not (is_adoption or (refusal.status == 409 and refusal.names_any(kept))):
+                raise
+        adopted = home if is_adoption else None
+        return write_past_reserves(self._placement, uuid, state, kept, adopted)
 
     def _state_for(
         self, claim: Claim, want: Allocations, generation: int | None = None

@@ -22,7 +22,8 @@ def test_credentials_may_be_in_another_section(placement, connect):
 
 def test_credentials_may_be_in_clouds_yaml(placement, connect, tmp_path):
     auth = f"{{token: admin, endpoint: '{placement.url}'}}"
-    cloud = f"clouds: {{lab: {{auth_type: admin_token, auth: {auth}}}}}"
+    # The openstacksdk of 2025.1 reads a token only from the top of a cloud's entry.
+    cloud = f"clouds: {{lab: {{auth_type: admin_token, token: admin, auth: {auth}}}}}"
     (tmp_path / "clouds.yaml").write_text(cloud)
     assert connect(placement={"cloud": "lab"}).providers() == []
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.openstack.peers import major_version
 from tests.support.placement_contract import PlacementContract
 
 
@@ -10,3 +11,7 @@ class TestRealPlacement(PlacementContract):
     def with_billets_role(self, placement, monkeypatch):
         """Billet's user has the service role, without which even an admin may not reshape."""
         monkeypatch.setitem(placement.headers, "X-Roles", "service")
+
+    @pytest.fixture(autouse=True)
+    def with_its_release(self, placement):
+        placement.is_before_2025_2 = major_version("openstack_placement") <= 13

@@ -11,6 +11,7 @@ from pathlib import Path
 import oslo_messaging
 from oslo_config import cfg
 
+from scheduler.rpc import messaging_options
 from tests.support.processes import PATIENCE, Process, wait_until
 
 ETC = Path(__file__).parents[2] / "etc"
@@ -82,7 +83,9 @@ class Deployment:
 
     def bare_client(self, server=None, timeout=30, **target):
         """A plain oslo.messaging client, of any scheduler or of the one named ``server``."""
-        transport = oslo_messaging.get_rpc_transport(self.conf())
+        conf = self.conf()
+        messaging_options.register(conf)
+        transport = oslo_messaging.get_rpc_transport(conf)
         self._cleanup.callback(transport.cleanup)
         target = {"exchange": "billet", "topic": "billet-scheduler", "version": "1.0", **target}
         return oslo_messaging.get_rpc_client(

@@ -83,6 +83,7 @@ class FakePlacement(PlacementAdmin):
 
     def __init__(self):
         self._lock = threading.Lock()
+        self.is_before_2025_2 = False
         self._providers = {}
         self._consumers = {}
         self._names = {
@@ -291,8 +292,9 @@ class FakePlacement(PlacementAdmin):
         return _Consumer(generation, allocations, owner)
 
     def _check_capacity(self, written, after):
-        """A provider that is over its capacity still takes a write that uses no more of it."""
-        used, would_use = self._usages(self._consumers), self._usages(after)
+        """From 2025.2, a provider that is over its capacity takes a write that uses no more."""
+        used = self._usages({} if self.is_before_2025_2 else self._consumers)
+        would_use = self._usages(after)
         for consumer in written:
             for uuid, amounts in consumer.allocations.items():
                 self._check_names("resource_classes", amounts)

@@ -239,8 +239,11 @@ class PlacementContract:
         assert allocate(placement, consumer, {uuid: 5}).ok
         placement.write(uuid, "inventories", {DISK: {"total": 10, "reserved": 10}})
         assert allocate(placement, consumer, {uuid: 6}, 1).status_code == 409
-        assert allocate(placement, consumer, {uuid: 5}, 1).ok
-        assert allocate(placement, consumer, {uuid: 4}, 2).ok
+        if placement.is_before_2025_2:
+            assert blamed(allocate(placement, consumer, {uuid: 4}, 1), uuid) == (409, [uuid])
+        else:
+            assert allocate(placement, consumer, {uuid: 5}, 1).ok
+            assert allocate(placement, consumer, {uuid: 4}, 2).ok
 
     @pytest.mark.parametrize("names_a_missing_provider", [True, False])
     def test_a_write_can_leave_an_unseen_consumer_at_generation_0(

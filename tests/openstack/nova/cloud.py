@@ -201,7 +201,18 @@ class Cloud(contextlib.ExitStack):
     def act(self, server, action, arguments=None, until="ACTIVE"):
         """Start one of a server's actions, and return the server once it has status ``until``."""
         self.api("POST", f"/servers/{server['id']}/action", {action: arguments})
-        return self.settled(server["id"], until)
+        server = self.settled(server["id"], until)
+        if action in ("confirmResize", "os-migrateLive") and until == "ACTIVE":
+            self._wait_for_sources(server)
+        return server
+
+    def _wait_for_sources(self, server):
+        """Nova frees the host that a server has left only after it has called the server active."""
+        moves = self.api("GET", f"/os-migrations?instance_uuid={server['id']}")["migrations"]
+        self.wait(
+            lambda: not any(self.placement.allocations(move["uuid"]) for move in moves),
+            "Nova to free the source",
+        )
 
     def settled(self, server_id, status=None):
         """A server that is at rest, with its ``node`` and the ``message`` of its fault."""

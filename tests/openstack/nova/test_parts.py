@@ -39,12 +39,6 @@ def test_a_burst_fills_the_hosts_exactly_and_no_compute_claim_fails(cloud, vcpus
         assert scheduler.log().count("No valid host") > before
 
 
-def wait_for_the_other_gpus(cloud):
-    """Nova frees a move's source only after it has called the server active."""
-    path = "/allocation_candidates?resources=VGPU:1"
-    cloud.wait(lambda: len(cloud.placement.get(path)["allocation_requests"]) == 2, "two free GPUs")
-
-
 def test_a_server_keeps_its_parts_through_every_move(cloud):
     flavor = cloud.flavor(8, **PINNED, **{"resources:VGPU": "1"})
     server = cloud.boot_on("small", flavor=flavor)
@@ -54,12 +48,10 @@ def test_a_server_keeps_its_parts_through_every_move(cloud):
     server = cloud.act(server, "os-migrateLive", {"host": None, "block_migration": "auto"})
     assert cloud.wait_for_agreement(server)["host"] == "large"
 
-    wait_for_the_other_gpus(cloud)
     server = cloud.act(server, "migrate", {"host": "small"}, "VERIFY_RESIZE")
     assert cloud.wait_for_agreement(cloud.act(server, "confirmResize"))["host"] == "small"
 
     # Its host has one vGPU, and a resize holds the old one until it is confirmed.
-    wait_for_the_other_gpus(cloud)
     with_card = {"flavorRef": cloud.flavor(2, **PINNED, **CARD, **{"resources:VGPU": "1"})}
     server = cloud.act(cloud.act(server, "resize", with_card, "VERIFY_RESIZE"), "confirmResize")
     assert cloud.wait_for_agreement(server)["host"] == "large"

@@ -27,6 +27,8 @@ _NOVA_OPTIONS = {
     "DEFAULT": {"periodic_enable": False},  # So an idle Nova writes only its heartbeats.
     # These are Nova's default queues.
     "oslo_messaging_rabbit": {"rabbit_quorum_queue": False, "rabbit_transient_quorum_queue": False},
+    # Otherwise the builds that one test fails would decide where the next one's servers go.
+    "compute": {"consecutive_build_service_disable_threshold": 0},
     "api": {"max_limit": 1000},
     "pci": PCI_OPTIONS,
     "filter_scheduler": {
@@ -120,6 +122,7 @@ class TrialCloud(Cloud):
 
     def stored(self):
         """All that Nova's and Placement's databases hold, except the services' heartbeats."""
+        self.wait(self._is_idle, "Nova to finish with its servers")
         found = set()
         for path in [
             *self.nova.directory.glob("*.sqlite"),
@@ -129,3 +132,13 @@ class TrialCloud(Cloud):
                 lines = database.iterdump()
                 found |= {(path.name, line) for line in lines if 'INTO "services"' not in line}
         return found
+
+    def _is_idle(self):
+        """A server is active a little before Nova has written the last of its action."""
+        for server in self._servers():
+            path = f"/servers/{server}/os-instance-actions"
+            latest = self.api("GET", path)["instanceActions"][0]["request_id"]
+            events = self.api("GET", f"{path}/{latest}")["instanceAction"]["events"]
+            if not all(event["finish_time"] for event in events):
+                return False
+        return True

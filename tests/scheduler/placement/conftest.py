@@ -9,9 +9,11 @@ from tests.support.placement_lab import Lab
 from tests.support.trackers import pool
 
 
-@pytest.fixture
-def placement():
-    return FakePlacement()
+@pytest.fixture(params=["2025.1", "newer"])
+def placement(request):
+    fake = FakePlacement()
+    fake.is_before_2025_2 = request.param == "2025.1"
+    return fake
 
 
 @pytest.fixture

@@ -229,3 +229,16 @@ def test_in_an_outage_a_claim_can_shrink_but_not_grow(lab, gate, scheduler, resi
 
     scheduler.step.write_overdue()
     assert lab.held("v") == disk(ONE, 50)
+
+
+def test_a_claim_moves_off_a_node_that_is_reserved_because_it_is_in_use(lab, scheduler, source):
+    scheduler.confirm_claims(consumers=["a"])
+    lab.edit_node(source, provision_state="active", instance_uuid="a")
+    (target,) = lab.add_nodes(1)
+
+    assert scheduler.move_claim(consumer="a")["host"] == target
+    assert lab.held("a") == {source: GOLD, target: GOLD}
+    assert lab.placement.read(source, "inventories")["CUSTOM_GOLD"]["reserved"] == 1
+
+    scheduler.abort_move(consumer="a")
+    assert lab.held("a") == {source: GOLD}
