@@ -300,3 +300,14 @@ def test_a_large_request_may_need_its_reserved_slots(cloud, many_items):
     cloud.pool("b@x", 500)
     cloud.set_reservation(name="r", request={"items": [volume(500, "slot")]}, **mine)
     assert len(cloud.select(*(item | mine for item in many_items))) == len(many_items)
+
+
+def test_threads_switch_often_only_during_slow_work(cloud, in_background, monkeypatch):
+    gate, usual = Gate(), sys.getswitchinterval()
+    monkeypatch.setattr(audit_rule, "mending_moves", gate.before(audit_rule.mending_moves))
+    audit = in_background(gate, cloud.audit)
+    assert sys.getswitchinterval() < usual / 10
+
+    gate.opened.set()
+    audit.result(PATIENCE)
+    assert sys.getswitchinterval() == usual
