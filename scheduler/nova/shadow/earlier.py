@@ -60,7 +60,7 @@ class ReadOnlySync(NovaSync):
     def __init__(self, settings: Any, scheduler: SchedulerAPI, apis: Apis) -> None:
         super().__init__(settings, scheduler, apis, UnwrittenAllocations(apis.placement))
 
-    def refresh(self) -> None:
+    def refresh(self, with_unmapped: bool = False) -> None:
         pass
 
     def read_again(self) -> None:
