@@ -87,10 +87,11 @@ class Decider:
         # Nova confines a request only to a zone's aggregates, and not at all if it has none.
         zone = item.get("availability_zone")
         is_default = zone == self._settings.default_availability_zone
-        follows_nova = self.has_fresh_reading and spec.enabled_filters is not None
-        if zone and zone not in fleet.zones and (is_default or follows_nova):
-            del item["availability_zone"]
-        elif is_default:  # A host that is in no zone's aggregate has this zone too.
+        follows_nova = spec.enabled_filters is not None
+        if zone and zone not in fleet.zones:
+            if is_default or (follows_nova and self.has_fresh_reading):
+                del item["availability_zone"]
+        elif is_default and follows_nova:  # A host in no zone's aggregate has this zone too.
             required.append(scope.in_aggregates_of_zone(fleet, str(zone)))
         kind = item["kind"]
         from_agents = agent_hosts[kind]

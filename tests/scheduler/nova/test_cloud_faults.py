@@ -10,6 +10,7 @@ from oslo_context import context
 from scheduler.ledger.opening import open_url
 from scheduler.nova import apis, broker
 from scheduler.nova.fleet import NovaFleet
+from scheduler.nova.placing.deciding import Decider
 from scheduler.nova.records import HostAggregate, ServerGroup
 from scheduler.nova.translate import prefilters
 from tests.support import nova_builders
@@ -244,15 +245,20 @@ def test_the_default_zone_confines_a_server_only_if_it_has_an_aggregate(nova, fr
     assert host_of(billet.boot(availability_zone="nova")).startswith("No valid host")
 
 
-def test_the_default_zones_aggregate_keeps_out_the_hosts_of_no_zone(nova, front_end):
-    nova.add_hypervisor("inside", status="disabled")
+@pytest.mark.parametrize("with_nova_conf", [True, False])
+def test_under_nova_conf_the_default_zones_aggregate_keeps_out_the_hosts_of_no_zone(
+    nova, front_end, with_nova_conf
+):
+    nova.add_hypervisor("inside")
     nova.add_hypervisor("outside")
     nova.add_aggregate(["inside"], availability_zone="nova")
     billet = front_end().start()
-    assert host_of(billet.boot(availability_zone="nova")).startswith("No valid host")
+    spec = nova_builders.spec(availability_zone="nova")
+    decider = Decider(spec.under([]) if with_nova_conf else spec, billet.conf.nova, None, None)
+    constraints = {"groups": [], "tenant_groups": []}
 
-    nova.set_state("inside", status="enabled")
-    assert host_of(billet.boot(availability_zone="nova")) == "inside"
+    (item,) = decider.choose(billet.sync.fleet, billet.sync.agent_hosts, constraints, lambda i: [i])
+    assert (item["hints"].get("force_hosts") == ["inside"]) == with_nova_conf
 
 
 @pytest.mark.parametrize(
