@@ -15,7 +15,7 @@ def keep_bytecode():
 
 @pytest.fixture(scope="session")
 def broker(tmp_path_factory):
-    with RabbitMQ(tmp_path_factory.mktemp("rabbitmq"), vhosts=8) as broker:
+    with RabbitMQ(tmp_path_factory.mktemp("rabbitmq")) as broker:
         yield broker
 
 
