@@ -84,14 +84,11 @@ class Decider:
         if any(trait.startswith(releases.TPM) for trait in item["traits"]):
             implied = fleet.unreported_traits - spec.resource_request.traits
             item["traits"] = [trait for trait in item["traits"] if trait not in implied]
-        # Nova confines a request only to a zone's aggregates, and not at all if it has none.
         zone = item.get("availability_zone")
-        is_default = zone == self._settings.default_availability_zone
-        follows_nova = spec.enabled_filters is not None
-        if zone and zone not in fleet.zones:
-            if is_default or (follows_nova and self.has_fresh_reading):
-                del item["availability_zone"]
-        elif is_default and follows_nova:  # A host in no zone's aggregate has this zone too.
+        if zone and self._ignores_zone(fleet, zone):
+            del item["availability_zone"]
+        elif zone == self._settings.default_availability_zone and spec.enabled_filters is not None:
+            # In Billet, a host that is in no zone's aggregate has the default zone too.
             required.append(scope.in_aggregates_of_zone(fleet, str(zone)))
         kind = item["kind"]
         from_agents = agent_hosts[kind]
@@ -126,6 +123,14 @@ class Decider:
                 if not spec.destination.get("allow_cross_cell_move"):
                     raise
         return select_within(required)
+
+    def _ignores_zone(self, fleet: NovaFleet, zone: str) -> bool:
+        """Nova confines a request only to a zone's aggregates, and not at all if it has none."""
+        if zone in fleet.zones:
+            return False
+        if zone == self._settings.default_availability_zone:
+            return True
+        return self._spec.enabled_filters is not None and self.has_fresh_reading
 
     def destinations(
         self, fleet: NovaFleet, selections: list[Document], constraints: Document
