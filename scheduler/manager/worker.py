@@ -10,7 +10,7 @@ from scheduler.manager.locks import hold_or_refuse
 
 T = TypeVar("T")
 
-# A placement gives up the interpreter's lock some fifty times. Beside slow work it then waits this
+# A placement gives up the interpreter's lock again and again. Beside slow work it then waits this
 # long each time to get it back. Python's own 5 ms is better when there is no such work.
 _SWITCH_SECONDS = 0.0002
 _USUAL_SWITCH_SECONDS = sys.getswitchinterval()

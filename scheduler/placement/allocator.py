@@ -11,7 +11,7 @@ from scheduler.placement.candidate_cache import CandidateCache
 from scheduler.placement.ledger_view import LedgerView
 from scheduler.placement.reserved_providers import write_past_reserves
 from scheduler.placement.sharing_allocator import SharingAllocator
-from scheduler.rest import names
+from scheduler.rest import allocation_writer, names
 from scheduler.rest.allocation_writer import AllocationWriter, kept_changing
 from scheduler.rest.placement_client import (
     Allocations,
@@ -84,7 +84,7 @@ class Allocator:
         a scheduler that was about to delete the allocation of an earlier claim.
         """
         uuid = names.consumer(claim.consumer)
-        for _ in range(ATTEMPTS):
+        for _ in range(allocation_writer.ATTEMPTS):
             held = self._placement.read_consumer(uuid)
             self._check_ours(claim, held)
             whole = claim_allocations.union([held.allocations, want]) if keep else want
